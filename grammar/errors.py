@@ -1,0 +1,23 @@
+"""The errors that gramrail raises. Each message names the place and the cause."""
+
+from __future__ import annotations
+
+
+class GramrailError(Exception):
+    """The root of every error that gramrail raises on purpose."""
+
+    def __init__(self, cause: str, place: str | None = None) -> None:
+        super().__init__(cause, place)
+        self.cause = cause
+        self.place = place
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}" if self.place else self.cause
+
+
+class GrammarError(GramrailError, ValueError):
+    """A constraint is malformed, cannot be enforced, or allows no text at all."""
+
+
+class LimitError(GramrailError, ValueError):
+    """A cap on size or work ran out. This never means that a text is invalid."""

@@ -1,0 +1,53 @@
+"""Every cap on size and work, in one record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+from .errors import GrammarError, LimitError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Caps for one grammar. The first two shape its language; the rest raise `LimitError`."""
+
+    whitespace_run: int = 128
+    """Whitespace characters in a row between two JSON tokens."""
+
+    number_digits: int = 64
+    """Digits of a JSON number before its exponent."""
+
+    source_bytes: int = 64 * 2**20
+    """Size of one schema or grammar file."""
+
+    subschemas: int = 250_000
+    """Subschemas that the root can reach."""
+
+    nesting: int = 100
+    """Depth of the subschemas or groups written inside one another."""
+
+    alternatives: int = 4096
+    """Cases that one value, or one set of keys, may split into."""
+
+    search_steps: int = 50_000
+    """Steps spent on deciding whether one part of a constraint can be met."""
+
+    completion_bytes: int = 4 * 2**20
+    """Length of the shortest text that finishes a document."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            least = 0 if field.name == "whitespace_run" else 1
+            if type(value) is not int or not least <= value < 2**30:
+                raise GrammarError(
+                    f"must be an integer from {least} up to 2**30, not {value!r}",
+                    f"Limits.{field.name}",
+                )
+
+    def exceeded(self, name: str, what: str, place: str | None = None) -> LimitError:
+        """The error to raise when `what` has run past the cap called `name`."""
+        return LimitError(f"{what} exceeds Limits.{name} ({getattr(self, name):,})", place)
+
+
+DEFAULT_LIMITS = Limits()
