@@ -1,0 +1,22 @@
+"""The `gramrail` command. A `GramrailError` ends it with one line on stderr and status 1."""
+
+import sys
+
+import typer
+
+from ..grammar import GramrailError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _describe() -> None:
+    """Structured generation for language models."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="gramrail")
+    except GramrailError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

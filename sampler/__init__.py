@@ -1,0 +1,1 @@
+"""Models and their caches, and the decode loop."""
