@@ -1,0 +1,18 @@
+"""Reads Python and ECMA-262 regexes into one dialect-free syntax tree."""
+
+from .ecma import parse_ecma
+from .python import parse_python
+from .tree import Anchor, Chars, Choice, Look, Ranges, Repeat, Sequence, Tree
+
+__all__ = [
+    "Anchor",
+    "Chars",
+    "Choice",
+    "Look",
+    "Ranges",
+    "Repeat",
+    "Sequence",
+    "Tree",
+    "parse_ecma",
+    "parse_python",
+]

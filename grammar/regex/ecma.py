@@ -1,0 +1,230 @@
+"""Reads an ECMA-262 regex as JSON Schema uses it.
+
+Characters are code points, as under the `u` flag, and the syntax is as lenient as Annex B's.
+Borrowings from other dialects that the `u` flag would reject keep their home meaning: `(?i)`,
+`(?m)`, `(?s)`, `(?P<name>...)`, `(?#...)`, `\\A`, `\\Z`, `\\z`, `\\pL`, atomic groups, possessive
+repeats, and pairs of surrogate classes. One pass over the tokens, with no recursion.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from ..errors import GrammarError
+from ..limits import DEFAULT_LIMITS, Limits
+from . import refusals
+from .atomic import first_match_only
+from .building import ANY_CHAR, END, START, choice, line_edge, literal, sequence, word_boundary
+from .charsets import complement
+from .ecma_classes import ESCAPE, LINE_BREAKS, SURROGATE_CLASSES, atom_ranges
+from .tree import Chars, Look, Repeat, Tree
+
+_QUANTIFIER = r"(?:[*+?]|\{[0-9]++(?:,[0-9]*+)?\})"
+_TOKEN = re.compile(
+    rf"""
+      (?P<text> [^\\\[()|*+?{{^$.]++ )
+    | (?P<quantifier> {_QUANTIFIER}[?+]? )
+    | (?P<assertion> [$^] | \\[bBAZz] )
+    | (?P<bar> \| )
+    | (?P<close> \) )
+    | (?P<dot> \. )
+    | (?P<backreference> \\k< | \(\?P= )
+    | (?P<numbered> \\(?:[1-3][0-7]{{0,2}}|[4-7][0-7]?|[89]) )
+    | (?P<atom> {SURROGATE_CLASSES}(?!{_QUANTIFIER}) | \[(?:[^\]\\]++|\\.)*+\] | {ESCAPE}
+              | \{{ | \\(?=c) )
+    | (?P<capture> \((?!\?) | \(\?P?<(?![0-9])[\w$]++> )
+    | (?P<group> \(\?(?:[:=!>]|<[=!]) )
+    | (?P<flags> \(\?(?=[a-zA-Z-])[a-zA-Z]*+(?:-[a-zA-Z]++)?[:)] )
+    | (?P<comment> \(\?\#[^)]*+\) )
+    | (?P<malformed> . )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_GROUP_NUMBER = re.compile(r"[0-9]{1,10}")
+
+_DOT = Chars(complement(LINE_BREAKS))
+_SHORT_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_LOOKS = {"(?=": (True, False), "(?!": (True, True), "(?<=": (False, False), "(?<!": (False, True)}
+_MALFORMED = {
+    "[": "a '[' is never closed",
+    "(": "'(?' starts no known kind of group",
+    "\\": "the pattern ends in a lone backslash",
+}
+
+# Longer patterns and classes are not cached, which caps the caches in bytes.
+_LONGEST_CACHED = 500
+
+
+def parse_ecma(pattern: str, limits: Limits = DEFAULT_LIMITS) -> Tree:
+    """The tree of an ECMA-262 regex. Neither anchors nor search padding are added."""
+    refusals.check_source(pattern, limits)
+    parse = _parse_cached if len(pattern) <= _LONGEST_CACHED else _parse
+    return parse(pattern, limits)
+
+
+def _parse(pattern: str, limits: Limits) -> Tree:
+    return _Parser(pattern, limits).parse()
+
+
+def _chars(atom: str, ignore_case: bool) -> Chars:
+    return Chars(atom_ranges(atom, ignore_case))
+
+
+_parse_cached = lru_cache(maxsize=512)(_parse)
+_chars_cached = lru_cache(maxsize=512)(_chars)
+
+
+@dataclass(slots=True)
+class _Group:
+    """A group whose `)` is still to come, or the whole pattern."""
+
+    opener: str
+    position: int
+    flags: frozenset[str]
+    options: list[Tree] = field(default_factory=list)
+    items: list[Tree] = field(default_factory=list)
+
+    def body(self) -> Tree:
+        return choice([*self.options, sequence(self.items)])
+
+
+class _Parser:
+    def __init__(self, pattern: str, limits: Limits) -> None:
+        self._pattern = pattern
+        self._limits = limits
+        self._group = _Group("", 0, frozenset())
+        self._enclosing: list[_Group] = []
+        self._position = 0
+
+    def parse(self) -> Tree:
+        previous = None
+        for found in _TOKEN.finditer(self._pattern):
+            self._position = found.start()
+            if found.lastgroup == "comment":
+                continue
+            if found.lastgroup != "quantifier":
+                self._read(found.lastgroup, found[0])
+            elif previous in ("text", "atom", "dot", "close", "numbered"):
+                self._repeat(found[0])
+            else:
+                raise self._error(f"{found[0]!r} has nothing to repeat")
+            previous = found.lastgroup
+        if self._enclosing:
+            self._position = self._group.position
+            raise self._error("a '(' is never closed")
+        return self._group.body()
+
+    def _read(self, kind: str | None, token: str) -> None:
+        group = self._group
+        match kind:
+            case "text":
+                group.items.extend(map(self._atom if "i" in group.flags else literal, token))
+            case "atom":
+                group.items.append(self._atom(token))
+            case "assertion":
+                group.items.append(self._assertion(token))
+            case "capture" | "group":
+                self._open(token, group.flags)
+            case "close":
+                self._close()
+            case "bar":
+                group.options.append(sequence(group.items))
+                group.items = []
+            case "dot":
+                group.items.append(ANY_CHAR if "s" in group.flags else _DOT)
+            case "flags":
+                self._set_flags(token)
+            case "numbered" if not self._names_a_group():
+                group.items.append(self._atom(token))
+            case "numbered" | "backreference":
+                raise refusals.backreference(self._pattern, self._position)
+            case _ if self._pattern.startswith("(?(", self._position):
+                raise refusals.conditional(self._pattern, self._position)
+            case _:
+                raise self._error(_MALFORMED[token])
+
+    def _atom(self, token: str) -> Chars:
+        chars = _chars_cached if len(token) <= _LONGEST_CACHED else _chars
+        try:
+            return chars(token, "i" in self._group.flags)
+        except GrammarError as error:
+            raise self._error(error.cause) from None
+
+    def _assertion(self, token: str) -> Tree:
+        if token in (r"\b", r"\B"):
+            return word_boundary(self._atom(r"\w").ranges, negated=token == r"\B")
+        if "m" in self._group.flags and token in ("^", "$"):
+            return line_edge(LINE_BREAKS, at_end=token == "$")
+        return START if token in ("^", r"\A") else END
+
+    def _repeat(self, token: str) -> None:
+        if token[0] == "{":
+            bounds, _, mode = token[1:].partition("}")
+            least, most = self._bounds(bounds)
+        else:
+            least, most = _SHORT_QUANTIFIERS[token[0]]
+            mode = token[1:]
+        items = self._group.items
+        repeat = Repeat(items[-1], least, most, lazy=mode == "?")
+        items[-1] = self._atomic(repeat, self._position) if mode == "+" else repeat
+
+    def _bounds(self, written: str) -> tuple[int, int | None]:
+        low, comma, high = written.partition(",")
+        least = refusals.repeat_count(low, self._pattern, self._position)
+        if not high:
+            return least, None if comma else least
+        most = refusals.repeat_count(high, self._pattern, self._position)
+        if most < least:
+            raise self._error(f"the bounds of {{{least},{most}}} are out of order")
+        return least, most
+
+    def _open(self, opener: str, flags: frozenset[str]) -> None:
+        if len(self._enclosing) == self._limits.nesting:
+            raise refusals.too_deep(self._pattern, self._position, self._limits)
+        self._enclosing.append(self._group)
+        self._group = _Group(opener, self._position, flags)
+
+    def _close(self) -> None:
+        if not self._enclosing:
+            raise self._error("a ')' closes no group")
+        closed, self._group = self._group, self._enclosing.pop()
+        tree = closed.body()
+        if closed.opener in _LOOKS:
+            tree = Look(tree, *_LOOKS[closed.opener])
+        elif closed.opener == "(?>":
+            tree = self._atomic(tree, closed.position)
+        self._group.items.append(tree)
+
+    def _set_flags(self, token: str) -> None:
+        """Reads `(?i:`, which opens a group, or `(?i)`, which holds until this group ends."""
+        added, _, removed = token[2:-1].partition("-")
+        if unknown := sorted(set(added + removed) - set("ims")):
+            raise self._error(f"the flag {unknown[0]!r} is not supported; only i, m and s are")
+        flags = self._group.flags.union(added).difference(removed)
+        if token.endswith(":"):
+            self._open(token, flags)
+        else:
+            self._group.flags = flags
+
+    def _atomic(self, tree: Tree, position: int) -> Tree:
+        try:
+            committed = first_match_only(tree)
+        except RecursionError:
+            raise refusals.out_of_stack(self._pattern) from None
+        if committed is None:
+            raise refusals.inexact_atomic(self._pattern, position)
+        return committed
+
+    def _names_a_group(self) -> bool:
+        """Annex B reads a number past the last group as an octal escape, or as plain digits."""
+        number = _GROUP_NUMBER.match(self._pattern, self._position + 1)
+        return number is not None and int(number[0]) <= self._capture_count
+
+    @cached_property
+    def _capture_count(self) -> int:
+        return sum(found.lastgroup == "capture" for found in _TOKEN.finditer(self._pattern))
+
+    def _error(self, cause: str) -> GrammarError:
+        return GrammarError(cause, refusals.place(self._pattern, self._position))
