@@ -1,0 +1,102 @@
+"""The bytes of each token id: all that the engine knows about a tokenizer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Set
+from numbers import Integral
+from typing import Any
+
+from ...grammar import GrammarError
+from .tokenizers import read_tokenizer
+
+
+class Vocabulary:
+    """`tokens[i]` is the bytes that id `i` adds to a text, or None for a special or unused id.
+
+    Empty tokens and end-of-text ids are never text, so they read as None. A vocabulary is
+    immutable and compares by identity. Keep and reuse it: its indexes are built on first use.
+    """
+
+    __slots__ = ("__weakref__", "_eos_ids", "_index", "_tokens")
+
+    def __init__(self, tokens: Iterable[bytes | None], eos_ids: Iterable[int] | int = ()) -> None:
+        texts = _checked_tokens(tokens)
+        self._eos_ids = _checked_ids(eos_ids, len(texts))
+        for eos_id in self._eos_ids:
+            texts[eos_id] = None
+        self._tokens = tuple(texts)
+        self._index: Any = None
+
+    @classmethod
+    def from_tokenizer(
+        cls, tokenizer: object, eos_ids: Iterable[int] | int | None = None
+    ) -> Vocabulary:
+        """Reads a `transformers`, `tokenizers`, `sentencepiece` or `tiktoken` tokenizer.
+
+        Each token gets the bytes that it decodes to in the middle of a text. `eos_ids` end a text
+        as well as the id that the tokenizer declares. If there is neither, special tokens with a
+        customary name, such as `</s>` or `<|endoftext|>`, are taken.
+        """
+        table = read_tokenizer(tokenizer)
+        if eos_ids is not None:
+            return cls(table.tokens, (*table.eos_ids, *_checked_ids(eos_ids, len(table.tokens))))
+        found = table.eos_ids or table.customary_eos_ids()
+        if not found:
+            raise GrammarError(
+                "it names no end-of-text token; pass eos_ids", type(tokenizer).__name__
+            )
+        return cls(table.tokens, found)
+
+    @property
+    def tokens(self) -> tuple[bytes | None, ...]:
+        return self._tokens
+
+    @property
+    def eos_ids(self) -> tuple[int, ...]:
+        """The ids that end a text, in the order given."""
+        return self._eos_ids
+
+    @property
+    def mask_words(self) -> int:
+        """The number of int32 words in one row of a mask."""
+        return (len(self._tokens) + 31) // 32
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} ids, eos_ids={list(self._eos_ids)}>"
+
+    def __reduce__(self) -> tuple[type[Vocabulary], tuple[object, ...]]:
+        return type(self), (self._tokens, self._eos_ids)
+
+
+def _checked_tokens(tokens: object) -> list[bytes | None]:
+    if not isinstance(tokens, Iterable) or isinstance(tokens, str | bytes | Mapping | Set):
+        raise GrammarError(
+            f"must list each id's bytes in order, but is a {type(tokens).__name__}; "
+            "for a tokenizer, use Vocabulary.from_tokenizer",
+            "tokens",
+        )
+    listed = list(tokens)
+    if not listed:
+        raise GrammarError("must hold at least one id", "tokens")
+    if set(map(type, listed)) <= {bytes, type(None)}:
+        return [token or None for token in listed]
+    for token_id, token in enumerate(listed):
+        if not isinstance(token, bytes | bytearray | memoryview | None):
+            raise GrammarError(f"must be bytes or None, not {token!r:.60}", f"tokens[{token_id}]")
+    return [bytes(token) if token else None for token in listed]
+
+
+def _checked_ids(eos_ids: object, size: int) -> tuple[int, ...]:
+    if not isinstance(eos_ids, Iterable) or isinstance(eos_ids, str | bytes):
+        eos_ids = [eos_ids]
+    checked = []
+    for eos_id in eos_ids:
+        if isinstance(eos_id, bool) or not isinstance(eos_id, Integral):
+            raise GrammarError(f"must be integers, but holds {eos_id!r:.60}", "eos_ids")
+        if not 0 <= int(eos_id) < size:
+            raise GrammarError(f"{eos_id} is not an id from 0 to {size - 1}", "eos_ids")
+        checked.append(int(eos_id))
+    return tuple(dict.fromkeys(checked))
