@@ -29,7 +29,7 @@ class Limits:
     alternatives: int = 4096
     """Cases that one value, or one set of keys, may split into."""
 
-    search_steps: int = 50_000
+    search_steps: int = 20_000
     """Steps spent on deciding whether one part of a constraint can be met."""
 
     completion_bytes: int = 4 * 2**20

@@ -1,0 +1,1 @@
+"""Sets of exact decimal numbers, and the DFAs of their JSON spellings."""

@@ -1,0 +1,142 @@
+"""Which runs of digits, at which scales, belong to the non-negative part of a set.
+
+Magnitudes stay within what a double can hold, and an open end is closed at the next double, so
+that a reader who parses into floats agrees with the exact decimal.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from bisect import bisect_left
+
+from .sets import Exact, NumberSet, exact, power_of_ten, scientific
+
+ORDER_BIAS = 400
+"""Bit `ORDER_BIAS + n` of an order set stands for a leading digit worth 10**n."""
+
+_SMALLEST, _LARGEST = exact(5e-324), exact(sys.float_info.max)
+
+
+def order_span(first: int, last: int) -> int:
+    first, last = max(first + ORDER_BIAS, 0), min(last + ORDER_BIAS, 2 * ORDER_BIAS)
+    return ((1 << (last - first + 1)) - 1) << first if first <= last else 0
+
+
+def _closed_for_floats(numbers: NumberSet) -> NumberSet:
+    if numbers.step is not None:
+        return numbers
+    closed = numbers
+    if numbers.low_open and numbers.low is not None and abs(numbers.low) < 2**53:
+        closed = closed._replace(low=exact(math.nextafter(numbers.low, math.inf)), low_open=False)
+    if numbers.high_open and numbers.high is not None and abs(numbers.high) < 2**53:
+        high = exact(math.nextafter(numbers.high, -math.inf))
+        closed = closed._replace(high=high, high_open=False)
+    return numbers if closed.is_empty() else closed
+
+
+class Magnitudes:
+    """The members of a set that are zero or more, asked about by their significant digits."""
+
+    def __init__(self, numbers: NumberSet) -> None:
+        self.numbers = numbers = _closed_for_floats(numbers)
+        self.has_zero = numbers.has(0)
+        self._listed = numbers.points is not None
+        self._named: dict[str, int] = {}  # the orders of the points, or else of the holes
+        for value in numbers.points or numbers.holes:
+            if _SMALLEST <= value <= _LARGEST:
+                order, digits = scientific(value)
+                self._named[digits] = self._named.get(digits, 0) | order_span(order, order)
+
+        low, self._low_open = _SMALLEST, False
+        if numbers.low is not None and numbers.low >= low:
+            low, self._low_open = numbers.low, numbers.low_open
+        high, self._high_open = _LARGEST, False
+        if numbers.high is not None and numbers.high <= high:
+            high, self._high_open = numbers.high, numbers.high_open
+        self._has_positives = low <= high
+        self._low_value, self._high_value = low, high
+        self._low, self._high = scientific(low), scientific(max(low, high))
+        self._landmarks = sorted({self._low[1], self._high[1], *self._named})
+
+        self._step = None if numbers.step is None else _factored(numbers.step)
+        self._bad_steps = [_factored(step) for step in numbers.bad_steps]
+        steps = [*self._bad_steps, self._step] if self._step else self._bad_steps
+        self._modulus = math.lcm(*(unit for unit, _ in steps)) if steps else 0
+
+    def signature(self, digits: str) -> object:
+        """Equal for two runs of one length only if they have the same future."""
+        place = bisect_left(self._landmarks, digits)
+        stem = digits.rstrip("0")
+        if place < len(self._landmarks) and self._landmarks[place].startswith(digits):
+            return digits
+        if place and self._landmarks[place - 1] == stem:
+            return digits
+        if self._modulus:
+            return place, len(stem), self._modulus > 1 and int(stem) % self._modulus
+        return place
+
+    def orders(self, digits: str) -> int:
+        """The order set at which exactly these digits make a member."""
+        stem = digits.rstrip("0")
+        if self._listed or not self._has_positives:
+            return self._named.get(stem, 0) if self._listed else 0
+        first, low = self._low
+        last, high = self._high
+        first += stem <= low if self._low_open else stem < low
+        last -= stem >= high if self._high_open else stem > high
+        if self._step:
+            first = max(first, _first_multiple(stem, self._step))
+        for step in self._bad_steps:
+            last = min(last, _first_multiple(stem, step) - 1)
+        return order_span(first, last) & ~self._named.get(stem, 0)
+
+    def can_extend(self, digits: str, room: int, first: int, last: int) -> bool:
+        """Whether up to `room` more digits make a member whose order is `first` to `last`."""
+        wanted = order_span(first, last)
+        if self.orders(digits) & wanted:
+            return True
+        if self._listed:
+            for place in range(bisect_left(self._landmarks, digits), len(self._landmarks)):
+                landmark = self._landmarks[place]
+                if not landmark.startswith(digits):
+                    break
+                if len(landmark) <= len(digits) + room and self._named.get(landmark, 0) & wanted:
+                    return True
+            return False
+        if not self._has_positives:
+            return False
+        first, last = max(first, self._low[0]), min(last, self._high[0])
+        if self.numbers.step is not None:
+            first = max(first, scientific(self.numbers.step)[0])
+        head = int(digits)
+        for order in sorted(range(first, last + 1), key=abs):
+            scale = order - len(digits) + 1
+            unit = power_of_ten(scale)
+            start, stop = max(head * unit, self._low_value), (head + 1) * unit
+            grid = power_of_ten(scale - room)
+            if stop > self._high_value:
+                stop = (self._high_value // grid + 1) * grid
+            if start < stop and self.numbers.has_between(start, stop, grid):
+                return True
+        return False
+
+
+def _factored(step: Exact) -> tuple[int, int]:
+    """A step as `unit * 10**scale`."""
+    order, digits = scientific(step)
+    return int(digits), order - len(digits) + 1
+
+
+def _first_multiple(stem: str, step: tuple[int, int]) -> int:
+    """The lowest order at which these digits are a multiple of the step; all higher ones are."""
+    unit, scale = step
+    missing = unit // math.gcd(unit, int(stem))
+    zeros = 0
+    while missing > 1:
+        factor = math.gcd(missing, 10)
+        if factor == 1:
+            return 2 * ORDER_BIAS
+        missing //= factor
+        zeros += 1
+    return len(stem) - 1 + scale + zeros

@@ -1,0 +1,259 @@
+"""The DFA of the JSON texts of a set of numbers, built lazily. Exact: no state is a dead end.
+
+Prefixes with the same future share a state. In plain spelling, an integer has no fraction or
+exponent, zero has no sign, and an exponent may follow only digits that are valid without it.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from ...grammar import Limits
+from ..regular.alphabet import Partition
+from .magnitudes import ORDER_BIAS, Magnitudes
+from .sets import AS_FLOAT, AS_INTEGER, NumberSet
+
+_DIGITS = "0123456789"
+_EXPONENT_DIGITS = 3
+_EXPONENTS = 10**_EXPONENT_DIGITS
+_NO_POINT = -1
+
+_GROUPS = (*_DIGITS, ".", "eE", "-", "+")
+PARTITION = Partition({group: tuple(sorted((ord(c), ord(c)) for c in group)) for group in _GROUPS})
+_CLASS_CHARS = [chr(code) for code in PARTITION.examples]
+
+
+class _Mantissa(NamedTuple):
+    negative: bool = False
+    digits: str = ""  # from the first digit that is not zero
+    written: int = 0
+    decimals: int = _NO_POINT
+
+    def then(self, char: str) -> _Mantissa | None:
+        negative, digits, written, decimals = self
+        if char in _DIGITS:
+            if written and not digits and decimals == _NO_POINT:
+                return None
+            digits += char if digits or char != "0" else ""
+            return _Mantissa(negative, digits, written + 1, decimals + (decimals != _NO_POINT))
+        if char == "." and written and decimals == _NO_POINT:
+            return _Mantissa(negative, digits, written, 0)
+        return _Mantissa(True) if char == "-" and not (written or negative) else None
+
+    @property
+    def order(self) -> int:
+        return len(self.digits) - 1 - max(self.decimals, 0)
+
+
+class _Sign(NamedTuple):
+    """Just after the `e`: bit sets of the exponents that fit."""
+
+    positive: int
+    negative: int
+
+
+class _Exponent(NamedTuple):
+    """Bit n of `endings[k]` says that the k digits that spell n finish the number."""
+
+    endings: tuple[int, ...]
+
+
+def _unsigned(exponents: int) -> _Exponent:
+    lengths = range(1, _EXPONENT_DIGITS + 1)
+    return _Exponent((0, *(exponents & ((1 << 10**length) - 1) for length in lengths)))
+
+
+class NumberState:
+    __slots__ = ("_finish", "_moves", "_prefix", "_spelling", "nullable")
+
+    def __init__(
+        self, spelling: _Spelling, prefix: _Mantissa | _Sign | _Exponent, nullable: bool
+    ) -> None:
+        self._spelling = spelling
+        self._prefix = prefix
+        self._moves: tuple[NumberState | None, ...] | None = None
+        self._finish: str | None = None
+        self.nullable = nullable
+
+    def moves(self) -> tuple[NumberState | None, ...]:
+        """The next state for each class of PARTITION."""
+        if self._moves is None:
+            step = self._spelling.step
+            self._moves = tuple([step(self._prefix, char) for char in _CLASS_CHARS])
+        return self._moves
+
+    def finish(self) -> str:
+        """A shortest text that ends the number from here."""
+        if self._finish is None:
+            self._finish = "" if self.nullable else self._spelling.finish(self._prefix)
+        return self._finish
+
+
+class _Spelling:
+    def __init__(self, numbers: NumberSet, plain: bool, most_digits: int) -> None:
+        self._plain = plain
+        self._most_digits = most_digits
+        whole = numbers.step is not None and numbers.step.denominator == 1
+        if numbers.points is not None:
+            whole = all(point.denominator == 1 for point in numbers.points)
+        self._as_integer = bool(numbers.spellings & AS_INTEGER)
+        self._as_float = bool(numbers.spellings & AS_FLOAT) and not (
+            plain and whole and self._as_integer
+        )
+        # A listed value needs no second spelling, and so it can be forced.
+        self._exponents = self._as_float and not (plain and numbers.points is not None)
+        self._sides = (Magnitudes(numbers), Magnitudes(numbers.mirrored()))
+        self._states: dict[object, NumberState | None] = {}
+
+    def start(self) -> NumberState | None:
+        return self._mantissa_state(_Mantissa())
+
+    def step(self, prefix: _Mantissa | _Sign | _Exponent, char: str) -> NumberState | None:
+        if isinstance(prefix, _Mantissa):
+            if char in "eE":
+                return self._exponent_state(self._signs(prefix))
+            longer = prefix.then(char)
+            return None if longer is None else self._mantissa_state(longer)
+        if isinstance(prefix, _Sign):
+            if char in "+-":
+                return self._exponent_state(_unsigned(prefix[char == "-"]))
+            prefix = _unsigned(prefix.positive)
+        if char not in _DIGITS:
+            return None
+        endings = (
+            (ending >> int(char) * 10**length) & ((1 << 10**length) - 1)
+            for length, ending in enumerate(prefix.endings[1:])
+        )
+        return self._exponent_state(_Exponent(tuple(endings)))
+
+    def finish(self, prefix: _Mantissa | _Sign | _Exponent) -> str:
+        if not isinstance(prefix, _Mantissa):
+            return _shortest_exponent(prefix)
+        plain = self._finish_mantissa(prefix, free_scale=False)
+        if plain is not None and (len(plain) <= 3 or not self._free_scale):
+            return plain
+        scaled = self._finish_mantissa(prefix, free_scale=True)
+        return min((text for text in (plain, scaled) if text is not None), key=len)
+
+    @property
+    def _free_scale(self) -> bool:
+        return self._exponents and not self._plain
+
+    def _mantissa_state(self, prefix: _Mantissa) -> NumberState | None:
+        negative, digits, written, decimals = prefix
+        signature = self._sides[negative].signature(digits)
+        key = (negative, len(digits), written, decimals, signature)
+        if key not in self._states:
+            viable = self._viable(prefix, self._most_digits, self._free_scale)
+            self._states[key] = NumberState(self, prefix, self._ends(prefix)) if viable else None
+        return self._states[key]
+
+    def _exponent_state(self, prefix: _Sign | _Exponent) -> NumberState | None:
+        if not any(prefix if isinstance(prefix, _Sign) else prefix.endings):
+            return None
+        if prefix not in self._states:
+            ends = isinstance(prefix, _Exponent) and bool(prefix.endings[0])
+            self._states[prefix] = NumberState(self, prefix, ends)
+        return self._states[prefix]
+
+    def _zero_fits(self, prefix: _Mantissa) -> bool:
+        return self._sides[0].has_zero and not (self._plain and prefix.negative)
+
+    def _ends(self, prefix: _Mantissa) -> bool:
+        if not prefix.written or prefix.decimals == 0:
+            return False
+        if not (self._as_integer if prefix.decimals == _NO_POINT else self._as_float):
+            return False
+        if not prefix.digits:
+            return self._zero_fits(prefix)
+        bit = prefix.order + ORDER_BIAS
+        return bit >= 0 and bool(self._sides[prefix.negative].orders(prefix.digits) >> bit & 1)
+
+    def _signs(self, prefix: _Mantissa) -> _Sign:
+        if not (self._exponents and prefix.written and prefix.decimals):
+            return _Sign(0, 0)
+        if self._plain and not self._ends(prefix):
+            return _Sign(0, 0)
+        every = (1 << _EXPONENTS) - 1
+        if not prefix.digits:
+            return _Sign(every, every) if self._zero_fits(prefix) else _Sign(0, 0)
+        orders = self._sides[prefix.negative].orders(prefix.digits) << _EXPONENTS
+        here = max(prefix.order + ORDER_BIAS + _EXPONENTS, _EXPONENTS - 1)
+        below = (orders >> (here - _EXPONENTS + 1)) & every
+        return _Sign((orders >> here) & every, int(f"{below:0{_EXPONENTS}b}"[::-1], 2))
+
+    def _viable(self, prefix: _Mantissa, most_digits: int, free_scale: bool) -> bool:
+        """Whether a mantissa of at most `most_digits` digits can finish this prefix."""
+        room = most_digits - prefix.written
+        if room < (prefix.decimals == 0) or (prefix.decimals != _NO_POINT and not self._as_float):
+            return False
+        if not prefix.written:
+            chars = _DIGITS + "-"
+            longer = (prefix.then(char) for char in chars)
+            return any(each and self._viable(each, most_digits, free_scale) for each in longer)
+        side = self._sides[prefix.negative]
+        point_due = not (self._as_integer or free_scale) and prefix.decimals == _NO_POINT
+        if not prefix.digits:
+            if self._zero_fits(prefix) and room >= point_due:
+                return True
+            return self._as_float and self._fraction_fits(prefix, room, free_scale)
+        if free_scale:
+            return side.can_extend(prefix.digits, room, -ORDER_BIAS, ORDER_BIAS)
+        last = prefix.order + (room - point_due if prefix.decimals == _NO_POINT else 0)
+        return side.can_extend(prefix.digits, room, prefix.order, last)
+
+    def _fraction_fits(self, prefix: _Mantissa, room: int, free_scale: bool) -> bool:
+        """Whether digits after `0.0…0` can make a member."""
+        side = self._sides[prefix.negative]
+        if free_scale:
+            spans = [(room - 1, -ORDER_BIAS, ORDER_BIAS)] if room else []
+        else:
+            first = -1 - max(prefix.decimals, 0)
+            spans = [(room - 1 - zeros, first - zeros, first - zeros) for zeros in range(room)]
+        return any(side.can_extend(digit, *span) for span in spans for digit in _DIGITS[1:])
+
+    def _finish_mantissa(self, prefix: _Mantissa, free_scale: bool) -> str | None:
+        if not self._viable(prefix, self._most_digits, free_scale):
+            return None
+        budget = prefix.written
+        while not self._viable(prefix, budget, free_scale):
+            budget += 1
+        text = ""
+        while not self._ends(prefix):
+            if free_scale and any(signs := self._signs(prefix)):
+                return f"{text}e{_shortest_exponent(signs)}"
+            for char in _DIGITS + ".-":
+                longer = prefix.then(char)
+                if longer is not None and self._viable(longer, budget, free_scale):
+                    text, prefix = text + char, longer
+                    break
+            else:
+                raise AssertionError("a viable prefix has a viable extension")
+        return text
+
+
+def _shortest_exponent(prefix: _Sign | _Exponent) -> str:
+    if isinstance(prefix, _Sign):
+        sides = zip(("", "-"), prefix, strict=True)
+        return min((sign + _shortest_exponent(_unsigned(s)) for sign, s in sides if s), key=len)
+    length, ending = next((length, each) for length, each in enumerate(prefix.endings) if each)
+    return str((ending & -ending).bit_length() - 1).zfill(length) if length else ""
+
+
+@lru_cache(maxsize=1024)
+def _start(numbers: NumberSet, plain: bool, most_digits: int) -> NumberState | None:
+    start = _Spelling(numbers, plain, most_digits).start()
+    return _start(numbers, False, most_digits) if start is None and plain else start
+
+
+def number_start(numbers: NumberSet, plain: bool, limits: Limits) -> NumberState:
+    """The first state for a set that is not empty. Plain spelling yields if it writes no member."""
+    start = _start(numbers, plain, limits.number_digits)
+    if start is None:
+        raise limits.exceeded("number_digits", "every number that fits, or a double's range,")
+    return start
+
+
+def forget_numbers() -> None:
+    _start.cache_clear()

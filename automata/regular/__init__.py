@@ -1,0 +1,1 @@
+"""Regular languages over code points, and their lazily built DFAs."""

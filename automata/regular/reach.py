@@ -1,0 +1,88 @@
+"""What lies beyond a state: its nearest match, and whether its matches can run out."""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush
+
+from ...grammar import Limits
+from .alphabet import example_rank
+from .derivatives import moves
+from .terms import NO_TEXT, UNBOUNDED, Term
+
+PLENTY = 2**20
+"""More distinct strings than one array or object is expected to use up."""
+
+_PLENTY_DEPTH = 24
+
+
+def distance(term: Term, limits: Limits) -> int:
+    """The length of the shortest match, or UNBOUNDED if there is none. Exact, by A* search."""
+    if term.distance is not None:
+        return term.distance
+    reached: dict[Term, tuple[int, Term]] = {term: (0, term)}  # depth and parent
+    queue = [(term.low, 0, 0, term)]
+    pushed = 0
+    while queue:
+        estimate, minus_depth, _, state = heappop(queue)
+        depth = -minus_depth
+        if depth > reached[state][0]:
+            continue
+        if state.distance is not None:
+            while state is not term:
+                state = reached[state][1]
+                state.distance = estimate - reached[state][0]
+            return estimate
+        if len(reached) > limits.search_steps:
+            raise limits.exceeded("search_steps", "the search for a string that fits a pattern")
+        for target in moves(state)[1]:
+            left = target.low if target.distance is None else target.distance
+            if left != UNBOUNDED and depth + 1 < reached.get(target, (UNBOUNDED,))[0]:
+                reached[target] = (depth + 1, state)
+                pushed += 1
+                heappush(queue, (depth + 1 + left, -depth - 1, pushed, target))
+    for state in reached:
+        state.distance = UNBOUNDED
+    return UNBOUNDED
+
+
+def is_empty(term: Term, limits: Limits) -> bool:
+    return distance(term, limits) == UNBOUNDED
+
+
+def shortest(term: Term, limits: Limits) -> str | None:
+    """A shortest match, in the plainest characters that fit."""
+    left = distance(term, limits)
+    if left == UNBOUNDED:
+        return None
+    if left > limits.completion_bytes:
+        raise limits.exceeded("completion_bytes", "the shortest match of a pattern")
+    written = []
+    while left:
+        left -= 1
+        partition, targets = moves(term)
+        for code, target in sorted(
+            zip(partition.examples, targets, strict=True), key=lambda move: example_rank(move[0])
+        ):
+            if target.low <= left and distance(target, limits) == left:
+                written.append(chr(code))
+                term = target
+                break
+    return "".join(written)
+
+
+def has_plenty(term: Term, limits: Limits) -> bool:
+    """Whether at least PLENTY texts match. It may say no wrongly, which only costs time."""
+    if term.plain and term.high == UNBOUNDED:
+        return True
+    layer = {term: 1}  # how many prefixes of one length lead to each live state
+    for _ in range(min(term.high, _PLENTY_DEPTH)):
+        following: dict[Term, int] = {}
+        for state, prefixes in layer.items():
+            partition, targets = moves(state)
+            for size, target in zip(partition.sizes, targets, strict=True):
+                if target is not NO_TEXT and not is_empty(target, limits):
+                    following[target] = following.get(target, 0) + prefixes * size
+        if sum(following.values()) >= PLENTY:
+            return True
+        layer = following
+    return False
