@@ -1,0 +1,62 @@
+"""Looks up a format. A rule accepts only what both the standard and common validators accept.
+
+Each format is a function from `wide` to an ECMA-262 pattern. The narrow pattern is the one that
+is enforced. The wide one also takes in the valid strings that the narrow one has to leave out,
+because they are not regular or because validators reject them; docs/formats.md lists those.
+Every state of a pattern costs a vocabulary mask, so none uses a lookaround.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from ...grammar.regex import Tree, parse_ecma
+from . import addresses, hostnames, references, regexes, times
+
+_PATTERNS: dict[str, Callable[[bool], str]] = {
+    "date": times.date,
+    "time": times.time,
+    "date-time": times.date_time,
+    "duration": times.duration,
+    "email": addresses.email,
+    "idn-email": addresses.idn_email,
+    "hostname": hostnames.hostname,
+    "idn-hostname": hostnames.idn_hostname,
+    "ipv4": lambda wide: addresses.IPV4,
+    "ipv6": lambda wide: addresses.IPV6,
+    "uri": references.uri,
+    "uri-reference": references.uri_reference,
+    "iri": references.iri,
+    "iri-reference": references.iri_reference,
+    "uri-template": references.uri_template,
+    "uuid": lambda wide: references.UUID,
+    "json-pointer": lambda wide: references.JSON_POINTER,
+    "relative-json-pointer": references.relative_json_pointer,
+    "regex": regexes.regex,
+}
+_MAX_LENGTHS = {"hostname": 253, "idn-hostname": 253}
+
+FORMAT_NAMES = frozenset(_PATTERNS)
+
+
+@dataclass(frozen=True)
+class FormatRule:
+    """The strings that match `tree` in full and have at most `max_length` characters."""
+
+    tree: Tree
+    max_length: int | None = None
+
+
+def format_rule(name: str, *, wide: bool = False) -> FormatRule | None:
+    """A rule that accepts no invalid string, or None if the format is unknown.
+
+    With `wide`, a rule that rejects no valid string instead: the one that is sound to negate.
+    """
+    return _rule(name, wide) if name in _PATTERNS else None
+
+
+@cache
+def _rule(name: str, wide: bool) -> FormatRule:
+    return FormatRule(parse_ecma(_PATTERNS[name](wide)), _MAX_LENGTHS.get(name))
