@@ -1,0 +1,425 @@
+"""The scan itself: from subschemas to nodes.
+
+It recurses only into what is written inside a subschema, as deep as `Limits.nesting`. A reference
+becomes a placeholder whose target waits in a worklist, so chains and cycles cost no stack.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...grammar import DEFAULT_LIMITS, GrammarError, GramrailError, LimitError, Limits
+from .. import logic
+from ..logic import ANYTHING, NOTHING, Case, Node
+from . import scalars, values
+from .drafts import (
+    ARRAY,
+    DYNAMIC_REF,
+    FOREIGN,
+    KEY_RULES,
+    LOGIC,
+    NULLABLE,
+    NUMBER,
+    OBJECT,
+    REF,
+    SCOPE,
+    STRING,
+    TYPE,
+    UNEVALUATED,
+    VALUES,
+    Draft,
+)
+from .places import ROOT, Path, Place, malformed, placed, pointer, split_path, with_place
+from .resources import RECURSIVE_ANCHOR, Location, Registry, Resource
+from .targets import Target, link_targets
+from .unevaluated import Unevaluated
+from .values import Schema
+
+_PER_TYPE = TYPE | NULLABLE | STRING | NUMBER | ARRAY | OBJECT
+
+
+def read_schema(
+    schema: Any,
+    *,
+    base_uri: str = "",
+    refs: Mapping[str, Any] | None = None,
+    formats: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Node:
+    """The meaning of a schema.
+
+    `refs` maps URIs to other schemas. Files are read only when `base_uri` is a `file:` URI.
+    With `formats=False`, every `format` is an annotation.
+    """
+    try:
+        return Scan(Registry(schema, base_uri, refs, limits), formats, limits).run()
+    except RecursionError:
+        raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None
+
+
+class Scan:
+    """What the readers of one schema share."""
+
+    def __init__(self, registry: Registry, formats: bool, limits: Limits) -> None:
+        self.registry = registry
+        self.formats = formats
+        self.limits = limits
+        self.negated = False
+        self.subschemas_left = limits.subschemas
+        self.copier = values.ValueCopier(limits)
+        self.targets: list[Target] = []
+        self.unevaluated: list[Unevaluated] = []
+        self._readers: dict[tuple[Resource, Draft, tuple[Resource, ...]], Reader] = {}
+
+    def run(self) -> Node:
+        top = self.registry.root.top
+        root = self.reader(top.resource, top.draft, (top.resource,)).target(top)
+        for target in self.targets:  # grows as references are met
+            target.node = target.reader.read(target.schema, target.path, 0, target)
+        link_targets(self.targets, self.limits)
+        for keywords in self.unevaluated:
+            keywords.finish()
+        # Readers point back at the scan; without these links the input is freed at once.
+        self._readers.clear()
+        self.targets.clear()
+        return root.node
+
+    def reader(self, resource: Resource, draft: Draft, dynamic: tuple[Resource, ...]) -> Reader:
+        """The reader for a resource that is reached with the dynamic scope `dynamic`."""
+        if draft.number >= 2019 and resource not in dynamic:
+            # The outermost anchor of a name wins, so only a new name changes the scope.
+            anchors = self.registry.dynamic_anchors
+            if any(all(name not in anchors(r) for r in dynamic) for name in anchors(resource)):
+                dynamic += (resource,)
+        key = (resource, draft, dynamic)
+        reader = self._readers.get(key)
+        if reader is None:
+            reader = self._readers[key] = Reader(self, resource, draft, dynamic)
+        return reader
+
+    def overflow(self, path: Path, depth: int) -> GramrailError:
+        """The error for a subschema that is one too many or too deep."""
+        if depth <= self.limits.nesting:
+            return self.limits.exceeded("subschemas", "the number of subschemas", pointer(path))
+        document, steps = split_path(path)
+        value, at = self.registry.root.schema, ROOT
+        seen: dict[int, Path] = {}
+        for step in () if document else steps:
+            if id(value) in seen:
+                cause = (
+                    f"this Python object contains itself (it is also {pointer(seen[id(value)])})"
+                )
+                return GrammarError(f"{cause}; write recursion with $ref", pointer(at))
+            seen[id(value)] = at
+            value, at = value[step if isinstance(value, dict) else int(step)], (at, step)
+        return self.limits.exceeded("nesting", "the depth of the subschemas", pointer(path))
+
+
+class Reader:
+    """Reads the subschemas that share a base URI, a draft and a dynamic scope.
+
+    Its methods take `owner`: the target that a subschema is written in, for as long as both apply
+    to the same value, and None once the scan has stepped into an item or a member.
+    """
+
+    def __init__(
+        self, scan: Scan, resource: Resource, draft: Draft, dynamic: tuple[Resource, ...]
+    ) -> None:
+        self.scan = scan
+        self.resource = resource
+        self.draft = draft
+        self.dynamic = dynamic
+        self.branches: dict[int, Node] = {}
+        """The node of each subschema of a logic keyword, by id, for `unevaluated*` to reuse."""
+        self._groups = draft.groups
+        self._plain_leaves = scalars.plain_leaves(draft)
+        self._deepest = scan.limits.nesting
+        self._targets_by_id: dict[int, Target] = {}
+        self._targets_by_ref: dict[str, Target] = {}
+
+    def read(self, schema: Any, path: Path, depth: int, owner: Target | None = None) -> Node:
+        scan = self.scan
+        scan.subschemas_left -= 1
+        if scan.subschemas_left < 0 or depth > self._deepest:
+            raise scan.overflow(path, depth)
+        if not isinstance(schema, dict):
+            if isinstance(schema, bool):
+                return ANYTHING if schema else NOTHING
+            raise _not_a_schema(schema, path)
+
+        groups = self._groups
+        present = 0
+        for key in schema:
+            if key in groups:
+                present |= groups[key]
+        if present & SCOPE:
+            reader = self.enter(schema, path)
+            if reader is not self:
+                scan.subschemas_left += 1
+                return reader.read(schema, path, depth, owner)
+            present ^= SCOPE
+
+        if present == TYPE:
+            name = schema["type"]
+            if type(name) is str and name in self._plain_leaves:
+                return self._plain_leaves[name]
+        elif present == REF or (present & REF and self.draft.number <= 7):
+            return self.follow(schema, "$ref", path).use(owner, path)
+        if present & FOREIGN:
+            schema = self.draft.own_keywords(schema)
+            present ^= FOREIGN
+        if present & ~_PER_TYPE:
+            return self._conjunction(schema, present, path, depth, owner)
+        return self._per_type(schema, present, path, depth)
+
+    def enter(self, schema: Schema, path: Path) -> Reader:
+        """The reader for a subschema, which may have a `$schema` or an identifier of its own."""
+        if schema is self.resource.schema:
+            return self
+        draft = self.scan.registry.draft_of(schema, path, self.draft)
+        resource = self.resource.enter(schema, path, draft)
+        if resource is self.resource and draft is self.draft:
+            return self
+        return self.scan.reader(resource, draft, self.dynamic)
+
+    def target(self, location: Location) -> Target:
+        target = self._targets_by_id.get(id(location.schema))
+        if target is None:
+            target = Target(self, location.schema, location.path)
+            self._targets_by_id[id(location.schema)] = target
+            self.scan.targets.append(target)
+        return target
+
+    def follow(self, schema: Schema, keyword: str, path: Path) -> Target:
+        """The target of `$ref`, `$dynamicRef` or `$recursiveRef`."""
+        ref = schema[keyword]
+        if not isinstance(ref, str):
+            raise malformed((path, keyword), "a string", ref)
+        if keyword == "$ref" and ref in self._targets_by_ref:
+            return self._targets_by_ref[ref]
+        location = self.scan.registry.resolve(ref, self.resource, (path, keyword))
+        if keyword != "$ref":
+            name = ref.partition("#")[2] or (
+                RECURSIVE_ANCHOR if keyword == "$recursiveRef" else None
+            )
+            location = self._outermost(name, location)
+        target = self.scan.reader(location.resource, location.draft, self.dynamic).target(location)
+        if keyword == "$ref":
+            self._targets_by_ref[ref] = target
+        return target
+
+    def _outermost(self, name: str | None, first: Location) -> Location:
+        """A dynamic reference moves outward only if it first lands on a dynamic anchor."""
+        anchors = self.scan.registry.dynamic_anchors
+        if name is not None and name in anchors(first.resource):
+            for resource in self.dynamic:
+                if name in anchors(resource):
+                    return anchors(resource)[name]
+        return first
+
+    def _per_type(self, schema: Schema, present: int, path: Path, depth: int) -> Node:
+        types = scalars.ANY_TYPE
+        if present & TYPE:
+            name = schema["type"]
+            if present == TYPE | OBJECT and name == "object":
+                return _container(path, self._object(schema, path, depth + 1))
+            if present == TYPE | ARRAY and name == "array":
+                return _container(path, self._array(schema, path, depth + 1))
+            types = scalars.read_types(name, path, self.draft)
+        if present & NULLABLE and values.flag(schema, "nullable", path):
+            types |= scalars.NULL
+        string = number = None
+        if present & STRING:
+            scan = self.scan
+            string = scalars.read_string_rule(schema, path, scan.formats, scan.negated, scan.limits)
+        if present & NUMBER:
+            number = scalars.read_number_rule(schema, path, self.draft)
+        try:
+            if not present & (ARRAY | OBJECT):
+                return scalars.leaf(types, string, number)
+            cases = scalars.scalar_cases(types, string, number)
+        except GramrailError as error:
+            raise placed(error, (path, "pattern")) from None
+
+        array = self._array(schema, path, depth + 1) if present & ARRAY else logic.ANY_ARRAY
+        members = self._object(schema, path, depth + 1) if present & OBJECT else logic.ANY_OBJECT
+        if types & scalars.ARRAY:
+            cases.append(array)
+        if types & scalars.OBJECT:
+            cases.append(members)
+        return _container(path, *cases)
+
+    def _object(self, schema: Schema, path: Path, depth: int) -> Case:
+        read = self.read
+        properties: dict[str, Node] = {}
+        if "properties" in schema:
+            at = (path, "properties")
+            for key, member in values.members(schema["properties"], at).items():
+                properties[key] = read(member, (at, key), depth)
+        patterns = []
+        if "patternProperties" in schema:
+            at = (path, "patternProperties")
+            for source, member in values.members(schema["patternProperties"], at).items():
+                tree = values.pattern(source, (at, source), self.scan.limits)
+                patterns.append((tree, read(member, (at, source), depth)))
+        required = additional = least = most = None
+        if "required" in schema:
+            required = values.names(schema["required"], (path, "required"))
+        if "additionalProperties" in schema:
+            additional = read(schema["additionalProperties"], (path, "additionalProperties"), depth)
+        if "minProperties" in schema or "maxProperties" in schema:
+            least = values.count(schema, "minProperties", path)
+            most = values.count(schema, "maxProperties", path)
+        try:
+            return logic.objects(properties, required or (), patterns, additional, least or 0, most)
+        except GramrailError as error:
+            raise placed(error, (path, "patternProperties")) from None
+
+    def _array(self, schema: Schema, path: Path, depth: int) -> Case:
+        prefix: tuple[Node, ...] = ()
+        prefix_keyword, rest_keyword = self.draft.item_keywords(schema)
+        if prefix_keyword in schema:
+            at = (path, prefix_keyword)
+            items = enumerate(_schema_list(schema[prefix_keyword], at))
+            prefix = tuple([self.read(item, (at, index), depth) for index, item in items])
+        rest = ANYTHING
+        if rest_keyword in schema:
+            rest = self.read(schema[rest_keyword], (path, rest_keyword), depth)
+        contains: tuple[tuple[Node, int, int | None], ...] = ()
+        if "contains" in schema:
+            wanted = self._branch(schema["contains"], (path, "contains"), depth, None)
+            least = values.count(schema, "minContains", path)
+            most = values.count(schema, "maxContains", path)
+            if least != 0 or most is not None:
+                contains = ((wanted, 1 if least is None else least, most),)
+        least = values.count(schema, "minItems", path)
+        most = values.count(schema, "maxItems", path)
+        unique = values.flag(schema, "uniqueItems", path)
+        return logic.arrays(prefix, rest, least or 0, most, unique, contains)
+
+    def _conjunction(
+        self, schema: Schema, present: int, path: Path, depth: int, owner: Target | None
+    ) -> Node:
+        if present & ~TYPE == VALUES and (leaf := self._string_enum(schema)) is not None:
+            return leaf
+        parts = []
+        if present & _PER_TYPE:  # first, because the subschema's own keys are written first
+            parts.append(self._per_type(schema, present & _PER_TYPE, path, depth))
+        if present & VALUES:
+            parts += self._constants(schema, path)
+        if present & REF:
+            parts.append(self.follow(schema, "$ref", path).use(owner, path))
+        if present & DYNAMIC_REF:
+            for keyword in ("$dynamicRef", "$recursiveRef"):
+                if keyword in schema:
+                    parts.append(self.follow(schema, keyword, path).use(owner, path))
+        if present & LOGIC:
+            parts += self._logic(schema, path, depth + 1, owner)
+        if present & KEY_RULES:
+            parts += self._key_rules(schema, path, depth + 1, owner)
+        if present & UNEVALUATED:
+            for keyword in ("unevaluatedProperties", "unevaluatedItems"):
+                if keyword in schema:
+                    rest = self.read(schema[keyword], (path, keyword), depth + 1)
+                    self.scan.unevaluated.append(Unevaluated(self, schema, path, keyword, rest))
+                    parts.append(self.scan.unevaluated[-1].reference)
+        return with_place(path, logic.all_of(parts))
+
+    def _string_enum(self, schema: Schema) -> Node | None:
+        """The commonest kind of `enum` or `const`: strings, beside `"type": "string"` at most."""
+        if "enum" in schema and "const" in schema:
+            return None
+        options = schema["enum"] if "enum" in schema else [schema["const"]]
+        plain = type(options) is list and values.all_plain_strings(options)
+        if plain and schema.get("type", "string") == "string":
+            return scalars.string_enum(tuple(options))
+        return None
+
+    def _constants(self, schema: Schema, path: Path) -> list[Node]:
+        copy = self.scan.copier.copy
+        parts = []
+        if "enum" in schema:
+            at = (path, "enum")
+            if not isinstance(schema["enum"], list | tuple):
+                raise malformed(at, "an array", schema["enum"])
+            options = enumerate(schema["enum"])
+            parts.append(logic.enum_of([copy(option, (at, index)) for index, option in options]))
+        if "const" in schema:
+            parts.append(logic.enum_of([copy(schema["const"], (path, "const"))]))
+        return parts
+
+    def _logic(self, schema: Schema, path: Path, depth: int, owner: Target | None) -> list[Node]:
+        parts = []
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            if keyword not in schema:
+                continue
+            at = (path, keyword)
+            nodes = []
+            for index, item in enumerate(_schema_list(schema[keyword], at)):
+                nodes.append(self._branch(item, (at, index), depth, owner))
+            if keyword == "allOf":
+                parts += nodes
+            elif not nodes:
+                raise malformed(at, "an array of at least one schema", schema[keyword])
+            else:
+                combine = logic.any_of if keyword == "anyOf" else logic.one_of
+                parts.append(with_place(at, combine(nodes)))
+        if "not" in schema:
+            self.scan.negated ^= True
+            node = self.read(schema["not"], (path, "not"), depth, owner)
+            self.scan.negated ^= True
+            parts.append(with_place((path, "not"), logic.negation(node)))
+        if "if" in schema:
+            nodes = [
+                self._branch(schema.get(keyword, True), (path, keyword), depth, owner)
+                for keyword in ("if", "then", "else")
+            ]
+            if "then" in schema or "else" in schema:
+                parts.append(with_place((path, "if"), logic.conditional(*nodes)))
+        return parts
+
+    def _key_rules(
+        self, schema: Schema, path: Path, depth: int, owner: Target | None
+    ) -> list[Node]:
+        parts = []
+        if "propertyNames" in schema:
+            keys = self.read(schema["propertyNames"], (path, "propertyNames"), depth)
+            parts.append(logic.property_names(keys))
+        for keyword in ("dependencies", "dependentRequired", "dependentSchemas"):
+            at = (path, keyword)
+            for key, value in values.members(schema.get(keyword, {}), at).items():
+                listed = keyword == "dependencies" and isinstance(value, list | tuple)
+                if listed or keyword == "dependentRequired":
+                    node = logic.typed(logic.objects({}, values.names(value, (at, key))))
+                else:
+                    node = self._branch(value, (at, key), depth, owner)
+                parts.append(with_place((at, key), logic.dependency(key, node)))
+        return parts
+
+    def _branch(self, schema: Any, path: Path, depth: int, owner: Target | None) -> Node:
+        node = self.branches[id(schema)] = self.read(schema, path, depth, owner)
+        return node
+
+
+def _container(path: Path, *cases: Case) -> Node:
+    node = logic.typed(*cases)
+    node.place = Place(path)
+    return node
+
+
+def _schema_list(value: object, path: Path) -> list[Any] | tuple[Any, ...]:
+    if not isinstance(value, list | tuple):
+        raise malformed(path, "an array of schemas", value)
+    return value
+
+
+def _not_a_schema(value: object, path: Path) -> GrammarError:
+    hint = ""
+    if isinstance(value, str) and value in scalars.TYPES:
+        hint = f'write {{"type": "{value}"}}'
+    elif isinstance(value, list | tuple) and path[-1] == "items":
+        hint = 'in 2020-12 an array of schemas goes in "prefixItems"'
+    elif isinstance(value, list | tuple) and path[-1] == "required":
+        hint = '"required" belongs beside "properties", not inside it'
+    return malformed(path, "a schema (an object or a boolean)", value, hint)
