@@ -38,7 +38,7 @@ _TOKEN = re.compile(
     | (?P<group> \(\?(?:[:=!>]|<[=!]) )
     | (?P<flags> \(\?(?=[a-zA-Z-])[a-zA-Z]*+(?:-[a-zA-Z]++)?[:)] )
     | (?P<comment> \(\?\#[^)]*+\) )
-    | (?P<malformed> . )
+    | (?P<malformed> .+ )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -143,7 +143,7 @@ class _Parser:
             case _ if self._pattern.startswith("(?(", self._position):
                 raise refusals.conditional(self._pattern, self._position)
             case _:
-                raise self._error(_MALFORMED[token])
+                raise self._error(_MALFORMED[token[0]])
 
     def _atom(self, token: str) -> Chars:
         chars = _chars_cached if len(token) <= _LONGEST_CACHED else _chars

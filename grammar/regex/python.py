@@ -38,6 +38,12 @@ _ALPHABET_FLAGS = int(re.ASCII | re.UNICODE)
 _NEWLINE = literal("\n")
 _DOT = Chars(complement(_NEWLINE.ranges))
 _DOLLAR = Choice((END, Look(Sequence((_NEWLINE, END)), ahead=True, negated=False)))
+_ANCHORS: dict[str, Tree] = {
+    "AT_BEGINNING": START,
+    "AT_BEGINNING_STRING": START,
+    "AT_END": _DOLLAR,
+    "AT_END_STRING": END,
+}
 _NOT_IN_EMPTY_TEXT = Look(Sequence((START, END)), ahead=True, negated=True)
 # True from Python 3.14 on.
 _EMPTY_TEXT_HAS_NON_BOUNDARY = re.match(r"\B", "") is not None
@@ -185,12 +191,7 @@ def _assertion(name: str, flags: int) -> Tree:
         return Sequence((_NOT_IN_EMPTY_TEXT, boundary))
     if name in ("AT_BEGINNING", "AT_END") and flags & re.MULTILINE:
         return line_edge(_NEWLINE.ranges, at_end=name == "AT_END")
-    return {
-        "AT_BEGINNING": START,
-        "AT_BEGINNING_STRING": START,
-        "AT_END": _DOLLAR,
-        "AT_END_STRING": END,
-    }[name]
+    return _ANCHORS[name]
 
 
 @lru_cache(maxsize=256)

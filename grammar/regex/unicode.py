@@ -32,7 +32,8 @@ def python_shorthand(letter: str, ascii_only: bool) -> Ranges:
 @lru_cache(maxsize=128)
 def property_ranges(name: str) -> Ranges | None:
     """What `\\p{name}` matches, or None if Unicode has no such property."""
-    import regex  # Slow to import, and few patterns need it.
+    # Slow to import, and few patterns need it.
+    import regex  # type: ignore[import-untyped, unused-ignore]
 
     if not _PROPERTY_NAME.fullmatch(name):
         return None

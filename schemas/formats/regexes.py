@@ -6,8 +6,6 @@ only those are offered whose order a few states can check.
 
 from __future__ import annotations
 
-from string import ascii_lowercase, ascii_uppercase, digits
-
 _DEEPEST_GROUP = 5
 
 _ESCAPE = r"\\(?:[dDsSwWfnrtv -/:-@\[-`{-~]|x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4})"
@@ -29,11 +27,8 @@ def regex(wide: bool) -> str:
 
 
 def _character_class() -> str:
-    ranges = "|".join(
-        f"{first}-[{first}-{alphabet[-1]}]"
-        for alphabet in (digits, ascii_lowercase, ascii_uppercase)
-        for first in alphabet
-    )
+    digit_ranges = "|".join(f"{first}-[{first}-9]" for first in range(10))
+    ranges = f"a-[a-z]|[a-z]-z|A-[A-Z]|[A-Z]-Z|{digit_ranges}"
     member = rf"(?:[^\\\[\]^-]|{_ESCAPE}|{ranges})"
     return rf"\[\^?(?:-|{member})(?:\^|{member})*-?\]"
 
