@@ -1,17 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := grammar automata schemas sampler accel
 
 .PHONY: demo test lint clean
 
-demo: .venv/.ready
+demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
 
 test: lint
 	$(BIN)/pytest
 
-lint: .venv/.ready
+# mypy and import-linter need the folders laid out as the package that they install as.
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf build/view && mkdir -p build/view/gramrail
@@ -19,11 +20,20 @@ lint: .venv/.ready
 	$(BIN)/mypy
 	PYTHONPATH=build/view $(BIN)/lint-imports
 
-.venv/.ready: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(PIP) --editable '.[dev]'
-	$(PIP) --no-deps llama-models
-	touch $@
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing gramrail into .venv; the first time takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+# llama-models is wanted only for its vocabulary file.
+.venv/.dev: .venv/.runtime
+	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps llama-models
+	@touch $@
 
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

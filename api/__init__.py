@@ -4,20 +4,57 @@ Names load on first use, so that masks never wait for torch or transformers.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .grammar import GrammarError, GramrailError, LimitError, Limits
 
+if TYPE_CHECKING:
+    from .automata import Matcher, Vocabulary, fill_masks
+    from .generator import Generator, generate, stream
+    from .grammar_object import Grammar
+    from .sampler.models.loading import load
+    from .sampler.models.model import Model
+    from .sampler.results import Result
+
+__all__ = [
+    "Generator",
+    "Grammar",
+    "GrammarError",
+    "GramrailError",
+    "LimitError",
+    "Limits",
+    "Matcher",
+    "Model",
+    "Result",
+    "Vocabulary",
+    "fill_masks",
+    "generate",
+    "load",
+    "stream",
+]
+
 _HOMES = {
+    "Generator": ".generator",
     "Grammar": ".grammar_object",
     "Matcher": ".automata",
+    "Model": ".sampler.models.model",
+    "Result": ".sampler.results",
     "Vocabulary": ".automata",
     "fill_masks": ".automata",
+    "generate": ".generator",
+    "load": ".sampler.models.loading",
+    "stream": ".generator",
 }
 
+if not TYPE_CHECKING:  # A type checker would let any misspelt name through.
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name == "accel":
+            return import_module(".accel", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

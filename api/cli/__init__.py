@@ -5,8 +5,12 @@ import sys
 import typer
 
 from ..grammar import GramrailError
+from .bench import bench
+from .generate import generate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(generate)
+app.command()(bench)
 
 
 @app.callback()

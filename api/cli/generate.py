@@ -1,0 +1,140 @@
+"""`gramrail generate`: the result alone on stdout; progress and a summary on stderr."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..sampler.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ..sampler.results import Result, Stream
+
+_CONSTRAINT = "Constraint (one at most)"
+_MODEL = "Model"
+_SAMPLING = "Sampling"
+
+
+def generate(
+    prompt: Annotated[
+        str | None, Argument(help="The prompt. Read from stdin if it is left out or is '-'.")
+    ] = None,
+    schema: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A JSON Schema, as JSON or YAML.", rich_help_panel=_CONSTRAINT),
+    ] = None,
+    regex: Annotated[
+        str | None, Option(help="A Python regex for the whole text.", rich_help_panel=_CONSTRAINT)
+    ] = None,
+    choice: Annotated[
+        list[str] | None,
+        Option(help="An allowed answer. Repeat it for each one.", rich_help_panel=_CONSTRAINT),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="A Hugging Face name or a folder.",
+            show_default="SmolLM2-360M-Instruct",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    device: Annotated[str | None, Option(help="cpu, cuda, mps…", rich_help_panel=_MODEL)] = None,
+    dtype: Annotated[
+        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)
+    ] = None,
+    chat: Annotated[bool, Option(help="Use the chat template.", rich_help_panel=_MODEL)] = True,
+    show_schema: Annotated[
+        bool | None,
+        Option(
+            help="Add an outline of the schema to the prompt.",
+            show_default="as --chat",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    max_tokens: Annotated[
+        int, Option(help="The output is valid within this budget.", rich_help_panel=_SAMPLING)
+    ] = 512,
+    temperature: Annotated[float, Option(help="0 is greedy.", rich_help_panel=_SAMPLING)] = 0,
+    top_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
+    top_k: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+    min_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
+    seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+) -> None:
+    """Write an answer that satisfies a JSON Schema, a regex or a list of choices."""
+    from rich.console import Console
+
+    from ..constraints import resolve_constraint
+    from ..generator import Generator
+    from ..sampler.models.loading import DEFAULT_MODEL, open_model
+    from ..sampler.options import CallOptions, Options
+
+    options = CallOptions(
+        max_tokens=max_tokens,
+        temperature=temperature,
+        top_p=top_p,
+        top_k=top_k,
+        min_p=min_p,
+        seed=seed,
+    )
+    Options.from_call(options)
+    constraint = resolve_constraint(schema=schema, regex=regex, choices=choice or None)
+    text = _read_prompt(prompt)
+
+    name = DEFAULT_MODEL if model is None else model
+    notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, style="dim")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if notes.is_terminal:
+        notes.print(f"Loading {name}")
+    else:  # In a log, bad input leaves its error and nothing else.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    generator = Generator(
+        open_model(name, device, dtype),
+        grammar=constraint.grammar,
+        chat=chat,
+        show_schema=show_schema,
+    )
+    stream = generator.stream(text, **options)
+    notes.print(f"Generating with {name} on {generator.model.hf_model.device}")
+    _print_answer(stream, notes)
+    notes.print(_summary(stream.result))
+
+
+def _read_prompt(prompt: str | None) -> str:
+    if prompt is not None and prompt != "-":
+        return prompt
+    from ..schemas.loading import decode_text
+
+    waiting = prompt is None and sys.stdin.isatty()
+    text = "" if waiting else decode_text(sys.stdin.buffer.read(), "stdin").rstrip("\r\n")
+    if not text.strip():
+        raise UsageError("none was given; pass it as an argument or on stdin", "prompt")
+    return text
+
+
+def _print_answer(stream: "Stream", notes: "Console") -> None:
+    """A terminal sees the text as it is written; a pipe gets all of it or nothing."""
+    if sys.stdout.isatty():
+        for piece in stream:
+            typer.echo(piece.encode(), nl=False)
+        typer.echo()
+        return
+    with notes.status("Writing") as status:
+        written = 0
+        for piece in stream:
+            written += len(piece)
+            status.update(f"Writing: {written:,} characters")
+    typer.echo(stream.result.text.encode())
+
+
+def _summary(result: "Result") -> str:
+    stats = result.stats
+    ending = "stop" if result.finish_reason == "stop" else "closed early to fit the token budget"
+    return (
+        f"{stats.tokens} tokens ({stats.forced_tokens} forced), {stats.model_passes} model passes,"
+        f" {stats.seconds:.2f} s ({stats.mask_seconds * 1000:.1f} ms on masks), {ending}"
+    )

@@ -1,0 +1,226 @@
+"""Generation as users call it. Input is checked in full before any weights are read."""
+
+from __future__ import annotations
+
+from collections import abc
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypedDict, Unpack, cast
+
+import numpy as np
+
+from .automata import Matcher
+from .constraints import resolve_constraint
+from .grammar import DEFAULT_LIMITS, LimitError
+from .grammar_object import Grammar
+from .sampler.budget.search import first_plan
+from .sampler.budget.transcript import Transcript
+from .sampler.choosing import Chooser
+from .sampler.errors import UsageError
+from .sampler.free_text import FreeText
+from .sampler.loop import Decoding
+from .sampler.models.loading import ModelLike, resolve_model
+from .sampler.options import CallOptions, Options, require_integer
+from .sampler.prompts import Prompt, PromptLike
+from .sampler.protocols import Scorer, State
+from .sampler.results import Result, Stream
+from .schema_outline import schema_note
+
+
+class GeneratorOptions(TypedDict, total=False):
+    """The keywords of `Generator`."""
+
+    schema: Any
+    regex: str | None
+    choices: abc.Iterable[str] | None
+    grammar: Grammar | None
+    sampler: Literal["mask"]
+    draft: Literal["auto"] | None
+    fast_forward: bool
+    chat: bool
+    show_schema: bool | None
+
+
+class AllOptions(GeneratorOptions, CallOptions, total=False):
+    pass
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A prompt that has passed its checks."""
+
+    prompt_ids: list[int]
+    prefill: str
+    state: State
+    budget: int
+    plan: bytes
+
+
+class Generator:
+    """A model and a constraint, ready for many prompts. Threads may share one.
+
+    Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
+    `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
+    `show_schema` adds an outline of the schema to the prompt; by default it follows `chat`.
+
+    Every call takes `max_tokens` (512), `temperature` (0), `top_p`, `top_k`, `min_p` and `seed`.
+    A prompt is text or chat messages; a last message from the assistant starts the answer.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike = None,
+        *,
+        schema: Any = None,
+        regex: str | None = None,
+        choices: abc.Iterable[str] | None = None,
+        grammar: Grammar | None = None,
+        sampler: Literal["mask"] = "mask",
+        draft: Literal["auto"] | None = "auto",
+        fast_forward: bool = True,
+        chat: bool = True,
+        show_schema: bool | None = None,
+    ) -> None:
+        if sampler != "mask":
+            raise UsageError(f'must be "mask", not {sampler!r}', "sampler")
+        if draft not in ("auto", None):
+            raise UsageError(f'must be "auto" or None, not {draft!r}', "draft")
+        self._constraint = resolve_constraint(schema, regex, choices, grammar)
+        self._fast_forward = fast_forward
+        self._chat = chat
+        self._note = None
+        if (chat if show_schema is None else show_schema) and self._constraint.grammar is not None:
+            json_schema = self._constraint.grammar.json_schema
+            self._note = None if json_schema is None else schema_note(json_schema)
+        self.model = resolve_model(model)
+
+    def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
+        return self.stream(prompt, **options).result
+
+    def stream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Stream:
+        """The answer in pieces of text as it is written; `.result` has the rest."""
+        settings = Options.from_call(options)
+        request = self._prepare(prompt, settings)
+        return self._start(request, settings, np.random.default_rng(settings.seed), self._scorer())
+
+    def batch(
+        self, prompts: abc.Iterable[PromptLike], **options: Unpack[CallOptions]
+    ) -> list[Result]:
+        """One result for each prompt, the same as that of a call of its own."""
+        if isinstance(prompts, str | abc.Mapping) or not isinstance(prompts, abc.Iterable):
+            raise UsageError(f"must be a list of prompts, not {type(prompts).__name__}", "prompts")
+        settings = Options.from_call(options)
+        requests = [self._prepare(prompt, settings) for prompt in prompts]
+        return [
+            self._start(
+                request, settings, np.random.default_rng(settings.seed), self._scorer()
+            ).result
+            for request in requests
+        ]
+
+    def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
+        """`n` independent results of equal weight, at temperature 1 unless told otherwise."""
+        require_integer("n", n, least=1)
+        settings = Options.from_call({"temperature": 1, **options})
+        request = self._prepare(prompt, settings)
+        scorer = self._scorer()
+        return [
+            replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
+            for rng in np.random.default_rng(settings.seed).spawn(n)
+        ]
+
+    def _prepare(self, source: PromptLike, options: Options) -> _Request:
+        prompt = Prompt.read(source)
+        prompt_ids = self._encode(prompt, options.max_tokens)
+        budget, room = int(options.max_tokens), f"max_tokens={options.max_tokens}"
+        window = self.model._context_length
+        if window is not None and len(prompt_ids) >= window:
+            raise LimitError(
+                f"is too long: it takes {len(prompt_ids):,} tokens, and the model has"
+                f" {window:,} for the prompt and the answer together",
+                "prompt",
+            )
+        if window is not None and len(prompt_ids) + budget > window:
+            budget = window - len(prompt_ids)
+            room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
+        state = self._state_after(prompt.prefill.encode())
+        grammar = self._constraint.grammar
+        limits = DEFAULT_LIMITS if grammar is None else grammar.limits
+        plan = first_plan(state, self.model._speller, budget, limits, room)
+        return _Request(prompt_ids, prompt.prefill, state, budget, plan)
+
+    def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
+        """The schema's outline is left out when it would take room that the answer may need."""
+        tokenizer, window = self.model.tokenizer, self.model._context_length
+        if self._note is not None:
+            ids = prompt.with_note(self._note).encode(tokenizer, self._chat)
+            if window is None or len(ids) + min(max_tokens, window // 2) <= window:
+                return ids
+        return prompt.encode(tokenizer, self._chat)
+
+    def _state_after(self, prefill: bytes) -> State:
+        constraint, vocab = self._constraint, self.model.vocabulary
+        if constraint.grammar is None:
+            return FreeText(vocab)
+        state = Matcher(constraint.grammar, vocab)
+        taken = state.advance_bytes(prefill)
+        if taken < len(prefill) and constraint.loosened is not None:
+            state = Matcher(constraint.loosened(), vocab)
+            taken = state.advance_bytes(prefill)
+        if taken < len(prefill):
+            good = len(prefill[:taken].decode(errors="ignore"))
+            raise UsageError(
+                f"the prefilled answer breaks the constraint at character {good}:"
+                f" {prefill.decode()[good : good + 20]!r}",
+                "prompt",
+            )
+        return state
+
+    def _scorer(self) -> Scorer:
+        from .sampler.models.context import Context  # imports torch
+
+        return Context(self.model.hf_model)
+
+    def _start(
+        self, request: _Request, options: Options, rng: np.random.Generator, scorer: Scorer
+    ) -> Stream:
+        from .accel import apply_mask  # imports torch
+
+        speller = self.model._speller
+        transcript = Transcript(
+            request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
+        )
+        chooser = Chooser(options, rng, apply_mask)
+        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward)
+        return Stream(self._pieces(decoding, request.prefill))
+
+    def _pieces(self, decoding: Decoding, prefill: str) -> abc.Generator[str, None, Result]:
+        pieces = [prefill]
+        if prefill:
+            yield prefill
+        for piece in decoding.run():
+            pieces.append(piece)
+            yield piece
+        return Result(
+            text="".join(pieces),
+            tokens=decoding.tokens,
+            finish_reason=decoding.finish_reason,
+            stats=decoding.stats,
+            _parse=self._constraint.parse,
+        )
+
+
+def generate(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Result:
+    """One answer. It takes the keywords of `Generator` and those of a call."""
+    return stream(prompt, model, **options).result
+
+
+def stream(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Stream:
+    """One answer, in pieces of text as it is written."""
+    own = {
+        name: value for name, value in options.items() if name in GeneratorOptions.__annotations__
+    }
+    call = cast(CallOptions, {name: value for name, value in options.items() if name not in own})
+    # A mistake in these need not wait for the model.
+    Options.from_call(call)
+    Prompt.read(prompt)
+    return Generator(model, **cast(GeneratorOptions, own)).stream(prompt, **call)

@@ -1,0 +1,1 @@
+"""Keeps a way to finish the text within the tokens that are left."""

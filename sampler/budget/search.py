@@ -1,0 +1,138 @@
+"""Looks for a finish that fits a token budget when the shortest one in bytes does not.
+
+The fewest bytes are not the fewest tokens: "international" is one token and "xqzj" is three.
+This is a best-first search over tokens, where a state is worth the tokens that led to it plus
+those of its shortest plan. It runs three times, each time over more tokens. The last run tries
+them all, so the answer is exact unless `Limits.search_steps` runs out.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+import string
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...grammar import GrammarError, LimitError, Limits
+from ..protocols import State, allowed_ids
+from ..spelling import Speller
+from .plans import shortest_plan
+
+_LONGEST_TRIED = 6
+_NARROW_MASK = 256
+_BYTES_PER_STEP = 64
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+Candidates = Callable[[NDArray[np.intp], bytes], Sequence[int]]
+
+
+def first_plan(state: State, speller: Speller, budget: int, limits: Limits, room: str) -> bytes:
+    """A plan of at most `budget` tokens. `room` names the budget in the error."""
+    plan = shortest_plan(state)
+    if plan is not None and speller.fits(plan, budget):
+        return plan
+    size = len(plan or b"")
+    if size > limits.search_steps and (least := math.ceil(size / speller.longest)) > budget:
+        raise LimitError(f"{room} is too small: a valid output takes at least {least:,} tokens")
+    search = _Search(state, speller, budget, limits.search_steps)
+    search.run(search.longest, exact=False)
+    search.run(search.one_of_each_shape, exact=False)
+    search.run(search.every_token, exact=True)
+    if search.best_cost <= budget:
+        return search.best_plan
+    if search.best_cost == math.inf:
+        raise GrammarError("found no valid output that this model's tokens can write")
+    raise LimitError(
+        f"{room} is too small: the shortest valid output found takes {search.best_cost:,} tokens"
+    )
+
+
+class _Search:
+    def __init__(self, state: State, speller: Speller, budget: int, steps: int) -> None:
+        self._state = state.fork()
+        self._speller = speller
+        self._budget = budget
+        self._steps_per_run = steps // 3
+        self._steps_left = 0
+        self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
+        self._cost = cache(self._count_tokens)
+        self._shapes = cache(self._number_shapes)
+        self.best_plan = b""
+        self.best_cost: float = math.inf
+
+    def run(self, candidates: Candidates, exact: bool) -> None:
+        """Improves on the best plan. Unless `exact`, states that look alike count as one."""
+        self._steps_left = self._steps_per_run
+        cost, plan = self._appraise(b"", 0)
+        queue = [(cost, len(plan), 0, b"", plan)]
+        depths: dict[Hashable, int] = {}
+        while queue and self.best_cost > self._budget and self._steps_left > 0:
+            _, _, depth, text, plan = heapq.heappop(queue)
+            ceiling = self._budget if exact else self.best_cost - 1
+            if depth + max(len(plan) / self._speller.longest, 1) > ceiling:
+                continue
+            moved = self._state.advance_bytes(text) > 0
+            self._state.fill_mask(self._mask)
+            allowed = allowed_ids(self._mask)
+            for token in candidates(allowed[self._speller.lengths[allowed] > 0], plan):
+                if self.best_cost <= self._budget or self._steps_left <= 0:
+                    break
+                self._state.advance(token)
+                longer = text + self._speller.bytes_of([token])
+                cost, rest = self._appraise(longer, depth + 1)
+                key = longer if exact else self._looks(rest)
+                if depth + 1 < depths.get(key, math.inf):
+                    depths[key] = depth + 1
+                    heapq.heappush(queue, (cost, len(rest), depth + 1, longer, rest))
+                self._state.rollback(1)
+            self._state.rollback(int(moved))
+
+    def longest(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
+        """The tokens along the plan, and the longest of all, which use up a minimum length."""
+        order = np.argsort(-self._speller.lengths[allowed], kind="stable")
+        return [*self._speller.prefixes(plan), *allowed[order[:_LONGEST_TRIED]].tolist()]
+
+    def one_of_each_shape(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
+        """A shape is a token's length in characters and the places of the plan's punctuation."""
+        if len(allowed) > _NARROW_MASK:
+            shapes = self._shapes(frozenset(plan).intersection(string.punctuation.encode()))
+            allowed = allowed[np.unique(shapes[allowed], return_index=True)[1]]
+        return self.every_token(allowed, plan)
+
+    def every_token(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
+        order = np.argsort(-self._speller.lengths[allowed], kind="stable")
+        return [*self._speller.prefixes(plan), *allowed[order].tolist()]
+
+    def _appraise(self, text: bytes, depth: int) -> tuple[float, bytes]:
+        """The tokens in all, and the plan, for the current state; it was reached by `text`."""
+        plan = shortest_plan(self._state)
+        self._steps_left -= 1 + len(plan or b"") // _BYTES_PER_STEP
+        if plan is None:
+            return math.inf, b""
+        cost = depth + self._cost(plan)
+        if cost < self.best_cost:
+            self.best_cost, self.best_plan = cost, text + plan
+        return cost, plan
+
+    def _looks(self, plan: bytes) -> Hashable:
+        self._state.fill_mask(self._mask)
+        return plan, hash(self._mask.tobytes())
+
+    def _count_tokens(self, plan: bytes) -> float:
+        self._steps_left -= len(plan) // 16
+        tokens = self._speller.fewest(plan)
+        return math.inf if tokens is None else len(tokens)
+
+    def _number_shapes(self, punctuation: frozenset[int]) -> NDArray[np.intp]:
+        self._steps_left -= len(self._speller.vocab) // 500
+        blur = bytes(byte if byte in punctuation else ord("x") for byte in range(256))
+        numbers: dict[bytes, int] = {}
+        shapes = (
+            (data or b"").translate(blur, _CONTINUATION_BYTES)
+            for data in self._speller.vocab.tokens
+        )
+        return np.array([numbers.setdefault(shape, len(numbers)) for shape in shapes], np.intp)

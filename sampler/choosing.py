@@ -1,0 +1,75 @@
+"""Chooses among the tokens that a mask allows.
+
+The mask comes first, then temperature, top-k, top-p and min-p, each on the renormalised rest.
+Draws are made on the host in float64, so a seed means the same on every device.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import ModelError
+from .options import Options
+from .protocols import Mask, MaskStep, allowed_ids
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Chooser:
+    def __init__(self, options: Options, rng: np.random.Generator, apply_mask: MaskStep) -> None:
+        self._options = options
+        self._rng = rng
+        self._apply_mask = apply_mask
+
+    def choose(self, logits: Tensor, mask: Mask) -> int:
+        """One token from the truncated law; the mask must allow at least one."""
+        if self._options.temperature == 0:
+            self._apply_mask(logits, mask)
+            best, token = logits.max(dim=-1)
+            if best.isfinite():
+                return int(token)
+            return int(self.rank(logits, mask)[0])
+        ids, scores = self._scores(logits, mask)
+        ids, weights = self._truncate(ids, np.exp(scores))
+        return int(self._rng.choice(ids, p=weights / weights.sum()))
+
+    def rank(self, logits: Tensor, mask: Mask) -> NDArray[np.intp]:
+        """Every allowed token, best first or in the order of draws without replacement."""
+        ids, scores = self._scores(logits, mask)
+        if self._options.temperature > 0:
+            kept, _ = self._truncate(ids, np.exp(scores))
+            drawn = scores + self._rng.gumbel(size=len(ids))
+            is_kept = np.isin(ids, kept)
+            return ids[np.lexsort((-np.where(is_kept, drawn, scores), ~is_kept))]
+        return ids[np.argsort(-scores, kind="stable")]
+
+    def _scores(self, logits: Tensor, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The allowed ids and their tempered log weights, of which the largest is 0."""
+        ids = allowed_ids(mask)
+        scores = logits.cpu().double().numpy()[ids]
+        best = scores.max()
+        if best == -np.inf:  # The model rules out all that is allowed, so it has no preference.
+            return ids, np.zeros(len(ids))
+        if not np.isfinite(best):
+            raise ModelError(f"the model's logits hold {best}; try dtype='float32'")
+        with np.errstate(over="ignore"):
+            return ids, (scores - best) / (self._options.temperature or 1)
+
+    def _truncate(
+        self, ids: NDArray[np.intp], weights: NDArray[np.float64]
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        top_k, top_p, min_p = self._options.top_k, self._options.top_p, self._options.min_p
+        if top_k or top_p is not None:
+            order = np.argsort(-weights, kind="stable")[: top_k or None]
+            if top_p is not None:
+                mass = np.cumsum(weights[order])
+                order = order[: np.searchsorted(mass, top_p * mass[-1]) + 1]
+            ids, weights = ids[order], weights[order]
+        if min_p:
+            kept = weights >= min_p
+            ids, weights = ids[kept], weights[kept]
+        return ids, weights

@@ -1,0 +1,46 @@
+"""Writes forced text without the model, in the tokenizer's own spelling.
+
+This is jump-forward as llguidance describes it. The last tokens are left to the model when a
+legal token could start among them and run past the forced text, so what is written is a prefix
+of the spelling that the model saw in training.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .protocols import State
+from .spelling import Speller, unfinished_bytes
+
+_UNSETTLED_TOKENS = 4
+
+
+def forced_tokens(state: State, speller: Speller, before: Sequence[int]) -> list[int]:
+    """Tokens that may follow `before` unasked. `state` is left as it was."""
+    forced = state.forced_bytes()
+    whole = forced[: len(forced) - unfinished_bytes(forced)]
+    if not whole:
+        return []
+    tokens = speller.canonical(before, whole)
+    settled = max(len(tokens) - _UNSETTLED_TOKENS, 0)
+    start = len(speller.bytes_of(tokens[:settled]))
+    for token in tokens[settled:]:
+        end = start + int(speller.lengths[token])
+        if any(_overruns(state, speller, whole, offset) for offset in range(start, end)):
+            break
+        settled, start = settled + 1, end
+    return tokens[:settled]
+
+
+def _overruns(state: State, speller: Speller, forced: bytes, offset: int) -> bool:
+    """Whether a legal token starts at `offset` and ends after the forced text."""
+    longer = speller.extensions(forced[offset:])
+    if len(longer) == 0:
+        return False
+    mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
+    moved = state.advance_bytes(forced[:offset]) > 0
+    state.fill_mask(mask)
+    state.rollback(int(moved))
+    return bool((mask[longer >> 5] >> (longer & 31) & 1).any())

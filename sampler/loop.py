@@ -1,0 +1,168 @@
+"""The decode loop. Its text is always valid, and never longer than the budget.
+
+The model first decodes as if there were no budget, so an answer that fits is never altered.
+When it overruns, or reaches a dead end, the loop returns to the transcript's checkpoint, bans
+every token there that has no way to finish, and lets the model choose among the rest.
+"""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterator
+from time import perf_counter
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from .budget.transcript import Transcript
+from .choosing import Chooser
+from .fast_forward import forced_tokens
+from .protocols import Mask, Scorer
+from .results import FinishReason, Stats
+from .spelling import Speller
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_Decision = TypeVar("_Decision")
+
+_FAVOURITES_TRIED = 32
+"""How many of the model's best tokens are tried after a retreat, beside the plan's own."""
+
+
+class Decoding:
+    """One run of the loop."""
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        scorer: Scorer,
+        chooser: Chooser,
+        speller: Speller,
+        fast_forward: bool,
+    ) -> None:
+        self._transcript = transcript
+        self._state = transcript.state
+        self._scorer = scorer
+        self._chooser = chooser
+        self._speller = speller
+        self._fast_forward = fast_forward
+        self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
+        self._eos_ids = speller.vocab.eos_ids
+        self._done = False
+        self._overran = False
+        self._intended: bytes | None = None
+        """The text without a budget, if the model had settled it by the time it overran."""
+        self.stats = Stats(prompt_tokens=len(transcript.sequence))
+
+    @property
+    def tokens(self) -> list[int]:
+        return self._transcript.sequence[self.stats.prompt_tokens :]
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        altered = self._overran and bytes(self._transcript.text) != self._intended
+        return "closed" if altered else "stop"
+
+    def run(self) -> Iterator[str]:
+        """Yields the text as it becomes final."""
+        transcript, stats = self._transcript, self.stats
+        # Only free text can hold bytes that are not UTF-8.
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        while not self._done:
+            shown, passes, started = transcript.final_bytes, self._scorer.passes, perf_counter()
+            self._step()
+            stats.seconds += perf_counter() - started
+            stats.model_passes += self._scorer.passes - passes
+            if not stats.first_token_seconds and (stats.model_passes or self._done):
+                stats.first_token_seconds = stats.seconds
+            if piece := decoder.decode(transcript.text[shown : transcript.final_bytes], self._done):
+                yield piece
+        stats.tokens, stats.forced_tokens = len(self.tokens), transcript.final_forced
+        stats.mask_seconds = stats.seconds - stats.model_seconds
+
+    def _step(self) -> None:
+        if self._state.is_complete and not self._state.next_bytes():
+            self._finish()
+        elif self._fast_forward and (
+            forced := forced_tokens(self._state, self._speller, self._transcript.sequence)
+        ):
+            self._write(forced, forced=True)
+        elif not self._fill_mask():
+            self.stats.dead_ends += 1
+            self._recover(closing=False)
+        elif (token := self._ask_model(self._chooser.choose)) in self._eos_ids:
+            self._finish()
+        else:
+            self._write([token], forced=False)
+
+    def _write(self, tokens: list[int], forced: bool) -> None:
+        transcript = self._transcript
+        transcript.extend(tokens, forced)
+        plan = transcript.find_plan()
+        if plan is not None:
+            if transcript.is_good_ending(plan, b"" if forced else self._speller.bytes_of(tokens)):
+                transcript.commit(plan)
+        elif transcript.room < 0 or self._overran:
+            if not self._overran:
+                self._overran, self._intended = True, self._settled_text()
+            self._recover(closing=True)
+
+    def _settled_text(self) -> bytes | None:
+        """The whole text, if no choice is left to make."""
+        ahead = self._state.fork()
+        rest = ahead.forced_bytes()
+        ahead.advance_bytes(rest)
+        return None if ahead.next_bytes() else bytes(self._transcript.text) + rest
+
+    def _recover(self, closing: bool) -> None:
+        """Goes back to the checkpoint, and on from there by one token that is known to be safe."""
+        transcript = self._transcript
+        transcript.retreat()
+        if self._state.is_complete and (closing or transcript.room == 0):
+            self._finish()
+            return
+        spelling = self._speller.fewest(transcript.plan) or []
+        sure = spelling[:1]
+        forced = self._fast_forward and self._is_forced(sure)
+        for token in sure if forced else self._favourites():
+            if token in self._eos_ids:
+                self._finish()
+                return
+            transcript.extend([token], forced)
+            plan = transcript.find_plan()
+            if plan is not None and (
+                not closing or len(plan) < len(transcript.plan) or token in sure
+            ):
+                transcript.commit(plan)
+                return
+            transcript.retreat()
+        raise AssertionError("the plan's own first token was refused")
+
+    def _is_forced(self, tokens: list[int]) -> bool:
+        return bool(tokens) and self._state.forced_bytes().startswith(
+            self._speller.bytes_of(tokens)
+        )
+
+    def _favourites(self) -> list[int]:
+        """The model's best tokens and those that follow the plan, in the model's order."""
+        self._fill_mask()
+        ranked = self._ask_model(self._chooser.rank)
+        kept = np.isin(ranked, [*self._speller.prefixes(self._transcript.plan), *self._eos_ids])
+        kept[:_FAVOURITES_TRIED] = True
+        return [int(token) for token in ranked[kept]]
+
+    def _finish(self) -> None:
+        self._transcript.commit(b"")
+        self._done = True
+
+    def _fill_mask(self) -> bool:
+        """Whether any token is allowed."""
+        self._state.fill_mask(self._mask)
+        return bool(self._mask.any())
+
+    def _ask_model(self, decide: Callable[[Tensor, Mask], _Decision]) -> _Decision:
+        started = perf_counter()
+        decision = decide(self._scorer.logits(self._transcript.sequence), self._mask)
+        self.stats.model_seconds += perf_counter() - started
+        return decision

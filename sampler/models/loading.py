@@ -1,0 +1,54 @@
+"""From a name, a folder or a `Model` to a `Model`."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from ..errors import UsageError
+from .checkpoint import Checkpoint
+from .model import Model
+
+if TYPE_CHECKING:
+    import torch
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+ModelLike = Model | str | os.PathLike[str] | None
+
+
+def load(
+    name_or_path: str | os.PathLike[str] = DEFAULT_MODEL,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+) -> Model:
+    """Loads a causal model from the Hugging Face Hub or a folder.
+
+    It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
+    """
+    checkpoint = Checkpoint(name_or_path, device, dtype)
+    return Model(checkpoint.weights(), checkpoint.tokenizer)
+
+
+def open_model(
+    name_or_path: str | os.PathLike[str], device: str | None = None, dtype: str | None = None
+) -> Model:
+    """Like `load`, but the weights wait until a prompt has passed its checks."""
+    checkpoint = Checkpoint(name_or_path, device, dtype)
+    return Model(checkpoint, checkpoint.tokenizer)
+
+
+_open_latest = lru_cache(maxsize=1)(open_model)
+
+
+def resolve_model(model: ModelLike) -> Model:
+    """The model last given by name stays loaded, so `generate` can be called in a loop."""
+    if isinstance(model, Model):
+        return model
+    if model is None or isinstance(model, str | os.PathLike):
+        return _open_latest(DEFAULT_MODEL if model is None else os.fspath(model))
+    raise UsageError(
+        f"must be a name, a folder or Model(hf_model, tokenizer), not {type(model).__name__}",
+        "model",
+    )

@@ -1,0 +1,60 @@
+"""The options of one call, checked when they are set."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypedDict
+
+from .errors import UsageError
+
+
+class CallOptions(TypedDict, total=False):
+    """The keywords that every generating call takes; `Options` holds their defaults."""
+
+    max_tokens: int
+    temperature: float
+    top_p: float | None
+    top_k: int | None
+    min_p: float | None
+    seed: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    max_tokens: int = 512
+    temperature: float = 0
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        require_integer("max_tokens", self.max_tokens, least=0)
+        _require_number("temperature", self.temperature, most=math.inf)
+        for name in ("top_k", "seed"):
+            if getattr(self, name) is not None:
+                require_integer(name, getattr(self, name), least=0)
+        for name in ("top_p", "min_p"):
+            if getattr(self, name) is not None:
+                _require_number(name, getattr(self, name), most=1)
+
+    @classmethod
+    def from_call(cls, given: CallOptions) -> Options:
+        known = CallOptions.__annotations__
+        for name in given.keys() - known.keys():
+            raise UsageError(f"no such option; a call takes {', '.join(known)}", name)
+        return cls(**given)
+
+
+def require_integer(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"must be an integer of at least {least}, not {value!r}", name)
+
+
+def _require_number(name: str, value: object, most: float) -> None:
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not (math.isfinite(number) and 0 <= number <= most):
+        span = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise UsageError(f"must be a number {span}, not {value!r}", name)

@@ -1,0 +1,47 @@
+"""What the decode loop needs from a constraint, a model and a mask kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Mask = NDArray[np.int32]
+
+
+class State(Protocol):
+    """One sequence's place in its constraint; `Matcher` documents each method."""
+
+    @property
+    def is_complete(self) -> bool: ...
+    def fill_mask(self, row: Mask, /) -> None: ...
+    def advance(self, token: int, /) -> bool: ...
+    def advance_bytes(self, data: bytes, /) -> int: ...
+    def rollback(self, steps: int, /) -> None: ...
+    def fork(self) -> Self: ...
+    def next_bytes(self) -> bytes: ...
+    def forced_bytes(self) -> bytes: ...
+    def completion(self) -> bytes: ...
+
+
+class Scorer(Protocol):
+    """A model with its cache."""
+
+    passes: int
+
+    def logits(self, tokens: Sequence[int], /) -> Tensor:
+        """Scores for the token after `tokens`, which the caller may overwrite."""
+
+
+class MaskStep(Protocol):
+    def __call__(self, logits: Tensor, bitmask: Mask, /) -> object:
+        """Sets the logits of forbidden ids to minus infinity, in place."""
+
+
+def allowed_ids(mask: Mask) -> NDArray[np.intp]:
+    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little"))

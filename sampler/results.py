@@ -1,0 +1,82 @@
+"""What a generating call gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from ..grammar import GramrailError
+from .errors import OutputError
+
+FinishReason = Literal["stop", "closed"]
+
+
+@dataclass(kw_only=True)
+class Stats:
+    """The work behind one result. Passes and times include work that was rolled back."""
+
+    prompt_tokens: int = 0
+    tokens: int = 0
+    forced_tokens: int = 0
+    """Tokens of the result that were written without asking the model."""
+    model_passes: int = 0
+    dead_ends: int = 0
+    seconds: float = 0.0
+    first_token_seconds: float = 0.0
+    """Time until the model's first choice; the whole time if it had none to make."""
+    model_seconds: float = 0.0
+    """Time in model passes and in choosing from their logits."""
+    mask_seconds: float = 0.0
+    """The rest of the time: masks, forced text and keeping to the budget."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One finished text that satisfies its constraint."""
+
+    text: str
+    """The whole answer, with any prefilled start."""
+    tokens: list[int]
+    """The ids that follow the prompt, without an end-of-text id."""
+    finish_reason: FinishReason
+    """"closed" when `max_tokens` changed the text, else "stop"."""
+    stats: Stats = field(compare=False)
+    weight: float = 1.0
+    _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
+
+    @cached_property
+    def value(self) -> Any:
+        """An instance of the Python type, the parsed JSON of a schema, or else the text."""
+        try:
+            return self._parse(self.text)
+        except GramrailError:
+            raise
+        except ValueError as error:
+            cause = f"the text fits the type's JSON Schema but not its validators: {error}"
+            raise OutputError(cause, "value") from error
+
+
+class Stream(Iterator[str]):
+    """Pieces of one answer, in whole characters. No piece is ever taken back."""
+
+    def __init__(self, pieces: Generator[str, None, Result]) -> None:
+        self._pieces = pieces
+        self._result: Result | None = None
+
+    def __next__(self) -> str:
+        try:
+            return next(self._pieces)
+        except StopIteration as end:
+            self._result = self._result or end.value
+            raise StopIteration from None
+
+    @property
+    def result(self) -> Result:
+        """The result; reading it generates whatever has not been streamed yet."""
+        for _ in self:
+            pass
+        if self._result is None:
+            raise GramrailError("the stream ended with an error, so it has no result")
+        return self._result

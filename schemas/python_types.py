@@ -1,0 +1,96 @@
+"""Python types as constraints: Pydantic gives each its JSON Schema and builds its instances.
+
+Pydantic is imported only when a type is used.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from ..grammar import GrammarError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+# Pydantic reads these types from keys, but its schemas let a key be any string.
+_KEY_PATTERNS = {
+    "int": r"^(0|-?[1-9][0-9]{0,17})$",
+    "float": r"^-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?$",
+    "bool": r"^(true|false)$",
+}
+_adapter_lock = threading.RLock()
+
+
+def is_python_type(value: object) -> bool:
+    """Whether `value` is a class or a typing form such as `list[int]` or `int | None`."""
+    return (
+        isinstance(value, type | typing.NewType)
+        or typing.get_origin(value) is not None
+        or type(value).__name__ == "TypeAliasType"
+    )
+
+
+def schema_of(python_type: Any) -> dict[str, Any]:
+    """The JSON Schema of the documents from which instances can be built."""
+    from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class WithTypedKeys(GenerateJsonSchema):
+        def dict_schema(self, schema: Any) -> dict[str, Any]:
+            result = super().dict_schema(schema)
+            if pattern := _KEY_PATTERNS.get(schema.get("keys_schema", {}).get("type")):
+                result["propertyNames"] = {"pattern": pattern}
+            return result
+
+    try:
+        return _adapter(python_type).json_schema(schema_generator=WithTypedKeys)
+    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        reason = error.message.partition("\n")[0].partition(". Set `arbitrary")[0]
+        name = python_type.__name__ if isinstance(python_type, type) else repr(python_type)
+        raise GrammarError(f"this type has no JSON Schema: {reason}", name) from error
+
+
+def parse_instance(python_type: Any, text: str) -> Any:
+    """An instance built from JSON text. The type's own validators may raise `ValueError`."""
+    return _adapter(python_type).validate_json(text)
+
+
+def _adapter(python_type: Any) -> TypeAdapter[Any]:
+    # Only classes are cached: typing forms compare equal when their members differ in order.
+    build = _build_for_class if isinstance(python_type, type) else _build
+    return build(python_type)
+
+
+def _build(python_type: Any) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    with _adapter_lock, _standard_typed_dicts():
+        return TypeAdapter(python_type)
+
+
+_build_for_class = lru_cache(maxsize=128)(_build)
+
+
+@contextmanager
+def _standard_typed_dicts() -> Iterator[None]:
+    """Lets Pydantic read `typing.TypedDict` on Python 3.11, at any depth of a type.
+
+    It refuses them there only because they do not record their bases, whose settings it
+    would inherit. Their fields are all present.
+    """
+    from pydantic._internal import _generate_schema
+
+    if sys.version_info >= (3, 12) or not hasattr(_generate_schema, "_SUPPORTS_TYPEDDICT"):
+        yield
+        return
+    before, _generate_schema._SUPPORTS_TYPEDDICT = _generate_schema._SUPPORTS_TYPEDDICT, True
+    try:
+        yield
+    finally:
+        _generate_schema._SUPPORTS_TYPEDDICT = before

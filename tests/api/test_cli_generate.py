@@ -1,0 +1,121 @@
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import gramrail
+from gramrail.cli import main
+from toy_models import random_model
+
+
+@pytest.fixture(scope="module")
+def model_dir(tmp_path_factory):
+    folder, model = tmp_path_factory.mktemp("model"), random_model()
+    model.hf_model.save_pretrained(folder)
+    model.tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def weightless_dir(model_dir, tmp_path):
+    ignore = shutil.ignore_patterns("*.safetensors")
+    return shutil.copytree(model_dir, tmp_path / "weightless", ignore=ignore)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr(os, "environ", os.environ.copy())
+        monkeypatch.setattr(sys, "argv", ["gramrail", "generate", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_the_result_is_alone_on_stdout(run, model_dir, tmp_path):
+    schema = tmp_path / "schema.json"
+    schema.write_text(json.dumps({"type": "string", "minLength": 4}))
+    code, out, err = run("Hi", "--schema", schema, "--model", model_dir, "--max-tokens", 6)
+    expected = gramrail.generate("Hi", model_dir, schema=schema, max_tokens=6)
+    assert (code, out) == (0, expected.text + "\n")
+    assert err.splitlines()[-1].startswith(f"{len(expected.tokens)} tokens")
+    assert err.endswith("closed early to fit the token budget\n")
+
+
+def test_a_prompt_from_stdin_equals_one_given_as_an_argument(run, model_dir):
+    options = ("--regex", "[a-zé]{12}", "--model", model_dir, "--temperature", 1, "--seed", 3)
+    expected = run("héllo", *options)[:2]
+    assert run(*options, stdin="héllo\n".encode())[:2] == expected
+    assert run("-", *options, stdin="héllo\r\n".encode("utf-8-sig"))[:2] == expected
+    assert expected[0] == 0
+
+
+def test_choices_are_repeated(run, model_dir):
+    assert run("Hi", "--choice", "yes", "--choice", "no", "--model", model_dir)[1] in (
+        "yes\n",
+        "no\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["x" * 2000], "prompt: is too long"),
+        (["Hi", "--regex", "x{9}", "--max-tokens", 3], "max_tokens=3 is too small"),
+        (["Hi", "--regex", "a", "--choice", "b"], "one constraint"),
+        (["Hi", "--dtype", "int3"], "dtype: must be one of"),
+        (["Hi", "--device", "abacus"], "device: cannot use 'abacus'"),
+        (["--regex", "a"], "prompt: none was given"),
+        (["Hi"], "cannot load the weights"),
+    ],
+)
+def test_bad_input_gets_one_line_before_weights_are_read(run, weightless_dir, arguments, message):
+    code, out, err = run(*arguments, "--model", weightless_dir)
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--schema", "missing.json"], "missing.json: cannot read the file"),
+        (["--schema", "broken.json"], "broken.json"),
+        (["--model", "./absent"], "no such model folder"),
+        (["--model", "."], "config.json"),
+        (["--model", "nobody/no-such-model"], "nobody/no-such-model: unknown model"),
+    ],
+)
+def test_bad_files_and_names_get_one_line_without_torch(arguments, message, tmp_path):
+    (tmp_path / "broken.json").write_text('{"type": ')
+    code = "import sys; sys.modules['torch'] = None; import gramrail.cli; gramrail.cli.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "generate", "Hi", *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert message in done.stderr
+
+
+def test_load_takes_a_dtype(model_dir):
+    model = gramrail.load(model_dir, device="cpu", dtype="bfloat16")
+    assert model.hf_model.dtype == torch.bfloat16
+    assert gramrail.generate("Hi", model, choices=["yes", "no"]).text in ("yes", "no")
+
+
+def test_a_folder_without_a_tokenizer_is_named(weightless_dir):
+    for file in weightless_dir.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(gramrail.GramrailError, match="tokenizer"):
+        gramrail.load(weightless_dir)

@@ -1,0 +1,65 @@
+"""The main job, the example and the page on generation, with a real model."""
+
+import json
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import gramrail
+from gramrail.sampler.fast_forward import forced_tokens
+from gramrail.sampler.models import loading
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROOT = Path(__file__).parents[2]
+PERSON = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "age": {"type": "integer"},
+        "home_city": {"type": "string"},
+    },
+    "required": ["name", "age", "home_city"],
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return loading.resolve_model(NAME)
+
+
+def test_a_record_is_extracted_in_fewer_passes_than_tokens(model):
+    out = gramrail.generate("Ada is 36 years old and lives in London.", model, schema=PERSON)
+    assert out.value == {"name": "Ada", "age": 36, "home_city": "London"}
+    assert out.finish_reason == "stop"
+    assert out.stats.model_passes < out.stats.tokens
+
+
+@pytest.mark.parametrize(("name", "age", "city"), [("Ada", 36, "London"), ("", -1, "Zürich!")])
+def test_forced_tokens_prefix_the_tokenizers_own_spelling(model, name, age, city):
+    text = json.dumps({"name": name, "age": age, "home_city": city}, ensure_ascii=False)
+    grammar = gramrail.Grammar.from_json_schema(
+        PERSON, key_order="declared", whitespace="spaced", extra_keys=False
+    )
+    matcher, tokens = gramrail.Matcher(grammar, model.vocabulary), model.tokenizer.encode(text)
+    runs = []
+    for position, token in enumerate(tokens):
+        runs.append(forced_tokens(matcher, model._speller, tokens[:position]))
+        assert runs[-1] == tokens[position : position + len(runs[-1])]
+        assert matcher.advance(token)
+    assert max(map(len, runs)) >= 3
+
+
+def test_the_example_prints_a_record(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["extract_record.py", NAME])
+    runpy.run_path(str(ROOT / "examples" / "extract_record.py"), run_name="__main__")
+    assert "Person(name='Marta Keller', age=41," in capsys.readouterr().out
+
+
+def test_the_documented_snippets_run(monkeypatch, capsys):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", NAME)
+    page = (ROOT / "docs" / "generation.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": __name__})
+    assert "name='Ada Lovelace' age=36" in capsys.readouterr().out
