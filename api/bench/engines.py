@@ -1,0 +1,214 @@
+"""gramrail and its peers behind one interface, each through its fastest public calls.
+
+A `Cursor` holds the engine's own bound methods, so no adapter code runs inside a timed step
+unless the engine's signature forces it.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ..grammar import GramrailError
+from .cases import Case
+from .tokenizer import Tokenizer
+
+OURS = "gramrail"
+
+
+class Cursor(NamedTuple):
+    """One sequence's state."""
+
+    fill: Callable[[], object]
+    """Writes the next mask into the engine's `row`."""
+    advance: Callable[[int], bool]
+    fault: Callable[[], str] = str
+    """For engines that do not raise: why the masks have stopped meaning anything, or ''."""
+
+
+class Engine(ABC):
+    distribution: ClassVar[str]
+    refusals: ClassVar[tuple[type[Exception], ...]]
+    """What compiling raises on purpose."""
+    unsatisfiable: ClassVar[re.Pattern[str] | None] = None
+    """How a refusal says that no document fits, rather than that a keyword is unsupported."""
+    exact_masks: ClassVar[bool] = False
+    """Whether the engine promises that `advance` takes no token outside the mask."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.row = np.zeros(tokenizer.mask_words, np.int32)
+        self.eos_ids = tokenizer.eos_ids
+
+    def prepare(self, case: Case) -> Any:
+        """The schema in the form that the engine reads fastest. This is not timed."""
+        return case.schema_text
+
+    @abstractmethod
+    def compile(self, prepared: Any) -> Any: ...
+
+    @abstractmethod
+    def start(self, compiled: Any) -> Cursor: ...
+
+
+class Gramrail(Engine):
+    distribution = "gramrail"
+    refusals = (GramrailError,)
+    unsatisfiable = re.compile("unsatisfiable|no (valid )?(JSON )?(document|value|text)", re.I)
+    exact_masks = True
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        from ..automata import Matcher, Vocabulary
+        from ..grammar_object import Grammar
+
+        super().__init__(tokenizer)
+        self._from_json_schema = Grammar.from_json_schema
+        self._matcher = Matcher
+        self._vocabulary = Vocabulary(tokenizer.tokens, eos_ids=tokenizer.eos_ids)
+
+    def prepare(self, case: Case) -> Any:
+        return case
+
+    def compile(self, prepared: Any) -> Any:
+        return self._from_json_schema(prepared.path or prepared.schema, refs=prepared.refs)
+
+    def start(self, compiled: Any) -> Cursor:
+        matcher = self._matcher(compiled, self._vocabulary)
+        return Cursor(partial(matcher.fill_mask, self.row), matcher.advance)
+
+
+class LLGuidance(Engine):
+    distribution = "llguidance"
+    refusals = (ValueError,)
+    unsatisfiable = re.compile("^Unsatisfiable schema")
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        import llguidance
+
+        super().__init__(tokenizer)
+        self._matcher = partial(
+            llguidance.LLMatcher,
+            self._convert(tokenizer),
+            log_level=0,
+            limits=llguidance.LLParserLimits(verbose_errors=False),
+        )
+        self._row_address = (self.row.ctypes.data, self.row.nbytes)
+
+    @staticmethod
+    def _convert(tokenizer: Tokenizer) -> Any:
+        size, eos_ids = len(tokenizer.tokens), list(tokenizer.eos_ids)
+        if tokenizer.kind == "tiktoken":
+            from llguidance.tiktoken import lltokenizer_from_encoding
+
+            return lltokenizer_from_encoding(tokenizer.native, n_vocab=size, eos_token=eos_ids)
+        if tokenizer.kind == "transformers":
+            from llguidance.hf import from_tokenizer
+
+            return from_tokenizer(tokenizer.native, n_vocab=size, eos_token=eos_ids)
+        from llguidance import LLTokenizer
+
+        return LLTokenizer.from_tiktoken(
+            encoder=tokenizer.ids,
+            special_tokens={"<|end|>": eos_ids[0]},
+            pattern=r"(?s).",
+            eos_token=eos_ids[0],
+        )
+
+    def prepare(self, case: Case) -> Any:
+        return '{"grammars":[{"json_schema":' + case.schema_text + "}]}"
+
+    def compile(self, prepared: Any) -> Any:
+        matcher = self._matcher(prepared)
+        if matcher.is_error():
+            raise ValueError(matcher.get_error())
+        return SimpleNamespace(matcher=matcher, used=False)
+
+    def start(self, compiled: Any) -> Cursor:
+        # Resetting keeps the lexer states that earlier instances built; a copy would lose them.
+        matcher = compiled.matcher
+        if compiled.used:
+            matcher.reset()
+        compiled.used = True
+        fill = partial(matcher.unsafe_compute_mask_ptr, *self._row_address)
+        return Cursor(fill, matcher.consume_token, matcher.get_error)
+
+
+class XGrammar(Engine):
+    distribution = "xgrammar"
+    refusals = (RuntimeError, ValueError)
+    unsatisfiable = re.compile("cannot accept any value|Invalid range|must not be empty|is greater")
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        import torch
+        import xgrammar
+
+        super().__init__(tokenizer)
+        tokens = [token or b"" for token in tokenizer.tokens]
+        info = xgrammar.TokenizerInfo(tokens, stop_token_ids=list(tokenizer.eos_ids))
+        self._compiler = xgrammar.GrammarCompiler(info, max_threads=1, cache_limit_bytes=2**29)
+        self._matcher = xgrammar.GrammarMatcher
+        self._bitmask = torch.from_numpy(self.row[None])
+
+    def compile(self, prepared: Any) -> Any:
+        # Strict mode forbids the undeclared keys and items that JSON Schema allows.
+        return self._compiler.compile_json_schema(prepared, strict_mode=False)
+
+    def start(self, compiled: Any) -> Cursor:
+        matcher = self._matcher(compiled)
+        return Cursor(partial(matcher.fill_next_token_bitmask, self._bitmask), matcher.accept_token)
+
+
+class Outlines(Engine):
+    distribution = "outlines-core"
+    refusals = (TypeError, ValueError)
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        import outlines_core
+
+        super().__init__(tokenizer)
+        spellings: dict[bytes, list[int]] = {}
+        for index, token in enumerate(tokenizer.tokens):
+            if token and index not in tokenizer.eos_ids:
+                spellings.setdefault(token, []).append(index)
+        self._core = outlines_core
+        self._vocabulary = outlines_core.Vocabulary(tokenizer.eos_ids[0], spellings)
+        self._row_address = (self.row.ctypes.data, self.row.size, self.row.itemsize)
+
+    def compile(self, prepared: Any) -> Any:
+        regex = self._core.json_schema.build_regex_from_schema(prepared)
+        return self._core.Index(regex, self._vocabulary)
+
+    def start(self, compiled: Any) -> Cursor:
+        guide, end = self._core.Guide(compiled), self.eos_ids[0]
+
+        def advance(token: int) -> bool:
+            if token == end:
+                return bool(guide.is_finished())
+            guide.advance(token, False)  # Raises on a token that it does not take.
+            return True
+
+        return Cursor(partial(guide.write_mask_into, *self._row_address), advance)
+
+
+ENGINES: dict[str, type[Engine]] = {
+    OURS: Gramrail,
+    "llguidance": LLGuidance,
+    "xgrammar": XGrammar,
+    "outlines": Outlines,
+}
+
+
+def installed_version(name: str) -> str | None:
+    if name not in ENGINES:
+        peers = ", ".join(peer for peer in ENGINES if peer != OURS)
+        raise GramrailError(f"unknown engine {name!r}; choose from {peers}", "--against")
+    try:
+        return metadata.version(ENGINES[name].distribution)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,193 @@
+"""Has a model answer one prompt under one engine, greedily, and judges the answer.
+
+gramrail runs as users call it, through `Generator`. Peers and the free baseline share one plain
+loop (mask, pass, argmax) over the same model, cache and prompt.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter_ns
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..grammar import GramrailError
+from ..sampler.models.loading import load, open_model
+from ..sampler.prompts import Prompt
+from .cases import Case
+from .engines import ENGINES, OURS, Cursor
+from .optional import require
+from .quality import coverage_prompt, extraction_prompt, fields, json_part, reference, right_fields
+from .replay import WARM_UP, EngineFault, check, warm_up
+from .tokenizer import from_transformers
+from .validation import exactly, judge, parse_exactly
+from .workers import Failure, describe
+
+FREE = "free"
+Finish = Literal["stop", "closed", "length", "refused", "failed"]
+
+
+class GenerationTask(NamedTuple):
+    side: Literal["generation", "quality"]
+    case: Case
+
+    @property
+    def prompt(self) -> str:
+        return (extraction_prompt if self.side == "quality" else coverage_prompt)(self.case)
+
+    @property
+    def fields(self) -> int:
+        return len(list(fields(reference(self.case)))) if self.side == "quality" else 0
+
+
+@dataclass(frozen=True)
+class Generation:
+    finish: Finish
+    detail: str = ""
+    compiled: bool = False
+    text: str = ""
+    judgement: str | None = None
+    tokens: int = 0
+    first_token_ns: int | None = None
+    """From the schema to the model's first choice: compiling, the prompt's pass and one mask."""
+    later_ns: int = 0
+    fields: int = 0
+    right_fields: int = 0
+
+    @classmethod
+    def of(cls, reply: Generation | Failure, task: GenerationTask) -> Generation:
+        result = cls("failed", str(reply)) if isinstance(reply, Failure) else reply
+        return replace(result, fields=task.fields)
+
+
+Answerer = Callable[[str], Generation]
+
+
+def open_window(model_name: str) -> Callable[[int, GenerationTask], bool]:
+    """Checks the model without reading its weights; returns whether a task fits its window."""
+    require("regress", purpose="judging generated texts")
+    model = open_model(model_name)
+
+    def fits(max_tokens: int, task: GenerationTask) -> bool:
+        window = model._context_length
+        length = len(Prompt.read(task.prompt).encode(model.tokenizer, chat=True))
+        return window is None or length + max_tokens <= window
+
+    return fits
+
+
+class Writer:
+    """The job of one engine's worker."""
+
+    def __init__(self, engine_name: str, model_name: str, max_tokens: int) -> None:
+        self._name = engine_name
+        self._model = load(model_name)
+        self._tokenizer = from_transformers(self._model.tokenizer, self._model.vocabulary)
+        self._engine = None
+        if engine_name not in (OURS, FREE):
+            self._engine = warm_up(ENGINES[engine_name](self._tokenizer), self._tokenizer)
+        # Just enough for the shortest document, even with one byte to a token.
+        self._max_tokens = 48
+        self._compile(WARM_UP)("Write a short example document.")
+        self._max_tokens = max_tokens
+
+    def __call__(self, task: GenerationTask) -> Generation:
+        case, prompt = task.case, task.prompt
+        refusals = (GramrailError,) if self._engine is None else self._engine.refusals
+        start = perf_counter_ns()
+        try:
+            answerer = self._compile(case)
+        except refusals as error:
+            return Generation("refused", describe(error))
+        compile_ns = perf_counter_ns() - start
+        breakdowns = (EngineFault, *refusals)
+        try:
+            answer = answerer(prompt)
+        except breakdowns as error:
+            return Generation("failed", describe(error), compiled=True)
+        document = json_part(answer.text) if self._name == FREE else answer.text
+        judgement = judge(case.schema, document)
+        return replace(
+            answer,
+            compiled=True,
+            detail=judgement.reason,
+            judgement=judgement.verdict,
+            first_token_ns=compile_ns + (answer.first_token_ns or 0),
+            right_fields=_right_fields(case, document) if task.side == "quality" else 0,
+        )
+
+    def _compile(self, case: Case) -> Answerer:
+        if self._name == OURS:
+            return self._generator(case)
+        engine = self._engine
+        cursor = None if engine is None else engine.start(engine.compile(engine.prepare(case)))
+        return partial(self._plain_loop, cursor)
+
+    def _generator(self, case: Case) -> Answerer:
+        from ..generator import Generator
+
+        generator = Generator(self._model, schema=case.path or case.schema, show_schema=False)
+
+        def answer(prompt: str) -> Generation:
+            start = perf_counter_ns()
+            result = generator(prompt, max_tokens=self._max_tokens)
+            elapsed = perf_counter_ns() - start
+            later_ns = round(1e9 * (result.stats.seconds - result.stats.first_token_seconds))
+            return Generation(
+                result.finish_reason,
+                text=result.text,
+                tokens=len(result.tokens),
+                first_token_ns=elapsed - later_ns,
+                later_ns=later_ns,
+            )
+
+        return answer
+
+    def _plain_loop(self, cursor: Cursor | None, prompt: str) -> Generation:
+        from ..sampler.models.context import Context  # imports torch
+
+        start, first_token = perf_counter_ns(), 0
+        prompt_ids = Prompt.read(prompt).encode(self._model.tokenizer, chat=True)
+        context = Context(self._model.hf_model)
+        tokens: list[int] = []
+        finish: Finish = "length"
+        while len(tokens) < self._max_tokens:
+            logits = context.logits([*prompt_ids, *tokens]).cpu().numpy()
+            token = self._choose(cursor, logits[: len(self._tokenizer.tokens)])
+            first_token = first_token or perf_counter_ns()
+            if token in self._tokenizer.eos_ids:
+                finish = "stop"
+                break
+            if cursor is not None and not cursor.advance(token):
+                raise EngineFault("advance refused a token of the mask")
+            tokens.append(token)
+        return Generation(
+            finish,
+            text=self._tokenizer.decode(tokens).decode(errors="replace"),
+            tokens=len(tokens),
+            first_token_ns=first_token - start,
+            later_ns=perf_counter_ns() - first_token,
+        )
+
+    def _choose(self, cursor: Cursor | None, logits: np.ndarray) -> int:
+        if cursor is None or self._engine is None:
+            return int(logits.argmax())
+        cursor.fill()
+        check(cursor)
+        allowed = np.unpackbits(
+            self._engine.row.view(np.uint8), count=len(logits), bitorder="little"
+        )
+        if not allowed.any():
+            raise EngineFault("the mask is empty")
+        return int(np.where(allowed, logits, -np.inf).argmax())
+
+
+def _right_fields(case: Case, document: str) -> int:
+    try:
+        answer = parse_exactly(document)
+    except (ValueError, RecursionError):
+        return 0
+    return right_fields(exactly(reference(case)), answer)

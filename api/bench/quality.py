@@ -1,0 +1,85 @@
+"""The extraction task: its prompt, and how many fields of an answer equal the reference's.
+
+MaskBench keeps the schemas and answers of JSON-mode-eval, but not its prompts. So unless a record
+has a `prompt` of its own, one is written from the answer. That tests whether a model can carry
+given facts into a structure; its scores are not those of the original task.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .cases import Case
+
+FieldPath = tuple[str | int, ...]
+
+
+def is_extraction(case: Case) -> bool:
+    has_answer = any(instance.valid for instance in case.instances)
+    return has_answer and (case.prompt is not None or case.split == "JME")
+
+
+def reference(case: Case) -> Any:
+    return next(instance.data for instance in case.instances if instance.valid)
+
+
+def coverage_prompt(case: Case) -> str:
+    return _with_schema("Write a short example document.", case)
+
+
+def extraction_prompt(case: Case) -> str:
+    if case.prompt is not None:
+        return _with_schema(case.prompt, case)
+    facts = " ".join(_sentence(path, value) for path, value in fields(reference(case)))
+    return _with_schema(f"Record these facts. {facts}", case)
+
+
+def fields(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Every scalar and empty container, with its path."""
+    if isinstance(value, dict | list) and value:
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from fields(child, (*path, step))
+    else:
+        yield path, value
+
+
+def right_fields(expected: Any, answer: Any) -> int:
+    given = dict(fields(answer))
+    return sum(path in given and _same(given[path], value) for path, value in fields(expected))
+
+
+def json_part(text: str) -> str:
+    """The JSON value in a free answer, which may come with a code fence or a sentence around it.
+
+    Only the first opening bracket is tried: an inner part of a broken document is no answer.
+    """
+    fenced = re.search(r"```(?:json)?\s*(.*?)(?:```|\Z)", text, re.DOTALL)
+    body = (fenced[1] if fenced else text).strip()
+    opening = re.search(r"[{\[]", body)
+    for start in (0, opening.start()) if opening else (0,):
+        try:
+            return body[start : json.JSONDecoder().raw_decode(body, start)[1]]
+        except (ValueError, RecursionError):
+            continue
+    return body
+
+
+def _with_schema(request: str, case: Case) -> str:
+    return f"Answer with JSON only, fitting this JSON Schema:\n{case.schema_text}\n\n{request}"
+
+
+def _sentence(path: FieldPath, value: Any) -> str:
+    names = [f"item {step + 1}" if isinstance(step, int) else _words(step) for step in path]
+    subject = " of ".join(reversed(names)) or "value"
+    return f"The {subject} is {json.dumps(value, ensure_ascii=False)}."
+
+
+def _words(key: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", " ", key).lower()
+
+
+def _same(given: Any, expected: Any) -> bool:
+    return isinstance(given, bool) == isinstance(expected, bool) and bool(given == expected)
