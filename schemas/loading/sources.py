@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .json_text import parse_json, place_in
 
-_JSON_OPENING = re.compile(r"[\s\ufeff]*(?:[{\[\"]|/\*|//.*\n|(?:true|false)\s*\Z)")
+_JSON_OPENING = re.compile(r"[\s\ufeff]*(?:[{\[\"]|/\*|//[^\r\n]*+[\r\n]|(?:true|false)\s*\Z)")
 _ENVELOPE_KEYS = frozenset({"name", "description", "schema", "strict"})
 
 

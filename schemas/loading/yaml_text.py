@@ -129,7 +129,7 @@ class _Builder:
             if _INTEGER.fullmatch(text):
                 return int(text)
             if _RADIX_INTEGER.fullmatch(text):
-                return int(text, 0)
+                return int(str(int(text, 0)))  # `str` refuses one that is too long to print
             if _DECIMAL.fullmatch(text):
                 return exact_number(text)
         except ValueError:

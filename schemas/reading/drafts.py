@@ -14,15 +14,16 @@ NULLABLE = 1 << 1
 STRING = 1 << 2
 NUMBER = 1 << 3
 ARRAY = 1 << 4
-OBJECT = 1 << 5
-VALUES = 1 << 6
-KEY_RULES = 1 << 7
-REF = 1 << 8
-DYNAMIC_REF = 1 << 9
-LOGIC = 1 << 10
-UNEVALUATED = 1 << 11
-SCOPE = 1 << 12
-FOREIGN = 1 << 13
+ITEMS = 1 << 5
+OBJECT = 1 << 6
+VALUES = 1 << 7
+KEY_RULES = 1 << 8
+REF = 1 << 9
+DYNAMIC_REF = 1 << 10
+LOGIC = 1 << 11
+UNEVALUATED = 1 << 12
+SCOPE = 1 << 13
+FOREIGN = 1 << 14
 """A keyword of some other draft, which means nothing in this one."""
 
 _EVERY_DRAFT = (4, 2020)
@@ -43,7 +44,7 @@ _KEYWORDS = (
     (NUMBER, _EVERY_DRAFT, "validation", "minimum exclusiveMinimum maximum exclusiveMaximum"),
     (NUMBER, _EVERY_DRAFT, "validation", "multipleOf"),
     (ARRAY, _EVERY_DRAFT, "validation", "minItems maxItems uniqueItems"),
-    (ARRAY, _EVERY_DRAFT, "applicator", "items"),
+    (ITEMS, _EVERY_DRAFT, "applicator", "items"),
     (ARRAY, (4, 2019), "applicator", "additionalItems"),
     (ARRAY, (2020, 2020), "applicator", "prefixItems"),
     (ARRAY, (6, 2020), "applicator", "contains"),

@@ -16,16 +16,13 @@ Path = tuple[Any, ...]
 ROOT: Path = ("",)
 
 
-class Place:
+class Place(tuple[Any, ...]):
     """A path that prints as a JSON pointer. It keeps no part of the schema alive."""
 
-    __slots__ = ("path",)
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    __slots__ = ()
 
     def __str__(self) -> str:
-        return pointer(self.path)
+        return pointer(self)
 
 
 def with_place(path: Path, node: Node) -> Node:

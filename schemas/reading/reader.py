@@ -17,6 +17,7 @@ from .drafts import (
     ARRAY,
     DYNAMIC_REF,
     FOREIGN,
+    ITEMS,
     KEY_RULES,
     LOGIC,
     NULLABLE,
@@ -34,9 +35,11 @@ from .places import ROOT, Path, Place, malformed, placed, pointer, split_path, w
 from .resources import RECURSIVE_ANCHOR, Location, Registry, Resource
 from .targets import Target, link_targets
 from .unevaluated import Unevaluated
-from .values import Schema
+from .values import ARRAYS, Schema
 
-_PER_TYPE = TYPE | NULLABLE | STRING | NUMBER | ARRAY | OBJECT
+_SCALAR = TYPE | NULLABLE | STRING | NUMBER
+_PER_TYPE = _SCALAR | ARRAY | ITEMS | OBJECT
+_PLAIN_OBJECT, _PLAIN_ARRAY, _PLAIN_ENUM = TYPE | OBJECT, TYPE | ITEMS, TYPE | VALUES
 
 
 def read_schema(
@@ -80,9 +83,13 @@ class Scan:
         link_targets(self.targets, self.limits)
         for keywords in self.unevaluated:
             keywords.finish()
-        # Readers point back at the scan; without these links the input is freed at once.
+        # Left in place, these reference cycles would hold the input until a garbage collection.
+        for reader in self._readers.values():
+            reader.targets_by_id.clear()
+            reader.targets_by_ref.clear()
         self._readers.clear()
         self.targets.clear()
+        self.unevaluated.clear()
         return root.node
 
     def reader(self, resource: Resource, draft: Draft, dynamic: tuple[Resource, ...]) -> Reader:
@@ -135,8 +142,9 @@ class Reader:
         self._groups = draft.groups
         self._plain_leaves = scalars.plain_leaves(draft)
         self._deepest = scan.limits.nesting
-        self._targets_by_id: dict[int, Target] = {}
-        self._targets_by_ref: dict[str, Target] = {}
+        self._lists: dict[Node, Node] = {}
+        self.targets_by_id: dict[int, Target] = {}
+        self.targets_by_ref: dict[str, Target] = {}
 
     def read(self, schema: Any, path: Path, depth: int, owner: Target | None = None) -> Node:
         scan = self.scan
@@ -160,12 +168,23 @@ class Reader:
                 return reader.read(schema, path, depth, owner)
             present ^= SCOPE
 
+        # Nine subschemas in ten have one of these shapes.
         if present == TYPE:
             name = schema["type"]
             if type(name) is str and name in self._plain_leaves:
                 return self._plain_leaves[name]
         elif present == REF or (present & REF and self.draft.number <= 7):
-            return self.follow(schema, "$ref", path).use(owner, path)
+            ref = schema["$ref"]
+            known = self.targets_by_ref.get(ref) if type(ref) is str else None
+            return (known or self.follow(schema, "$ref", path)).use(owner, path)
+        elif present == _PLAIN_OBJECT and schema["type"] == "object":
+            return _container(path, self._object(schema, path, depth + 1))
+        elif present == _PLAIN_ARRAY and schema["type"] == "array":
+            if isinstance(schema["items"], dict):
+                return self._list_of(self.read(schema["items"], (path, "items"), depth + 1), path)
+        elif present in (_PLAIN_ENUM, VALUES) and (leaf := _string_enum(schema)) is not None:
+            return leaf
+
         if present & FOREIGN:
             schema = self.draft.own_keywords(schema)
             present ^= FOREIGN
@@ -184,10 +203,10 @@ class Reader:
         return self.scan.reader(resource, draft, self.dynamic)
 
     def target(self, location: Location) -> Target:
-        target = self._targets_by_id.get(id(location.schema))
+        target = self.targets_by_id.get(id(location.schema))
         if target is None:
             target = Target(self, location.schema, location.path)
-            self._targets_by_id[id(location.schema)] = target
+            self.targets_by_id[id(location.schema)] = target
             self.scan.targets.append(target)
         return target
 
@@ -196,17 +215,20 @@ class Reader:
         ref = schema[keyword]
         if not isinstance(ref, str):
             raise malformed((path, keyword), "a string", ref)
-        if keyword == "$ref" and ref in self._targets_by_ref:
-            return self._targets_by_ref[ref]
+        if keyword == "$ref" and ref in self.targets_by_ref:
+            return self.targets_by_ref[ref]
         location = self.scan.registry.resolve(ref, self.resource, (path, keyword))
         if keyword != "$ref":
             name = ref.partition("#")[2] or (
                 RECURSIVE_ANCHOR if keyword == "$recursiveRef" else None
             )
             location = self._outermost(name, location)
-        target = self.scan.reader(location.resource, location.draft, self.dynamic).target(location)
+        reader = self
+        if location.resource is not self.resource or location.draft is not self.draft:
+            reader = self.scan.reader(location.resource, location.draft, self.dynamic)
+        target = reader.target(location)
         if keyword == "$ref":
-            self._targets_by_ref[ref] = target
+            self.targets_by_ref[ref] = target
         return target
 
     def _outermost(self, name: str | None, first: Location) -> Location:
@@ -221,12 +243,7 @@ class Reader:
     def _per_type(self, schema: Schema, present: int, path: Path, depth: int) -> Node:
         types = scalars.ANY_TYPE
         if present & TYPE:
-            name = schema["type"]
-            if present == TYPE | OBJECT and name == "object":
-                return _container(path, self._object(schema, path, depth + 1))
-            if present == TYPE | ARRAY and name == "array":
-                return _container(path, self._array(schema, path, depth + 1))
-            types = scalars.read_types(name, path, self.draft)
+            types = scalars.read_types(schema["type"], path, self.draft)
         if present & NULLABLE and values.flag(schema, "nullable", path):
             types |= scalars.NULL
         string = number = None
@@ -236,14 +253,15 @@ class Reader:
         if present & NUMBER:
             number = scalars.read_number_rule(schema, path, self.draft)
         try:
-            if not present & (ARRAY | OBJECT):
+            if not present & ~_SCALAR:
                 return scalars.leaf(types, string, number)
             cases = scalars.scalar_cases(types, string, number)
         except GramrailError as error:
             raise placed(error, (path, "pattern")) from None
 
-        array = self._array(schema, path, depth + 1) if present & ARRAY else logic.ANY_ARRAY
-        members = self._object(schema, path, depth + 1) if present & OBJECT else logic.ANY_OBJECT
+        depth += 1
+        array = self._array(schema, path, depth) if present & (ARRAY | ITEMS) else logic.ANY_ARRAY
+        members = self._object(schema, path, depth) if present & OBJECT else logic.ANY_OBJECT
         if types & scalars.ARRAY:
             cases.append(array)
         if types & scalars.OBJECT:
@@ -276,6 +294,12 @@ class Reader:
         except GramrailError as error:
             raise placed(error, (path, "patternProperties")) from None
 
+    def _list_of(self, item: Node, path: Path) -> Node:
+        node = self._lists.get(item)
+        if node is None:
+            node = self._lists[item] = _container(path, logic.arrays((), item))
+        return node
+
     def _array(self, schema: Schema, path: Path, depth: int) -> Case:
         prefix: tuple[Node, ...] = ()
         prefix_keyword, rest_keyword = self.draft.item_keywords(schema)
@@ -283,7 +307,7 @@ class Reader:
             at = (path, prefix_keyword)
             items = enumerate(_schema_list(schema[prefix_keyword], at))
             prefix = tuple([self.read(item, (at, index), depth) for index, item in items])
-        rest = ANYTHING
+        rest: Node = ANYTHING
         if rest_keyword in schema:
             rest = self.read(schema[rest_keyword], (path, rest_keyword), depth)
         contains: tuple[tuple[Node, int, int | None], ...] = ()
@@ -301,8 +325,6 @@ class Reader:
     def _conjunction(
         self, schema: Schema, present: int, path: Path, depth: int, owner: Target | None
     ) -> Node:
-        if present & ~TYPE == VALUES and (leaf := self._string_enum(schema)) is not None:
-            return leaf
         parts = []
         if present & _PER_TYPE:  # first, because the subschema's own keys are written first
             parts.append(self._per_type(schema, present & _PER_TYPE, path, depth))
@@ -326,22 +348,12 @@ class Reader:
                     parts.append(self.scan.unevaluated[-1].reference)
         return with_place(path, logic.all_of(parts))
 
-    def _string_enum(self, schema: Schema) -> Node | None:
-        """The commonest kind of `enum` or `const`: strings, beside `"type": "string"` at most."""
-        if "enum" in schema and "const" in schema:
-            return None
-        options = schema["enum"] if "enum" in schema else [schema["const"]]
-        plain = type(options) is list and values.all_plain_strings(options)
-        if plain and schema.get("type", "string") == "string":
-            return scalars.string_enum(tuple(options))
-        return None
-
     def _constants(self, schema: Schema, path: Path) -> list[Node]:
         copy = self.scan.copier.copy
         parts = []
         if "enum" in schema:
             at = (path, "enum")
-            if not isinstance(schema["enum"], list | tuple):
+            if not isinstance(schema["enum"], ARRAYS):
                 raise malformed(at, "an array", schema["enum"])
             options = enumerate(schema["enum"])
             parts.append(logic.enum_of([copy(option, (at, index)) for index, option in options]))
@@ -389,7 +401,7 @@ class Reader:
         for keyword in ("dependencies", "dependentRequired", "dependentSchemas"):
             at = (path, keyword)
             for key, value in values.members(schema.get(keyword, {}), at).items():
-                listed = keyword == "dependencies" and isinstance(value, list | tuple)
+                listed = keyword == "dependencies" and isinstance(value, ARRAYS)
                 if listed or keyword == "dependentRequired":
                     node = logic.typed(logic.objects({}, values.names(value, (at, key))))
                 else:
@@ -408,8 +420,19 @@ def _container(path: Path, *cases: Case) -> Node:
     return node
 
 
+def _string_enum(schema: Schema) -> Node | None:
+    """The commonest kind of `enum` or `const`: strings, beside `"type": "string"` at most."""
+    if "enum" in schema and "const" in schema:
+        return None
+    options = schema["enum"] if "enum" in schema else [schema["const"]]
+    plain = type(options) is list and values.all_plain_strings(options)
+    if plain and schema.get("type", "string") == "string":
+        return scalars.string_enum(tuple(options))
+    return None
+
+
 def _schema_list(value: object, path: Path) -> list[Any] | tuple[Any, ...]:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, ARRAYS):
         raise malformed(path, "an array of schemas", value)
     return value
 
@@ -418,8 +441,8 @@ def _not_a_schema(value: object, path: Path) -> GrammarError:
     hint = ""
     if isinstance(value, str) and value in scalars.TYPES:
         hint = f'write {{"type": "{value}"}}'
-    elif isinstance(value, list | tuple) and path[-1] == "items":
+    elif isinstance(value, ARRAYS) and path[-1] == "items":
         hint = 'in 2020-12 an array of schemas goes in "prefixItems"'
-    elif isinstance(value, list | tuple) and path[-1] == "required":
+    elif isinstance(value, ARRAYS) and path[-1] == "required":
         hint = '"required" belongs beside "properties", not inside it'
     return malformed(path, "a schema (an object or a boolean)", value, hint)

@@ -111,9 +111,7 @@ class Registry:
     def __init__(
         self, schema: Any, base_uri: str, refs: Mapping[str, Any] | None, limits: Limits
     ) -> None:
-        if refs is not None and not (
-            isinstance(refs, Mapping) and all(isinstance(uri, str) for uri in refs)
-        ):
+        if refs and not (isinstance(refs, Mapping) and all(isinstance(uri, str) for uri in refs)):
             raise GrammarError("must be a dict from URI strings to schemas", "refs")
         self._refs = {uri.removesuffix("#"): ref for uri, ref in refs.items()} if refs else {}
         self._limits = limits
@@ -330,9 +328,9 @@ def _identifier(schema: Any, draft: Draft) -> str:
 
 def _anchors(schema: dict[str, Any], draft: Draft, at_top: bool) -> Iterator[tuple[str, bool]]:
     """The anchors that a subschema declares, and whether each is dynamic."""
-    if draft.number <= 7 or not draft.declared:
-        if name := _identifier(schema, draft).partition("#")[2]:
-            yield name, False
+    fragment = _identifier(schema, draft).partition("#")[2]
+    if fragment and (draft.number <= 7 or not draft.declared):
+        yield fragment, False
     if draft.number >= 2019 and isinstance(name := schema.get("$anchor", 0), str):
         yield name, False
     if draft.has("$dynamicRef") and isinstance(name := schema.get("$dynamicAnchor", 0), str):
@@ -366,7 +364,8 @@ def _bundled_metaschema(uri: str) -> Any:
     address = uri.partition("://")[2]
     if not address.startswith("json-schema.org/"):
         return None
-    from jsonschema_specifications import REGISTRY  # slow to import
+    # Imported late because it is slow; jsonschema depends on it.
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
     found = REGISTRY.get(f"http://{address}") or REGISTRY.get(f"https://{address}")
     return found.contents if found else None

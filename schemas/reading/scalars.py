@@ -18,7 +18,7 @@ from ..logic import Case, Node
 from . import values
 from .drafts import Draft
 from .places import Path, malformed
-from .values import Number, Schema
+from .values import ARRAYS, Number, Schema
 
 NULL, BOOLEAN, STRING, INTEGER, NUMBER, ARRAY, OBJECT = (1 << bit for bit in range(7))
 ANY_TYPE = NULL | BOOLEAN | STRING | NUMBER | ARRAY | OBJECT
@@ -62,8 +62,10 @@ class NumberRule(NamedTuple):
 
 def read_types(value: object, path: Path, draft: Draft) -> int:
     """The types that a `type` keyword allows, as bits."""
+    if type(value) is str and value != "integer" and value in TYPES:
+        return TYPES[value]
     types = 0
-    for name in value if isinstance(value, list | tuple) and value else (value,):
+    for name in value if isinstance(value, ARRAYS) and value else (value,):
         if not isinstance(name, str) or name not in TYPES:
             raise malformed((path, "type"), f"one of {', '.join(TYPES)}", name, _type_hint(name))
         types |= TYPES[name]
@@ -124,7 +126,7 @@ def leaf(types: int, string: StringRule | None = None, number: NumberRule | None
 
 
 def string_enum(strings: tuple[str, ...]) -> Node:
-    if len(strings) + sum(map(len, strings)) > _LONGEST_CACHED:
+    if len(",".join(strings)) > _LONGEST_CACHED:
         return logic.enum_of(strings)
     return _cached_enum(strings)
 

@@ -1,21 +1,24 @@
 """Rewrites `unevaluatedProperties` and `unevaluatedItems` into plain logic.
 
-What counts as evaluated depends on which in-place subschemas pass. So the keyword becomes a union
-over the ways that they can pass: each way demands its subschemas, and holds whatever they leave
-over to the keyword's schema. For example,
+A key or an index is evaluated under a condition: that one of the in-place subschemas that name it
+passes. So the keyword says, of each, "its condition holds, or its value meets my schema". Thus
 
-    anyOf: [{properties: {a: A}}, {properties: {b: B}}], unevaluatedProperties: false
+    anyOf: [A, B], unevaluatedProperties: U       (A names the key a, and B the key b)
 
-has the ways "first, only a", "second, only b" and "both, only a and b". A way need not say that the
-other branches fail, because evaluating more can only make the keyword easier to meet.
+becomes (A, or a meets U) and (B, or b meets U) and (every other key meets U). That is linear in
+the schema. Only patterns and `contains`, which name no fixed places, need a case for each subset.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
 
+from ...grammar.regex import Tree
 from .. import logic
-from ..logic import ANYTHING, NOTHING, Node
+from ..logic import ANYTHING, NOTHING, Case, Node
 from . import scalars, values
 from .places import Path, pointer, with_place
 from .values import Schema
@@ -23,34 +26,22 @@ from .values import Schema
 if TYPE_CHECKING:
     from .reader import Reader
 
-
-class Evaluated(NamedTuple):
-    """The members or the items that some subschemas evaluate."""
-
-    everything: bool = False
-    keys: frozenset[str] = frozenset()
-    patterns: frozenset[str] = frozenset()
-    leading_items: int = 0
-    contained: frozenset[Node] = frozenset()
-
-    def plus(self, other: Evaluated) -> Evaluated:
-        if self.everything or other.everything:
-            return _EVERYTHING
-        return Evaluated(
-            False,
-            self.keys | other.keys,
-            self.patterns | other.patterns,
-            max(self.leading_items, other.leading_items),
-            self.contained | other.contained,
-        )
+_PARTS_PER_SUBSCHEMA = 8
 
 
-_KEYS_PER_SUBSCHEMA = 32
-_NONE = Evaluated()
-_EVERYTHING = Evaluated(everything=True)
+@dataclass(frozen=True)
+class _Pattern:
+    source: str
 
-Ways = dict[Evaluated, Node]
-"""What may be evaluated, each with a condition under which at least that much is."""
+
+_Slot = str | int
+"""A key or an index."""
+
+_Sweep = _Pattern | Node
+"""All the keys that match a pattern, or all the items that meet the node of a `contains`."""
+
+_Conditions = dict[_Slot | _Sweep | None, Node]
+"""When each part of a value is evaluated. None stands for the whole of it."""
 
 
 class Unevaluated:
@@ -66,126 +57,114 @@ class Unevaluated:
         self._keyword = keyword
         self._rest = rest
         self._limits = reader.scan.limits
-        self._known: dict[tuple[Reader, int], Ways] = {}
-        self._order: dict[str | Node, int] = {}
-        """When each key, pattern or node was met, so that the result never depends on hashing."""
+        self._known: dict[tuple[Reader, int], _Conditions] = {}
 
     def finish(self) -> None:
-        options = [ANYTHING]
-        if self._rest is not ANYTHING:
-            ways = self._ways_beside(self._reader, self._schema, self._path).items()
-            options = [logic.all_of([condition, self._leftovers(seen)]) for seen, condition in ways]
+        conditions = self._conditions_beside(self._reader, self._schema, self._path)
+        options = [conditions.pop(None, NOTHING)]
+        slots = {part: when for part, when in conditions.items() if isinstance(part, _Slot)}
+        sweeps: dict[Node, list[_Sweep]] = {}
+        for part, when in conditions.items():
+            if isinstance(part, _Sweep):
+                sweeps.setdefault(when, []).append(part)
+        certain = sweeps.pop(ANYTHING, [])
+        if 2 ** len(sweeps) > self._limits.alternatives:
+            what = "the number of ways to evaluate a value"
+            raise self._limits.exceeded("alternatives", what, pointer((self._path, self._keyword)))
+        for size in range(len(sweeps) + 1):
+            for holding in combinations(sweeps, size):
+                active = certain + [sweep for when in holding for sweep in sweeps[when]]
+                self._spend(len(slots) + len(active))
+                options.append(logic.all_of([*holding, *self._clauses(slots, active)]))
         self.reference.target = with_place((self._path, self._keyword), logic.any_of(options))
 
-    def _leftovers(self, seen: Evaluated) -> Node:
-        """Holds all but the `seen` members or items to the keyword's schema."""
-        if seen.everything:
-            return ANYTHING
-        others = scalars.scalar_cases(scalars.ANY_TYPE, None, None)
-        if self._keyword == "unevaluatedItems":
-            rest = logic.any_of([self._rest, *sorted(seen.contained, key=self._order.__getitem__)])
-            array = logic.arrays((ANYTHING,) * seen.leading_items, rest)
-            return logic.typed(*others, array, logic.ANY_OBJECT)
-        keys = dict.fromkeys(sorted(seen.keys, key=self._order.__getitem__), ANYTHING)
-        trees = [values.pattern(text, self._path, self._limits) for text in sorted(seen.patterns)]
-        members = logic.objects(keys, (), tuple((tree, ANYTHING) for tree in trees), self._rest)
-        return logic.typed(*others, logic.ANY_ARRAY, members)
+    def _clauses(self, slots: dict[_Slot, Node], sweeps: list[_Sweep]) -> Iterator[Node]:
+        """What the keyword demands when exactly these sweeps apply."""
+        sources = [sweep.source for sweep in sweeps if isinstance(sweep, _Pattern)]
+        trees = [values.pattern(source, self._path, self._limits) for source in sources]
+        swept = logic.typed(*(logic.strings(pattern=tree) for tree in trees))
+        rest = logic.any_of([self._rest, *(sweep for sweep in sweeps if isinstance(sweep, Node))])
+        yield self._holding(dict.fromkeys(slots, ANYTHING), trees, rest)
+        by_condition: dict[Node, dict[_Slot, Node]] = {}
+        for slot, when in slots.items():
+            if when is not ANYTHING and not logic.matches(swept, slot):
+                by_condition.setdefault(when, {})[slot] = rest
+        for when, members in by_condition.items():
+            yield logic.any_of([when, self._holding(members, [], None)])
 
-    def _ways(self, reader: Reader, schema: Any, path: Path) -> Ways:
-        """The ways of a subschema, given that it passes."""
+    def _holding(self, slots: dict[Any, Node], skipped: list[Tree], rest: Node | None) -> Node:
+        """Objects or arrays whose slots meet their nodes, and every value of another type."""
+        cases: list[Case] = scalars.scalar_cases(scalars.ANY_TYPE, None, None)
+        if self._keyword == "unevaluatedItems":
+            prefix = [slots.get(index, ANYTHING) for index in range(max(slots, default=-1) + 1)]
+            return logic.typed(*cases, logic.arrays(prefix, rest or ANYTHING), logic.ANY_OBJECT)
+        patterns = [(tree, ANYTHING) for tree in skipped]
+        return logic.typed(*cases, logic.ANY_ARRAY, logic.objects(slots, (), patterns, rest))
+
+    def _conditions(self, reader: Reader, schema: Any, path: Path) -> _Conditions:
+        """What a subschema evaluates, given that it passes."""
         if not isinstance(schema, dict):
-            return {_NONE: ANYTHING}
+            return {}
         reader = reader.enter(schema, path)
         key = (reader, id(schema))
         if key not in self._known:
             own = reader.draft.own_keywords(schema)
-            closed = self._keyword in own
-            ways = {_EVERYTHING: ANYTHING} if closed else self._ways_beside(reader, own, path)
-            self._known[key] = ways
+            if self._keyword in own:
+                self._known[key] = {None: ANYTHING}
+            else:
+                self._known[key] = self._conditions_beside(reader, own, path)
         return self._known[key]
 
-    def _ways_beside(self, reader: Reader, schema: Schema, path: Path) -> Ways:
-        """The ways of every keyword in a subschema but the unevaluated one."""
-        ways = {self._evaluated_here(reader, schema): ANYTHING}
-        self._spend(1)
-        if _EVERYTHING in ways:
-            return ways
+    def _conditions_beside(self, reader: Reader, schema: Schema, path: Path) -> _Conditions:
+        """What the keywords of a subschema evaluate, leaving out the unevaluated one."""
+        ways: dict[Any, list[Node]] = {part: [ANYTHING] for part in self._named(reader, schema)}
+        self._spend(len(ways))
+        for guard, inner in self._applied(reader, schema, path):
+            self._spend(len(inner))
+            for part, when in inner.items():
+                ways.setdefault(part, []).append(logic.all_of([guard, when]))
+        return {part: logic.any_of(conditions) for part, conditions in ways.items()}
 
-        def when(branch: Any, *steps: str | int) -> Ways:
-            inner = self._ways(reader, branch, (path, *steps))
-            return self._both({_NONE: reader.branches[id(branch)]}, inner)
+    def _named(self, reader: Reader, schema: Schema) -> list[_Slot | _Sweep | None]:
+        """What a subschema evaluates by itself."""
+        if self._keyword == "unevaluatedProperties":
+            if "additionalProperties" in schema:
+                return [None]
+            patterns = map(_Pattern, schema.get("patternProperties", ()))
+            return [*schema.get("properties", ()), *patterns]
+        prefix_keyword, rest_keyword = reader.draft.item_keywords(schema)
+        if rest_keyword in schema:
+            return [None]
+        indexes = range(len(schema.get(prefix_keyword, ())))
+        if "contains" in schema and reader.draft.number >= 2020:
+            return [*indexes, reader.branches[id(schema["contains"])]]
+        return [*indexes]
 
+    def _applied(
+        self, reader: Reader, schema: Schema, path: Path
+    ) -> Iterator[tuple[Node, _Conditions]]:
+        """For each in-place subschema: when it applies and passes, and what it then evaluates."""
         for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
             if keyword in schema:
                 target = reader.follow(schema, keyword, path)
-                ways = self._both(ways, self._ways(target.reader, target.schema, target.path))
-        for index, branch in enumerate(schema.get("allOf", ())):
-            ways = self._both(ways, self._ways(reader, branch, (path, "allOf", index)))
-        if "oneOf" in schema:
-            branches = enumerate(schema["oneOf"])
-            options = [when(branch, "oneOf", index) for index, branch in branches]
-            ways = self._both(ways, _either(options))
-        for index, branch in enumerate(schema.get("anyOf", ())):
-            ways = self._perhaps(ways, when(branch, "anyOf", index))
+                yield ANYTHING, self._conditions(target.reader, target.schema, target.path)
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            for index, branch in enumerate(schema.get(keyword, ())):
+                guard = ANYTHING if keyword == "allOf" else reader.branches[id(branch)]
+                yield guard, self._conditions(reader, branch, (path, keyword, index))
         if "if" in schema:
-            then = self._ways(reader, schema.get("then"), (path, "then"))
-            otherwise = self._ways(reader, schema.get("else"), (path, "else"))
-            failed = {_NONE: logic.negation(reader.branches[id(schema["if"])])}
-            options = [self._both(when(schema["if"], "if"), then), self._both(failed, otherwise)]
-            ways = self._both(ways, _either(options))
+            test = reader.branches[id(schema["if"])]
+            for keyword, guard in (("if", test), ("then", test), ("else", logic.negation(test))):
+                yield guard, self._conditions(reader, schema.get(keyword), (path, keyword))
         for keyword in ("dependentSchemas", "dependencies"):
             for key, branch in schema.get(keyword, {}).items():
-                has_key = {_NONE: logic.typed(logic.objects({}, (key,)))}
-                inner = self._ways(reader, branch, (path, keyword, key))
-                ways = self._perhaps(ways, self._both(has_key, inner))
-        return ways
+                has_key = logic.typed(logic.objects({}, (key,)))
+                yield has_key, self._conditions(reader, branch, (path, keyword, key))
 
-    def _evaluated_here(self, reader: Reader, schema: Schema) -> Evaluated:
-        if self._keyword == "unevaluatedProperties":
-            if "additionalProperties" in schema:
-                return _EVERYTHING
-            keys = values.members(schema.get("properties", {}), self._path)
-            for key in keys:
-                self._order.setdefault(key, len(self._order))
-            patterns = frozenset(schema.get("patternProperties", ()))
-            return Evaluated(keys=frozenset(keys), patterns=patterns)
-        prefix_keyword, rest_keyword = reader.draft.item_keywords(schema)
-        if rest_keyword in schema:
-            return _EVERYTHING
-        contained = []
-        if "contains" in schema and reader.draft.number >= 2020:
-            contained.append(reader.branches[id(schema["contains"])])
-            self._order.setdefault(contained[0], len(self._order))
-        leading_items = len(schema.get(prefix_keyword, ()))
-        return Evaluated(leading_items=leading_items, contained=frozenset(contained))
-
-    def _both(self, first: Ways, second: Ways) -> Ways:
-        if len(first) * len(second) > self._limits.alternatives:
-            what = "the number of ways to evaluate a value"
-            raise self._limits.exceeded("alternatives", what, pointer((self._path, self._keyword)))
-        products = []
-        for seen, condition in first.items():
-            for more, extra in second.items():
-                self._spend(1 + (len(seen.keys) + len(more.keys)) // _KEYS_PER_SUBSCHEMA)
-                products.append({seen.plus(more): logic.all_of([condition, extra])})
-        return _either(products)
-
-    def _perhaps(self, ways: Ways, optional: Ways) -> Ways:
-        return self._both(ways, {**optional, _NONE: ANYTHING})
-
-    def _spend(self, subschemas: int) -> None:
+    def _spend(self, parts: int) -> None:
         """The rewriting makes new subschemas, which count against the same limit."""
         scan = self._reader.scan
-        scan.subschemas_left -= subschemas
+        scan.subschemas_left -= 1 + parts // _PARTS_PER_SUBSCHEMA
         if scan.subschemas_left < 0:
             what = "the expansion of this keyword"
             raise self._limits.exceeded("subschemas", what, pointer((self._path, self._keyword)))
-
-
-def _either(options: list[Ways]) -> Ways:
-    conditions: dict[Evaluated, list[Node]] = {}
-    for ways in options:
-        for seen, condition in ways.items():
-            if condition is not NOTHING:
-                conditions.setdefault(seen, []).append(condition)
-    return {seen: logic.any_of(nodes) for seen, nodes in conditions.items()}

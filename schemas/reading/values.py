@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,18 +13,18 @@ from .places import Path, malformed, placed, pointer, show
 
 Schema = dict[str, Any]
 Number = int | Decimal
+ARRAYS = (list, tuple)
 
 # Numbers are compared exactly, so 1e999999999 would take a gigabyte to write out.
 _MOST_DIGITS = 1000
 _LARGEST = 10**_MOST_DIGITS
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_STRINGS_ONLY = frozenset({str})
 
 
 def number(value: object, path: Path) -> Number:
     """The exact number; a float means the decimal that it prints as."""
     if isinstance(value, int) and not isinstance(value, bool):
-        if -_LARGEST < value < _LARGEST:
+        if abs(value) < _LARGEST:
             return int(value)
     else:
         exact = Decimal(float.__repr__(value)) if isinstance(value, float) else value
@@ -39,6 +40,8 @@ def count(schema: Schema, keyword: str, path: Path) -> int | None:
     if keyword not in schema:
         return None
     value = schema[keyword]
+    if type(value) is int and 0 <= value < _LARGEST:
+        return value
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         exact = number(value, (path, keyword))
         if exact >= 0 and exact == int(exact):
@@ -61,44 +64,44 @@ def text(schema: Schema, keyword: str, path: Path) -> str | None:
 
 
 def all_plain_strings(values: Any) -> bool:
-    """Whether `string` would return each of the values as it is."""
-    if not _STRINGS_ONLY.issuperset(map(type, values)):
+    """Whether `string` would accept each of the values."""
+    try:
+        joined = "".join(values)
+    except TypeError:
         return False
-    joined = "".join(values)
     return joined.isascii() or not _SURROGATE.search(joined)
 
 
-def string(value: str, path: Path) -> str:
-    """A plain `str`, also for a member of a Python enum."""
+def string(value: object, path: Path) -> str:
+    if not isinstance(value, str):
+        raise malformed(path, "a string", value)
     if _SURROGATE.search(value):
         cause = f"{value[:100]!a} holds half of a surrogate pair, which UTF-8 cannot write"
         raise GrammarError(cause, pointer(path))
-    return str.__str__(value)
+    return value
 
 
-def names(value: object, path: Path) -> tuple[str, ...]:
+def names(value: object, path: Path) -> Sequence[str]:
     """An array of keys, such as `required`."""
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, ARRAYS):
         hint = 'list this key in the enclosing object\'s "required"' if value is True else ""
         raise malformed(path, "an array of keys", value, hint)
-    if all_plain_strings(value):
-        return tuple(value)
-    for index, name in enumerate(value):
-        if not isinstance(name, str):
-            raise malformed((path, index), "a string", name)
-    return tuple(string(name, path) for name in value)
+    if not all_plain_strings(value):
+        for index, name in enumerate(value):
+            string(name, (path, index))
+    return value
 
 
 def members(value: object, path: Path) -> Schema:
-    """An object with plain string keys, such as `properties`."""
+    """An object with string keys, such as `properties`."""
     if not isinstance(value, dict):
         raise malformed(path, "an object", value)
-    if all_plain_strings(value):
-        return value
-    for key in value:
-        if not isinstance(key, str):
-            raise GrammarError(f"keys must be strings, not {show(key)}", pointer(path))
-    return {string(key, path): member for key, member in value.items()}
+    if not all_plain_strings(value):
+        for key in value:
+            if not isinstance(key, str):
+                raise GrammarError(f"keys must be strings, not {show(key)}", pointer(path))
+            string(key, path)
+    return value
 
 
 def pattern(source: str, path: Path, limits: Limits) -> Tree:
