@@ -20,7 +20,15 @@ from ..sampler.prompts import Prompt
 from .cases import Case
 from .engines import ENGINES, OURS, Cursor
 from .optional import require
-from .quality import coverage_prompt, extraction_prompt, fields, json_part, reference, right_fields
+from .quality import (
+    Chat,
+    coverage_prompt,
+    extraction_prompt,
+    fields,
+    json_part,
+    reference,
+    right_fields,
+)
 from .replay import WARM_UP, EngineFault, check, warm_up
 from .tokenizer import from_transformers
 from .validation import exactly, judge, parse_exactly
@@ -35,7 +43,7 @@ class GenerationTask(NamedTuple):
     case: Case
 
     @property
-    def prompt(self) -> str:
+    def prompt(self) -> Chat:
         return (extraction_prompt if self.side == "quality" else coverage_prompt)(self.case)
 
     @property
@@ -63,7 +71,7 @@ class Generation:
         return replace(result, fields=task.fields)
 
 
-Answerer = Callable[[str], Generation]
+Answerer = Callable[[Chat], Generation]
 
 
 def open_window(model_name: str) -> Callable[[int, GenerationTask], bool]:
@@ -91,7 +99,7 @@ class Writer:
             self._engine = warm_up(ENGINES[engine_name](self._tokenizer), self._tokenizer)
         # Just enough for the shortest document, even with one byte to a token.
         self._max_tokens = 48
-        self._compile(WARM_UP)("Write a short example document.")
+        self._compile(WARM_UP)([{"role": "user", "content": "Write JSON."}])
         self._max_tokens = max_tokens
 
     def __call__(self, task: GenerationTask) -> Generation:
@@ -103,7 +111,7 @@ class Writer:
         except refusals as error:
             return Generation("refused", describe(error))
         compile_ns = perf_counter_ns() - start
-        breakdowns = (EngineFault, *refusals)
+        breakdowns: tuple[type[Exception], ...] = (EngineFault, *refusals)
         try:
             answer = answerer(prompt)
         except breakdowns as error:
@@ -131,7 +139,7 @@ class Writer:
 
         generator = Generator(self._model, schema=case.path or case.schema, show_schema=False)
 
-        def answer(prompt: str) -> Generation:
+        def answer(prompt: Chat) -> Generation:
             start = perf_counter_ns()
             result = generator(prompt, max_tokens=self._max_tokens)
             elapsed = perf_counter_ns() - start
@@ -146,7 +154,7 @@ class Writer:
 
         return answer
 
-    def _plain_loop(self, cursor: Cursor | None, prompt: str) -> Generation:
+    def _plain_loop(self, cursor: Cursor | None, prompt: Chat) -> Generation:
         from ..sampler.models.context import Context  # imports torch
 
         start, first_token = perf_counter_ns(), 0

@@ -9,12 +9,30 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .cases import Case
+from .cases import Case, Instance
 
 FieldPath = tuple[str | int, ...]
+Chat = list[dict[str, str]]
+
+# Without a worked example, small models copy the schema back, and the baseline is a straw man.
+_EXAMPLE = Case(
+    "example",
+    "labelled",
+    "example",
+    {
+        "type": "object",
+        "properties": {
+            "bookTitle": {"title": "Book Title", "type": "string"},
+            "pages": {"type": "integer"},
+            "topics": {"type": "array", "items": {"type": "string"}},
+        },
+        "required": ["bookTitle", "pages", "topics"],
+    },
+    (Instance({"bookTitle": "Tides", "pages": 212, "topics": ["sea", "moon"]}, True),),
+)
 
 
 def is_extraction(case: Case) -> bool:
@@ -26,15 +44,12 @@ def reference(case: Case) -> Any:
     return next(instance.data for instance in case.instances if instance.valid)
 
 
-def coverage_prompt(case: Case) -> str:
-    return _with_schema("Write a short example document.", case)
+def coverage_prompt(case: Case) -> Chat:
+    return _after_example(case, lambda _: "Write a short example document.")
 
 
-def extraction_prompt(case: Case) -> str:
-    if case.prompt is not None:
-        return _with_schema(case.prompt, case)
-    facts = " ".join(_sentence(path, value) for path, value in fields(reference(case)))
-    return _with_schema(f"Record these facts. {facts}", case)
+def extraction_prompt(case: Case) -> Chat:
+    return _after_example(case, lambda asked: asked.prompt or _facts(reference(asked)))
 
 
 def fields(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
@@ -67,8 +82,17 @@ def json_part(text: str) -> str:
     return body
 
 
-def _with_schema(request: str, case: Case) -> str:
-    return f"Answer with JSON only, fitting this JSON Schema:\n{case.schema_text}\n\n{request}"
+def _after_example(case: Case, request: Callable[[Case], str]) -> Chat:
+    def question(asked: Case) -> dict[str, str]:
+        opening = "Answer with JSON only, fitting this JSON Schema:"
+        return {"role": "user", "content": f"{opening}\n{asked.schema_text}\n\n{request(asked)}"}
+
+    answer = {"role": "assistant", "content": _EXAMPLE.instances[0].text}
+    return [question(_EXAMPLE), answer, question(case)]
+
+
+def _facts(answer: Any) -> str:
+    return " ".join(["Record these facts.", *(_sentence(*field) for field in fields(answer))])
 
 
 def _sentence(path: FieldPath, value: Any) -> str:

@@ -96,7 +96,7 @@ class Replayer:
             return self._refusal(error, task.labels)
         first_mask_ns = perf_counter_ns() - start
         durations = array("q")
-        breakdowns = (EngineFault, *engine.refusals)
+        breakdowns: tuple[type[Exception], ...] = (EngineFault, *engine.refusals)
         try:
             check(cursor)
             answers = self._answers(compiled, cursor, task.spellings, durations)

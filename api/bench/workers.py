@@ -21,6 +21,7 @@ from .optional import require
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _WATCH_SECONDS = 0.05
+_GRACE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Worker(Generic[Task, Result]):
 
     def stop(self) -> None:
         if self._child is not None:
-            self._child.kill()
+            self._child.end()
             self._child = None
 
 
@@ -94,7 +95,7 @@ class _Child:
         self._usage = psutil.Process(self._process.pid)
         failure = self._receive()
         if failure is not None:
-            self.kill()
+            self.end()
             raise GramrailError(f"could not start: {failure.detail}", name)
         self.idle_megabytes = self.megabytes()
 
@@ -124,10 +125,12 @@ class _Child:
         except psutil.Error:  # It has just died, which the pipe reports.
             return 0.0
 
-    def kill(self) -> None:
+    def end(self) -> None:
+        """An idle child leaves when the pipe closes, and cleans up. A busy one is killed."""
+        self._pipe.close()
+        self._process.join(_GRACE_SECONDS)
         self._process.kill()
         self._process.join()
-        self._pipe.close()
 
     def _receive(self) -> Any:
         try:
@@ -154,7 +157,10 @@ def _serve(pipe: Connection, make_job: Callable[[], Callable[[Any], Any]]) -> No
         return
     pipe.send(None)
     while True:
-        task = pipe.recv()
+        try:
+            task = pipe.recv()
+        except EOFError:
+            return
         try:
             reply = job(task)
         except MemoryError:
