@@ -114,8 +114,13 @@ def _against_metaschema(
 
 
 def _is_exempt(keyword: str, value: object, draft: Draft) -> bool:
-    if keyword in ("default", "const") or (keyword == "description" and isinstance(value, str)):
+    """Whether the check is needless, too slow, or would object to an accepted older spelling."""
+    if keyword in ("default", "const"):
         return True
+    if keyword in ("title", "description", "$comment", "$ref", "pattern"):
+        return isinstance(value, str)
+    if keyword.startswith(("min", "max")):
+        return type(value) is int and value >= 0
     if keyword == "enum":
         return isinstance(value, list) and len(value) > _LONGEST_ENUM_CHECKED
     if keyword in ("exclusiveMinimum", "exclusiveMaximum"):

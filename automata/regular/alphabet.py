@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Set
 from typing import Generic, TypeVar
 
 from ...grammar.regex.tree import Ranges
@@ -14,7 +14,11 @@ CODE_POINTS = 0x110000
 SURROGATES = range(0xD800, 0xE000)
 
 # Where a class is free to choose, examples read best in this order.
-_FAVOURITES = ((0x61, 0x7A), (0x30, 0x39), (0x41, 0x5A), (0x23, 0x5B), (0x5D, 0x7E), (0x20, 0x21))
+_FAVOURITES = (
+    *((0x61, 0x7A), (0x30, 0x39), (0x41, 0x5A)),
+    *((0x23, 0x2F), (0x3A, 0x40), (0x5B, 0x5B), (0x5D, 0x60), (0x7B, 0x7E), (0x20, 0x21)),
+)
+_THE_REST = ((0x7F, 0xD7FF), (0xE000, 0x10FFFF), (0x22, 0x22), (0x5C, 0x5C), (0, 0x1F))
 
 
 class Classes(Generic[Label]):
@@ -58,6 +62,17 @@ class Classes(Generic[Label]):
 
     def class_of(self, code: int) -> int:
         return self.span_classes[bisect_right(self.span_starts, code) - 1]
+
+    def codes(self, classes: Set[int]) -> Iterator[tuple[int, int]]:
+        """The code points of these classes, each with its class, best examples first."""
+        for low, high in (*_FAVOURITES, *_THE_REST):
+            span = bisect_right(self.span_starts, low) - 1
+            while low <= high:
+                span += 1
+                stop = self.span_starts[span] if span < len(self.span_starts) else CODE_POINTS
+                if (number := self.span_classes[span - 1]) in classes:
+                    yield from ((code, number) for code in range(low, min(stop, high + 1)))
+                low = stop
 
 
 def _best_example(low: int, high: int) -> tuple[int, int]:

@@ -35,6 +35,8 @@ from .terms import (
 
 REMEMBERED_STATES = 100_000
 
+_FEW_OPTIONS = 4
+
 _remembered: list[Term] = []
 _NONE: frozenset[Term] = frozenset()
 
@@ -80,6 +82,19 @@ def after(term: Term, text: str) -> Term:
 
 def accepts(term: Term, text: str) -> bool:
     return after(term, text).nullable
+
+
+def with_long_repeats_open(term: Term, horizon: int) -> Term:
+    """A term that no text of `horizon` characters tells from this one, shared by many states."""
+    if not term.plain or term.high <= horizon:
+        return term
+    if term.kind == REPEAT and horizon < term.detail[1] < UNBOUNDED and term.parts[0].low:
+        return repeat(term.parts[0], term.detail[0], UNBOUNDED)
+    if term.kind == CONCAT:
+        return concat(with_long_repeats_open(term.parts[0], horizon), term.parts[1])
+    if term.kind == UNION and len(term.parts) <= _FEW_OPTIONS:
+        return union([with_long_repeats_open(option, horizon) for option in term.parts])
+    return term
 
 
 def at_text_start(term: Term) -> Term:

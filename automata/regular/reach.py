@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from heapq import heappop, heappush
+from itertools import count, islice
 
 from ...grammar import Limits
 from .alphabet import example_rank
@@ -68,6 +70,37 @@ def shortest(term: Term, limits: Limits) -> str | None:
                 term = target
                 break
     return "".join(written)
+
+
+def texts_by_length(term: Term, limits: Limits) -> Iterator[str]:
+    """Every match, shortest first, found only as they are asked for."""
+    queue: list[tuple[int, int, int, str, Term, Iterator[tuple[int, str, Term]]]] = []
+    tickets = count()
+
+    def offer(prefix: str, steps: Iterator[tuple[int, str, Term]]) -> None:
+        for left, char, target in islice(steps, 1):
+            text = prefix + char
+            heappush(queue, (len(text) + left, -len(text), next(tickets), text, target, steps))
+
+    if term.nullable:
+        yield ""
+    offer("", _steps_by_distance(term, limits))
+    while queue:
+        _, _, _, text, state, siblings = heappop(queue)
+        if state.nullable:
+            yield text
+        offer(text[:-1], siblings)
+        offer(text, _steps_by_distance(state, limits))
+
+
+def _steps_by_distance(term: Term, limits: Limits) -> Iterator[tuple[int, str, Term]]:
+    """Each character that keeps a state alive, with the distance and the state after it."""
+    partition, targets = moves(term)
+    distances = [distance(target, limits) for target in targets]
+    for left in sorted({*distances} - {UNBOUNDED}):
+        classes = {number for number, each in enumerate(distances) if each == left}
+        for code, number in partition.codes(classes):
+            yield left, chr(code), targets[number]
 
 
 def has_plenty(term: Term, limits: Limits) -> bool:

@@ -179,7 +179,7 @@ def union(terms: Iterable[Term]) -> Term:
     if term is None:
         low = min([option.low for option in options])
         high = max([option.high for option in options])
-        nullable = any([option.nullable for option in options])
+        nullable = any(option.nullable for option in options)
         term = _keep(key, Term(UNION, tuple(options), None, nullable, low, high))
     return term
 
@@ -197,7 +197,7 @@ def both(terms: Iterable[Term]) -> Term:
         high = min([part.high for part in parts])
         if low > high or any(part.kind == NOT and part.parts[0] in parts for part in parts):
             return NO_TEXT
-        nullable = all([part.nullable for part in parts])
+        nullable = all(part.nullable for part in parts)
         if high == 0 and not any(part.behinds for part in parts):
             return EMPTY_TEXT if nullable else NO_TEXT
         term = _keep(key, Term(BOTH, tuple(parts), None, nullable, low, high))
@@ -251,6 +251,10 @@ def context(body: Term, trackers: tuple[tuple[Term, Term], ...], nullable: bool)
 
 def length_between(least: int, most: int) -> Term:
     return repeat(ANY_CHAR, least, most) if least <= most else NO_TEXT
+
+
+def starting_with(first: Ranges, term: Term) -> Term:
+    return both([concat(chars(first), ANY_TEXT), term])
 
 
 def literal(text: str, tail: Term = EMPTY_TEXT) -> Term:

@@ -26,7 +26,6 @@ _INTEGER = re.compile(r"[-+]?[0-9]+")
 _RADIX_INTEGER = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
 _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
-_VALUES_PER_SUBSCHEMA = 4
 
 
 def parse_yaml(text: str, name: str | None, limits: Limits) -> Any:
@@ -114,7 +113,7 @@ class _Builder:
             raise self.fault(cause, event)
         value, size = self.anchors[event.anchor]
         self.repeated_values += size
-        if self.repeated_values > _VALUES_PER_SUBSCHEMA * self.limits.subschemas:
+        if self.repeated_values > self.limits.subschemas:
             place = self.place(event.start_mark)
             raise self.limits.exceeded("subschemas", "the expansion of YAML aliases", place)
         return value, size

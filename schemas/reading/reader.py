@@ -2,6 +2,7 @@
 
 It recurses only into what is written inside a subschema, as deep as `Limits.nesting`. A reference
 becomes a placeholder whose target waits in a worklist, so chains and cycles cost no stack.
+The rare schema with dynamic references is scanned again, once their names are known.
 """
 
 from __future__ import annotations
@@ -41,6 +42,12 @@ _SCALAR = TYPE | NULLABLE | STRING | NUMBER
 _PER_TYPE = _SCALAR | ARRAY | ITEMS | OBJECT
 _PLAIN_OBJECT, _PLAIN_ARRAY, _PLAIN_ENUM = TYPE | OBJECT, TYPE | ITEMS, TYPE | VALUES
 
+DynamicScope = tuple[Resource | None, ...]
+"""For each dynamic anchor in use, the outermost resource on the way here that declares it."""
+
+# Long lists count as subschemas too, or one shared by many Python dicts would cost without bound.
+_NAMES_PER_SUBSCHEMA = 16
+
 
 def read_schema(
     schema: Any,
@@ -49,14 +56,16 @@ def read_schema(
     refs: Mapping[str, Any] | None = None,
     formats: bool = True,
     limits: Limits = DEFAULT_LIMITS,
+    files: dict[str, Any] | None = None,
 ) -> Node:
     """The meaning of a schema.
 
     `refs` maps URIs to other schemas. Files are read only when `base_uri` is a `file:` URI.
-    With `formats=False`, every `format` is an annotation.
+    With `formats=False`, every `format` is an annotation. `files` gathers the other documents
+    that are loaded, by URI; those already in it are not loaded again.
     """
     try:
-        return Scan(Registry(schema, base_uri, refs, limits), formats, limits).run()
+        return Scan(Registry(schema, base_uri, refs, limits, files), formats, limits).run()
     except RecursionError:
         raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None
 
@@ -73,32 +82,54 @@ class Scan:
         self.copier = values.ValueCopier(limits)
         self.targets: list[Target] = []
         self.unevaluated: list[Unevaluated] = []
-        self._readers: dict[tuple[Resource, Draft, tuple[Resource, ...]], Reader] = {}
+        self.dynamic_names: dict[str, None] = {}
+        """The dynamic anchors that some reference asks for. No other can change a meaning."""
+        self._tracked: tuple[str, ...] = ()
+        self._readers: dict[tuple[Resource, Draft, DynamicScope], Reader] = {}
 
     def run(self) -> Node:
-        top = self.registry.root.top
-        root = self.reader(top.resource, top.draft, (top.resource,)).target(top)
-        for target in self.targets:  # grows as references are met
-            target.node = target.reader.read(target.schema, target.path, 0, target)
+        root = self._read_all()
+        while len(self._tracked) < len(self.dynamic_names):
+            self._tracked = tuple(self.dynamic_names)
+            self._forget()
+            root = self._read_all()
         link_targets(self.targets, self.limits)
         for keywords in self.unevaluated:
             keywords.finish()
-        # Left in place, these reference cycles would hold the input until a garbage collection.
+        self._forget()
+        return root.node
+
+    def _read_all(self) -> Target:
+        top = self.registry.root.top
+        root = self.reader(top.resource, top.draft, (None,) * len(self._tracked)).target(top)
+        for target in self.targets:  # grows as references are met
+            target.node = target.reader.read(target.schema, target.path, 0, target)
+        return root
+
+    def _forget(self) -> None:
+        """Also breaks the reference cycles that would hold the input until a garbage collection."""
         for reader in self._readers.values():
             reader.targets_by_id.clear()
             reader.targets_by_ref.clear()
         self._readers.clear()
         self.targets.clear()
         self.unevaluated.clear()
-        return root.node
 
-    def reader(self, resource: Resource, draft: Draft, dynamic: tuple[Resource, ...]) -> Reader:
+    def outermost(self, name: str, first: Location, dynamic: DynamicScope) -> Location:
+        """A dynamic reference moves outward only if it first lands on a dynamic anchor."""
+        if name not in self.registry.dynamic_anchors(first.resource):
+            return first
+        self.dynamic_names[name] = None
+        holder = dict(zip(self._tracked, dynamic, strict=True)).get(name)
+        return self.registry.dynamic_anchors(holder)[name] if holder else first
+
+    def reader(self, resource: Resource, draft: Draft, dynamic: DynamicScope) -> Reader:
         """The reader for a resource that is reached with the dynamic scope `dynamic`."""
-        if draft.number >= 2019 and resource not in dynamic:
-            # The outermost anchor of a name wins, so only a new name changes the scope.
-            anchors = self.registry.dynamic_anchors
-            if any(all(name not in anchors(r) for r in dynamic) for name in anchors(resource)):
-                dynamic += (resource,)
+        if dynamic:
+            anchors = self.registry.dynamic_anchors(resource)
+            pairs = zip(self._tracked, dynamic, strict=True)
+            dynamic = tuple(old or (resource if name in anchors else None) for name, old in pairs)
+            self.subschemas_left -= len(dynamic)
         key = (resource, draft, dynamic)
         reader = self._readers.get(key)
         if reader is None:
@@ -130,9 +161,7 @@ class Reader:
     to the same value, and None once the scan has stepped into an item or a member.
     """
 
-    def __init__(
-        self, scan: Scan, resource: Resource, draft: Draft, dynamic: tuple[Resource, ...]
-    ) -> None:
+    def __init__(self, scan: Scan, resource: Resource, draft: Draft, dynamic: DynamicScope) -> None:
         self.scan = scan
         self.resource = resource
         self.draft = draft
@@ -176,13 +205,14 @@ class Reader:
         elif present == REF or (present & REF and self.draft.number <= 7):
             ref = schema["$ref"]
             known = self.targets_by_ref.get(ref) if type(ref) is str else None
-            return (known or self.follow(schema, "$ref", path)).use(owner, path)
+            return (known or self.follow(schema, "$ref", path)).use(owner, path, depth)
         elif present == _PLAIN_OBJECT and schema["type"] == "object":
             return _container(path, self._object(schema, path, depth + 1))
         elif present == _PLAIN_ARRAY and schema["type"] == "array":
             if isinstance(schema["items"], dict):
                 return self._list_of(self.read(schema["items"], (path, "items"), depth + 1), path)
         elif present in (_PLAIN_ENUM, VALUES) and (leaf := _string_enum(schema)) is not None:
+            scan.subschemas_left -= len(schema.get("enum", ())) // _NAMES_PER_SUBSCHEMA
             return leaf
 
         if present & FOREIGN:
@@ -218,11 +248,10 @@ class Reader:
         if keyword == "$ref" and ref in self.targets_by_ref:
             return self.targets_by_ref[ref]
         location = self.scan.registry.resolve(ref, self.resource, (path, keyword))
-        if keyword != "$ref":
-            name = ref.partition("#")[2] or (
-                RECURSIVE_ANCHOR if keyword == "$recursiveRef" else None
-            )
-            location = self._outermost(name, location)
+        if keyword == "$recursiveRef":
+            location = self.scan.outermost(RECURSIVE_ANCHOR, location, self.dynamic)
+        elif keyword == "$dynamicRef" and (name := ref.partition("#")[2]):
+            location = self.scan.outermost(name, location, self.dynamic)
         reader = self
         if location.resource is not self.resource or location.draft is not self.draft:
             reader = self.scan.reader(location.resource, location.draft, self.dynamic)
@@ -230,15 +259,6 @@ class Reader:
         if keyword == "$ref":
             self.targets_by_ref[ref] = target
         return target
-
-    def _outermost(self, name: str | None, first: Location) -> Location:
-        """A dynamic reference moves outward only if it first lands on a dynamic anchor."""
-        anchors = self.scan.registry.dynamic_anchors
-        if name is not None and name in anchors(first.resource):
-            for resource in self.dynamic:
-                if name in anchors(resource):
-                    return anchors(resource)[name]
-        return first
 
     def _per_type(self, schema: Schema, present: int, path: Path, depth: int) -> Node:
         types = scalars.ANY_TYPE
@@ -284,6 +304,7 @@ class Reader:
         required = additional = least = most = None
         if "required" in schema:
             required = values.names(schema["required"], (path, "required"))
+            self.scan.subschemas_left -= len(required) // _NAMES_PER_SUBSCHEMA
         if "additionalProperties" in schema:
             additional = read(schema["additionalProperties"], (path, "additionalProperties"), depth)
         if "minProperties" in schema or "maxProperties" in schema:
@@ -331,11 +352,11 @@ class Reader:
         if present & VALUES:
             parts += self._constants(schema, path)
         if present & REF:
-            parts.append(self.follow(schema, "$ref", path).use(owner, path))
+            parts.append(self.follow(schema, "$ref", path).use(owner, path, depth))
         if present & DYNAMIC_REF:
             for keyword in ("$dynamicRef", "$recursiveRef"):
                 if keyword in schema:
-                    parts.append(self.follow(schema, keyword, path).use(owner, path))
+                    parts.append(self.follow(schema, keyword, path).use(owner, path, depth))
         if present & LOGIC:
             parts += self._logic(schema, path, depth + 1, owner)
         if present & KEY_RULES:
@@ -355,6 +376,7 @@ class Reader:
             at = (path, "enum")
             if not isinstance(schema["enum"], ARRAYS):
                 raise malformed(at, "an array", schema["enum"])
+            self.scan.subschemas_left -= len(schema["enum"])
             options = enumerate(schema["enum"])
             parts.append(logic.enum_of([copy(option, (at, index)) for index, option in options]))
         if "const" in schema:

@@ -13,7 +13,7 @@ import functools
 import os
 import pathlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
@@ -102,15 +102,29 @@ class Resource:
 
 
 class _Dangling(Exception):
-    """A reference leads nowhere; the argument says why."""
+    """A reference leads nowhere. Looking for a near name is slow, so it waits for `str`."""
+
+    def __init__(self, reason: str, name: str = "", known: Iterable[object] = ()) -> None:
+        self.reason, self.name, self.known = reason, name, known
+
+    def __str__(self) -> str:
+        candidates = [known for known in islice(self.known, 2000) if isinstance(known, str)]
+        close = difflib.get_close_matches(self.name[:100], candidates, n=1, cutoff=0.75)
+        return f"{self.reason}; did you mean {show(close[0])}?" if close else self.reason
 
 
 class Registry:
     """Every document that one schema refers to."""
 
     def __init__(
-        self, schema: Any, base_uri: str, refs: Mapping[str, Any] | None, limits: Limits
+        self,
+        schema: Any,
+        base_uri: str,
+        refs: Mapping[str, Any] | None,
+        limits: Limits,
+        files: dict[str, Any] | None = None,
     ) -> None:
+        self._files = {} if files is None else files
         if refs and not (isinstance(refs, Mapping) and all(isinstance(uri, str) for uri in refs)):
             raise GrammarError("must be a dict from URI strings to schemas", "refs")
         self._refs = {uri.removesuffix("#"): ref for uri, ref in refs.items()} if refs else {}
@@ -133,7 +147,7 @@ class Registry:
         try:
             return self._find(ref, resource)
         except _Dangling as dangling:
-            reason = str(dangling)
+            reason = dangling
         with contextlib.suppress(_Dangling):
             if resource.draft is UNDECLARED:
                 return self._find(ref, self._honouring_id(resource, path))
@@ -159,10 +173,10 @@ class Registry:
         self._index(resource)
         name = unquote(fragment)
         if name not in resource.anchors:
-            hint = (
-                '; a pointer starts with "#/"' if "/" in name else _nearest(name, resource.anchors)
+            hint = '; a pointer starts with "#/"' if "/" in name else ""
+            raise _Dangling(
+                f"no subschema has the anchor {show(name)}{hint}", name, resource.anchors
             )
-            raise _Dangling(f"no subschema has the anchor {show(name)}{hint}")
         return resource.anchors[name]
 
     def _follow(self, start: Resource, steps: list[str]) -> Location:
@@ -177,10 +191,10 @@ class Registry:
             ):
                 value = value[int(step)]
             else:
-                hint = _nearest(step, value) if isinstance(value, dict) else ""
+                reason = f"{pointer(path)} has no member {show(step)}"
                 if start.parent:
-                    hint += f' (here "#" means {pointer(start.path)}, which has an identifier)'
-                raise _Dangling(f"{pointer(path)} has no member {show(step)}{hint}")
+                    reason += f' (here "#" means {pointer(start.path)}, which has an identifier)'
+                raise _Dangling(reason, step, value if isinstance(value, dict) else ())
             path = (path, step)
             if isinstance(value, dict) and ("$id" in value or "id" in value or "$schema" in value):
                 # In a map of names, such as `properties`, these are schemas and not strings.
@@ -226,7 +240,9 @@ class Registry:
             return None
         if uri in self._by_uri:
             return self._by_uri[uri]
-        return self._add(load_schema(self._refs[uri], self._limits).schema, uri, uri)
+        if uri not in self._files:
+            self._files[uri] = load_schema(self._refs[uri], self._limits).schema
+        return self._add(self._files[uri], uri, uri)
 
     def _declared_in_refs(self, uri: str) -> Resource | None:
         """A resource in `refs` whose identifier is not the URI that it was given under."""
@@ -257,9 +273,11 @@ class Registry:
         from urllib.request import url2pathname  # slow to import
 
         file = url2pathname(uri.removeprefix("file://"))
-        if not os.path.isfile(file):
-            raise _Dangling(f"there is no file {file}")
-        return self._add(load_file(pathlib.Path(file), self._limits), uri, uri, file)
+        if uri not in self._files:
+            if not os.path.isfile(file):
+                raise _Dangling(f"there is no file {file}")
+            self._files[uri] = load_file(pathlib.Path(file), self._limits)
+        return self._add(self._files[uri], uri, uri, file)
 
     def _index(self, start: Resource) -> None:
         """Records the identifiers and anchors in a resource, and in those inside it."""
@@ -351,12 +369,6 @@ def _join(base: str, address: str) -> str:
         return urljoin(base, address)
     except ValueError:
         return address
-
-
-def _nearest(name: str, names: Mapping[Any, Any]) -> str:
-    candidates = [known for known in islice(names, 2000) if isinstance(known, str)]
-    close = difflib.get_close_matches(name[:100], candidates, n=1, cutoff=0.75)
-    return f" (did you mean {show(close[0])}?)" if close else ""
 
 
 @functools.lru_cache(maxsize=32)

@@ -25,21 +25,21 @@ class Target:
         self.path = path
         self.node: Node = NOTHING
         self.reference = Reference()
-        self.in_place: list[tuple[Target, Path]] = []
-        """The references that apply to the same value as this subschema does."""
+        self.in_place: list[tuple[Target, Path, int]] = []
+        """The references that apply to the same value as this subschema, and their depths in it."""
         self.height = 0
 
-    def use(self, owner: Target | None, path: Path) -> Node:
+    def use(self, owner: Target | None, path: Path, depth: int) -> Node:
         if owner is not None:
-            owner.in_place.append((self, path))
+            owner.in_place.append((self, path, depth))
         return self.reference
 
 
 def link_targets(targets: list[Target], limits: Limits) -> None:
     """Fills in every placeholder, and refuses references that go round without reading input.
 
-    A depth-first search, after which `height` is the longest run of in-place references from a
-    target. A target that is only another reference is skipped over, and adds nothing.
+    A depth-first search, after which `height` is how deep the logic nests from a target down,
+    through references. A target that is only another reference is skipped over, and adds nothing.
     """
     for start in targets:
         if not start.in_place:
@@ -49,7 +49,7 @@ def link_targets(targets: list[Target], limits: Limits) -> None:
         while stack:
             target, edges = stack[-1]
             target.height = _ON_THE_STACK
-            for successor, path in edges:
+            for successor, path, _ in edges:
                 if successor.height == _ON_THE_STACK:
                     raise GrammarError(
                         f"this reference leads back to {pointer(successor.path)} without stepping"
@@ -65,11 +65,11 @@ def link_targets(targets: list[Target], limits: Limits) -> None:
 
 def _finish(target: Target, limits: Limits) -> None:
     first = target.in_place[0][0]
-    target.height = max(1, *(successor.height for successor, _ in target.in_place))
+    target.height = max(1, *(depth + inner.height for inner, _, depth in target.in_place))
     if target.node is first.reference:
         target.node = first.node
     else:
         target.height += 1
     if target.height > limits.nesting:
-        raise limits.exceeded("nesting", "the chain of references", pointer(target.path))
+        raise limits.exceeded("nesting", "the depth of logic and references", pointer(target.path))
     target.reference.target = target.node

@@ -71,10 +71,10 @@ class Unevaluated:
         if 2 ** len(sweeps) > self._limits.alternatives:
             what = "the number of ways to evaluate a value"
             raise self._limits.exceeded("alternatives", what, pointer((self._path, self._keyword)))
+        self._spend(2 ** len(sweeps) * (1 + len(slots)) * (1 + len(conditions) - len(slots)))
         for size in range(len(sweeps) + 1):
             for holding in combinations(sweeps, size):
                 active = certain + [sweep for when in holding for sweep in sweeps[when]]
-                self._spend(len(slots) + len(active))
                 options.append(logic.all_of([*holding, *self._clauses(slots, active)]))
         self.reference.target = with_place((self._path, self._keyword), logic.any_of(options))
 

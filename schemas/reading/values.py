@@ -117,7 +117,7 @@ class ValueCopier:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         # Python values can share parts, so their size is not bounded by the memory they take.
-        self._room = 4 * limits.subschemas
+        self._room = limits.subschemas
 
     def copy(self, value: object, path: Path, depth: int = 0) -> Any:
         if value is None or isinstance(value, bool):

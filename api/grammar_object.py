@@ -1,0 +1,141 @@
+"""`Grammar`: a compiled constraint, whatever it was written in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NoReturn
+
+from . import composition
+from .automata import Matcher, byte_vocabulary
+from .automata.matcher import Language
+from .automata.text import choices_language, regex_language
+from .grammar import DEFAULT_LIMITS, GrammarError, Limits
+from .schemas.compiling import compile_schema, from_snapshot, unpickled
+
+Recipe = tuple[Callable[..., Language], tuple[Any, ...]]
+"""A module-level function and the arguments from which it builds the language again."""
+
+
+class Grammar:
+    """A set of texts. It is immutable, picklable, safe to share between threads, and
+    independent of any vocabulary. Build one with the `from_…` methods.
+    """
+
+    __slots__ = ("__weakref__", "_language", "_recipe")
+
+    _language: Language
+    _recipe: Recipe
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise GrammarError("build one with Grammar.from_json_schema or another method", "Grammar")
+
+    @classmethod
+    def from_json_schema(
+        cls,
+        schema: Any,
+        key_order: Literal["any", "declared"] = "any",
+        whitespace: Literal["flexible", "spaced", "compact"] = "flexible",
+        extra_keys: bool = True,
+        formats: bool = True,
+        refs: Mapping[str, Any] | None = None,
+        *,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> Grammar:
+        """The JSON documents that a schema allows, with no duplicate key.
+
+        `schema` is a dict, JSON or YAML text, a path, or a Python type. `refs` maps URIs to other
+        schemas; nothing is fetched.
+        """
+        options = (key_order, whitespace, extra_keys, formats, _checked(limits))
+        language, snapshot = compile_schema(schema, refs, *options)
+        return _assemble((from_snapshot, (snapshot, *options)), language)
+
+    @classmethod
+    def from_regex(cls, pattern: str, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
+        """The texts that `re.fullmatch(pattern, text)` matches."""
+        return _assemble((regex_language, (pattern, _checked(limits))))
+
+    @classmethod
+    def from_choices(cls, choices: Iterable[str], *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
+        """Exactly these texts."""
+        if isinstance(choices, str | bytes) or not isinstance(choices, Iterable):
+            raise GrammarError(f"must be a list of strings, not {choices!r:.60}", "choices")
+        return _assemble((choices_language, (tuple(choices), _checked(limits))))
+
+    @classmethod
+    def free_text(
+        cls,
+        *,
+        until: str | Iterable[str] = (),
+        without: str | Iterable[str] = (),
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> Grammar:
+        """Any text, up to and including the first marker in `until`, with none of `without`."""
+        return _assemble(composition.free_text_recipe(until, without, _checked(limits)))
+
+    @classmethod
+    def sequence(cls, *parts: Grammar | str, limits: Limits = DEFAULT_LIMITS) -> Grammar:
+        """A text of each part in turn, as with `+`. A string stands for itself."""
+        return _assemble(composition.sequence_recipe(parts, _checked(limits)))
+
+    @classmethod
+    def choice(cls, *parts: Grammar | str, limits: Limits = DEFAULT_LIMITS) -> Grammar:
+        """A text of any one part, as with `|`. A string stands for itself."""
+        return _assemble(composition.choice_recipe(parts, _checked(limits)))
+
+    def repeat(
+        self, at_least: int = 0, at_most: int | None = None, *, limits: Limits = DEFAULT_LIMITS
+    ) -> Grammar:
+        """Texts of this grammar, one after another. `repeat(0, 1)` makes it optional."""
+        return _assemble(composition.repeat_recipe(self, at_least, at_most, _checked(limits)))
+
+    def __add__(self, other: Grammar | str) -> Grammar:
+        return self.sequence(self, other) if isinstance(other, Grammar | str) else NotImplemented
+
+    def __radd__(self, other: str) -> Grammar:
+        return self.sequence(other, self) if isinstance(other, str) else NotImplemented
+
+    def __or__(self, other: Grammar | str) -> Grammar:
+        return self.choice(self, other) if isinstance(other, Grammar | str) else NotImplemented
+
+    def __ror__(self, other: str) -> Grammar:
+        return self.choice(other, self) if isinstance(other, str) else NotImplemented
+
+    @property
+    def json_schema(self) -> Any:
+        """A copy of the schema that this grammar was built from, or None."""
+        build, arguments = self._recipe
+        return unpickled(arguments[0]).schema if build is from_snapshot else None
+
+    def accepts(self, text: str | bytes) -> bool:
+        """Whether the whole text is valid."""
+        if not isinstance(text, str | bytes | bytearray):
+            raise GrammarError(f"must be a string or bytes, not {type(text).__name__}", "text")
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        matcher = Matcher(self, byte_vocabulary())
+        return matcher.advance_bytes(data) == len(data) and matcher.is_complete
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Grammar is immutable")
+
+    def __reduce__(self) -> tuple[Callable[[Recipe], Grammar], tuple[Recipe]]:
+        return _assemble, (self._recipe,)
+
+    def __copy__(self) -> Grammar:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Grammar:
+        return self
+
+
+def _assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
+    grammar = object.__new__(Grammar)
+    object.__setattr__(grammar, "_language", language or recipe[0](*recipe[1]))
+    object.__setattr__(grammar, "_recipe", recipe)
+    return grammar
+
+
+def _checked(limits: Limits) -> Limits:
+    if not isinstance(limits, Limits):
+        raise GrammarError(f"must be a Limits, not {type(limits).__name__}", "limits")
+    return limits

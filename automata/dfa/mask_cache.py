@@ -1,0 +1,94 @@
+"""Masks of DFA states for one vocabulary, capped in bytes. Emptying it changes no answer."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ...grammar import Limits
+from ..jit import Words, compiled
+from ..regular.derivatives import with_long_repeats_open
+from ..regular.terms import Term
+from ..vocabulary import layout as vocab_at
+from ..vocabulary.index import index_of
+from ..vocabulary.vocabulary import Vocabulary
+from . import layout as at
+from . import mask_kernels
+from .table import Table
+
+CACHE_BYTES = 32 * 2**20
+
+_FIRST_ENTRY = at.SLOT_COUNT * at.SLOT_SIZE
+_MOST_KEYS = at.SLOT_COUNT * 3 // 4
+
+_caches: WeakKeyDictionary[Vocabulary, MaskCache] = WeakKeyDictionary()
+
+
+def mask_cache(vocab: Vocabulary, table: Table) -> MaskCache:
+    """Call this, and the cache's methods, under BUILD_LOCK."""
+    cache = _caches.get(vocab)
+    if cache is None or cache.table is not table:
+        cache = _caches[vocab] = MaskCache(index_of(vocab), table)
+    return cache
+
+
+class MaskCache:
+    def __init__(self, index: Words, table: Table) -> None:
+        self.table = table
+        self._index = index
+        self._build = compiled(mask_kernels.build_entry)
+        self._publish = compiled(mask_kernels.publish_entry)
+        self._mask_end = at.ENTRY_MASK + int(index[vocab_at.MASK_WORDS])
+        self._largest_entry = self._mask_end + int(index[vocab_at.CLOSER_COUNT])
+        root = index[index[vocab_at.FULL_TRIE] + vocab_at.TRIE_NODES]
+        children = np.arange(
+            index[root + vocab_at.FIRST_CHILD], index[root + vocab_at.CHILDREN_END]
+        )
+        heights = index[root + children * vocab_at.NODE_SIZE + vocab_at.HEIGHT]
+        self._longest_token = int(heights.max(initial=0))
+        visits = (self._longest_token + 2) * mask_kernels.VISIT_SIZE
+        self._stack = np.zeros(mask_kernels.FIRST_VISIT + visits, np.int32)
+        self._clear(0)
+
+    def _clear(self, entries_needed: int) -> None:
+        # A new array, since kernels on other threads may be reading the old one.
+        room = min(CACHE_BYTES // 4, _MOST_KEYS * self._largest_entry)
+        room = max(room, (entries_needed + 2) * self._largest_entry)
+        self.words: Words = np.zeros(_FIRST_ENTRY + room, np.int32)
+        self._size = _FIRST_ENTRY
+        self._keys = 0
+
+    def add(self, state: int, reading: int, room: int, limits: Limits, rounds: int = 0) -> None:
+        """Work out an entry. `rounds` counts those that the same mask has asked for so far."""
+        if self._publish(self.words, state, reading, room, 0):
+            return
+        if self._keys + 2 > _MOST_KEYS or self._size + self._largest_entry > len(self.words):
+            if rounds >= _MOST_KEYS:
+                raise limits.exceeded("alternatives", "the number of patterns for one string")
+            self._clear(2 * rounds)
+        twin, term = state, self.table.states[state]
+        if isinstance(term, Term):
+            twin = self.table.state(with_long_repeats_open(term, self._longest_token), limits)
+        entry = self._publish(self.words, twin, reading, room, 0)
+        if not entry:
+            entry = self._new_entry(twin, reading, room, limits)
+            self._publish(self.words, twin, reading, room, entry)
+        self._publish(self.words, state, reading, room, entry)
+        self._keys += 1 + (twin != state)
+
+    def _new_entry(self, state: int, reading: int, room: int, limits: Limits) -> int:
+        table, start, stack = self.table, self._size, self._stack
+        entry = self.words[start : start + self._largest_entry]
+        pending, spelling = divmod(reading, 4)
+        stack[mask_kernels.TOP] = stack[mask_kernels.NEXT_CLOSER] = 0
+        try:
+            while unbuilt := self._build(
+                table.words, self._index, entry, stack, state, pending, spelling, room
+            ):
+                table.build_row(unbuilt, limits)
+        except BaseException:
+            entry[:] = 0
+            raise
+        self._size += self._mask_end + int(entry[at.ENTRY_CLOSERS])
+        return start

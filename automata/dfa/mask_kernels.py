@@ -1,0 +1,165 @@
+"""Finds the tokens that keep a DFA state alive, by one walk of a vocabulary trie. Exact.
+
+The walk takes a whole subtree at once where all its bytes lead back to the current state. When
+it meets a state with no row it returns that state, and goes on from there when called again.
+"""
+
+from __future__ import annotations
+
+from ..jit import Words, inner
+from ..vocabulary import layout as vocab_at
+from ..vocabulary.bits import allow_listed
+from . import layout as at
+from .decoding import BITS, CLOSING_QUOTE, decode
+from .stepping import distance_after, target_of
+
+# The stack of a walk: its top, the next closer to try, then a visit for each depth.
+TOP, NEXT_CLOSER, FIRST_VISIT = range(3)
+CHILD, CHILDREN_END, STATE, PENDING, LENGTH, VISIT_SIZE = range(6)
+
+
+@inner
+def find_slot(cache: Words, state: int, reading: int, room: int) -> int:
+    """The slot that holds this key, or the free one where it belongs."""
+    number = ((state * 31 + reading) * 31 + room) * 0x9E3779B1 >> 19
+    while True:
+        slot = (number & (at.SLOT_COUNT - 1)) * at.SLOT_SIZE
+        if not cache[slot + at.SLOT_ENTRY] or (
+            cache[slot + at.SLOT_STATE] == state
+            and cache[slot + at.SLOT_READING] == reading
+            and cache[slot + at.SLOT_ROOM] == room
+        ):
+            return slot
+        number += 1
+
+
+@inner
+def reading_of(pending: int, spelling: int) -> int:
+    return pending << 2 | spelling
+
+
+@inner
+def _loops_over(table: Words, row: int, vocab: Words, node: int, spelling: int) -> bool:
+    stray = 0
+    for word in range(vocab_at.BYTE_SET_WORDS):
+        stray |= vocab[node + vocab_at.BYTES_BELOW + word] & ~table[row + at.ROW_LOOP + word]
+    careful = spelling != at.RAW and vocab[node + vocab_at.NODE_FLAGS] & vocab_at.NEEDS_JSON_CARE
+    return stray == 0 and not careful
+
+
+@inner
+def _walk(table: Words, vocab: Words, entry: Words, stack: Words, spelling: int, room: int) -> int:
+    trie = vocab[vocab_at.DIGIT_TRIE if spelling == at.DIGITS else vocab_at.FULL_TRIE]
+    labels, nodes = vocab[trie + vocab_at.TRIE_LABELS], vocab[trie + vocab_at.TRIE_NODES]
+    mask = entry[at.ENTRY_MASK :]
+    visit = stack[TOP]
+    while visit >= FIRST_VISIT:
+        state, pending, length = stack[visit + STATE], stack[visit + PENDING], stack[visit + LENGTH]
+        row = table[state + at.ROW]
+        if not row:
+            stack[TOP] = visit
+            return int(state)
+        visit -= VISIT_SIZE
+        for child in range(
+            stack[visit + VISIT_SIZE + CHILD], stack[visit + VISIT_SIZE + CHILDREN_END]
+        ):
+            code = decode(pending, vocab[labels + child], spelling)
+            if code < 0:
+                continue
+            whole = code <= BITS
+            target = target_of(table, row, code) if whole else state
+            if not target:
+                continue
+            left = (
+                table[target + at.DISTANCE] if whole else distance_after(table, row, code, spelling)
+            )
+            if left == at.NO_BOUND or (room != at.NO_BOUND and length + 1 + left > room):
+                continue
+            node = nodes + child * vocab_at.NODE_SIZE
+            reach = length + vocab[node + vocab_at.HEIGHT] + left
+            at_once = target == state and not pending and reach <= room
+            at_once = at_once and _loops_over(table, row, vocab, node, spelling)
+            entry[at.SLACK] = max(entry[at.SLACK], left)
+            entry[at.PEAK] = max(entry[at.PEAK], reach if at_once else length + 1 + left)
+            end = vocab[node + (vocab_at.TOKENS_END if at_once else vocab_at.OWN_TOKENS_END)]
+            allow_listed(mask, vocab, vocab[node + vocab_at.TOKENS], end)
+            if end != vocab[node + vocab_at.TOKENS_END]:
+                stack[visit + VISIT_SIZE + CHILD] = child + 1
+                visit += 2 * VISIT_SIZE
+                stack[visit + CHILD] = vocab[node + vocab_at.FIRST_CHILD]
+                stack[visit + CHILDREN_END] = vocab[node + vocab_at.CHILDREN_END]
+                stack[visit + STATE] = target
+                stack[visit + PENDING] = 0 if whole else code
+                stack[visit + LENGTH] = length + whole
+                break
+    stack[TOP] = visit
+    return 0
+
+
+@inner
+def _state_at_quote(
+    table: Words, vocab: Words, token: int, state: int, pending: int, spelling: int
+) -> int:
+    """The state in which a token closes the string, 0 if it cannot, or minus a state to build."""
+    offsets = vocab[vocab_at.TOKEN_OFFSETS] + token
+    for place in range(vocab[offsets], vocab[offsets + 1]):
+        code = decode(pending, vocab[place], spelling)
+        if code < 0:
+            return state if code == CLOSING_QUOTE else 0
+        pending = code if code > BITS else 0
+        if not pending:
+            if not table[state + at.ROW]:
+                return -state
+            state = target_of(table, table[state + at.ROW], code)
+            if not state:
+                break
+    return 0
+
+
+def build_entry(
+    table: Words,
+    vocab: Words,
+    entry: Words,
+    stack: Words,
+    state: int,
+    pending: int,
+    spelling: int,
+    room: int,
+) -> int:
+    """Fill a zeroed cache entry, from a stack that is zero at first. Returns 0 when done."""
+    if not stack[TOP]:
+        trie = vocab[vocab_at.DIGIT_TRIE if spelling == at.DIGITS else vocab_at.FULL_TRIE]
+        root = vocab[trie + vocab_at.TRIE_NODES]
+        stack[TOP] = FIRST_VISIT
+        stack[FIRST_VISIT + CHILD] = vocab[root + vocab_at.FIRST_CHILD]
+        stack[FIRST_VISIT + CHILDREN_END] = vocab[root + vocab_at.CHILDREN_END]
+        stack[FIRST_VISIT + STATE] = state
+        stack[FIRST_VISIT + PENDING] = pending
+        stack[FIRST_VISIT + LENGTH] = 0
+    unbuilt = _walk(table, vocab, entry, stack, spelling, room)
+    if unbuilt or spelling in (at.RAW, at.DIGITS):
+        return unbuilt
+    found = at.ENTRY_MASK + vocab[vocab_at.MASK_WORDS]
+    for number in range(stack[NEXT_CLOSER], vocab[vocab_at.CLOSER_COUNT]):
+        closer = vocab[vocab_at.CLOSERS] + number * vocab_at.CLOSER_SIZE
+        if pending or vocab[closer + vocab_at.CLOSER_TAIL] != vocab_at.NO_TAIL:
+            token = vocab[closer + vocab_at.CLOSER_TOKEN]
+            last = _state_at_quote(table, vocab, token, state, pending, spelling)
+            if last < 0:
+                stack[NEXT_CLOSER] = number
+                return -last
+            if last and not table[last + at.DISTANCE]:
+                entry[found + entry[at.ENTRY_CLOSERS]] = 2 * closer + table[last + at.TIGHT]
+                entry[at.ENTRY_CLOSERS] += 1
+    return 0
+
+
+def publish_entry(cache: Words, state: int, reading: int, room: int, entry: int) -> int:
+    """File an entry under its key unless `entry` is 0. Returns the entry filed there, or 0."""
+    slot = find_slot(cache, state, reading, room)
+    if entry:
+        cache[slot + at.SLOT_STATE] = state
+        cache[slot + at.SLOT_READING] = reading
+        cache[slot + at.SLOT_ROOM] = room
+        cache[slot + at.SLOT_ENTRY] = entry
+    return int(cache[slot + at.SLOT_ENTRY])

@@ -1,0 +1,140 @@
+"""The table of records that all matchers in a process share. It only ever grows.
+
+Once it is heavy, new matchers start a fresh one, and the old one goes with its last matcher.
+Kernels that run meanwhile keep reading the array they were given, so growing it is safe.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...grammar import DEFAULT_LIMITS, Limits
+from ..jit import Words
+from ..numeric.spellings import PARTITION, NumberState, forget_numbers
+from ..regular.alphabet import Partition
+from ..regular.derivatives import forget_moves, moves
+from ..regular.reach import distance, has_plenty
+from ..regular.terms import ANY_TEXT, NO_TEXT, UNBOUNDED, Term
+from ..vocabulary import layout as vocab_at
+from . import layout as at
+
+HEAVY_BYTES = 48 * 2**20
+
+# What the Python objects behind a record weigh, as measured on real schemas.
+_BYTES_PER_STATE = 700
+_BYTES_PER_WORD = 24
+
+_NO_LOOP = [0] * vocab_at.BYTE_SET_WORDS
+
+
+class Table:
+    def __init__(self) -> None:
+        self.words: Words = np.zeros(1 << 16, np.int32)
+        self._view = self.words.data
+        self.size = 1
+        self.attachments: dict[Hashable, Any] = {}
+        """Whatever else refers to addresses in this table, and so must go with it."""
+        self.states: dict[int, Term | NumberState] = {}
+        self._addresses: dict[Term | NumberState, int] = {}
+        self._partitions: dict[Partition, tuple[int, list[int], set[int]]] = {}
+        self._charged = self._heaviest = 0
+        self.state(ANY_TEXT, DEFAULT_LIMITS)
+        self.build_row(at.ANY_TEXT_STATE, DEFAULT_LIMITS)
+
+    def add(self, record: Sequence[int]) -> int:
+        start = self.size
+        end = start + len(record)
+        if end > len(self.words):
+            grown = np.zeros(2 * end, np.int32)
+            grown[:start] = self.words[:start]
+            self.words, self._view = grown, grown.data
+        self._view[start:end] = record if type(record) is array else array("i", record)
+        self.size = end
+        return start
+
+    def patch(self, address: int, word: int) -> None:
+        self._view[address] = word
+
+    def charge(self, weight: int) -> None:
+        """Count bytes that this table keeps alive. One huge grammar alone must not retire it."""
+        self._charged += weight
+        self._heaviest = max(self._heaviest, weight)
+
+    @property
+    def is_heavy(self) -> bool:
+        own = self.size * _BYTES_PER_WORD + len(self.states) * _BYTES_PER_STATE
+        return own + self._charged - self._heaviest > HEAVY_BYTES + 2 * self._heaviest
+
+    def state(self, state: Term | NumberState, limits: Limits) -> int:
+        """The address of a state, or 0 if nothing can match from it."""
+        address = self._addresses.get(state)
+        if address is None:
+            if isinstance(state, NumberState):
+                address = self.add((not state.nullable, 0, 0))
+            elif (left := distance(state, limits)) == UNBOUNDED:
+                address = 0
+            else:
+                tight = not left and not has_plenty(state, limits)
+                address = self.add((min(left, at.NO_BOUND - 1), tight, 0))
+            self._addresses[state] = address
+            self.states[address] = state
+        return address
+
+    def build_row(self, address: int, limits: Limits) -> None:
+        if self._view[address + at.ROW]:
+            return
+        state = self.states[address]
+        following: Sequence[Term | NumberState | None]
+        partition, following = (
+            (PARTITION, state.moves()) if isinstance(state, NumberState) else moves(state)
+        )
+        targets = [
+            0 if each is None or each is NO_TEXT else self.state(each, limits) for each in following
+        ]
+        known = self._partitions.get(partition) or self._add_partition(partition)
+        loop = _loop_set(known[1], known[2], targets, address) if address in targets else _NO_LOOP
+        self.patch(address + at.ROW, self.add([known[0], *loop, *targets]))
+
+    def _add_partition(self, partition: Partition) -> tuple[int, list[int], set[int]]:
+        starts, classes = partition.span_starts, partition.span_classes
+        ascii_classes: list[int] = []
+        ascii_sets = [0] * len(partition.sizes)
+        beyond_ascii = set()
+        for start, stop, number in zip(starts, [*starts[1:], 0x110000], classes, strict=True):
+            if start < 0x80:
+                count = min(stop, 0x80) - start
+                ascii_classes += [number] * count
+                ascii_sets[number] |= ((1 << count) - 1) << start
+            if stop > 0x80:
+                beyond_ascii.add(number)
+        address = self.add([*ascii_classes, len(starts), *starts, *classes])
+        self._partitions[partition] = (address, ascii_sets, beyond_ascii)
+        return self._partitions[partition]
+
+
+def _loop_set(
+    ascii_sets: list[int], beyond_ascii: set[int], targets: list[int], state: int
+) -> list[int]:
+    bits = sum(each for each, target in zip(ascii_sets, targets, strict=True) if target == state)
+    flags = vocab_at.NEEDS_JSON_CARE
+    if all(targets[number] == state for number in beyond_ascii):
+        flags |= vocab_at.BEYOND_ASCII
+    words = [(bits >> shift) & 0xFFFFFFFF for shift in range(0, 0x80, 32)]
+    return [*(word - (word >> 31 << 32) for word in words), flags]
+
+
+_current: Table | None = None
+
+
+def current_table() -> Table:
+    """The table for a new matcher. Call it under BUILD_LOCK."""
+    global _current
+    if _current is None or _current.is_heavy:
+        forget_moves()
+        forget_numbers()
+        _current = Table()
+    return _current

@@ -1,0 +1,95 @@
+"""What the JSON driver needs to know of a schema, asked for one piece at a time.
+
+Nodes and shapes are opaque, hashable handles. Whatever a source offers must be satisfiable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from ...grammar import Limits
+from ..numeric.spellings import NumberState
+from ..regular.terms import Term
+from .layout import REPEATS_ALLOWED
+
+
+class Style(NamedTuple):
+    """How documents are written."""
+
+    whitespace: str
+    """"flexible", "spaced" or "compact". The last two also mean plain spelling."""
+    ordered: bool
+    extra_keys: bool
+    limits: Limits
+
+    @property
+    def plain(self) -> bool:
+        return self.whitespace != "flexible"
+
+    @property
+    def comma(self) -> str:
+        return ", " if self.whitespace == "spaced" else ","
+
+    @property
+    def colon(self) -> str:
+        return ": " if self.whitespace == "spaced" else ":"
+
+
+class ValueForm(NamedTuple):
+    constants: int
+    choices: Collection[str]
+    strings: Sequence[tuple[Term, int, int]]
+    """A pattern and bounds on length. Only the pattern of any text may have a lower bound."""
+    numbers: Sequence[NumberState]
+    arrays: Sequence[Hashable]
+    objects: Sequence[Hashable]
+
+
+Move = tuple[Hashable, Hashable | None]
+"""The node of a member's value, and the shape after it; None keeps the shape and its counts."""
+
+
+@dataclass(slots=True)
+class ShapeForm:
+    least: int
+    most: int
+    may_end: bool
+    moves: Sequence[Sequence[Move]]
+    """For each name, in declared order, and then for each key class. An array has one entry."""
+    names: Sequence[str] = ()
+    required: Set[str] = frozenset()
+    key_classes: Sequence[Term] = ()
+    """Disjoint languages. A name that is also in one of them keeps its own slot."""
+    free_keys: int = 0
+    """How many keys the classes hold, counted only as far as `least`."""
+    distinct: int = REPEATS_ALLOWED
+
+
+class Progress(NamedTuple):
+    """What a container holds beyond what its shape knows of."""
+
+    count: int
+    names: Set[str]
+    """Names that are written, or that declared order has passed."""
+    strings: Collection[str]
+    """Keys from the classes, or strings that must not repeat."""
+    needs_member: bool = False
+
+
+class Source(Protocol):
+    style: Style
+
+    def value_form(self, node: Any) -> ValueForm: ...
+
+    def shape_form(self, shape: Any) -> ShapeForm: ...
+
+    def derive(self, shape: Any, member: str) -> Hashable:
+        """The same shape, less the key or item that the text `member` begins with."""
+
+    def example(self, node: Any, excluded: Collection[str] = ()) -> str:
+        """A shortest text of a node, other than these strings."""
+
+    def last_members(self, shape: Any, progress: Progress) -> list[str] | None:
+        """The shortest members after which the container may end, or None if there are none."""

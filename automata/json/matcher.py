@@ -1,0 +1,232 @@
+"""Runs the JSON kernels, and builds what they ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...grammar import LimitError
+from ..dfa import layout as dfa_at
+from ..dfa.mask_cache import MaskCache, mask_cache
+from ..dfa.table import current_table
+from ..jit import BUILD_LOCK, Words, compiled
+from ..matcher import Matcher
+from ..vocabulary.index import index_of
+from ..vocabulary.vocabulary import Vocabulary
+from . import kernels
+from . import layout as at
+from .completion import Completion
+from .forms import Source, Style
+from .heap import HeapFullError
+from .kernels import ASKED, FILLED, FILLED_WITH_DOUBTS, WHOLE_DATA
+from .program import Program
+
+_FIRST_HEAP_WORDS = 8192
+_MOST_HEAP_WORDS = 2**30
+_CHUNK_BYTES = 256
+"""Long input is read in pieces, since a request makes the kernel start its piece again."""
+
+_FIRST_CURSOR = at.HEADER_SIZE + at.FRAME_SIZE
+
+
+@dataclass(frozen=True)
+class JsonLanguage:
+    """The JSON texts of a node that is not empty."""
+
+    root: Hashable
+    style: Style
+    make_source: Callable[[Style], Source]
+    weight: int
+    """Roughly the bytes of memory that `root` keeps alive."""
+
+    def matcher_class(self) -> type[Matcher]:
+        return JsonMatcher
+
+
+class JsonMatcher(Matcher):
+    __slots__ = (
+        "_cache",
+        "_caches",
+        "_fill_kernel",
+        "_heap",
+        "_index",
+        "_program",
+        "_read",
+        "_table",
+    )
+
+    def _start(self, language: JsonLanguage) -> int:
+        style = language.style
+        self._index = index_of(self._vocab)
+        self._read, self._fill_kernel = compiled(kernels.read), compiled(kernels.fill)
+        with BUILD_LOCK:
+            table = self._table = current_table()
+            if style not in table.attachments:
+                table.attachments[style] = Program(table, language.make_source(style))
+            self._program: Program = table.attachments[style]
+            self._cache = mask_cache(self._vocab, table)
+            self._caches = {self._vocab: self._cache}
+            move = self._program.root_move(language.root, language.weight)
+        start = [0] * (_FIRST_CURSOR + at.CURSOR_SIZE)
+        start[at.SPELLING] = dfa_at.PLAIN_JSON if style.plain else dfa_at.JSON
+        start[at.MOST_BLANKS] = 0 if style.plain else style.limits.whitespace_run
+        start[at.SPACED] = style.whitespace == "spaced"
+        start[at.HEADER_SIZE + at.MOVE] = move
+        start[_FIRST_CURSOR + at.MODE] = at.BEFORE_VALUE
+        start[_FIRST_CURSOR + at.FRAMES] = at.HEADER_SIZE
+        start[_FIRST_CURSOR + at.CHARS] = at.NOT_KEPT
+        start[_FIRST_CURSOR + at.END] = len(start)
+        self._heap: Words = np.empty(_FIRST_HEAP_WORDS, np.int32)
+        self._heap[: len(start)] = start
+        return _FIRST_CURSOR
+
+    def _detach(self) -> None:
+        used = self._heap.item(self._states[-1] + at.END)
+        self._move_heap(used, used + _FIRST_HEAP_WORDS)
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._heap.item(self._states[-1] + at.IS_COMPLETE))
+
+    # These two run once a token, so they try the kernel first and check their input after.
+
+    def fill_mask(self, row: Words) -> None:
+        steps = self._steps
+        try:
+            if (not steps or steps[-1]) and not self._fill_kernel(
+                self._heap, self._table.words, self._index, self._cache.words, row, self._states[-1]
+            ):
+                return
+        except (TypeError, HeapFullError):
+            pass
+        else:
+            if (
+                self._heap.item(at.REQUEST)
+                and len(row) >= self._vocab.mask_words
+                and not self.is_finished
+            ):
+                self._serve(self._cache, 0)
+                return self._fill(row, self._vocab)
+        self._fill_checked(row)
+
+    def advance(self, token: int) -> bool:
+        states, steps = self._states, self._steps
+        try:
+            data = self._tokens[token]
+            if data and token >= 0 and (not steps or steps[-1]):
+                cursor = self._read(self._heap, self._table.words, self._index, states[-1], token)
+                if cursor > 0:
+                    states.append(cursor)
+                    steps.append(data)
+                    return True
+        except (IndexError, TypeError, HeapFullError):
+            pass
+        return super().advance(token)
+
+    def _fill(self, row: Words, vocab: Vocabulary) -> None:
+        if vocab not in self._caches:
+            with BUILD_LOCK:
+                self._caches[vocab] = mask_cache(vocab, self._table)
+        cache, index, cursor = self._caches[vocab], index_of(vocab), self._states[-1]
+        rounds = 0
+        while True:
+            try:
+                result = self._fill_kernel(
+                    self._heap, self._table.words, index, cache.words, row, cursor
+                )
+            except HeapFullError:
+                self._grow_heap()
+                continue
+            if result == FILLED:
+                return
+            if result == FILLED_WITH_DOUBTS:
+                return self._settle_doubts(row, vocab)
+            rounds += self._serve(cache, rounds)
+
+    def _serve(self, cache: MaskCache, rounds: int) -> bool:
+        """Build the record that a kernel asked for. Returns whether it was a mask."""
+        kind, first, second, third = self._heap[: at.TOP].tolist()
+        with BUILD_LOCK:
+            if kind == at.BUILD_CELL:
+                self._program.build_cell(first)
+            elif kind == at.BUILD_ROW:
+                self._table.build_row(first, self._program.limits)
+            else:
+                cache.add(first, second, third, self._program.limits, rounds)
+        return bool(kind == at.BUILD_MASK)
+
+    def _settle_doubts(self, row: Words, vocab: Vocabulary) -> None:
+        bits, index = row.view(np.uint32), index_of(vocab)
+        for token in set(self._heap[self._heap.item(at.DOUBTS) :].tolist()):
+            bit = 1 << (token & 31)
+            if self._after(self._states[-1], index, token, vocab.tokens[token] or b""):
+                bits[token >> 5] |= bit
+            else:
+                bits[token >> 5] &= 0xFFFFFFFF ^ bit
+
+    def _after_text_token(self, token: int) -> int | None:
+        return self._after(self._states[-1], self._index, token, self._tokens[token] or b"") or None
+
+    def _after_bytes(self, data: bytes) -> tuple[int, int]:
+        cursor, taken = self._states[-1], 0
+        words = np.frombuffer(data, np.uint8).astype(np.int32)
+        end = len(data)
+        while taken < end:
+            chunk = words[taken : min(taken + _CHUNK_BYTES, end)]
+            if moved := self._after(cursor, chunk, WHOLE_DATA, data):
+                cursor, taken = moved, taken + len(chunk)
+            else:
+                end = taken + self._heap.item(at.BYTES_READ)
+        return cursor, taken
+
+    def _after(self, cursor: int, data: Words, token: int, unsaved: bytes) -> int:
+        """The next cursor, or 0. `unsaved` is the text that follows the steps taken so far."""
+        try:
+            while True:
+                try:
+                    moved = self._read(self._heap, self._table.words, data, cursor, token)
+                except HeapFullError:
+                    self._grow_heap()
+                    continue
+                if moved != ASKED:
+                    return moved
+                if self._heap.item(at.REQUEST) == at.DERIVE_SHAPE:
+                    self._answer(unsaved)
+                else:
+                    self._serve(self._cache, 0)
+        finally:
+            self._heap[at.ANSWER_WORDS] = 0
+
+    def _answer(self, unsaved: bytes) -> None:
+        _, move, start, end = self._heap[: at.TOP].tolist()
+        saved = self._heap.item(self._states[-1] + at.POSITION)
+        member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
+        with BUILD_LOCK:
+            shape = self._program.derived_shape(move, member.decode())
+        answer = self._heap.item(at.ANSWERS) + self._heap.item(at.ANSWER_WORDS)
+        self._heap[answer : answer + 3] = (move, start, shape)
+        self._heap[at.ANSWER_WORDS] += 3
+
+    def _text_from(self, position: int) -> bytes:
+        wanted = self._heap.item(self._states[-1] + at.POSITION) - position
+        first, gathered = len(self._steps), 0
+        while gathered < wanted:
+            first -= 1
+            gathered += len(self._steps[first])
+        return b"".join(self._steps[first:])[gathered - wanted :] if wanted > 0 else b""
+
+    def _grow_heap(self) -> None:
+        if len(self._heap) >= _MOST_HEAP_WORDS:
+            raise LimitError("the document is too long: its state would pass 4 GiB")
+        self._move_heap(len(self._heap), min(4 * len(self._heap), _MOST_HEAP_WORDS))
+
+    def _move_heap(self, used: int, size: int) -> None:
+        heap = np.empty(size, np.int32)
+        heap[:used] = self._heap[:used]
+        self._heap = heap
+
+    def _completion(self) -> bytes:
+        with BUILD_LOCK:
+            return Completion(self._program, self._heap, self._text_from).of(self._states[-1])

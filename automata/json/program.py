@@ -1,0 +1,171 @@
+"""Writes a source's nodes and shapes into the table, as the kernels come to need them."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from ...grammar import GrammarError
+from ..dfa.layout import EMPTY_LIST, NO_BOUND
+from ..dfa.table import Table
+from . import layout as at
+from .forms import Move, ShapeForm, Source
+
+_CODE_POINTS = "utf-32-le" if sys.byteorder == "little" else "utf-32-be"
+
+
+class Shape(NamedTuple):
+    """What Python keeps of a shape's record."""
+
+    handle: Hashable
+    form: ShapeForm
+    slots: Sequence[int]
+    """For each slot of the record, its place in the form."""
+    first_move: int
+    moves: Sequence[Move]
+
+
+class Program:
+    """The records of one style of writing, shared by all its grammars. Use under BUILD_LOCK."""
+
+    def __init__(self, table: Table, source: Source) -> None:
+        self.table = table
+        self.source = source
+        self.limits = source.style.limits
+        self.shapes: dict[int, Shape] = {}
+        self.word_lists: dict[int, Sequence[str]] = {EMPTY_LIST: ()}
+        self._nodes: dict[Hashable, int] = {}
+        self._shape_addresses: dict[Hashable, int] = {}
+        self._roots: dict[Hashable, int] = {}
+        self._derived: dict[tuple[int, str], int] = {}
+        self._move_starts: list[int] = []
+        self._move_owners: list[Shape] = []
+
+    def root_move(self, node: Hashable, weight: int) -> int:
+        move = self._roots.get(node)
+        if move is None:
+            self.table.charge(weight)
+            move = self._roots[node] = self.table.add((self._node(node), at.SAME_SHAPE))
+            self._file(Shape(None, ShapeForm(0, 1, True, ()), (), move, [(node, None)]))
+        return move
+
+    def move_at(self, address: int) -> tuple[Shape, Move]:
+        shape = self._move_owners[bisect_right(self._move_starts, address) - 1]
+        return shape, shape.moves[(address - shape.first_move) // at.MOVE_SIZE]
+
+    def build_cell(self, cell: int) -> None:
+        shape, (node, following) = self.move_at(cell)
+        is_value = (cell - shape.first_move) % at.MOVE_SIZE == at.MOVE_VALUE
+        self.table.patch(cell, self._node(node) if is_value else self._shape(following))
+
+    def derived_shape(self, move: int, member: str) -> int:
+        address = self._derived.get((move, member))
+        if address is None:
+            shape, (_, following) = self.move_at(move)
+            handle = self.source.derive(shape.handle if following is None else following, member)
+            self.table.charge(len(member))
+            address = self._derived[move, member] = self._shape(handle)
+        return address
+
+    def _file(self, shape: Shape) -> None:
+        self._move_starts.append(shape.first_move)
+        self._move_owners.append(shape)
+
+    def _counted(self, items: list[int]) -> int:
+        return self.table.add([len(items), *items]) if items else EMPTY_LIST
+
+    def _word_list(self, words: Sequence[str]) -> int:
+        if not words:
+            return EMPTY_LIST
+        first = self.table.size + len(words) + 2
+        record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
+        try:
+            record.frombytes("".join(words).encode(_CODE_POINTS))
+        except UnicodeEncodeError:
+            raise GrammarError("a key holds half of a surrogate pair") from None
+        address = self.table.add(record)
+        self.word_lists[address] = words
+        return address
+
+    def _node(self, handle: Hashable) -> int:
+        address = self._nodes.get(handle)
+        if address is None:
+            form = self.source.value_form(handle)
+            state, limits = self.table.state, self.limits
+            strings: list[int] = []
+            for term, least, most in form.strings:
+                strings += (state(term, limits), min(least, NO_BOUND), min(most, NO_BOUND))
+            record = (
+                form.constants,
+                self._word_list(sorted(form.choices)),
+                self._counted(strings),
+                self._counted([state(start, limits) for start in form.numbers]),
+                self._counted([self._shape(shape) for shape in form.arrays]),
+                self._counted([self._shape(shape) for shape in form.objects]),
+            )
+            address = self._nodes[handle] = self.table.add(record)
+        return address
+
+    def _shape(self, handle: Hashable) -> int:
+        address = self._shape_addresses.get(handle)
+        if address is None:
+            address = self._shape_addresses[handle] = self._add_shape(handle)
+        return address
+
+    def _add_shape(self, handle: Hashable) -> int:
+        form, table = self.source.shape_form(handle), self.table
+        names, required = form.names, form.required
+        slots = sorted(range(len(names)), key=names.__getitem__)
+        sorted_names = [names[place] for place in slots]
+        slots += range(len(names), len(form.moves))
+        word_list = self._word_list(sorted_names)
+        classes = self._counted([table.state(keys, self.limits) for keys in form.key_classes])
+        order = self._add_order(form, slots) if names and self.source.style.ordered else 0
+
+        slot_moves = [form.moves[place] for place in slots]
+        moves = [move for each in slot_moves for move in each]
+        cells = [at.SAME_SHAPE] * (at.MOVE_SIZE * len(moves))
+        built = self._nodes.get
+        cells[at.MOVE_VALUE :: at.MOVE_SIZE] = [built(node, at.UNBUILT) for node, _ in moves]
+        cells[at.MOVE_NEXT :: at.MOVE_SIZE] = [
+            at.SAME_SHAPE if following is None else at.UNBUILT for _, following in moves
+        ]
+        address = table.size
+        first_move = address + at.SHAPE_SIZE
+        move_index = first_move + len(cells)
+        record = [
+            min(form.least, NO_BOUND),
+            min(form.most, NO_BOUND),
+            form.may_end,
+            len(required),
+            form.distinct,
+            word_list,
+            classes,
+            move_index,
+            move_index + len(slots) + 1,
+            order,
+            *cells,
+            *accumulate([at.MOVE_SIZE * len(each) for each in slot_moves], initial=first_move),
+            *[name in required for name in sorted_names],
+            *[0] * (len(slots) - len(names)),
+        ]
+        table.add(record)
+        self.shapes[address] = Shape(handle, form, slots, first_move, moves)
+        self._file(self.shapes[address])
+        return address
+
+    def _add_order(self, form: ShapeForm, slots: Sequence[int]) -> int:
+        left = sum(map(bool, form.moves[: len(form.names)])) + form.free_keys
+        records = []
+        last_required = -1
+        for rank, name in enumerate(form.names):
+            records.append((rank, last_required, min(left, NO_BOUND)))
+            left -= bool(form.moves[rank])
+            if name in form.required:
+                last_required = rank
+        records += [(len(form.names), last_required, min(left, NO_BOUND))] * len(form.key_classes)
+        return self.table.add([field for place in slots for field in records[place]])

@@ -1,0 +1,152 @@
+"""JSON's syntax: moves a cursor over one byte, if the text can then still be completed."""
+
+from __future__ import annotations
+
+from ..dfa import layout as dfa_at
+from ..dfa.decoding import CLOSING_QUOTE, decode
+from ..jit import Words, inner
+from . import layout as at
+from .frames import (
+    add_outcome,
+    awaited_node,
+    begin_item,
+    close_container,
+    finish_value,
+    open_container,
+    read_colon,
+    read_comma,
+)
+from .threads import (
+    begin_key,
+    begin_number,
+    begin_string,
+    close_key,
+    read_character,
+    scalar_outcomes,
+)
+
+QUOTE, COMMA, COLON, MINUS, PLUS, POINT, SPACE, BACKSLASH = b'",:-+. \\'
+OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
+LETTER_E, LETTER_N, LETTER_T, LETTER_F = b"entf"
+REST_OF_NULL, REST_OF_TRUE, REST_OF_FALSE = (
+    int.from_bytes(letters, "little") for letters in (b"ull", b"rue", b"alse")
+)
+
+
+@inner
+def _is_blank(byte: int) -> bool:
+    return byte <= SPACE and (byte == SPACE or byte == 0x0A or byte == 0x09 or byte == 0x0D)
+
+
+@inner
+def _is_numeric(byte: int) -> bool:
+    return (
+        0x30 <= byte <= 0x39 or byte | 0x20 == LETTER_E or (PLUS <= byte <= POINT and byte != COMMA)
+    )
+
+
+@inner
+def _begin_constant(heap: Words, table: Words, cursor: int, bit: int, letters: int) -> bool:
+    """The first letter settles which constant it is, so the value ends at once."""
+    outcomes = 0
+    frame = heap[cursor + at.FRAMES]
+    while frame:
+        node = awaited_node(heap, table, cursor, frame)
+        if node and table[node + at.NODE_CONSTANTS] & bit:
+            outcomes = add_outcome(heap, outcomes, node, True)
+        frame = heap[frame + at.LINK]
+    heap[cursor + at.CHARS] = at.NOT_KEPT
+    alive = outcomes != 0 and finish_value(heap, table, cursor, outcomes)
+    heap[cursor + at.MODE] = at.IN_CONSTANT
+    heap[cursor + at.PENDING] = letters
+    return alive
+
+
+@inner
+def _begin_value(heap: Words, table: Words, cursor: int, byte: int) -> bool:
+    if byte == QUOTE:
+        return begin_string(heap, table, cursor)
+    if byte in (OPEN_ARRAY, OPEN_OBJECT):
+        return open_container(heap, table, cursor, at.ARRAY if byte == OPEN_ARRAY else at.OBJECT)
+    if byte == MINUS or 0x30 <= byte <= 0x39:
+        begin_number(heap, table, cursor)
+        return read_character(heap, table, cursor, byte)
+    bit, letters = at.NULL_BIT, REST_OF_NULL
+    if byte == LETTER_T:
+        bit, letters = at.TRUE_BIT, REST_OF_TRUE
+    elif byte == LETTER_F:
+        bit, letters = at.FALSE_BIT, REST_OF_FALSE
+    elif byte != LETTER_N:
+        return False
+    return _begin_constant(heap, table, cursor, bit, letters)
+
+
+@inner
+def _read_between_tokens(heap: Words, table: Words, cursor: int, byte: int) -> bool:
+    mode, container = heap[cursor + at.MODE], heap[cursor + at.CONTAINER]
+    blanks = heap[cursor + at.PENDING]
+    if blanks == at.SPACE_DUE or _is_blank(byte):
+        heap[cursor + at.PENDING] = blanks + 1
+        return byte == SPACE if blanks == at.SPACE_DUE else bool(blanks < heap[at.MOST_BLANKS])
+    heap[cursor + at.PENDING] = 0
+    if byte in (COMMA, COLON):
+        heap[cursor + at.PENDING] = at.SPACE_DUE if heap[at.SPACED] else 0
+        if byte == COLON:
+            return mode == at.BEFORE_COLON and read_colon(heap, table, cursor)
+        return mode == at.AFTER_VALUE and container != at.ROOT and read_comma(heap, table, cursor)
+    if byte in (CLOSE_ARRAY, CLOSE_OBJECT):
+        if container != (at.ARRAY if byte == CLOSE_ARRAY else at.OBJECT):
+            return False
+        if mode not in (at.AFTER_VALUE, at.BEFORE_FIRST_ITEM, at.BEFORE_FIRST_KEY):
+            return False
+        return finish_value(heap, table, cursor, close_container(heap, table, cursor))
+    if mode in (at.BEFORE_FIRST_KEY, at.BEFORE_KEY):
+        return byte == QUOTE and begin_key(heap, table, cursor)
+    if mode == at.BEFORE_VALUE or (
+        mode == at.BEFORE_FIRST_ITEM and begin_item(heap, table, cursor)
+    ):
+        return _begin_value(heap, table, cursor, byte)
+    return False
+
+
+@inner
+def _read(heap: Words, table: Words, cursor: int, byte: int) -> bool:
+    mode, pending = heap[cursor + at.MODE], heap[cursor + at.PENDING]
+    if mode == at.IN_CONSTANT:
+        heap[cursor + at.PENDING] = pending >> 8
+        if pending < 0x100:
+            heap[cursor + at.MODE] = at.AFTER_VALUE
+        return bool(byte == pending & 0xFF)
+    if mode <= at.IN_NUMBER:
+        if mode == at.IN_NUMBER:
+            code = byte if _is_numeric(byte) else CLOSING_QUOTE
+        else:
+            code = decode(pending, byte, heap[at.SPELLING])
+        if code != CLOSING_QUOTE:
+            return code >= 0 and read_character(heap, table, cursor, code)
+        if mode == at.IN_KEY:
+            return close_key(heap, table, cursor)
+        if not finish_value(heap, table, cursor, scalar_outcomes(heap, table, cursor)):
+            return False
+        if mode == at.IN_STRING:
+            return True
+    return _read_between_tokens(heap, table, cursor, byte)
+
+
+@inner
+def step(heap: Words, table: Words, cursor: int, byte: int) -> bool:
+    """Change a cursor in place. After False it is spoilt, and REQUEST says if that was a no."""
+    heap[cursor + at.POSITION] += 1
+    return _read(heap, table, cursor, byte) and heap[at.REQUEST] == at.NO_REQUEST
+
+
+@inner
+def may_end(heap: Words, table: Words, cursor: int) -> bool:
+    if heap[cursor + at.CONTAINER] != at.ROOT:
+        return False
+    if heap[cursor + at.MODE] != at.IN_NUMBER:
+        return bool(heap[cursor + at.MODE] == at.AFTER_VALUE)
+    thread = heap[cursor + at.DFA_THREADS]
+    while thread and table[heap[thread + at.STATE] + dfa_at.DISTANCE]:
+        thread = heap[thread + at.LINK]
+    return bool(thread)

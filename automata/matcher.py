@@ -1,0 +1,212 @@
+"""One sequence's place in a grammar, and the masks that follow from it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from operator import index
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from ..grammar import GrammarError
+from .jit import Words
+from .vocabulary.vocabulary import Vocabulary
+
+END_OF_TEXT = b""
+"""How an end-of-text id is recorded among the steps."""
+
+
+class Language(Protocol):
+    """A compiled constraint, which knows the kind of matcher that runs it."""
+
+    def matcher_class(self) -> type[Matcher]: ...
+
+
+class Constraint(Protocol):
+    @property
+    def _language(self) -> Language: ...
+
+
+@cache
+def byte_vocabulary() -> Vocabulary:
+    """A token for each byte, with that byte as its id, and 256 for the end of text."""
+    return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
+
+
+class Matcher(ABC):
+    """The state of one sequence under a grammar. Use each matcher from one thread at a time.
+
+    A token is allowed if and only if the text, with its bytes, can still be completed. An
+    end-of-text id is allowed where the text is complete, and after it only such ids are.
+    """
+
+    __slots__ = ("_states", "_steps", "_tokens", "_vocab")
+
+    _states: list[Any]  # one before the first step, and one after each
+    _steps: list[bytes]
+
+    def __new__(cls, grammar: Constraint, vocab: Vocabulary) -> Matcher:
+        try:
+            return object.__new__(grammar._language.matcher_class())
+        except AttributeError:
+            raise GrammarError(f"must be a Grammar, not {grammar!r:.60}", "grammar") from None
+
+    def __init__(self, grammar: Constraint, vocab: Vocabulary) -> None:
+        if not isinstance(vocab, Vocabulary):
+            raise GrammarError(
+                f"must be a Vocabulary, not a {type(vocab).__name__}; "
+                "see Vocabulary.from_tokenizer",
+                "vocab",
+            )
+        self._vocab = vocab
+        self._tokens = vocab.tokens
+        self._steps = []
+        self._states = [self._start(grammar._language)]
+
+    def fill_mask(self, row: Words) -> None:
+        """Write the allowed tokens: token `t` is bit `t & 31` of word `t >> 5`."""
+        self._fill_checked(row)
+
+    def advance(self, token: int) -> bool:
+        """Take a token if it is allowed. A refused token changes nothing."""
+        state = self._after_token(token)
+        if state is None:
+            return False
+        self._states.append(state)
+        self._steps.append(self._tokens[token] or END_OF_TEXT)
+        return True
+
+    def allows(self, token: int) -> bool:
+        return self._after_token(token) is not None
+
+    def advance_bytes(self, data: bytes) -> int:
+        """Take as much of `data` as can be completed, as one step. Returns how many bytes."""
+        if not data or self.is_finished:
+            return 0
+        state, taken = self._after_bytes(bytes(data))
+        if taken:
+            self._states.append(state)
+            self._steps.append(bytes(data[:taken]))
+        return taken
+
+    def rollback(self, n: int = 1) -> None:
+        """Undo the last `n` steps."""
+        if not 0 <= index(n) <= len(self._steps):
+            raise GrammarError(f"cannot undo {n} of {len(self._steps)} steps", "rollback")
+        if n:
+            del self._states[-n:], self._steps[-n:]
+
+    def fork(self) -> Self:
+        """An independent matcher at the same place, which can undo the same steps."""
+        twin = object.__new__(type(self))
+        for kind in type(self).__mro__:
+            for name in getattr(kind, "__slots__", ()):
+                setattr(twin, name, getattr(self, name))
+        twin._states, twin._steps = self._states.copy(), self._steps.copy()
+        twin._detach()
+        return twin
+
+    def __copy__(self) -> Self:
+        return self.fork()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.fork()
+
+    @property
+    @abstractmethod
+    def is_complete(self) -> bool:
+        """Whether the text may end here."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether an end-of-text id has been taken."""
+        return bool(self._steps) and not self._steps[-1]
+
+    def next_bytes(self) -> bytes:
+        """Every byte that may come next."""
+        row = np.zeros(byte_vocabulary().mask_words, np.int32)
+        if not self.is_finished:
+            self._fill(row, byte_vocabulary())
+        bits = int.from_bytes(row[:8].astype("<i4").tobytes(), "little")
+        if not bits & (bits - 1):
+            return bytes([bits.bit_length() - 1] if bits else [])
+        return bytes(byte for byte in range(256) if bits >> byte & 1)
+
+    def forced_bytes(self, limit: int = 4096) -> bytes:
+        """The bytes that must come next, up to `limit` of them."""
+        forced = bytearray()
+        try:
+            while len(forced) < limit and not self.is_complete:
+                choices = self.next_bytes()
+                if len(choices) != 1 or not self.advance_bytes(choices):
+                    break
+                forced += choices
+        finally:
+            self.rollback(len(forced))
+        return bytes(forced)
+
+    def completion(self) -> bytes:
+        """A short run of bytes that makes the text complete."""
+        return b"" if self.is_complete else self._completion()
+
+    def _after_token(self, token: int) -> Any:
+        if not 0 <= index(token) < len(self._tokens):
+            return None
+        if self._tokens[token] is None:
+            ends = token in self._vocab.eos_ids and self.is_complete
+            return self._states[-1] if ends else None
+        return None if self.is_finished else self._after_text_token(index(token))
+
+    def _fill_checked(self, row: Words) -> None:
+        words = self._vocab.mask_words
+        if not isinstance(row, np.ndarray) or row.dtype != np.int32 or row.ndim != 1:
+            found = f"{getattr(row, 'dtype', '')} {getattr(row, 'shape', '')} {type(row).__name__}"
+            raise GrammarError(f"must be a one-dimensional int32 NumPy array: {found}", "row")
+        if len(row) < words:
+            raise GrammarError(f"has {len(row)} words, but the vocabulary needs {words}", "row")
+        if not row.flags.writeable:
+            raise GrammarError("is read-only", "row")
+        target = row if row.flags.c_contiguous and row.flags.aligned else row.copy()
+        if self.is_finished:
+            target[:] = 0
+            for token in self._vocab.eos_ids:
+                target.view(np.uint32)[token >> 5] |= 1 << (token & 31)
+        else:
+            self._fill(target, self._vocab)
+        if target is not row:
+            row[:] = target
+
+    @abstractmethod
+    def _start(self, language: Any) -> Any:
+        """Set the driver up, and return its first state."""
+
+    @abstractmethod
+    def _fill(self, row: Words, vocab: Vocabulary) -> None: ...
+
+    @abstractmethod
+    def _after_text_token(self, token: int) -> Any:
+        """The state after a token that has bytes, or None."""
+
+    @abstractmethod
+    def _after_bytes(self, data: bytes) -> tuple[Any, int]:
+        """The state after the longest viable prefix of `data`, and its length."""
+
+    @abstractmethod
+    def _completion(self) -> bytes: ...
+
+    @abstractmethod
+    def _detach(self) -> None:
+        """Copy whatever a fork must not share."""
+
+
+def fill_masks(matchers: Sequence[Matcher], bitmask: Words) -> None:
+    """Write the mask of `matchers[i]` into `bitmask[i]`."""
+    if getattr(bitmask, "ndim", 0) != 2 or len(bitmask) < len(matchers):
+        raise GrammarError(
+            f"must be a two-dimensional array with a row for each of {len(matchers)} matchers",
+            "bitmask",
+        )
+    for matcher, row in zip(matchers, bitmask, strict=False):
+        matcher.fill_mask(row)

@@ -1,0 +1,38 @@
+"""Builds the languages of regexes and of lists of choices."""
+
+from __future__ import annotations
+
+from ...grammar import GrammarError, GramrailError, LimitError, Limits
+from ...grammar.regex import parse_python, refusals
+from ..jit import BUILD_LOCK
+from ..regular import terms, translate
+from ..regular.reach import is_empty
+from .matcher import TextLanguage
+
+
+def regex_language(pattern: str, limits: Limits) -> TextLanguage:
+    tree = parse_python(pattern, limits)
+    try:
+        with BUILD_LOCK:
+            term = translate.full_match(tree)
+            if is_empty(term, limits):
+                raise GrammarError("it matches no text")
+    except GramrailError as error:
+        raise type(error)(error.cause, error.place or refusals.place(pattern)) from None
+    except RecursionError:
+        raise LimitError("it nests too deeply", refusals.place(pattern)) from None
+    return TextLanguage(term, limits)
+
+
+def choices_language(choices: tuple[str, ...], limits: Limits) -> TextLanguage:
+    if not choices:
+        raise GrammarError("must hold at least one text", "choices")
+    for number, choice in enumerate(choices):
+        if not isinstance(choice, str):
+            raise GrammarError(f"must be a string, not {choice!r:.60}", f"choices[{number}]")
+        try:
+            choice.encode()
+        except UnicodeEncodeError:
+            raise GrammarError("holds half of a surrogate pair", f"choices[{number}]") from None
+    with BUILD_LOCK:
+        return TextLanguage(terms.literals(choices), limits)

@@ -1,0 +1,128 @@
+"""Indexes a vocabulary once, so that no mask has to walk all of it. `layout` names the parts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..jit import BUILD_LOCK, Words
+from . import layout as at
+from .trie import build_trie
+from .vocabulary import Vocabulary
+
+_MOST_LENGTH_MASKS = 160
+
+# These only rule out what no JSON document could hold; the matcher decides the rest.
+_OUTSIDE_STRING = re.compile(rb'[][{},: \t\r\n0-9+.Eaeflnrstu-]*(?:"|\Z)')
+_CLOSER = re.compile(rb'((?:[^"\\]|\\.)*)("[ \t\r\n]*(?:[],:}].*)?)', re.DOTALL)
+_BLANK = re.compile(rb"[ \t\r\n]{2,}")
+_STRING_CHARACTER = re.compile(
+    rb"\\u[dD][89abAB]..(?:\\(?:u.{0,4})?)?|\\u.{0,4}|\\.?|[^\x80-\xbf]", re.DOTALL
+)
+
+
+def index_of(vocab: Vocabulary) -> Words:
+    if vocab._index is None:
+        with BUILD_LOCK:
+            if vocab._index is None:
+                vocab._index = _IndexBuilder(vocab).build()
+    index: Words = vocab._index
+    return index
+
+
+def hash_text(text: str) -> int:
+    """The hash that the kernels keep of a string as they read it."""
+    code = 0
+    for char in text:
+        code = (code * at.HASH_FACTOR + ord(char)) & at.HASH_MASK
+    return code
+
+
+class _IndexBuilder:
+    def __init__(self, vocab: Vocabulary) -> None:
+        self._vocab = vocab
+        self._texts = [token or b"" for token in vocab.tokens]
+        self._header = np.zeros(at.HEADER_SIZE, np.int32)
+        self._parts: list[Words] = [self._header]
+        self._size = at.HEADER_SIZE
+
+    def build(self) -> Words:
+        texts, header = self._texts, self._header
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        data = np.frombuffer(b"".join(texts), np.uint8)
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        header[at.MASK_WORDS] = self._vocab.mask_words
+        header[at.EOS_IDS] = self._add([len(self._vocab.eos_ids), *self._vocab.eos_ids])
+        header[at.TOKEN_OFFSETS] = self._add(offsets + self._add(data))
+
+        ids = np.flatnonzero(lengths).tolist()
+        outside = [each for each in ids if _OUTSIDE_STRING.match(texts[each])]
+        digits = {each for each in outside if texts[each].isdigit()}
+        blanks = {each for each in outside if _BLANK.fullmatch(texts[each])}
+        header[at.FULL_TRIE] = self._add_trie(texts, ids)
+        header[at.STRUCTURE_TRIE] = self._add_trie(texts, sorted({*outside} - digits - blanks))
+        header[at.DIGIT_TRIE] = self._add_trie(texts, sorted(digits))
+        header[at.BLANKS] = self._add([len(blanks), *sorted(blanks, key=lengths.__getitem__)])
+
+        def holding(char: str) -> list[int]:
+            places = np.flatnonzero(data == ord(char))
+            return np.unique(np.searchsorted(offsets, places, "right") - 1).tolist()  # type: ignore[no-any-return]
+
+        self._add_closers(holding('"'))
+        begun = np.concatenate([[0], np.cumsum(data & 0xC0 != 0x80)])
+        characters = np.diff(begun[offsets])
+        for each in holding("\\"):
+            characters[each] = len(_STRING_CHARACTER.findall(texts[each]))
+        self._add_length_masks(characters)
+        return np.concatenate(self._parts)
+
+    def _add(self, words: Any) -> int:
+        part = np.asarray(words, np.int32).ravel()
+        self._parts.append(part)
+        self._size += len(part)
+        return self._size - len(part)
+
+    def _add_trie(self, texts: Sequence[bytes], ids: Sequence[int]) -> int:
+        trie = build_trie(texts, ids)
+        trie.nodes[:, at.TOKENS : at.TOKENS_END + 1] += self._add(trie.ids)
+        return self._add([self._add(trie.labels), self._add(trie.nodes)])
+
+    def _add_closers(self, ids: list[int]) -> None:
+        tails: dict[bytes, int] = {}
+        records = []
+        for each in ids:
+            record = [each, at.NO_TAIL, 0, 0, 0, 0]
+            split = _CLOSER.fullmatch(self._texts[each])
+            head = _decoded(split[1]) if split else None
+            if split and head is not None:
+                record[at.CLOSER_TAIL] = tails.setdefault(split[2], len(tails))
+                record[at.HEAD_LENGTH] = len(head)
+                record[at.HEAD_HASH] = hash_text(head)
+                record[at.HEAD_SCALE] = pow(at.HASH_FACTOR, len(head), at.HASH_MASK + 1)
+                record[at.TAIL_CLOSES_AGAIN] = split[2].count(b'"') > 2
+            records.append(record)
+        self._header[at.TAIL_TRIE] = self._add_trie(list(tails), range(len(tails)))
+        self._header[at.TAIL_WORDS] = (len(tails) + 31) // 32
+        self._header[at.CLOSERS] = self._add(records)
+        self._header[at.CLOSER_COUNT] = len(records)
+
+    def _add_length_masks(self, characters: Any) -> None:
+        count = min(int(characters.max()) + 1, _MOST_LENGTH_MASKS)
+        padded = np.zeros(32 * self._vocab.mask_words, np.uint8)
+        padded[: len(characters)] = np.minimum(characters, 255)
+        masks = [np.packbits(padded <= most, bitorder="little") for most in range(count)]
+        self._header[at.LENGTH_MASKS] = self._add(np.concatenate(masks).view("<i4"))
+        self._header[at.LENGTH_MASK_COUNT] = count
+
+
+def _decoded(head: bytes) -> str | None:
+    try:
+        text: str = json.loads(f'"{head.decode()}"')
+        text.encode()
+    except ValueError:
+        return None
+    return text

@@ -1,0 +1,110 @@
+"""From a schema as users give it to the language that the JSON driver runs."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..automata.jit import BUILD_LOCK
+from ..automata.json.forms import Style
+from ..automata.json.matcher import JsonLanguage
+from ..grammar import GrammarError, LimitError, Limits
+from .loading import load_schema
+from .logic.nodes import OBJECT, Node
+from .lowering.liveness import Liveness
+from .lowering.source import OVERRUNS, SchemaSource, limit_error
+from .python_types import is_python_type, schema_of
+from .reading import read_schema
+
+# The memory that nodes take for each byte of a pickled schema, as measured on real ones.
+_WEIGHT_PER_BYTE = 8
+_DEEPEST_EXPLANATION = 20
+
+
+class Snapshot(NamedTuple):
+    """All that a schema's meaning depends on, as it stood when it was compiled."""
+
+    schema: Any
+    base_uri: str
+    refs: Mapping[str, Any] | None
+    files: dict[str, Any]
+
+
+def compile_schema(
+    source: Any,
+    refs: Mapping[str, Any] | None,
+    key_order: str,
+    whitespace: str,
+    extra_keys: bool,
+    formats: bool,
+    limits: Limits,
+) -> tuple[JsonLanguage, bytes]:
+    """The language, and the fields of a `Snapshot`, pickled."""
+    if type(source) is not dict and is_python_type(source):
+        source = schema_of(source)
+    snapshot = Snapshot(*load_schema(source, limits), refs, {})
+    return _compile(snapshot, _style(key_order, whitespace, extra_keys, limits), formats)
+
+
+def from_snapshot(
+    pickled: bytes, key_order: str, whitespace: str, extra_keys: bool, formats: bool, limits: Limits
+) -> JsonLanguage:
+    return _compile(unpickled(pickled), _style(key_order, whitespace, extra_keys, limits), formats)[
+        0
+    ]
+
+
+def unpickled(pickled: bytes) -> Snapshot:
+    return Snapshot(*pickle.loads(pickled))
+
+
+def _style(key_order: str, whitespace: str, extra_keys: bool, limits: Limits) -> Style:
+    if key_order not in ("any", "declared"):
+        raise GrammarError(f'must be "any" or "declared", not {key_order!r:.60}', "key_order")
+    if whitespace not in ("flexible", "spaced", "compact"):
+        raise GrammarError(
+            f'must be "flexible", "spaced" or "compact", not {whitespace!r:.60}', "whitespace"
+        )
+    return Style(whitespace, key_order == "declared", bool(extra_keys), limits)
+
+
+def _compile(snapshot: Snapshot, style: Style, formats: bool) -> tuple[JsonLanguage, bytes]:
+    schema, base_uri, refs, files = snapshot
+    limits = style.limits
+    with BUILD_LOCK:
+        root = read_schema(
+            schema, base_uri=base_uri, refs=refs, formats=formats, limits=limits, files=files
+        ).resolved()
+        if not root.live:
+            _require_a_document(root, Liveness(limits))
+    try:
+        pickled = pickle.dumps((schema, base_uri, refs and dict(refs), files), 5)
+    except RecursionError:
+        raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise GrammarError(f"holds something that is not JSON ({error})", "#") from None
+    return JsonLanguage(root, style, SchemaSource, _WEIGHT_PER_BYTE * len(pickled)), pickled
+
+
+def _require_a_document(root: Node, liveness: Liveness) -> None:
+    try:
+        if liveness.is_live(root):
+            return
+        node, keys = root, list[str]()
+        while len(cases := node.cases(OBJECT)) == 1 and len(keys) < _DEEPEST_EXPLANATION:
+            named, required = cases[0].named, cases[0].required
+            key = next((k for k in named if k in required and not liveness.is_live(named[k])), None)
+            if key is None:
+                break
+            node = named[key].resolved()
+            keys.append(key.replace("~", "~0").replace("/", "~1"))
+    except OVERRUNS as error:
+        raise limit_error(error, root, liveness.limits) from None
+    reason = "its keywords contradict one another"
+    if len(keys) == _DEEPEST_EXPLANATION:
+        reason = f"required members nest without end, starting at /{keys[0]}"
+    elif keys:
+        reason = f"the member /{'/'.join(keys)} is required, but no value fits it"
+    place = node.place or "#" + "".join(f"/properties/{key}" for key in keys[:1])
+    raise GrammarError(f"the schema is unsatisfiable: {reason}", str(place))

@@ -1,0 +1,164 @@
+"""Answers the JSON driver's questions about a schema's nodes, in one style of writing."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from ...automata.json.forms import Progress, ShapeForm, Style, ValueForm
+from ...automata.json.layout import FALSE_BIT, NULL_BIT, TRUE_BIT
+from ...automata.numeric.spellings import number_start
+from ...automata.regular.terms import UNBOUNDED
+from ...grammar import LimitError, Limits
+from ..logic.array_case import Arrays
+from ..logic.nodes import (
+    ARRAY,
+    CONSTANT,
+    NUMBER,
+    OBJECT,
+    SCALAR_KINDS,
+    STRING,
+    Node,
+    TooManyCasesError,
+    Typed,
+)
+from ..logic.object_case import Objects
+from ..logic.scalar_cases import FALSE, NULL, TRUE
+from ..logic.values import first_value
+from . import arrays, objects, shapes
+from .examples import Examples
+from .liveness import Liveness
+from .scalars import string_rule
+
+_BITS = {NULL: NULL_BIT, TRUE: TRUE_BIT, FALSE: FALSE_BIT}
+
+_MOST_WAYS = 12
+"""Up to this many ways to escape what an object avoids run side by side, as plain shapes."""
+
+OVERRUNS = (TooManyCasesError, RecursionError, LimitError)
+
+
+def limit_error(error: Exception, node: Node | None, limits: Limits) -> LimitError:
+    """One of OVERRUNS as the error that users see, with the nearest known place."""
+    if isinstance(error, TooManyCasesError) and error.args[0].place is not None:
+        node = error.args[0]
+    place = "#" if node is None or node.place is None else str(node.place)
+    if isinstance(error, LimitError):
+        return LimitError(error.cause, error.place or place)
+    if isinstance(error, RecursionError):
+        return LimitError("the nesting of values and rules exceeds Python's recursion limit", place)
+    return limits.exceeded("alternatives", "the number of cases for one value", place)
+
+
+class SchemaSource:
+    def __init__(self, style: Style) -> None:
+        self.style = style
+        self._limits = style.limits
+        self._liveness = Liveness(style.limits)
+        self._examples = Examples(style, self._written_objects)
+
+    def value_form(self, node: Node) -> ValueForm:
+        try:
+            return self._value_form(node.resolved())
+        except OVERRUNS as error:
+            raise limit_error(error, node, self._limits) from None
+
+    def _value_form(self, node: Node) -> ValueForm:
+        constants, has_objects = 0, False
+        choices: frozenset[str] = frozenset()
+        strings, numbers, array_shapes = [], [], []
+        cases: Iterable[Any] = (
+            node.listed
+            if type(node) is Typed
+            else [case for kind in (*SCALAR_KINDS, ARRAY, OBJECT) for case in node.cases(kind)]
+        )
+        lists = []
+        for case in cases:
+            kind = case.kind
+            if kind == OBJECT:
+                has_objects = True
+            elif kind == STRING:
+                if case.choices is not None:
+                    lists.append(case.choices)
+                elif rule := string_rule(case, self._limits):
+                    strings.append(rule)
+            elif kind == CONSTANT:
+                constants |= _BITS[case]
+            elif kind == NUMBER:
+                if case.surely_live():
+                    numbers.append(number_start(case.members, self.style.plain, self._limits))
+            elif self._liveness.has_array(case):
+                array_shapes.append(case)
+        if lists:
+            choices = lists[0] if len(lists) == 1 else choices.union(*lists)
+        object_shapes = self._object_shapes(node) if has_objects else ()
+        return ValueForm(constants, choices, strings, numbers, array_shapes, object_shapes)
+
+    def _written_objects(self, node: Node) -> list[Objects]:
+        """The live object cases. They stay open if closing them all would leave no object."""
+        cases = node.listed if type(node) is Typed and len(node.listed) == 1 else node.cases(OBJECT)
+        live = [c for c in cases if type(c) is Objects and self._liveness.has_object(c)]
+        if self.style.extra_keys:
+            return live
+        return [
+            case for case in map(objects.closed, live) if self._liveness.has_object(case)
+        ] or live
+
+    def _object_shapes(self, node: Node) -> list[Objects]:
+        found = []
+        for case in self._written_objects(node):
+            found += self._side_by_side(case) if case.avoid else (case,)
+        return found
+
+    def _side_by_side(self, case: Objects) -> list[Objects]:
+        ways: list[Objects] = []
+        for way in objects.resolutions(case, self._liveness.is_live, self._limits):
+            if not way.is_exact or len(ways) == _MOST_WAYS:
+                return [objects.with_names(case, case.family())]
+            ways.append(way.case)
+        return ways
+
+    def shape_form(self, shape: Objects | Arrays) -> ShapeForm:
+        try:
+            if isinstance(shape, Objects):
+                return shapes.object_form(shape, self._liveness, self.style.ordered)
+            return shapes.array_form(shape, self._liveness)
+        except OVERRUNS as error:
+            raise limit_error(error, None, self._limits) from None
+
+    def derive(self, shape: Objects | Arrays, member: str) -> Hashable:
+        try:
+            value = first_value(member)
+        except RecursionError as error:
+            raise limit_error(error, None, self._limits) from None
+        if isinstance(shape, Objects):
+            return replace(shape, taken=shape.taken | {str(value)})
+        return arrays.with_taken(shape, {value})
+
+    def example(self, node: Node, excluded: Collection[str] = ()) -> str:
+        try:
+            text = self._examples.text_of(node)
+            if excluded and text is not None and first_value(text) in excluded:
+                text = self._examples.text_of(arrays.excluding(node, frozenset(excluded)))
+        except OVERRUNS as error:
+            raise limit_error(error, node, self._limits) from None
+        assert text is not None, "only live nodes are offered"
+        return text
+
+    def last_members(self, shape: Objects | Arrays, progress: Progress) -> list[str] | None:
+        least = max(shape.least - progress.count, progress.needs_member)
+        most = shape.most if shape.most == UNBOUNDED else shape.most - progress.count
+        try:
+            if isinstance(shape, Arrays):
+                rest = arrays.with_taken(shape, frozenset(progress.strings))
+                return self._examples.items(replace(rest, least=least, most=most))
+            required = shape.required - progress.names
+            needs_keys = shape.avoid or least > len(required)
+            taken = shape.taken.union(progress.strings) if needs_keys else shape.taken
+            case = objects.without_names(shape, progress.names)
+            return self._examples.members(
+                replace(case, required=required, least=least, most=most, taken=taken)
+            )
+        except OVERRUNS as error:
+            raise limit_error(error, None, self._limits) from None
