@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .grammar import GrammarError
+from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar
 from .schemas.python_types import is_python_type, parse_instance
 
@@ -20,6 +20,11 @@ class Constraint:
     parse: Callable[[str], Any] = str
     loosened: Callable[[], Grammar] | None = None
     """Builds the grammar in any layout, for a prefilled answer that is not in the usual one."""
+
+    @property
+    def limits(self) -> Limits:
+        arguments = () if self.grammar is None else self.grammar._recipe[1]
+        return next((each for each in arguments if isinstance(each, Limits)), DEFAULT_LIMITS)
 
 
 def resolve_constraint(

@@ -10,7 +10,7 @@ import numpy as np
 
 from .automata import Matcher
 from .constraints import resolve_constraint
-from .grammar import DEFAULT_LIMITS, LimitError
+from .grammar import LimitError
 from .grammar_object import Grammar
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
@@ -143,9 +143,7 @@ class Generator:
             budget = window - len(prompt_ids)
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
         state = self._state_after(prompt.prefill.encode())
-        grammar = self._constraint.grammar
-        limits = DEFAULT_LIMITS if grammar is None else grammar.limits
-        plan = first_plan(state, self.model._speller, budget, limits, room)
+        plan = first_plan(state, self.model._speller, budget, self._constraint.limits, room)
         return _Request(prompt_ids, prompt.prefill, state, budget, plan)
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
