@@ -1,0 +1,1 @@
+"""The driver for sequences, choices and repetitions of other languages."""

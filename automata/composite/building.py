@@ -1,0 +1,94 @@
+"""Joins languages. Neighbours that are regular fold into one term, which needs no driver here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from itertools import groupby
+
+from ...grammar import GrammarError, Limits
+from ..jit import BUILD_LOCK
+from ..matcher import Language
+from ..regular import terms
+from ..regular.reach import is_empty
+from ..regular.terms import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, UNBOUNDED, Term
+from ..text.matcher import TextLanguage
+from .matcher import CompositeLanguage
+from .structure import Choice, Node, Part, Repeat, Sequence
+
+
+def sequence(parts: Iterable[Language], limits: Limits) -> Language:
+    items: list[Language] = []
+    for folds, group in groupby(parts, lambda part: _folds(part, limits)):
+        items += [_fold(group, _chain, limits)] if folds else group
+    if len(items) <= 1:
+        return items[0] if items else TextLanguage(EMPTY_TEXT, limits)
+    return CompositeLanguage(Sequence(tuple(map(_node, items))), limits)
+
+
+def choice(parts: Iterable[Language], limits: Limits) -> Language:
+    regular: list[Language] = []
+    options: list[Language] = []
+    for part in parts:
+        (regular if _folds(part, limits) else options).append(part)
+    if regular:
+        options.insert(0, _fold(regular, terms.union, limits))
+    if len(options) == 1:
+        return options[0]
+    return CompositeLanguage(Choice(tuple(map(_node, options))), limits)
+
+
+def repetition(part: Language, least: int, most: int | None, limits: Limits) -> Language:
+    if most == 0:
+        return TextLanguage(EMPTY_TEXT, limits)
+    if _folds(part, limits):
+        bound = UNBOUNDED if most is None else most
+        return _fold([part], lambda only: terms.repeat(only[0], least, bound), limits)
+    return CompositeLanguage(Repeat(_node(part), least, most), limits)
+
+
+def free_text(until: tuple[str, ...], without: tuple[str, ...], limits: Limits) -> Language:
+    """Text that holds none of `without`, and ends with the first of `until` that it holds."""
+    with BUILD_LOCK:
+        conditions = []
+        if until:
+            ended = terms.concat(ANY_TEXT, terms.literals(until))
+            conditions += [ended, terms.complement(_chain([ended, ANY_CHAR, ANY_TEXT]))]
+        if without:
+            spoilt = _chain([ANY_TEXT, terms.literals(without), ANY_TEXT])
+            conditions.append(terms.complement(spoilt))
+        term = terms.both(conditions)
+        if is_empty(term, limits):
+            raise GrammarError("rules out every marker in `until`, so no text is valid", "without")
+    return TextLanguage(term, limits)
+
+
+def _node(language: Language) -> Node:
+    return language.root if isinstance(language, CompositeLanguage) else Part(language)
+
+
+def _chain(items: list[Term]) -> Term:
+    return reduce(lambda tail, head: terms.concat(head, tail), reversed(items))
+
+
+def _fold(
+    parts: Iterable[Language], join: Callable[[list[Term]], Term], limits: Limits
+) -> Language:
+    with BUILD_LOCK:
+        return TextLanguage(join([p.term for p in parts if isinstance(p, TextLanguage)]), limits)
+
+
+def _folds(language: Language, limits: Limits) -> bool:
+    """A lookahead or `$` must not see the next part's text, so a term with one stays apart."""
+    if not isinstance(language, TextLanguage) or language.limits != limits:
+        return False
+    seen: set[Term] = set()
+    agenda = [language.term]
+    while agenda:
+        term = agenda.pop()
+        if term.kind == terms.AHEAD:
+            return False
+        if not term.plain and term not in seen:
+            seen.add(term)
+            agenda.extend(term.parts)
+    return True

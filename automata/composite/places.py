@@ -1,0 +1,130 @@
+"""Places in a composed language: a part, and the rest of the tree that follows it.
+
+They are made on demand and shared, so repeat counts are never unrolled ahead of the text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...grammar import Limits
+from .structure import Choice, Node, Part, Repeat, Sequence
+
+
+class Rest:
+    """What is left of `node` after `done` of its items or rounds, and then `outer`."""
+
+    __slots__ = ("done", "may_end", "node", "opening", "outer")
+
+    def __init__(self, node: Sequence | Repeat, done: int, outer: Rest | None) -> None:
+        self.node = node
+        self.done = done
+        self.outer = outer
+        self.opening: Opening | None = None
+        self.may_end: bool = _may_leave(node, done) and (outer is None or outer.may_end)
+
+
+class Place:
+    __slots__ = ("cuts", "part", "rest")
+
+    def __init__(self, part: Part, rest: Rest) -> None:
+        self.part = part
+        self.rest = rest
+        self.cuts: re.Pattern[bytes] | None = None
+
+
+class Opening(NamedTuple):
+    """The places that can read the first byte of a rest."""
+
+    places: tuple[Place, ...]
+    first_bytes: bytes
+
+
+class Places:
+    """All places of one language. Threads may race to make one; `setdefault` picks the winner."""
+
+    def __init__(self, root: Node, limits: Limits) -> None:
+        self.limits = limits
+        self._rests: dict[tuple[Node, int, Rest | None], Rest] = {}
+        self._places: dict[tuple[Part, Rest], Place] = {}
+        self.start = self._rest(Sequence((root,)), 0, None)
+
+    def opening(self, rest: Rest) -> Opening:
+        if rest.opening is None:
+            places: dict[Place, None] = {}
+            level: Rest | None = rest
+            while level is not None:
+                for place in self._inside(level.node, level.done, level.outer):
+                    places[place] = None
+                    self.check_count(len(places))
+                level = level.outer if _may_leave(level.node, level.done) else None
+            first = {byte for place in places for byte in place.part.first_bytes}
+            rest.opening = Opening(tuple(places), bytes(sorted(first)))
+        return rest.opening
+
+    def cuts(self, place: Place) -> re.Pattern[bytes]:
+        """Finds each byte at which the place's part might have ended and its rest begun."""
+        if place.cuts is None:
+            last, first = place.part.ending.last_bytes, self.opening(place.rest).first_bytes
+            pattern = b"(?<=[%b])[%b]" % (re.escape(last), re.escape(first))
+            place.cuts = re.compile(pattern if last and first else b"(?!)")
+        return place.cuts
+
+    def check_count(self, readings: int) -> None:
+        if readings > self.limits.alternatives:
+            raise self.limits.exceeded(
+                "alternatives", "the number of ways to split the text between a grammar's parts"
+            )
+
+    def shortest(self, rest: Rest | None) -> bytes:
+        text = b""
+        while rest is not None:
+            text += self._shortest(rest.node, rest.done)
+            rest = rest.outer
+        return text
+
+    def _shortest(self, node: Node, done: int = 0) -> bytes:
+        if node.nullable:
+            return b""
+        if isinstance(node, Part):
+            return node.shortest()
+        if isinstance(node, Choice):
+            return min(map(self._shortest, node.options), key=len)
+        if isinstance(node, Sequence):
+            text, rounds = b"".join(map(self._shortest, node.items[done:])), 1
+        else:
+            text, rounds = self._shortest(node.item), max(node.least - done, 0)
+        if len(text) * rounds > self.limits.completion_bytes:
+            raise self.limits.exceeded("completion_bytes", "the shortest text of a grammar")
+        return text * rounds
+
+    def _inside(self, node: Node, done: int, outer: Rest | None) -> Iterator[Place]:
+        """The places at which what is left of `node` can read a byte first."""
+        if isinstance(node, Part):
+            assert outer is not None, "the root is wrapped in a sequence"
+            yield self._places.setdefault((node, outer), Place(node, outer))
+        elif isinstance(node, Choice):
+            for option in node.options:
+                yield from self._inside(option, 0, outer)
+        elif isinstance(node, Sequence):
+            for number in range(done, len(node.items)):
+                yield from self._inside(node.items[number], 0, self._rest(node, number + 1, outer))
+                if not node.items[number].nullable:
+                    break
+        elif node.most is None or done < node.most:
+            rounds = min(done + 1, node.least) if node.most is None else done + 1
+            yield from self._inside(node.item, 0, self._rest(node, rounds, outer))
+
+    def _rest(self, node: Sequence | Repeat, done: int, outer: Rest | None) -> Rest:
+        if outer is not None and isinstance(node, Sequence) and done == len(node.items):
+            return outer
+        key = (node, done, outer)
+        return self._rests.get(key) or self._rests.setdefault(key, Rest(node, done, outer))
+
+
+def _may_leave(node: Sequence | Repeat, done: int) -> bool:
+    if isinstance(node, Repeat):
+        return done >= node.least
+    return all(node.items[number].nullable for number in range(done, len(node.items)))

@@ -1,0 +1,95 @@
+"""The ways to split a vocabulary's tokens into a head, which ends one part, and a tail.
+
+Heads and tails are made into small vocabularies of their own, so that any driver can judge all
+of them with one mask. Nothing here depends on a grammar, so all grammars share it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jit import Words
+from ..vocabulary.vocabulary import Vocabulary
+from .endings import Ending
+
+_KEPT_HEAD_SETS = 32
+_KEPT_TAIL_SETS = 8
+
+_splits: WeakKeyDictionary[Vocabulary, Splits] = WeakKeyDictionary()
+
+
+def splits_of(vocab: Vocabulary) -> Splits:
+    return _splits.get(vocab) or _splits.setdefault(vocab, Splits(vocab.tokens))
+
+
+def flags_of(row: Words) -> NDArray[np.bool_]:
+    """A mask, with an item for each token."""
+    return np.unpackbits(row.astype("<i4", copy=False).view(np.uint8), bitorder="little").view(bool)
+
+
+class Heads:
+    """The heads for one kind of boundary, each with the tokens that it could begin there."""
+
+    def __init__(self, tokens_by_head: dict[bytes, list[int]], never_next: bytes) -> None:
+        self.texts = list(tokens_by_head)
+        probes = [text + never_next for text in self.texts] if never_next else []
+        self.vocab = Vocabulary([*self.texts, *probes])
+        self._tokens = np.array([each for ids in tokens_by_head.values() for each in ids])
+        self._firsts = np.cumsum([0, *map(len, tokens_by_head.values())])[:-1]
+
+    def possible(self, viable: Words) -> NDArray[np.bool_]:
+        """Which heads might complete a part, given its mask over `vocab`."""
+        flags, count = flags_of(viable), len(self.texts)
+        if len(self.vocab) == count:
+            return flags[:count]
+        return flags[:count] > flags[count : 2 * count]
+
+    def unsettled(self, allowed: Words) -> NDArray[np.bool_]:
+        """Which heads begin a token that is not allowed already."""
+        return ~np.logical_and.reduceat(flags_of(allowed).take(self._tokens), self._firsts)
+
+
+class Splits:
+    def __init__(self, tokens: tuple[bytes | None, ...]) -> None:
+        texts = [token or b"" for token in tokens]
+        self._ids = sorted(range(len(texts)), key=texts.__getitem__)
+        self._texts = [texts[each] for each in self._ids]
+        self._data = np.frombuffer(b"".join(self._texts), np.uint8)
+        self._offsets = np.cumsum([0, *map(len, self._texts)])
+        self.heads = lru_cache(_KEPT_HEAD_SETS)(self._heads)
+        self.tail_vocabulary = lru_cache(_KEPT_TAIL_SETS)(self._tail_vocabulary)
+
+    def tails(self, head: bytes) -> tuple[list[int], list[bytes]]:
+        """The ids of the longer tokens that start with `head`, and their other bytes, sorted."""
+        size = len(head)
+        first = bisect_left(self._texts, head + b"\0")
+        end = bisect_left(self._texts, True, first, key=lambda text: text[:size] != head)
+        return self._ids[first:end], [text[size:] for text in self._texts[first:end]]
+
+    def _tail_vocabulary(self, head: bytes) -> Vocabulary:
+        return Vocabulary(self.tails(head)[1])
+
+    def _heads(self, ending: Ending, first_bytes: bytes) -> Heads | None:
+        is_cut = np.zeros(len(self._data) + 1, bool)
+        is_cut[1:-1] = _among(self._data[:-1], ending.last_bytes)
+        is_cut[1:-1] &= _among(self._data[1:], first_bytes)
+        is_cut[self._offsets] = False
+        cuts = np.flatnonzero(is_cut)
+        owners = np.searchsorted(self._offsets, cuts, "right") - 1
+        sizes = cuts - self._offsets[owners]
+        tokens_by_head: dict[bytes, list[int]] = {}
+        for owner, size in zip(owners.tolist(), sizes.tolist(), strict=True):
+            tokens_by_head.setdefault(self._texts[owner][:size], []).append(self._ids[owner])
+        return Heads(tokens_by_head, ending.never_next) if tokens_by_head else None
+
+
+def _among(data: NDArray[Any], members: bytes) -> NDArray[np.bool_]:
+    table = np.zeros(256, bool)
+    table[list(members)] = True
+    return table[data]

@@ -1,0 +1,53 @@
+"""The tree of a composed language. Its leaves are languages of any other kind."""
+
+from __future__ import annotations
+
+from ..matcher import Language, Matcher, byte_vocabulary
+from .endings import ending_of
+
+
+class Part:
+    """A language that runs on a matcher of its own."""
+
+    def __init__(self, language: Language) -> None:
+        self._language = language
+        start = Matcher(self, byte_vocabulary())
+        self.nullable = start.is_complete
+        self.first_bytes = start.next_bytes()
+        self.ending = ending_of(language, self.first_bytes)
+        self._shortest: bytes | None = None
+
+    @property
+    def language(self) -> Language:
+        return self._language
+
+    def shortest(self) -> bytes:
+        if self._shortest is None:
+            self._shortest = Matcher(self, byte_vocabulary()).completion()
+        return self._shortest
+
+
+class Sequence:
+    def __init__(self, items: tuple[Node, ...]) -> None:
+        self.items = items
+        self.nullable: bool = all(item.nullable for item in items)
+
+
+class Choice:
+    def __init__(self, options: tuple[Node, ...]) -> None:
+        self.options = options
+        self.nullable: bool = any(option.nullable for option in options)
+
+
+class Repeat:
+    """`most` is at least 1, or None for no bound."""
+
+    def __init__(self, item: Node, least: int, most: int | None) -> None:
+        self.item = item
+        # Rounds that match nothing need not be counted.
+        self.least: int = 0 if item.nullable else least
+        self.most = most
+        self.nullable: bool = self.least == 0
+
+
+Node = Part | Sequence | Choice | Repeat
