@@ -1,0 +1,42 @@
+import os
+from functools import partial
+
+import pytest
+
+from gramrail import GramrailError
+from gramrail.bench.workers import Caps, Failure, Worker
+
+# The child evaluates each task, so that it needs to import nothing from the tests.
+EVALUATOR = partial(partial, eval)
+PROCESS_ID = "__import__('os').getpid()"
+
+
+@pytest.mark.parametrize(
+    ("task", "caps", "kind"),
+    [
+        ("__import__('time').sleep(60)", Caps(seconds=1), "timeout"),
+        ("(b'x' * 2**27, __import__('time').sleep(60))", Caps(megabytes=64), "memory"),
+        ("__import__('os')._exit(3)", Caps(), "crash"),
+    ],
+)
+def test_a_runaway_task_costs_its_process_and_nothing_else(task, caps, kind):
+    with Worker("engine", EVALUATOR, caps) as worker:
+        first = worker.run(PROCESS_ID)
+        assert worker.run(task).kind == kind
+        second = worker.run(PROCESS_ID)
+    assert len({first, second, os.getpid()}) == 3
+    for process in (first, second):
+        with pytest.raises(ProcessLookupError):
+            os.kill(process, 0)
+
+
+def test_an_exception_is_reported_and_the_process_stays_warm():
+    with Worker("engine", EVALUATOR, Caps()) as worker:
+        first = worker.run(PROCESS_ID)
+        assert worker.run("1 / 0") == Failure("error", "ZeroDivisionError: division by zero")
+        assert worker.run(PROCESS_ID) == first
+
+
+def test_a_job_that_cannot_start_stops_the_run():
+    with pytest.raises(GramrailError, match="engine: could not start: ValueError"):
+        Worker("engine", partial(int, "x"), Caps()).run(None)

@@ -1,0 +1,79 @@
+import importlib
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from gramrail import Grammar
+from gramrail.bench.cases import Case, Instance
+from gramrail.bench.validation import judge
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"rare_name": {"type": "array", "items": {"type": "integer", "maximum": 5}}},
+}
+CASE = Case("a", "labelled", "a", SCHEMA, (Instance({"rare_name": [1, 2]}, True),))
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module
+
+
+def test_walks_find_the_keyword_that_an_engine_ignores(script, monkeypatch):
+    walker = script("random_walks").Walker("bytes", walks=60, steps=40, seed=0)
+    assert walker((CASE, "default")).outcomes == {"valid": 60}
+
+    lax = Grammar.from_json_schema(json.loads(json.dumps(SCHEMA).replace("maximum", "x")))
+    monkeypatch.setattr(Grammar, "from_json_schema", lambda *_, **__: lax)
+    findings = walker((CASE, "default")).findings
+    assert {finding["outcome"] for finding in findings} == {"invalid"}
+    assert all(bytes(finding["tokens"]).decode() == finding["text"] for finding in findings)
+
+
+def test_walks_count_an_empty_mask_as_a_dead_end(script, monkeypatch):
+    walks = script("random_walks")
+
+    class Stuck:
+        def __init__(self, grammar, vocabulary):
+            pass
+
+        def fill_mask(self, row):
+            row[:] = 0
+
+    monkeypatch.setattr(walks, "Matcher", Stuck)
+    assert walks.Walker("bytes", 3, 5, 0)((CASE, "writing")).outcomes == {"dead_end": 3}
+
+
+def test_walks_tell_pattern_dialects_apart(script):
+    case = Case("a", "bare", "a", {"pattern": "^\\D$"})
+    outcomes = [script("random_walks").verdict(case, text)[0] for text in ('"a"', '"٣"', '"3"')]
+    assert outcomes == ["valid", "python_differs", "invalid"]
+
+
+def test_the_walk_script_runs_on_a_folder(script, monkeypatch, tmp_path, capsys):
+    (tmp_path / "a.json").write_text(json.dumps(SCHEMA))
+    (tmp_path / "b.json").write_text("false")
+    options = ["--tokenizer", "bytes", "--out", str(tmp_path / "walks.jsonl")]
+    monkeypatch.setattr(sys, "argv", ["random_walks.py", str(tmp_path), *options])
+    assert script("random_walks").main() == 0
+    assert "0.000% of walked schemas reach a dead end; 1 more" in capsys.readouterr().out
+
+
+def test_the_scale_examples_are_valid(script):
+    scale = script("scale")
+    makers = [make for make, _ in scale.SCHEMAS.values()]
+    for make in [*makers, *scale.DOCUMENTS.values(), scale.fresh_schema]:
+        schema, instance = make(50)
+        assert judge(schema, json.dumps(instance)).verdict == "valid"
+    assert len(json.dumps(scale.large_schema(500_000)[0])) == pytest.approx(500_000, rel=0.05)
+
+
+def test_bad_input_needs_a_placed_error_within_bounds(script):
+    bad_input = script("bad_input")
+    refusal = bad_input.Outcome(0.1, 200, refused=True, placed=True, message="")
+    assert bad_input.is_right(refusal, must_refuse=True)
+    for change in ({"seconds": 2.1}, {"megabytes": 1100}, {"placed": False}, {"refused": False}):
+        assert not bad_input.is_right(refusal._replace(**change), must_refuse=True)
