@@ -38,7 +38,8 @@ class _Place(NamedTuple):
     owner: int
     shape: Hashable
     progress: Progress
-    is_distinct: bool = False
+    compared: Hashable = None
+    """The node of the current member, if later items are compared with it."""
     has_members: bool = True
     may_end: bool = False
     """True only where it is known that the closing bracket can follow at once."""
@@ -102,7 +103,10 @@ class Completion:
         if place.may_end:
             return bracket
         shape = place.shape
-        if place.is_distinct and written is not None:
+        if place.compared and written is None:
+            stand_in = self._source.example(place.compared, place.progress.strings)
+            shape = self._source.derive(shape, stand_in)
+        elif place.compared and written is not None:
             member = self._text_from(self._heap[place.level + at.MEMBER_START]) + written
             shape = self._source.derive(shape, member.decode())
         members = self._source.last_members(shape, place.progress)
@@ -136,7 +140,7 @@ class Completion:
         return _Place(level, heap[frame + at.OWNER], shape.handle, progress, may_end=may_end)
 
     def _moved(self, place: _Place, shape: Shape, move: Move) -> _Place:
-        place = place._replace(is_distinct=bool(shape.form.distinct))
+        place = place._replace(compared=move[0] if shape.form.distinct else None)
         if move[1] is None:
             return place
         progress = Progress(0, _NOTHING_WRITTEN, place.progress.strings)
@@ -164,16 +168,16 @@ class Completion:
                 place = self._after_value(cursor, frame, key)
                 node = self._program.move_at(heap[frame + at.MOVE])[1][0]
                 value = self._source.example(
-                    node, place.progress.strings if place.is_distinct else ()
+                    node, place.progress.strings if place.compared else ()
                 )
                 yield (
                     (value if mode == at.BEFORE_VALUE else self._style.colon + value).encode(),
                     place,
                 )
             elif mode in (at.AFTER_VALUE, at.IN_CONSTANT):
-                shape = self._program.move_at(heap[frame + at.MOVE])[0]
+                shape, move = self._program.move_at(heap[frame + at.MOVE])
                 place = self._as_it_stands(cursor, frame)._replace(
-                    is_distinct=bool(shape.form.distinct)
+                    compared=move[0] if shape.form.distinct else None
                 )
                 letters = pending.to_bytes(4, "little") if mode == at.IN_CONSTANT else b""
                 yield letters.rstrip(b"\0"), place
@@ -186,7 +190,7 @@ class Completion:
 
     def _scalar_endings(self, cursor: int, frame: int, place: _Place) -> Iterator[bytes]:
         heap, node = self._heap, self._awaited(frame)
-        written = place.progress.strings if place.is_distinct else ()
+        written = place.progress.strings if place.compared else ()
         for thread in linked(heap, heap[cursor + at.CHOICE_THREADS]):
             if heap[thread + at.OWNER] == node:
                 words = [word for _, word in self._words_of(cursor, thread) if word not in written]

@@ -1,0 +1,59 @@
+"""The JSON driver against `jsonschema` and brute force, on generated schemas."""
+
+import json
+
+import jsonschema
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gramrail import Grammar, GrammarError
+from mask_oracles import checked_walk, strict_loads
+from random_schemas import FIXED_VALUES, VALUES, random_document_schema
+
+STYLES = {
+    "any": {},
+    "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
+    "compact": {"whitespace": "compact", "extra_keys": False},
+    "declared": {"key_order": "declared"},
+}
+
+
+def compiled_or_none(schema, **style):
+    try:
+        return Grammar.from_json_schema(schema, **style)
+    except GrammarError as error:
+        assert "unsatisfiable" in str(error)
+        return None
+
+
+def check_walk(random, style):
+    schema = random_document_schema(random)
+    oracle = jsonschema.Draft202012Validator(schema)
+    if grammar := compiled_or_none(schema, **STYLES[style]):
+        checked_walk(grammar, random, lambda text: oracle.is_valid(strict_loads(text)))
+    else:
+        assert not any(map(oracle.is_valid, FIXED_VALUES))
+
+
+def check_verdicts(random, values):
+    schema = random_document_schema(random)
+    oracle, grammar = jsonschema.Draft202012Validator(schema), compiled_or_none(schema)
+    for value in [*values, *FIXED_VALUES]:
+        text = json.dumps(
+            value, ensure_ascii=random.random() < 0.5, indent=random.choice([None, 1])
+        )
+        assert bool(grammar and grammar.accepts(text)) == oracle.is_valid(value), (schema, text)
+
+
+@pytest.mark.parametrize("style", STYLES)
+@settings(max_examples=60)
+@given(random=st.randoms(use_true_random=True))
+def test_masks_equal_brute_force_and_every_prefix_can_be_finished(style, random):
+    check_walk(random, style)
+
+
+@settings(max_examples=200)
+@given(random=st.randoms(use_true_random=True), values=st.lists(VALUES, min_size=5, max_size=8))
+def test_verdicts_agree_with_jsonschema(random, values):
+    check_verdicts(random, values)
