@@ -6,10 +6,12 @@ import typer
 
 from ..grammar import GramrailError
 from .bench import bench
+from .check import check
 from .generate import generate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(generate)
+app.command()(check)
 app.command()(bench)
 
 

@@ -1,0 +1,136 @@
+"""`gramrail check`: does a constraint compile, and where does a document leave it?"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError
+
+if TYPE_CHECKING:
+    from ..diagnose import Diagnosis
+    from ..grammar_object import Grammar
+
+_ALL_VALID, _INVALID_DOCUMENT, _CANNOT_CHECK = 0, 1, 2
+_LONGEST_EXAMPLE = 2000
+# The usual cap stops a model from looping; it is no reason to fail a deeply indented file.
+_LIMITS = replace(DEFAULT_LIMITS, whitespace_run=2**20)
+
+
+@dataclass(frozen=True)
+class _Constraint:
+    """What the command needs from a constraint file of any kind."""
+
+    grammar: Grammar
+    diagnose: Callable[[bytes], Diagnosis | None]
+    warnings: Sequence[tuple[str, str]]
+    """Places, each with a message."""
+
+
+def check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A JSON Schema, as JSON or YAML.")],
+    documents: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DOCUMENT]...", help="Files to check against it; - is stdin."),
+    ] = None,
+    ref: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URI=FILE", help="The schema that a $ref to URI means. Repeatable."),
+    ] = None,
+) -> None:
+    """Check that a constraint compiles, and find where documents break it.
+
+    Exits with 0 if all is well, 1 if a document is invalid, and 2 if it could not check.
+    """
+    try:
+        constraint = _open_schema(file, ref or [])
+        example = _example(constraint.grammar)
+    except GramrailError as error:
+        raise typer.Exit(_fail(error, file)) from None
+    _warn(file, constraint.warnings)
+    _say(f"{file}: compiles")
+    _say(f"example: {example}")
+    statuses = [_check_document(constraint, document) for document in documents or []]
+    raise typer.Exit(max(statuses, default=_ALL_VALID))
+
+
+def _open_schema(file: Path, ref_options: list[str]) -> _Constraint:
+    from ..diagnose import diagnose_json
+    from ..grammar_object import Grammar
+    from ..schemas.lint import lint_schema
+    from ..schemas.loading import load_schema
+
+    refs = {}
+    for option in ref_options:
+        uri, _, path = option.rpartition("=")
+        if not uri:
+            raise GrammarError(f"must be URI=FILE, not {option!r}", "--ref")
+        refs[uri] = load_schema(Path(path), _LIMITS).schema
+    schema, base_uri = load_schema(file, _LIMITS)
+    # A pipe can be read only once, and has no files beside it.
+    grammar = Grammar.from_json_schema(
+        file if file.is_file() else schema, refs=refs, limits=_LIMITS
+    )
+    diagnose = partial(diagnose_json, grammar, schema=schema, base_uri=base_uri, refs=refs)
+    return _Constraint(grammar, diagnose, lint_schema(schema, refs=refs, limits=_LIMITS))
+
+
+def _example(grammar: Grammar) -> str:
+    from ..automata import Matcher, byte_vocabulary
+
+    text = Matcher(grammar, byte_vocabulary()).completion().decode()
+    if len(text) > _LONGEST_EXAMPLE:
+        return f"{text[:_LONGEST_EXAMPLE]}… ({len(text):,} characters in all)"
+    return text
+
+
+def _check_document(constraint: _Constraint, document: Path) -> int:
+    from ..schemas.loading import decode_text, read_file
+
+    from_stdin = str(document) == "-"
+    name = "<stdin>" if from_stdin else str(document)
+    try:
+        data = sys.stdin.buffer.read() if from_stdin else read_file(document, _LIMITS)
+        diagnosis = constraint.diagnose(decode_text(data, name).encode())
+    except GramrailError as error:
+        return _fail(error, name)
+    if diagnosis is None:
+        _say(f"{name}: valid")
+        return _ALL_VALID
+    line, column = diagnosis.position
+    _say(f"{name}:{line}:{column}: found {diagnosis.found}, expected {diagnosis.expected}")
+    for row in diagnosis.excerpt():
+        _say(f"  {row}")
+    if diagnosis.reason:
+        _say(f"  why: {diagnosis.reason}")
+    return _INVALID_DOCUMENT
+
+
+def _warn(file: Path, warnings: Sequence[tuple[str, str]]) -> None:
+    places: dict[str, list[str]] = {}
+    for place, message in warnings:
+        places.setdefault(message, []).append(place)
+    for message, (first, *others) in places.items():
+        more = f" (and {len(others):,} more like it)" if others else ""
+        _say(f"warning: {file}{first}: {message}{more}", to_stderr=True)
+
+
+def _fail(error: GramrailError, name: Path | str) -> int:
+    """Reports an error, with the file's name if its place does not have one."""
+    place = error.place or "#"
+    if place.startswith("#"):
+        place = f"{name}{place.removesuffix('#')}"
+    _say(f"error: {place}: {error.cause}", to_stderr=True)
+    return _CANNOT_CHECK
+
+
+def _say(line: str, to_stderr: bool = False) -> None:
+    """Prints a line that may quote a file, and so may hold control characters."""
+    typer.echo("".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line), err=to_stderr)
