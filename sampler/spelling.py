@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +31,7 @@ class Speller:
             self._longest_by_start[data[:2]] = len(data)
         self.lengths = np.array([len(data or b"") for data in vocab.tokens], dtype=np.intp)
         self.longest = int(self.lengths.max(initial=1))
+        self._count = lru_cache(maxsize=64)(self._count_fewest)  # Plans repeat from step to step.
 
     def bytes_of(self, tokens: Sequence[int]) -> bytes:
         return b"".join(self.vocab.tokens[token] or b"" for token in tokens)
@@ -52,8 +55,11 @@ class Speller:
             return True
         if len(data) > room * self.longest:
             return False
+        return self._count(data) <= room
+
+    def _count_fewest(self, data: bytes) -> float:
         tokens = self.fewest(data)
-        return tokens is not None and len(tokens) <= room
+        return math.inf if tokens is None else len(tokens)
 
     def fewest(self, data: bytes) -> list[int] | None:
         """A spelling in the fewest tokens, or None if the vocabulary cannot write `data`."""

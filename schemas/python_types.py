@@ -18,12 +18,6 @@ from ..grammar import GrammarError
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-# Pydantic reads these types from keys, but its schemas let a key be any string.
-_KEY_PATTERNS = {
-    "int": r"^(0|-?[1-9][0-9]{0,17})$",
-    "float": r"^-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?$",
-    "bool": r"^(true|false)$",
-}
 _adapter_lock = threading.RLock()
 
 
@@ -39,17 +33,11 @@ def is_python_type(value: object) -> bool:
 def schema_of(python_type: Any) -> dict[str, Any]:
     """The JSON Schema of the documents from which instances can be built."""
     from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
-    from pydantic.json_schema import GenerateJsonSchema
 
-    class WithTypedKeys(GenerateJsonSchema):
-        def dict_schema(self, schema: Any) -> dict[str, Any]:
-            result = super().dict_schema(schema)
-            if pattern := _KEY_PATTERNS.get(schema.get("keys_schema", {}).get("type")):
-                result["propertyNames"] = {"pattern": pattern}
-            return result
+    from .type_schemas import NarrowSchemas
 
     try:
-        return _adapter(python_type).json_schema(schema_generator=WithTypedKeys)
+        return _adapter(python_type).json_schema(schema_generator=NarrowSchemas)
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         reason = error.message.partition("\n")[0].partition(". Set `arbitrary")[0]
         name = python_type.__name__ if isinstance(python_type, type) else repr(python_type)

@@ -16,6 +16,8 @@ from transformers import cache_utils
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """By model and version of transformers. A model takes its cache under the name it gave it."""
 
+_ATTENTION = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
+
 
 class Context:
     def __init__(self, hf_model: Any) -> None:
@@ -35,7 +37,7 @@ class Context:
             kept = self._cut_cache(min(_shared_length(tokens, self._tokens), len(tokens) - 1))
             self._tokens = []  # An interrupted pass leaves the cache half written.
             # Recurrent layers take a whole prompt, or else one token at a time.
-            stepwise = kept > 0 and getattr(self._model, "_is_stateful", False)
+            stepwise = kept > 0 and not all(type(layer) in _ATTENTION for layer in self._layers())
             fresh = tokens[kept:]
             for piece in [[token] for token in fresh] if stepwise else [fresh]:
                 self._feed(piece)
@@ -59,8 +61,11 @@ class Context:
                 type(layer) is cache_utils.DynamicSlidingWindowLayer
                 and len(self._tokens) < layer.sliding_window
             )
-            for layer in getattr(self._cache, "layers", [None])
+            for layer in self._layers()
         )
+
+    def _layers(self) -> Sequence[Any]:
+        return getattr(self._cache, "layers", [None])
 
     def _feed(self, tokens: list[int]) -> None:
         input_ids = torch.tensor([tokens], device=self._model.device)

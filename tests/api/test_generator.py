@@ -201,9 +201,9 @@ def test_the_models_window_bounds_the_outline_and_the_answer():
     ("prompt", "options", "message"),
     [
         ("Hi", {"regex": "a", "choices": ["a"]}, "one constraint, not regex and choices"),
-        ("Hi", {"regex": "(a"}, "parenthes|group"),
+        ("Hi", {"regex": "(a"}, "position 0: missing"),
         ("Hi", {"schema": {"type": "strin"}}, "strin"),
-        ("Hi", {"schema": False}, "no |nothing"),
+        ("Hi", {"schema": False}, "unsatisfiable"),
         ("Hi", {"schema": "missing.json"}, "missing.json"),
         ("Hi", {"grammar": 3}, "grammar: must be a Grammar"),
         ("Hi", {"sampler": "best"}, "sampler: must be"),

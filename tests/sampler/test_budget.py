@@ -122,8 +122,8 @@ def test_the_fewest_bytes_are_not_taken_for_the_fewest_tokens(constraint, budget
 
 
 def test_a_hopeless_budget_is_refused_without_a_search():
-    with pytest.raises(LimitError, match="at least 7,143 tokens"):
-        Generator(random_model(), regex="a{100000}")("Hi")
+    with pytest.raises(LimitError, match="at least 1,616 tokens"):
+        Generator(random_model(), regex="a{21000}")("Hi")
 
 
 PATTERNS = st.recursive(
