@@ -20,7 +20,8 @@ from .structure import Choice, Node, Part, Repeat, Sequence
 def sequence(parts: Iterable[Language], limits: Limits) -> Language:
     items: list[Language] = []
     for folds, group in groupby(parts, lambda part: _folds(part, limits)):
-        items += [_fold(group, _chain, limits)] if folds else group
+        run = list(group)
+        items += [_fold(run, _chain, limits)] if folds else run
     if len(items) <= 1:
         return items[0] if items else TextLanguage(EMPTY_TEXT, limits)
     return CompositeLanguage(Sequence(tuple(map(_node, items))), limits)

@@ -1,0 +1,84 @@
+"""Finds the rules and expressions that are regular, and writes each as one regex tree.
+
+A long terminal makes masks cheap, since most tokens then stay inside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..regex import building
+from ..regex.tree import Chars, Repeat, Tree
+from .recursion import as_loop
+from .rules import Gbnf
+from .syntax import Expression, Name, Options, Rounds
+
+_MOST_DEPTH = 60
+_MOST_NODES = 300_000
+
+
+class Regular(NamedTuple):
+    tree: Tree
+    size: int
+    """Its nodes, with each use of a rule written out."""
+    depth: int
+
+
+def whole_tree(gbnf: Gbnf) -> Tree | None:
+    """The grammar as one tree, if it is regular on its face and not huge."""
+    folded = Folder(gbnf, _MOST_NODES, unrolled=False).rules.get(gbnf.start)
+    return folded.tree if folded else None
+
+
+class Folder:
+    """Folds up to `most_size` nodes into a tree. If `unrolled`, each round of a repeat counts."""
+
+    def __init__(self, gbnf: Gbnf, most_size: int, unrolled: bool) -> None:
+        self.most_size = most_size
+        self._unrolled = unrolled
+        self.rules: dict[str, Regular] = {}
+        callers: dict[str, list[str]] = {name: [] for name in gbnf.rules}
+        awaited = {}
+        for name, rule in gbnf.rules.items():
+            callees = {use.name for use in rule.uses} - {name}
+            awaited[name] = len(callees)
+            for callee in callees:
+                callers[callee].append(name)
+        ready = [name for name, count in awaited.items() if not count]
+        while ready:
+            name = ready.pop()
+            body = as_loop(gbnf.rules[name])
+            if body is not None and (folded := self.fold(body)):
+                self.rules[name] = folded
+                for caller in callers[name]:
+                    awaited[caller] -= 1
+                    if not awaited[caller]:
+                        ready.append(caller)
+
+    def fold(self, expression: Expression) -> Regular | None:
+        if isinstance(expression, Chars):
+            return Regular(expression, 1, 0)
+        if isinstance(expression, Name):
+            return self.rules.get(expression.name)
+        if isinstance(expression, Rounds):
+            item = self.fold(expression.item)
+            if item is None:
+                return None
+            least, most = expression.least, expression.most
+            rounds = max(least, most or 1) if self._unrolled else 1
+            folded = Regular(Repeat(item.tree, least, most), item.size * rounds + 1, item.depth + 1)
+        else:
+            parts = []
+            for part in expression.options if isinstance(expression, Options) else expression.items:
+                if (regular := self.fold(part)) is None:
+                    return None
+                parts.append(regular)
+            folded = joined(parts, as_options=isinstance(expression, Options))
+        return folded if folded.size <= self.most_size and folded.depth <= _MOST_DEPTH else None
+
+
+def joined(parts: Sequence[Regular], as_options: bool) -> Regular:
+    tree = (building.choice if as_options else building.sequence)([part.tree for part in parts])
+    depth = max((part.depth for part in parts), default=0)
+    return Regular(tree, sum(part.size for part in parts) + 1, depth + 1)

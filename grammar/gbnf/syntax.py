@@ -1,0 +1,267 @@
+"""Reads llama.cpp's GBNF into expressions.
+
+A rule runs up to the next `name ::=`, so line breaks are free. That reads every grammar that
+llama.cpp reads, in the same way, and also those that begin a line with `|`.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from ..errors import GrammarError
+from ..limits import Limits
+from ..regex import charsets
+from ..regex.tree import Chars
+
+_SPACE = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*+")
+_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_COUNTS = re.compile(r"\{\s*([0-9]*)\s*(?:(,)\s*([0-9]*)\s*)?\}")
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+_HEX_DIGITS = {"x": 2, "u": 4, "U": 8}
+_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in string.punctuation}}
+_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_MOST_COUNT_DIGITS = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    name: str
+    offset: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    options: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rounds:
+    item: Expression
+    least: int
+    most: int | None
+
+
+Expression = Chars | Name | Series | Options | Rounds
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: Name
+    body: Expression
+    uses: tuple[Name, ...]
+
+
+def series(items: list[Expression]) -> Expression:
+    return items[0] if len(items) == 1 else Series(tuple(items))
+
+
+def one_of(options: list[Expression]) -> Expression:
+    return options[0] if len(options) == 1 else Options(tuple(options))
+
+
+class Lines:
+    """Names the place of an offset in a text."""
+
+    def __init__(self, text: str, file: str | None) -> None:
+        self._starts = [0, *(each.end() for each in _LINE_BREAK.finditer(text))]
+        self._file = file
+
+    def place(self, offset: int) -> str:
+        line = bisect_right(self._starts, offset)
+        column = offset - self._starts[line - 1] + 1
+        place = f"line {line}, column {column}"
+        return f"{self._file}, {place}" if self._file else place
+
+
+def read_definitions(text: str, lines: Lines, limits: Limits) -> list[Definition]:
+    return _Reader(text, lines, limits).definitions()
+
+
+class _Reader:
+    def __init__(self, text: str, lines: Lines, limits: Limits) -> None:
+        self._text = text
+        self._lines = lines
+        self._limits = limits
+        self._at = 0
+        self._uses: list[Name] = []
+
+    def definitions(self) -> list[Definition]:
+        found = []
+        while self._peek():
+            start = self._at
+            name = self._name()
+            if name is None:
+                unmatched = self._peek() == ")"
+                raise self._error("this `)` closes nothing") if unmatched else self._due("a rule")
+            self._peek()
+            if not self._text.startswith("::=", self._at):
+                raise self._due(f"`::=` after the rule name `{name}`")
+            self._at += len("::=")
+            self._uses = []
+            body, _ = self._options(0)
+            found.append(Definition(Name(name, start), body, tuple(self._uses)))
+        return found
+
+    def _options(self, depth: int) -> tuple[Expression, int]:
+        """An expression, and how deeply groups and repeats are nested in it."""
+        options: list[Expression] = []
+        items: list[Expression] = []
+        height = 0
+        while (char := self._peek()) and char != ")" and not self._at_definition():
+            if char == "|":
+                self._at += 1
+                options.append(series(items))
+                items = []
+            else:
+                item, item_height = self._repeated(*self._atom(depth))
+                items.append(item)
+                height = max(height, item_height)
+        return one_of([*options, series(items)]), height
+
+    def _atom(self, depth: int) -> tuple[Expression, int]:
+        start, char = self._at, self._text[self._at]
+        if name := self._name():
+            self._uses.append(Name(name, start))
+            return self._uses[-1], 0
+        if char in "*+?{":
+            raise self._error(f"`{char}` has nothing before it to repeat")
+        if self._text.startswith(("<", "!<"), start):
+            raise self._error(
+                "token references are not supported, since a grammar serves any vocabulary;"
+                " write the token's text in double quotes"
+            )
+        if char not in '"[.(':
+            hint = "; literals take double quotes" if char in "'“”‘’" else ""
+            raise self._due("a literal, a character class, a rule name or a group", hint)
+        self._at += 1
+        if char == "(":
+            self._check_nesting(depth + 1)
+            inner, height = self._options(depth + 1)
+            if self._peek() != ")":
+                raise self._error("this `(` is never closed", start)
+            self._at += 1
+            return inner, height + 1
+        if char == ".":
+            return Chars(charsets.ALL_CHARS), 0
+        return self._literal(start) if char == '"' else self._class(start), 0
+
+    def _repeated(self, item: Expression, height: int) -> tuple[Expression, int]:
+        while (char := self._peek()) and char in "*+?{":
+            if char == "{":
+                item = Rounds(item, *self._counts())
+            else:
+                item = Rounds(item, *_REPEATS[char])
+                self._at += 1
+            height += 1
+            self._check_nesting(height // 2)
+        return item, height
+
+    def _counts(self) -> tuple[int, int | None]:
+        counts = _COUNTS.match(self._text, self._at)
+        if not counts or not (counts[1] or counts[3]):
+            raise self._error("a repeat count is written {n}, {m,} or {m,n}")
+        if max(len(counts[1]), len(counts[3] or "")) > _MOST_COUNT_DIGITS:
+            raise self._error(f"a repeat count has at most {_MOST_COUNT_DIGITS} digits")
+        least = int(counts[1] or 0)
+        most = int(counts[3]) if counts[3] else None if counts[2] else least
+        if most is not None and most < least:
+            raise self._error(f"the least count, {least}, exceeds the greatest, {most}")
+        self._at = counts.end()
+        return least, most
+
+    def _literal(self, start: int) -> Expression:
+        items: list[Expression] = []
+        while not self._closes('"', start):
+            offset, code = self._at, self._character()
+            if not (ranges := charsets.normalise([(code, code)])):
+                raise self._error(r"UTF-8 cannot spell a surrogate; use \U and 8 digits", offset)
+            items.append(Chars(ranges))
+        return series(items)
+
+    def _class(self, start: int) -> Chars:
+        negated = self._text.startswith("^", self._at)
+        self._at += negated
+        spans = []
+        while not self._closes("]", start):
+            offset = self._at
+            first = last = self._character()
+            if re.fullmatch(r"-[^\]]", self._text[self._at : self._at + 2]):
+                self._at += 1
+                last = self._character()
+                if last < first:
+                    raise self._error(
+                        f"the range {chr(first)!r}-{chr(last)!r} is backwards", offset
+                    )
+            spans.append((first, last))
+        if not spans:
+            raise self._error(r"this character class is empty; a `]` in one is written \]", start)
+        ranges = charsets.normalise(spans)
+        return Chars(charsets.complement(ranges) if negated else ranges)
+
+    def _closes(self, closer: str, start: int) -> bool:
+        if self._text[self._at : self._at + 2] in ("", "\\"):
+            raise self._error(f"this `{self._text[start]}` is never closed", start)
+        closes = self._text[self._at] == closer
+        self._at += closes
+        return closes
+
+    def _character(self) -> int:
+        start = self._at
+        if self._text[start] != "\\":
+            self._at += 1
+            return ord(self._text[start])
+        letter = self._text[start + 1 : start + 2]
+        self._at += 2
+        if letter in _ESCAPES:
+            return ord(_ESCAPES[letter])
+        if letter not in _HEX_DIGITS:
+            hint = "; spell the class out, as in [0-9]" if letter.lower() in tuple("dsw") else ""
+            raise self._error(f"unknown escape `\\{letter.strip()}`{hint}", start)
+        count = _HEX_DIGITS[letter]
+        digits = self._text[self._at : self._at + count]
+        if len(digits) < count or digits.strip(string.hexdigits):
+            raise self._error(f"`\\{letter}` takes {count} hexadecimal digits", start)
+        if int(digits, 16) > 0x10FFFF:
+            raise self._error(f"`\\{letter}{digits}` is past the last character, U+10FFFF", start)
+        self._at += count
+        return int(digits, 16)
+
+    def _name(self) -> str | None:
+        name = _NAME.match(self._text, self._at)
+        if name is None:
+            return None
+        self._at = name.end()
+        return name[0]
+
+    def _at_definition(self) -> bool:
+        start = self._at
+        found = self._name() and self._peek() and self._text.startswith("::=", self._at)
+        self._at = start
+        return bool(found)
+
+    def _peek(self) -> str:
+        """Skips spaces and comments. Returns the next character, if there is one."""
+        space = _SPACE.match(self._text, self._at)
+        self._at = space.end() if space else self._at
+        return self._text[self._at : self._at + 1]
+
+    def _check_nesting(self, depth: int) -> None:
+        if depth > self._limits.nesting:
+            place = self._lines.place(self._at)
+            raise self._limits.exceeded("nesting", "the depth of groups and repeats", place)
+
+    def _due(self, expected: str, hint: str = "") -> GrammarError:
+        char = self._peek()
+        return self._error(f"expected {expected}, found {repr(char) if char else 'the end'}{hint}")
+
+    def _error(self, cause: str, offset: int | None = None) -> GrammarError:
+        offset = self._at if offset is None else offset
+        return GrammarError(cause, self._lines.place(offset))
