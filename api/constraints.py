@@ -10,6 +10,7 @@ from typing import Any
 
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar
+from .grammar_sources import GrammarSource, resolve_grammar
 from .schemas.python_types import is_python_type, parse_instance
 
 
@@ -31,7 +32,7 @@ def resolve_constraint(
     schema: Any = None,
     regex: str | None = None,
     choices: Iterable[str] | None = None,
-    grammar: Grammar | None = None,
+    grammar: GrammarSource | None = None,
 ) -> Constraint:
     keywords = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
     given = [name for name, value in keywords.items() if value is not None]
@@ -44,7 +45,7 @@ def resolve_constraint(
     if choices is not None:
         return Constraint(Grammar.from_choices(choices))
     if grammar is not None:
-        return _from_grammar(grammar)
+        return _from_grammar(resolve_grammar(grammar))
     return Constraint(None)
 
 
@@ -58,6 +59,4 @@ def _from_schema(schema: Any) -> Constraint:
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:
-    if not isinstance(grammar, Grammar):
-        raise GrammarError(f"must be a Grammar, not {type(grammar).__name__}", "grammar")
     return Constraint(grammar, str if grammar.json_schema is None else json.loads)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NoReturn
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import composition
 from .automata import Matcher, byte_vocabulary
@@ -11,6 +12,9 @@ from .automata.matcher import Language
 from .automata.text import choices_language, regex_language
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .schemas.compiling import compile_schema, from_snapshot, unpickled
+
+if TYPE_CHECKING:
+    from .grammar.bundled.database import Database
 
 Recipe = tuple[Callable[..., Language], tuple[Any, ...]]
 """A module-level function and the arguments from which it builds the language again."""
@@ -61,6 +65,28 @@ class Grammar:
         if isinstance(choices, str | bytes) or not isinstance(choices, Iterable):
             raise GrammarError(f"must be a list of strings, not {choices!r:.60}", "choices")
         return _assemble((choices_language, (tuple(choices), _checked(limits))))
+
+    @classmethod
+    def from_gbnf(
+        cls, text: str | PathLike[str], start: str = "root", *, limits: Limits = DEFAULT_LIMITS
+    ) -> Grammar:
+        """The texts of a grammar in llama.cpp's format, given as text or as a path."""
+        from .grammar_builders import gbnf_recipe
+
+        return _assemble(gbnf_recipe(text, start, _checked(limits)))
+
+    @classmethod
+    def builtin(
+        cls, name: str, *, database: Database | None = None, limits: Limits = DEFAULT_LIMITS
+    ) -> Grammar:
+        """A bundled grammar: "json", "python" or "sql" (SQLite queries).
+
+        `database` holds "sql" to the tables and columns of a sqlite3 connection, of a database
+        file, or of a dict that lists each table's columns.
+        """
+        from .grammar_builders import builtin_recipe
+
+        return _assemble(builtin_recipe(name, database, _checked(limits)))
 
     @classmethod
     def free_text(

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError
+from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError, bundled
+from .grammar_options import Database, Lexer, Start
 
 if TYPE_CHECKING:
     from ..diagnose import Diagnosis
@@ -31,11 +32,17 @@ class _Constraint:
     grammar: Grammar
     diagnose: Callable[[bytes], Diagnosis | None]
     warnings: Sequence[tuple[str, str]]
-    """Places, each with a message."""
+    """Places, as they follow the file's name, each with a message."""
 
 
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A JSON Schema, as JSON or YAML.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A JSON Schema as JSON or YAML, a .lark or .gbnf grammar, or json, python or sql.",
+        ),
+    ],
     documents: Annotated[
         list[Path] | None,
         typer.Argument(metavar="[DOCUMENT]...", help="Files to check against it; - is stdin."),
@@ -44,13 +51,23 @@ def check(
         list[str] | None,
         typer.Option(metavar="URI=FILE", help="The schema that a $ref to URI means. Repeatable."),
     ] = None,
+    start: Start = None,
+    lexer: Lexer = None,
+    database: Database = None,
 ) -> None:
     """Check that a constraint compiles, and find where documents break it.
 
     Exits with 0 if all is well, 1 if a document is invalid, and 2 if it could not check.
     """
     try:
-        constraint = _open_schema(file, ref or [])
+        if str(file) in bundled.NAMES or file.suffix.lower() in (".lark", ".gbnf"):
+            if ref:
+                raise GrammarError("applies only to a JSON Schema", "--ref")
+            constraint = _open_grammar(file, start, lexer, database)
+        elif (start, lexer, database) != (None, None, None):
+            raise GrammarError("--start, --lexer and --database apply only to a grammar")
+        else:
+            constraint = _open_schema(file, ref or [])
         example = _example(constraint.grammar)
     except GramrailError as error:
         raise typer.Exit(_fail(error, file)) from None
@@ -59,6 +76,20 @@ def check(
     _say(f"example: {example}")
     statuses = [_check_document(constraint, document) for document in documents or []]
     raise typer.Exit(max(statuses, default=_ALL_VALID))
+
+
+def _open_grammar(
+    file: Path, start: str | None, lexer: str | None, database: str | None
+) -> _Constraint:
+    from ..diagnose import diagnose
+    from ..grammar_lint import lint_grammar
+    from ..grammar_sources import resolve_grammar
+
+    is_bundled = str(file) in bundled.NAMES
+    grammar = resolve_grammar(str(file) if is_bundled else file, start, lexer, database)
+    findings = [] if is_bundled else lint_grammar(grammar)
+    warnings = [((place or "").removeprefix(str(file)), message) for place, message in findings]
+    return _Constraint(grammar, partial(diagnose, grammar), warnings)
 
 
 def _open_schema(file: Path, ref_options: list[str]) -> _Constraint:

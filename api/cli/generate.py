@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
+from .grammar_options import Database, Lexer, Start
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,6 +35,16 @@ def generate(
         list[str] | None,
         Option(help="An allowed answer. Repeat it for each one.", rich_help_panel=_CONSTRAINT),
     ] = None,
+    grammar: Annotated[
+        str | None,
+        Option(
+            help="A .lark or .gbnf file, Lark or GBNF text, or json, python or sql.",
+            rich_help_panel=_CONSTRAINT,
+        ),
+    ] = None,
+    start: Start = None,
+    lexer: Lexer = None,
+    database: Database = None,
     model: Annotated[
         str | None,
         Option(
@@ -64,11 +75,12 @@ def generate(
     min_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
     seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
 ) -> None:
-    """Write an answer that satisfies a JSON Schema, a regex or a list of choices."""
+    """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
     from rich.console import Console
 
     from ..constraints import resolve_constraint
     from ..generator import Generator
+    from ..grammar_sources import resolve_grammar
     from ..sampler.models.loading import DEFAULT_MODEL, open_model
     from ..sampler.options import CallOptions, Options
 
@@ -81,7 +93,10 @@ def generate(
         seed=seed,
     )
     Options.from_call(options)
-    constraint = resolve_constraint(schema=schema, regex=regex, choices=choice or None)
+    if grammar is None and (start, lexer, database) != (None, None, None):
+        raise UsageError("--start, --lexer and --database need it", "--grammar")
+    compiled = None if grammar is None else resolve_grammar(grammar, start, lexer, database)
+    constraint = resolve_constraint(schema, regex, choice or None, compiled)
     text = _read_prompt(prompt)
 
     name = DEFAULT_MODEL if model is None else model

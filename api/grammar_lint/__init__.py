@@ -1,0 +1,36 @@
+"""Finds what is probably a mistake in a grammar that compiles."""
+
+from __future__ import annotations
+
+from ..automata.earley import CfgLanguage
+from ..grammar import DEFAULT_LIMITS, Limits
+from ..grammar.gbnf import read_gbnf, to_cfg
+from ..grammar_builders import gbnf_language
+from ..grammar_object import Grammar
+from .findings import Finding
+from .overlaps import overlapping_terminals
+from .rules import unproductive_rules, unreachable_definitions
+
+__all__ = ["Finding", "lint_grammar"]
+
+
+def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[Finding]:
+    """Unreachable and unproductive rules, and overlapping terminals, of a Lark or GBNF grammar."""
+    build, arguments = grammar._recipe
+    if build is gbnf_language:
+        text, file, start, _ = arguments
+        gbnf = read_gbnf(text, start, file, limits)
+        cfg = to_cfg(gbnf)
+        replaced = [
+            Finding(gbnf.place(rule), f"a later definition of `{rule.name.name}` replaces this one")
+            for rule in gbnf.replaced
+        ]
+        return [*replaced, *unreachable_definitions(cfg), *unproductive_rules(cfg)]
+    if not isinstance(grammar._language, CfgLanguage):
+        return []
+    cfg = grammar._language.cfg
+    return [
+        *unreachable_definitions(cfg),
+        *unproductive_rules(cfg),
+        *overlapping_terminals(cfg, limits),
+    ]

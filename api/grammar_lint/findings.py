@@ -1,0 +1,10 @@
+"""What a check reports."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    place: str | None
+    message: str
