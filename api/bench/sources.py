@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ..grammar import DEFAULT_LIMITS, GramrailError
-from ..schemas.loading import load_schema
+from ..schemas.loading import load_file, load_schema
 from .archives import SCHEMA_SUFFIXES, unpack
 from .cases import Case, Instance, subschemas
 
@@ -51,8 +51,8 @@ class CaseFile:
     def _plain_cases(self) -> list[Case]:
         try:
             content = json.loads(self.path.read_bytes())
-        except ValueError:
-            content = None  # YAML, or a fault that the schema loader explains better.
+        except ValueError:  # YAML, comments, or a fault that the schema loader explains better.
+            content = json.loads(json.dumps(load_file(self.path), default=float))
         if isinstance(content, list):
             return [
                 Case(f"{self.name}#{index}", "labelled", self.split, *self._record(record))

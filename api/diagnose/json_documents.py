@@ -110,6 +110,7 @@ def _expected(grammar: Grammar, prefix: bytes, cursor: _Cursor) -> str:
 
     options = []
     allowed = allowed.translate(None, _WHITESPACE)
+    more = bytes(byte for byte in allowed if byte in _NUMBER_PARTS)
     if cursor.wants_key and b'"' in allowed:
         listed = _list_strings(matcher)
         options.append(f"the key {either(listed)}" if listed else "a key in double quotes")
@@ -125,10 +126,9 @@ def _expected(grammar: Grammar, prefix: bytes, cursor: _Cursor) -> str:
             elif possible:
                 options.append(name)
             allowed = allowed.translate(None, openings)
-    elif cursor.last[:1] in _VALUE_OPENINGS["a number"]:
-        if more := bytes(byte for byte in allowed if byte in _NUMBER_PARTS):
-            options.append(f"more of the number ({either(name_bytes(more))})")
-            allowed = allowed.translate(None, more)
+    elif more and cursor.last[:1] in _VALUE_OPENINGS["a number"]:
+        options.append(f"more of the number ({either(name_bytes(more))})")
+        allowed = allowed.translate(None, more)
     return either(options + name_bytes(allowed) + ["the end of the text"] * matcher.is_complete)
 
 

@@ -25,6 +25,7 @@ _HINTS = {
     "False": "JSON spells it false",
     "None": "JSON spells it null",
     "\xa0": "this is a no-break space",
+    "```": "remove the Markdown fence",
     "/*": "this comment is never closed",
 }
 

@@ -26,6 +26,11 @@ _INTEGER = re.compile(r"[-+]?[0-9]+")
 _RADIX_INTEGER = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
 _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_HINTS = {
+    "(?m)^```": "remove the Markdown fence",
+    "(?m)^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space on this line or the one before",
+}
 
 
 def parse_yaml(text: str, name: str | None, limits: Limits) -> Any:
@@ -34,11 +39,18 @@ def parse_yaml(text: str, name: str | None, limits: Limits) -> Any:
         for event in yaml.parse(text, _LOADER):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
-        cause = ", ".join(filter(None, (error.context, error.problem)))
+        cause = ", ".join(filter(None, (error.context, error.problem))) + _hint(text, error)
         raise GrammarError(f"not valid YAML: {cause}", builder.place(error.problem_mark)) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise GrammarError(f"not valid YAML: {str(error).splitlines()[0]}", name) from None
     return builder.documents[0] if builder.documents else None
+
+
+def _hint(text: str, error: yaml.MarkedYAMLError) -> str:
+    """PyYAML's messages do not say which character it could not take."""
+    line = error.problem_mark.line if error.problem_mark else 0
+    near = "\n".join(text.splitlines()[max(line - 1, 0) : line + 1])
+    return next((f" ({hint})" for sign, hint in _HINTS.items() if re.search(sign, near)), "")
 
 
 @dataclass

@@ -167,3 +167,18 @@ def test_instances_keep_unicode_and_escape_lone_surrogates():
 def test_the_digest_follows_the_labels():
     cases = [Case("a", "labelled", "a", {}, (Instance(1, valid),)) for valid in (True, False, True)]
     assert cases[0].digest == cases[2].digest != cases[1].digest
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "schema: {type: integer}\ntests:\n- {data: 1.5, valid: false}\n"),
+        ("a.json", '{"schema": {"type": "integer"}, "tests": [{"data": 1.5, "valid": false},]}'),
+    ],
+)
+def test_a_record_keeps_its_labels_however_it_is_written(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with open_sources([tmp_path]) as (file,):
+        (case,) = file.read()
+    assert case.schema == {"type": "integer"}
+    assert [(instance.text, instance.valid) for instance in case.instances] == [("1.5", False)]
