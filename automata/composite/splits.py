@@ -92,4 +92,4 @@ class Splits:
 def _among(data: NDArray[Any], members: bytes) -> NDArray[np.bool_]:
     table = np.zeros(256, bool)
     table[list(members)] = True
-    return table[data]
+    return table.take(data)

@@ -116,8 +116,10 @@ TERMINALS = {
     "EXISTS": r"exists~\(~",
     "COLLATE": " collate (?:nocase|binary|rtrim)",
     # Two minus signs in a row would begin a comment.
-    "OPERATOR": r"~(?:\|\||[<>=!]=|<>|[<>=+*/%])~-?|~-(?: -?)?| (?:is(?: not)?|(?:not )?(?:like|glob)) -?",
-    "LITERAL": r"[0-9]{1,18}(?:\.[0-9]{1,18})?|'(?:[^'\x00]|'')*'|null|true|false|current_(?:date|time|timestamp)",
+    "OPERATOR": r"~(?:\|\||[<>=!]=|<>|[<>=+*/%])~-?|~-(?: -?)?"
+    r"| (?:is(?: not)?|(?:not )?(?:like|glob)) -?",
+    "LITERAL": r"[0-9]{1,18}(?:\.[0-9]{1,18})?|'(?:[^'\x00]|'')*'"
+    r"|null|true|false|current_(?:date|time|timestamp)",
     "CAST": r"cast~\(~",
     "AS_TYPE": r" as (?:int|integer|real|float|numeric|text|blob)~\)",
     "CASE": "case",
@@ -130,8 +132,8 @@ TERMINALS = {
     "DISTINCT_AGGREGATE": rf"(?:{_AGGREGATES})~\(~distinct ",
     "GROUP_CONCAT": r"group_concat~\(~",
     "FUNCTION0": rf"(?:random|{_DATES})\(\)",
-    "FUNCTION1": rf"(?:abs|length|lower|upper|round|typeof|hex|quote|unicode|{_TRIMS}|{_DATES})~\(~",
+    "FUNCTION1": rf"(?:abs|length|lower|upper|round|typeof|hex|unicode|{_TRIMS}|{_DATES})~\(~",
     "FUNCTION2": rf"(?:ifnull|nullif|instr|round|substr|{_TRIMS})~\(~",
     "FUNCTION3": r"(?:replace|substr|iif)~\(~",
     "FUNCTION_N": rf"(?:coalesce|min|max|printf|strftime|{_DATES})~\(~",
-}  # fmt: skip
+}
