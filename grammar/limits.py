@@ -35,6 +35,15 @@ class Limits:
     completion_bytes: int = 4 * 2**20
     """Length of the shortest text that finishes a document."""
 
+    grammar_size: int = 50_000
+    """Alternatives of a context-free grammar, once its optional parts are multiplied out."""
+
+    lexer_states: int = 50_000
+    """States of the automata for all the terminals of a grammar."""
+
+    parser_bytes: int = 512 * 2**20
+    """Memory for the parses of one text that are still open."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)

@@ -1,0 +1,123 @@
+"""Has Lark load a grammar and expand it to BNF, and gives Lark's errors a place."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lark import load_grammar
+from lark.exceptions import UnexpectedToken, VisitError
+
+from ..errors import GrammarError, GramrailError, LimitError
+from ..limits import Limits
+from .sizes import check_rules, check_terminals
+from .source import Source, load
+
+_POSITION = re.compile(r",? at line (\d+) column (\d+).*", re.DOTALL)
+_CULPRIT = re.compile(
+    r"""['`](\w+)['`] | \(([^ ]+?)[ )] | \(Error\ at\ (\w+) | <(\S+)\ : | ^Rule\ (\w+)
+    | (?::|nonexisting\ \w+|extend\ \w+|used\ for|Parameter|with\ rule)\ (\w+)""",
+    re.VERBOSE,
+)
+
+
+class Compiled(NamedTuple):
+    """Lark's own objects, for every rule and terminal, reachable or not."""
+
+    terminals: list[Any]
+    rules: list[Any]
+    ignore: list[str]
+
+
+def compile_source(source: Source, limits: Limits) -> Compiled:
+    try:
+        grammar = _load(source, limits)
+        for name, _, tree, _ in grammar.rule_defs:
+            if tree is None:
+                raise GrammarError(f"only terminals can be declared: {name}", source.place(name))
+        check_rules(grammar, source, limits)
+        return _expand(grammar, source)
+    except RecursionError:
+        cause = "groups or imports nest beyond Python's recursion limit; do imports form a cycle?"
+        raise LimitError(cause, source.path or "grammar") from None
+    except GramrailError:
+        raise
+    except ValueError as error:  # a count too long for int()
+        raise GrammarError(str(error), source.path or "grammar") from None
+
+
+def placed(message: str, source: Source, fallback: str | None = None) -> GrammarError:
+    """Lark's message on one line, at the first name in it that the source holds."""
+    names = (next(filter(None, found.groups())) for found in _CULPRIT.finditer(message))
+    place = fallback or next(filter(None, map(source.place_of_rule, names)), None)
+    cause = " ".join(message.split("\n\n")[0].split())
+    return GrammarError(cause[:1].lower() + cause[1:400], place or source.path or "grammar")
+
+
+def _load(source: Source, limits: Limits) -> Any:
+    parsing = source
+
+    def read_relative(folder: Any, name: str) -> tuple[str, str]:
+        nonlocal parsing
+        if not isinstance(folder, str):
+            raise FileNotFoundError(name)  # so Lark tries its own library
+        # Lark reads text as if it stood in the main script. The working folder comes second.
+        folders = [folder] if source.path else [folder, os.curdir]
+        for path in (os.path.abspath(os.path.join(each, name)) for each in folders):
+            if os.path.isfile(path):
+                parsing = load(Path(path), limits)
+                check_terminals(parsing, limits)
+                return path, parsing.text
+        raise FileNotFoundError(name)
+
+    builder = load_grammar.GrammarBuilder(False, [read_relative])
+    try:
+        check_terminals(source, limits)
+        builder.load_grammar(source.text, source.path or "<string>")
+        return builder.build()
+    except (RecursionError, GramrailError):
+        raise
+    except OSError as error:
+        module = Path(error.filename or "").stem
+        raise GrammarError(f"cannot import {error.filename}", source.place(module)) from None
+    except Exception as error:  # Lark also reports faults by assertions and the like
+        message = str(error) or "this is not a valid Lark grammar"
+        if isinstance(error, UnexpectedToken):
+            message = f"unexpected {error.token.value!r} at line {error.line} column {error.column}"
+        if found := _POSITION.search(message):
+            place = parsing.at(int(found[1]), int(found[2]))
+            raise placed(message[: found.start()], source, place) from None
+        raise placed(message, source) from None
+
+
+def _expand(grammar: Any, source: Source) -> Compiled:
+    try:
+        return _compile(grammar.rule_defs, grammar.term_defs, grammar.ignore)
+    except RecursionError:
+        raise
+    except Exception as error:
+        cause = error.orig_exc if isinstance(error, VisitError) else error
+        if isinstance(cause, RecursionError):
+            raise cause from None
+        message = str(cause) or "a range must run from one character to another"
+        raise placed(message, source, source.place_of_rule(_faulty(grammar))) from None
+
+
+def _compile(rules: list[Any], terminals: list[Any], ignore: list[str]) -> Compiled:
+    grammar = load_grammar.Grammar(rules, terminals, ignore)
+    return Compiled(*grammar.compile([rule[0] for rule in rules], "*"))
+
+
+def _faulty(grammar: Any) -> str:
+    """The first definition that Lark cannot expand on its own."""
+    templates = [rule for rule in grammar.rule_defs if rule[1]]
+    trials = [(each[0], [], [each]) for each in grammar.term_defs]
+    trials += [(each[0], [each, *templates], []) for each in grammar.rule_defs if not each[1]]
+    for name, rules, terminals in trials:
+        try:
+            _compile(rules, terminals, [])
+        except Exception:
+            return "%ignore" if name.startswith("__IGNORE") else str(name)
+    return ""

@@ -1,0 +1,104 @@
+"""Takes the LALR(1) table and the lexer's order of terminals from Lark."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from lark.common import ParserConf
+from lark.exceptions import GrammarError as LarkGrammarError
+from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
+
+from ..cfg import Contextual, Indentation, LrState
+from ..errors import GrammarError
+from ..limits import Limits
+from .compiling import placed
+from .source import Source
+
+_ITEMS_PER_UNIT = 6  # of Limits.grammar_size
+
+
+class _Analyzer(LALR_Analyzer):
+    """Counts its work, since a small grammar can have exponentially many states."""
+
+    def __init__(self, rules: list[Any], start: str, limits: Limits) -> None:
+        self._limits = limits
+        self._items = 0
+        self._closures: dict[tuple[Any, bool], Any] = {}
+        super().__init__(ParserConf(rules, {}, [start]))
+
+    def expand_rule(self, source_rule: Any, rules_by_origin: Any = None) -> Any:
+        key = (source_rule, rules_by_origin is None)
+        if key not in self._closures:
+            self._closures[key] = set(super().expand_rule(source_rule, rules_by_origin))
+        self._items += len(self._closures[key])
+        if self._items > _ITEMS_PER_UNIT * self._limits.grammar_size:
+            raise self._limits.exceeded("grammar_size", "the size of the LALR(1) table", "grammar")
+        return self._closures[key]
+
+
+def contextual_parser(
+    rules: list[Any],
+    terminals: list[Any],
+    start: str,
+    indentation: Indentation | None,
+    source: Source,
+    limits: Limits,
+) -> Contextual:
+    ordered = sorted(
+        terminals, key=lambda t: (-t.priority, -t.pattern.max_width, -len(t.pattern.value), t.name)
+    )
+    strings = [each for each in ordered if each.pattern.type == "str"]
+    keywords, absorbed = {}, {}
+    for regex in ordered:
+        if regex.pattern.type == "re" and (words := _keywords(regex, strings)):
+            keywords[regex.name] = tuple(word.name for word in words)
+            absorbed[regex.name] = tuple(
+                word.name for word in words if word.pattern.flags <= regex.pattern.flags
+            )
+    states = _states(rules, start, source, limits)
+    return Contextual(states, tuple(each.name for each in ordered), keywords, absorbed, indentation)
+
+
+def _keywords(regex: Any, strings: list[Any]) -> list[Any]:
+    match = re.compile(regex.pattern.to_regexp()).match
+    return [
+        word
+        for word in strings
+        if word.priority == regex.priority
+        and (found := match(word.pattern.value))
+        and found[0] == word.pattern.value
+    ]
+
+
+def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tuple[LrState, ...]:
+    analyzer = _Analyzer(rules, start, limits)
+    try:
+        analyzer.compute_lalr()
+    except LarkGrammarError as error:
+        fault = placed(str(error), source)
+        raise GrammarError(f"the contextual lexer needs LALR(1): {fault.cause}", fault.place) from None
+    return _numbered(analyzer, rules, start)
+
+
+def _numbered(analyzer: Any, rules: list[Any], start: str) -> tuple[LrState, ...]:
+    """The table in an order that does not depend on hashing."""
+    table = analyzer.parse_table
+    rule_numbers = {rule: number for number, rule in enumerate(rules)}
+    queue = [(table.start_states[start], analyzer.lr0_start_states[start])]
+    numbers = {queue[0][0]: 0}
+    states = []
+    for key, items in queue:
+        following = {symbol.name: target for symbol, target in items.transitions.items()}
+        shifts, reductions = {}, {}
+        for name, (action, target) in sorted(table.states[key].items()):
+            if action is not Shift:
+                reductions[str(name)] = rule_numbers[target]
+                continue
+            if target not in numbers:
+                numbers[target] = len(queue)
+                queue.append((target, following[name]))
+            shifts[str(name)] = numbers[target]
+        kernel = [(rule_numbers[i.rule], i.index) for i in items.kernel if i.rule in rule_numbers]
+        states.append(LrState(shifts, reductions, tuple(sorted(kernel))))
+    return tuple(states)

@@ -1,0 +1,121 @@
+"""Turns Lark's rules and terminals into the context-free form."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from ..cfg import Cfg, Indentation, Matching, Rule, Terminal
+from ..errors import GrammarError, GramrailError
+from ..limits import Limits
+from ..regex import parse_python
+from .compiling import compile_source
+from .contextual import contextual_parser
+from .source import Source, load
+
+_MATCHINGS: dict[str, Matching] = {
+    "dynamic": "first",
+    "dynamic_complete": "prefixes",
+    "contextual": "first",
+}
+_NEWLINE_NAMES = ("_NEWLINE", "_NL", "NEWLINE", "NL")
+_LAYOUT_NAMES = (("_INDENT", "_DEDENT"), ("INDENT", "DEDENT"))
+
+
+def read(text_or_path: object, start: str, lexer: str, limits: Limits) -> Cfg:
+    if not isinstance(lexer, str) or lexer not in _MATCHINGS:
+        raise GrammarError(f"must be one of {', '.join(_MATCHINGS)}, not {lexer!r:.60}", "lexer")
+    if not isinstance(start, str):
+        raise GrammarError(f"must be the name of a rule, not {start!r:.60}", "start")
+    source = load(text_or_path, limits)
+    with warnings.catch_warnings(action="ignore"):  # about escapes, from Lark's use of eval
+        compiled = compile_source(source, limits)
+    rules = [_rule(rule, source) for rule in compiled.rules]
+    used = _reachable(rules, start, source) | {*compiled.ignore}
+    defined = {each.name for each in compiled.terminals}
+    declared = sorted(used - defined - {rule.name for rule in rules})
+    if ignored_rules := {*compiled.ignore} - defined:
+        name = min(ignored_rules)
+        raise GrammarError(f"{name} has no text, so it cannot be ignored", source.place(name))
+    indentation = _indentation(declared, used & defined, source)
+    if indentation:
+        lexer = "contextual"
+
+    lexed = [each for each in compiled.terminals if each.name in used]
+    terminals = [_terminal(each, _MATCHINGS[lexer], source, limits) for each in lexed]
+    terminals += [Terminal(name, None, place=source.place(name)) for name in declared]
+    unused = [rule for rule in rules if rule.name not in used]
+    cfg = Cfg(
+        start,
+        tuple(rule for rule in rules if rule.name in used),
+        tuple(terminals),
+        tuple(dict.fromkeys(map(str, compiled.ignore))),
+        unused=(*unused, *_unused_terminals(compiled.terminals, used, unused, source)),
+    )
+    if lexer != "contextual":
+        return cfg
+    reached = [rule for rule in compiled.rules if rule.origin.name in used]
+    parser = contextual_parser(reached, lexed, start, indentation, source, limits)
+    return replace(cfg, contextual=parser)
+
+
+def _rule(rule: Any, source: Source) -> Rule:
+    name = str(rule.origin.name)
+    symbols = tuple(str(symbol.name) for symbol in rule.expansion)
+    return Rule(name, symbols, source.place_of_rule(name))
+
+
+def _reachable(rules: list[Rule], start: str, source: Source) -> set[str]:
+    mentions: dict[str, list[str]] = {}
+    for rule in rules:
+        mentions.setdefault(rule.name, []).extend(rule.symbols)
+    if start not in mentions:
+        names = ", ".join([name for name in mentions if not name.startswith("__")][:5])
+        hint = f"; pass start= one of its rules, such as {names}" if names else ""
+        raise GrammarError(f"there is no rule called {start!r}{hint}", source.at(1, 1))
+    reached, stack = {start}, [start]
+    while stack:
+        fresh = set(mentions.get(stack.pop(), ())) - reached
+        reached |= fresh
+        stack += fresh
+    return reached
+
+
+def _indentation(declared: list[str], lexed: set[str], source: Source) -> Indentation | None:
+    for indent, dedent in _LAYOUT_NAMES:
+        if indent in declared and dedent in declared:
+            for newline in _NEWLINE_NAMES:
+                if newline in lexed:
+                    return Indentation(newline, indent, dedent)
+            cause = f"indentation needs a terminal called {' or '.join(_NEWLINE_NAMES)} in a rule"
+            raise GrammarError(cause, source.place(indent))
+    return None
+
+
+def _terminal(terminal: Any, matching: Matching, source: Source, limits: Limits) -> Terminal:
+    name, pattern = str(terminal.name), terminal.pattern
+    place = source.place_of_rule(name) or source.place(pattern.raw) or source.place("%ignore")
+    try:
+        tree = parse_python(pattern.to_regexp(), limits)
+    except GramrailError as error:
+        raise type(error)(f"{error.place}: {error.cause}", place) from None
+    if pattern.min_width == 0:
+        label = pattern.raw if name.startswith("__") and pattern.raw else name
+        raise GrammarError(f"{label} can match the empty text, which Lark does not allow", place)
+    literal = pattern.value if pattern.type == "str" else None
+    return Terminal(name, tree, matching, pattern.to_regexp(), literal, terminal.priority, place)
+
+
+def _unused_terminals(
+    terminals: list[Any], used: set[str], rules: list[Rule], source: Source
+) -> list[Terminal]:
+    """Those that the source defines by name and mentions nowhere that counts."""
+    in_rules = {symbol for rule in rules for symbol in rule.symbols}
+    return [
+        Terminal(name, None, pattern=each.pattern.to_regexp(), place=source.place(name))
+        for each in terminals
+        if (name := str(each.name)) not in used
+        and source.place(name)
+        and (name in in_rules or source.counts[name] == 1)
+    ]

@@ -1,0 +1,103 @@
+"""Measures what Lark would expand a grammar into, before it tries.
+
+Lark multiplies out optional parts, inlines terminals and instantiates templates with no cap.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from lark import Tree
+from lark.load_grammar import _parse_grammar
+
+from ..limits import Limits
+from .source import Source
+
+_UNROLLED_BELOW = 50  # Lark splits longer repeats into helper rules
+_HELPER_COPIES = 8
+_LONGEST_INSTANCE_NAME = 1000
+
+
+def check_terminals(source: Source, limits: Limits) -> None:
+    """Call this before Lark loads a file, since that already inlines its terminals."""
+    bodies: dict[str, list[Any]] = {}
+    for definition in _parse_grammar(source.text, source.path or "<string>").find_data("term"):
+        parts = definition.children[-1].scan_values(lambda _: True)
+        bodies.setdefault(definition.children[0].value, []).extend(parts)
+    sizes: dict[str, int] = {}
+
+    def size(name: str) -> int:
+        if name not in sizes:
+            sizes[name] = 1  # Lark reports a terminal that refers to itself
+            sizes[name] = sum(size(getattr(part, "name", "")) for part in bodies.get(name, ())) or 1
+        return sizes[name]
+
+    total = 0
+    for name in bodies:
+        total += size(name)
+        if total > limits.grammar_size:
+            raise limits.exceeded("grammar_size", f"the size of {name}", source.place(name))
+
+
+def check_rules(grammar: Any, source: Source, limits: Limits) -> None:
+    expansion = _Expansion(grammar, limits.grammar_size)
+    for name, tree, arguments in expansion.queue:
+        count = expansion.alternatives(tree, arguments)
+        expansion.total += count
+        if expansion.total > limits.grammar_size or len(name) > _LONGEST_INSTANCE_NAME:
+            what = f"the number of alternatives, once {name.partition('{')[0]} is expanded,"
+            raise limits.exceeded("grammar_size", what, source.place_of_rule(name))
+
+
+class _Expansion:
+    def __init__(self, grammar: Any, cap: int) -> None:
+        self._cap = cap + 1
+        self._templates = {name: (names, tree) for name, names, tree, _ in grammar.rule_defs}
+        self._instances: set[str] = set()
+        self.total = 0
+        self.queue: list[tuple[str, Any, dict[str, str]]] = [
+            (name, tree, {}) for name, names, tree, _ in grammar.rule_defs if not names
+        ]
+
+    def alternatives(self, tree: Any, arguments: dict[str, str]) -> int:
+        if not isinstance(tree, Tree):
+            return 1
+        if tree.data == "template_usage":
+            self._name(tree, arguments)
+            return 1
+        counts = [self.alternatives(child, arguments) for child in tree.children]
+        if tree.data == "expansions":
+            return sum(counts)
+        if tree.data == "maybe":
+            return counts[0] + 1
+        if tree.data == "expr":
+            return self._repeated(counts[0], *tree.children[1:])
+        return min(prod(counts), self._cap)
+
+    def _repeated(self, count: int, operator: Any, *bounds: Any) -> int:
+        if operator == "?":
+            return count + 1
+        if operator != "~":
+            self.total += 2 * count
+            return 1 + (operator == "*")
+        least, most = max(int(bounds[0]), 0), int(bounds[-1])
+        if most >= _UNROLLED_BELOW:
+            self.total += count**_HELPER_COPIES * len(str(most))
+            return count
+        return min(sum(count**copies for copies in range(least, most + 1)), self._cap)
+
+    def _name(self, tree: Any, arguments: dict[str, str]) -> str:
+        """The name of a template's argument. A new instance joins the queue."""
+        if not isinstance(tree, Tree):
+            name = str(getattr(tree, "name", tree))
+            return arguments.get(name, name)
+        template, *values = (self._name(child, arguments) for child in tree.children)
+        if tree.data != "template_usage":
+            return template
+        name = f"{template}{{{','.join(values)}}}"
+        if name not in self._instances and template in self._templates:
+            self._instances.add(name)
+            parameters, body = self._templates[template]
+            self.queue.append((name, body, dict(zip(parameters, values, strict=False))))
+        return name
