@@ -1,7 +1,7 @@
 """How kernels are compiled, cached on disk and announced.
 
 Kernels allocate nothing and hold no lock. numba notices an edit only in a kernel's own file, so
-the cache folder is named after every source file that the kernel draws on.
+the cache folder is named after all the code that the kernel draws on.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -24,6 +25,8 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
+from . import spans
+
 Words = NDArray[np.int32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,16 +34,21 @@ BUILD_LOCK = threading.RLock()
 """Held while Python adds to anything that matchers share. Kernels only read what is finished."""
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_ARGUMENT_TYPES = {"Words": types.int32[::1], "int": types.int64, "bool": types.boolean}
+_ARGUMENT_TYPES = {"Words": spans.WORD_ARRAY, "int": types.int64, "bool": types.boolean}
+_INNER_TYPES = {**_ARGUMENT_TYPES, "Words": spans.SPAN}
 
 _log = logging.getLogger("gramrail")
 
 
 def inner(function: Function) -> Function:
-    """A function that only kernels call. It is compiled once, whatever integers they pass."""
+    """A function that only kernels call. It is compiled once, whatever integers they pass.
+
+    Its arrays arrive as `spans`, which offer less than arrays do.
+    """
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-    resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda _, keywords: resolve(_signature(function), keywords)
+    if isinstance(dispatcher, Dispatcher):
+        resolve, signature = dispatcher.get_call_template, _signature(function, _INNER_TYPES)
+        dispatcher.get_call_template = lambda _, keywords: resolve(signature, keywords)
     return cast(Function, dispatcher)
 
 
@@ -57,14 +65,23 @@ def compiled(function: Function) -> Function:
         if not numba.config.DISABLE_JIT:
             _cache_on_disk(dispatcher, function.__module__)
             with event.install_listener("numba:compile", _notice):
-                dispatcher.compile(_signature(function))
+                dispatcher.compile(_signature(function, _ARGUMENT_TYPES))
             dispatcher.disable_compile()
         return cast(Function, dispatcher)
 
 
-def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:
+@cache
+def unchecked(function: Function) -> Function:
+    """A faster way into a kernel, for callers that are sure of every argument's type and layout."""
+    kernel: Any = compiled(function)
+    return cast(
+        Function, kernel.get_overload(kernel.signatures[0]) if kernel is not function else kernel
+    )
+
+
+def _signature(function: Callable[..., Any], known: dict[str, Any]) -> tuple[Any, ...]:
     annotations = function.__annotations__
-    return tuple(_ARGUMENT_TYPES[annotations[name]] for name in annotations if name != "return")
+    return tuple(known[annotations[name]] for name in annotations if name != "return")
 
 
 def _cache_on_disk(dispatcher: Any, module: str) -> None:
@@ -80,18 +97,32 @@ def _cache_on_disk(dispatcher: Any, module: str) -> None:
 
 @cache
 def _checksum(module: str) -> int:
-    """Covers a module, those whose `inner` functions it reaches, and the layouts beside them."""
-    names = [module]
+    """Covers a module, those whose `inner` functions it reaches, and the layouts that they use.
+
+    It reads them as loaded: the files may have been replaced since.
+    """
+    names = [module, spans.__name__]
+    facts: list[object] = [numba.__version__, numba.config.BOUNDSCHECK, _OPTIONS]
     for name in names:
-        for value in vars(sys.modules[name]).values():
-            if isinstance(value, Dispatcher) and value.py_func.__module__ not in names:
-                names.append(value.py_func.__module__)
-    files = {Path(sys.modules[name].__file__ or "") for name in (*names, __name__)}
-    files.update(*(file.parent.glob("layout.py") for file in tuple(files)))
-    checksum = zlib.crc32(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for file in sorted(files):
-        checksum = zlib.crc32(file.read_bytes(), checksum)
-    return checksum
+        for label, value in vars(sys.modules[name]).items():
+            if isinstance(value, Dispatcher):
+                value = value.py_func
+                names += {value.__module__}.difference(names)
+            if isinstance(value, ModuleType) and value.__name__.endswith(".layout"):
+                names += {value.__name__}.difference(names)
+            elif isinstance(value, FunctionType) and value.__module__ == name:
+                code = value.__code__
+                constants = [each for each in code.co_consts if _is_plain(each)]
+                facts += (code.co_code, code.co_names, constants, value.__annotations__)
+            elif _is_plain(value):
+                facts += (label, value)
+            elif isinstance(value, np.ndarray):
+                facts += (label, value.tobytes())
+    return zlib.crc32(repr(facts).encode())
+
+
+def _is_plain(value: object) -> bool:
+    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, int | bytes)
 
 
 @cache

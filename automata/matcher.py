@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
 from operator import index
@@ -16,6 +15,8 @@ from .vocabulary.vocabulary import Vocabulary
 
 END_OF_TEXT = b""
 """How an end-of-text id is recorded among the steps."""
+
+_INT32 = np.dtype(np.int32)
 
 
 class Language(Protocol):
@@ -35,7 +36,12 @@ def byte_vocabulary() -> Vocabulary:
     return Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_ids=[256])
 
 
-class Matcher(ABC):
+def is_mask_row(row: object) -> bool:
+    """Whether a kernel can write straight into `row`."""
+    return type(row) is np.ndarray and row.dtype == _INT32 and row.ndim == 1 and row.flags.carray
+
+
+class Matcher:
     """The state of one sequence under a grammar. Use each matcher from one thread at a time.
 
     A token is allowed if and only if the text, with its bytes, can still be completed. An
@@ -115,9 +121,9 @@ class Matcher(ABC):
         return self.fork()
 
     @property
-    @abstractmethod
     def is_complete(self) -> bool:
         """Whether the text may end here."""
+        raise NotImplementedError
 
     @property
     def is_finished(self) -> bool:
@@ -168,7 +174,7 @@ class Matcher(ABC):
             raise GrammarError(f"has {len(row)} words, but the vocabulary needs {words}", "row")
         if not row.flags.writeable:
             raise GrammarError("is read-only", "row")
-        target = row if row.flags.c_contiguous and row.flags.aligned else row.copy()
+        target = row if is_mask_row(row) else np.array(row)
         if self.is_finished:
             target[:] = 0
             for token in self._vocab.eos_ids:
@@ -178,27 +184,29 @@ class Matcher(ABC):
         if target is not row:
             row[:] = target
 
-    @abstractmethod
+    # What each driver provides, beside `is_complete`.
+
     def _start(self, language: Any) -> Any:
         """Set the driver up, and return its first state."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _fill(self, row: Words, vocab: Vocabulary) -> None: ...
+    def _fill(self, row: Words, vocab: Vocabulary) -> None:
+        raise NotImplementedError
 
-    @abstractmethod
     def _after_text_token(self, token: int) -> Any:
         """The state after a token that has bytes, or None."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _after_bytes(self, data: bytes) -> tuple[Any, int]:
         """The state after the longest viable prefix of `data`, and its length."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _completion(self) -> bytes: ...
+    def _completion(self) -> bytes:
+        raise NotImplementedError
 
-    @abstractmethod
     def _detach(self) -> None:
         """Copy whatever a fork must not share."""
+        raise NotImplementedError
 
 
 def fill_masks(matchers: Sequence[Matcher], bitmask: Words) -> None:

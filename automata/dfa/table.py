@@ -120,7 +120,7 @@ def _loop_set(
     ascii_sets: list[int], beyond_ascii: set[int], targets: list[int], state: int
 ) -> list[int]:
     bits = sum(each for each, target in zip(ascii_sets, targets, strict=True) if target == state)
-    flags = vocab_at.NEEDS_JSON_CARE
+    flags = vocab_at.NEEDS_JSON_CARE | vocab_at.NOT_BLANK
     if all(targets[number] == state for number in beyond_ascii):
         flags |= vocab_at.BEYOND_ASCII
     words = [(bits >> shift) & 0xFFFFFFFF for shift in range(0, 0x80, 32)]

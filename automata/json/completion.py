@@ -167,9 +167,7 @@ class Completion:
                 key = None if chars == at.NOT_KEPT else text_of(heap, chars)
                 place = self._after_value(cursor, frame, key)
                 node = self._program.move_at(heap[frame + at.MOVE])[1][0]
-                value = self._source.example(
-                    node, place.progress.strings if place.compared else ()
-                )
+                value = self._source.example(node, place.progress.strings if place.compared else ())
                 yield (
                     (value if mode == at.BEFORE_VALUE else self._style.colon + value).encode(),
                     place,

@@ -11,7 +11,7 @@ from ..dfa import layout as dfa_at
 from ..dfa.mask_kernels import find_slot, reading_of
 from ..jit import Words, inner
 from ..vocabulary import layout as vocab_at
-from ..vocabulary.bits import allow, allow_eos, allow_listed, clear_words, copy_words, is_allowed
+from ..vocabulary.bits import allow, allow_eos, clear_words, copy_words, forbid, is_allowed
 from . import layout as at
 from .frames import begin_item, slot_is_open
 from .heap import allocate, duplicate, request, set_has
@@ -98,12 +98,14 @@ def _merge_within(row: Words, mask: Words, bound: Words, is_first: bool) -> None
 
 
 @inner
-def _merge_threads(heap: Words, vocab: Words, cache: Words, row: Words, cursor: int) -> None:
-    """Start a row with the tokens that stay inside the string or number."""
+def _merge_threads(
+    heap: Words, vocab: Words, cache: Words, row: Words, cursor: int, is_first: bool
+) -> bool:
+    """Add the tokens that stay inside the string or number. Returns whether that is any text."""
     pending = heap[cursor + at.PENDING]
     spelling = dfa_at.DIGITS if heap[cursor + at.MODE] == at.IN_NUMBER else heap[at.SPELLING]
     reading, words = reading_of(pending, spelling), len(row)
-    is_first, took_all = True, False
+    took_all = False
     thread = heap[cursor + at.DFA_THREADS]
     while thread and not took_all:
         state = heap[thread + at.STATE]
@@ -118,7 +120,7 @@ def _merge_threads(heap: Words, vocab: Words, cache: Words, row: Words, cursor: 
         elif not is_bound:
             took_all = state == dfa_at.ANY_TEXT_STATE
         if not entry:
-            return
+            return False
         mask = cache[entry + dfa_at.ENTRY_MASK : entry + dfa_at.ENTRY_MASK + words]
         if is_bound:
             _merge_within(row, mask, vocab[vocab[vocab_at.LENGTH_MASKS] + room * words :], is_first)
@@ -128,6 +130,7 @@ def _merge_threads(heap: Words, vocab: Words, cache: Words, row: Words, cursor: 
         thread = heap[thread + at.LINK]
     if is_first:
         clear_words(row)
+    return took_all
 
 
 @inner
@@ -214,16 +217,37 @@ def _number_cursor(heap: Words, table: Words, cursor: int) -> int:
 
 
 @inner
-def _allow_blanks(heap: Words, table: Words, vocab: Words, row: Words, cursor: int) -> None:
+def _start_with_blanks(heap: Words, table: Words, vocab: Words, row: Words, cursor: int) -> bool:
+    """Start a row with the runs of whitespace that fit, if any may."""
     moved = duplicate(heap, cursor, at.CURSOR_SIZE)
     if not heap[at.MOST_BLANKS] or not step(heap, table, moved, SPACE):
-        return
+        return False
     room = heap[at.MOST_BLANKS] - heap[moved + at.PENDING] + 1
     blanks, offsets = vocab[vocab_at.BLANKS], vocab[vocab_at.TOKEN_OFFSETS]
+    copy_words(row, vocab[vocab[vocab_at.BLANK_MASK] : vocab[vocab_at.BLANK_MASK] + len(row)])
     for place in range(blanks + vocab[blanks], blanks, -1):
         if vocab[offsets + vocab[place] + 1] - vocab[offsets + vocab[place]] <= room:
-            allow_listed(row, vocab, blanks + 1, place + 1)
             break
+        forbid(row, vocab[place])
+    return True
+
+
+@inner
+def _fill_in_string(
+    heap: Words, table: Words, vocab: Words, cache: Words, row: Words, cursor: int
+) -> int:
+    """Allow what the DFA threads do. Returns the trie of tokens that words still bear on, or 0."""
+    took_all = _merge_threads(heap, vocab, cache, row, cursor, True)
+    thread = heap[cursor + at.DFA_THREADS]
+    while thread and not heap[at.REQUEST]:
+        top = heap[at.TOP]
+        _allow_closers(heap, table, vocab, cache, row, cursor, thread)
+        heap[at.TOP] = top
+        thread = heap[thread + at.LINK]
+    if not heap[cursor + at.CHOICE_THREADS]:
+        return 0
+    only_closers = took_all and not heap[cursor + at.PENDING]
+    return int(vocab[vocab_at.CLOSER_TRIE if only_closers else vocab_at.FULL_TRIE])
 
 
 def fill(heap: Words, table: Words, vocab: Words, cache: Words, row: Words, cursor: int) -> int:
@@ -234,19 +258,13 @@ def fill(heap: Words, table: Words, vocab: Words, cache: Words, row: Words, curs
     row = row[:words]
     _begin_call(heap, cursor)
     in_string = heap[cursor + at.MODE] <= at.IN_KEY
-    inside = cursor if in_string else _number_cursor(heap, table, cursor)
-    _merge_threads(heap, vocab, cache, row, inside)
     if in_string:
-        thread = heap[cursor + at.DFA_THREADS]
-        while thread and not heap[at.REQUEST]:
-            top = heap[at.TOP]
-            _allow_closers(heap, table, vocab, cache, row, cursor, thread)
-            heap[at.TOP] = top
-            thread = heap[thread + at.LINK]
-    elif not heap[at.REQUEST]:
-        _allow_blanks(heap, table, vocab, row, cursor)
-    if not heap[at.REQUEST] and (heap[cursor + at.CHOICE_THREADS] or not in_string):
-        trie = vocab[vocab_at.FULL_TRIE if in_string else vocab_at.STRUCTURE_TRIE]
+        trie = _fill_in_string(heap, table, vocab, cache, row, cursor)
+    else:
+        is_first = not _start_with_blanks(heap, table, vocab, row, cursor)
+        _merge_threads(heap, vocab, cache, row, _number_cursor(heap, table, cursor), is_first)
+        trie = vocab[vocab_at.STRUCTURE_TRIE]
+    if trie and not heap[at.REQUEST]:
         walk(heap, table, vocab, row, trie, cursor, in_string)
     if heap[at.REQUEST]:
         return ASKED

@@ -11,8 +11,8 @@ from ...grammar import LimitError
 from ..dfa import layout as dfa_at
 from ..dfa.mask_cache import MaskCache, mask_cache
 from ..dfa.table import current_table
-from ..jit import BUILD_LOCK, Words, compiled
-from ..matcher import Matcher
+from ..jit import BUILD_LOCK, Words, unchecked
+from ..matcher import Matcher, is_mask_row
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
 from . import kernels
@@ -20,7 +20,7 @@ from . import layout as at
 from .completion import Completion
 from .forms import Source, Style
 from .heap import HeapFullError
-from .kernels import ASKED, FILLED, FILLED_WITH_DOUBTS, WHOLE_DATA
+from .kernels import ASKED, FILLED, FILLED_WITH_DOUBTS, ROW_TOO_SHORT, WHOLE_DATA
 from .program import Program
 
 _FIRST_HEAP_WORDS = 8192
@@ -28,6 +28,7 @@ _MOST_HEAP_WORDS = 2**30
 _CHUNK_BYTES = 256
 """Long input is read in pieces, since a request makes the kernel start its piece again."""
 
+_NO_ROW: Words = np.zeros(0, np.int32)
 _FIRST_CURSOR = at.HEADER_SIZE + at.FRAME_SIZE
 
 
@@ -54,13 +55,15 @@ class JsonMatcher(Matcher):
         "_index",
         "_program",
         "_read",
+        "_row",
         "_table",
     )
 
     def _start(self, language: JsonLanguage) -> int:
         style = language.style
+        self._row = _NO_ROW
         self._index = index_of(self._vocab)
-        self._read, self._fill_kernel = compiled(kernels.read), compiled(kernels.fill)
+        self._read, self._fill_kernel = unchecked(kernels.read), unchecked(kernels.fill)
         with BUILD_LOCK:
             table = self._table = current_table()
             if style not in table.attachments:
@@ -94,21 +97,21 @@ class JsonMatcher(Matcher):
 
     def fill_mask(self, row: Words) -> None:
         steps = self._steps
-        try:
-            if (not steps or steps[-1]) and not self._fill_kernel(
-                self._heap, self._table.words, self._index, self._cache.words, row, self._states[-1]
-            ):
+        if (row is self._row or is_mask_row(row)) and (not steps or steps[-1]):
+            self._row = row
+            heap, cache = self._heap, self._cache
+            try:
+                result = self._fill_kernel(
+                    heap, self._table.words, self._index, cache.words, row, self._states[-1]
+                )
+            except HeapFullError:
+                result = ROW_TOO_SHORT
+            if not result:
                 return
-        except (TypeError, HeapFullError):
-            pass
-        else:
-            if (
-                self._heap.item(at.REQUEST)
-                and len(row) >= self._vocab.mask_words
-                and not self.is_finished
-            ):
-                self._serve(self._cache, 0)
-                return self._fill(row, self._vocab)
+            if result == ASKED:
+                return self._fill(row, self._vocab, self._serve(cache, 0))
+            if result == FILLED_WITH_DOUBTS:
+                return self._settle_doubts(row, self._vocab)
         self._fill_checked(row)
 
     def advance(self, token: int) -> bool:
@@ -125,12 +128,11 @@ class JsonMatcher(Matcher):
             pass
         return super().advance(token)
 
-    def _fill(self, row: Words, vocab: Vocabulary) -> None:
+    def _fill(self, row: Words, vocab: Vocabulary, rounds: int = 0) -> None:
         if vocab not in self._caches:
             with BUILD_LOCK:
                 self._caches[vocab] = mask_cache(vocab, self._table)
         cache, index, cursor = self._caches[vocab], index_of(vocab), self._states[-1]
-        rounds = 0
         while True:
             try:
                 result = self._fill_kernel(

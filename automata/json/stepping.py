@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..dfa import layout as dfa_at
 from ..dfa.decoding import CLOSING_QUOTE, decode
 from ..jit import Words, inner
@@ -31,6 +33,35 @@ LETTER_E, LETTER_N, LETTER_T, LETTER_F = b"entf"
 REST_OF_NULL, REST_OF_TRUE, REST_OF_FALSE = (
     int.from_bytes(letters, "little") for letters in (b"ull", b"rue", b"alse")
 )
+
+
+def _byte_set(members: bytes) -> tuple[int, int]:
+    """Bits for the bytes below 63 and from 63 up: neither half needs a sign bit."""
+    return sum(1 << b for b in members if b < 63), sum(1 << b - 63 for b in members if b >= 63)
+
+
+_VALUE_STARTS = b'"[{-0123456789ntf'
+_FOLLOWERS = {
+    at.IN_NUMBER: b"0123456789.eE+-,]}",
+    at.IN_CONSTANT: b"aelrsu",
+    at.BEFORE_VALUE: _VALUE_STARTS,
+    at.BEFORE_FIRST_ITEM: _VALUE_STARTS + b"]",
+    at.BEFORE_FIRST_KEY: b'"}',
+    at.BEFORE_KEY: b'"',
+    at.BEFORE_COLON: b":",
+    at.AFTER_VALUE: b",]}",
+}
+_FOLLOWER_BITS = np.array(
+    [_byte_set(_FOLLOWERS.get(mode, b"") + b" \t\r\n") for mode in range(at.AFTER_VALUE + 1)]
+).ravel()
+
+
+@inner
+def may_follow(heap: Words, cursor: int, byte: int) -> bool:
+    """Outside a string, a quick test that rules out most of the bytes that `step` would refuse."""
+    is_high = byte >= 63
+    bits = _FOLLOWER_BITS[2 * heap[cursor + at.MODE] + is_high]
+    return byte < 126 and bool(bits >> (byte - 63 * is_high) & 1)
 
 
 @inner

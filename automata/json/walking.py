@@ -8,7 +8,7 @@ from ..vocabulary import layout as vocab_at
 from ..vocabulary.bits import allow_listed, forbid
 from . import layout as at
 from .heap import HeapFullError, allocate, duplicate
-from .stepping import BACKSLASH, QUOTE, step
+from .stepping import BACKSLASH, QUOTE, may_follow, step
 from .threads import ends_a_word, first_word_from, word_char
 
 # A visit to a trie node, on a stack in the heap.
@@ -18,9 +18,10 @@ from .threads import ends_a_word, first_word_from, word_char
     CHILD,
     CHILDREN_END,
     ONLY_WORDS,  # whether to leave out the tokens that stray from the word lists
-    FREE_ROOM,  # how many plain characters are certain to fit
+    FREE_ROOM,  # how many bytes are certain to fit...
+    UNFIT,  # ...unless they have one of these flags
     VISIT_SIZE,
-) = range(7)
+) = range(8)
 
 _NOT_PLAIN = vocab_at.BROKEN_UTF8 | vocab_at.NEEDS_JSON_CARE
 _FIRST_LEAD_BYTE = 0xC2
@@ -58,8 +59,12 @@ def _visit(heap: Words, vocab: Words, outer: int, node: int, cursor: int, only_w
     heap[visit + CHILD] = vocab[node + vocab_at.FIRST_CHILD]
     heap[visit + CHILDREN_END] = vocab[node + vocab_at.CHILDREN_END]
     heap[visit + ONLY_WORDS] = only_words and in_string
-    is_free = in_string and not only_words and not heap[cursor + at.PENDING]
-    heap[visit + FREE_ROOM] = _free_room(heap, cursor) if is_free else 0
+    heap[visit + FREE_ROOM] = 0
+    heap[visit + UNFIT] = _NOT_PLAIN if in_string else vocab_at.NOT_BLANK
+    if in_string and not only_words and not heap[cursor + at.PENDING]:
+        heap[visit + FREE_ROOM] = _free_room(heap, cursor)
+    elif heap[cursor + at.MODE] >= at.BEFORE_VALUE and heap[at.MOST_BLANKS]:
+        heap[visit + FREE_ROOM] = heap[at.MOST_BLANKS] - heap[cursor + at.PENDING]
     return visit
 
 
@@ -118,14 +123,19 @@ def walk(
         between_characters = heap[cursor + at.MODE] <= at.IN_KEY and not heap[cursor + at.PENDING]
         if between_characters and (only_words or not heap[cursor + at.DFA_THREADS]):
             child = _next_word_child(heap, table, labels, visit)
+        elif heap[cursor + at.MODE] > at.IN_KEY:
+            while child < heap[visit + CHILDREN_END] and not may_follow(
+                heap, cursor, labels[child]
+            ):
+                child += 1
         if child == heap[visit + CHILDREN_END]:
             visit = heap[visit + OUTER_VISIT]
             continue
         heap[visit + CHILD] = child + 1
         node = nodes + child * vocab_at.NODE_SIZE
         first, end = vocab[node + vocab_at.TOKENS], vocab[node + vocab_at.TOKENS_END]
-        is_plain = not vocab[node + vocab_at.NODE_FLAGS] & _NOT_PLAIN
-        if is_plain and vocab[node + vocab_at.HEIGHT] <= heap[visit + FREE_ROOM]:
+        is_fit = not vocab[node + vocab_at.NODE_FLAGS] & heap[visit + UNFIT]
+        if is_fit and vocab[node + vocab_at.HEIGHT] <= heap[visit + FREE_ROOM]:
             allow_listed(row, vocab, first, end)
             continue
         if only_words and between_characters and labels[child] == QUOTE:

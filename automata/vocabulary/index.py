@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,18 +9,11 @@ import numpy as np
 
 from ..jit import BUILD_LOCK, Words
 from . import layout as at
+from .json_fragments import can_start_outside_string, characters_begun, is_blank_run, split_closer
 from .trie import build_trie
 from .vocabulary import Vocabulary
 
 _MOST_LENGTH_MASKS = 160
-
-# These only rule out what no JSON document could hold; the matcher decides the rest.
-_OUTSIDE_STRING = re.compile(rb'[][{},: \t\r\n0-9+.Eaeflnrstu-]*(?:"|\Z)')
-_CLOSER = re.compile(rb'((?:[^"\\]|\\.)*)("[ \t\r\n]*(?:[],:}].*)?)', re.DOTALL)
-_BLANK = re.compile(rb"[ \t\r\n]{2,}")
-_STRING_CHARACTER = re.compile(
-    rb"\\u[dD][89abAB]..(?:\\(?:u.{0,4})?)?|\\u.{0,4}|\\.?|[^\x80-\xbf]", re.DOTALL
-)
 
 
 def index_of(vocab: Vocabulary) -> Words:
@@ -60,13 +51,16 @@ class _IndexBuilder:
         header[at.TOKEN_OFFSETS] = self._add(offsets + self._add(data))
 
         ids = np.flatnonzero(lengths).tolist()
-        outside = [each for each in ids if _OUTSIDE_STRING.match(texts[each])]
+        outside = [each for each in ids if can_start_outside_string(texts[each])]
         digits = {each for each in outside if texts[each].isdigit()}
-        blanks = {each for each in outside if _BLANK.fullmatch(texts[each])}
+        blanks = {each for each in outside if is_blank_run(texts[each])}
         header[at.FULL_TRIE] = self._add_trie(texts, ids)
         header[at.STRUCTURE_TRIE] = self._add_trie(texts, sorted({*outside} - digits - blanks))
         header[at.DIGIT_TRIE] = self._add_trie(texts, sorted(digits))
         header[at.BLANKS] = self._add([len(blanks), *sorted(blanks, key=lengths.__getitem__)])
+        is_blank = np.zeros(32 * self._vocab.mask_words, bool)
+        is_blank[list(blanks)] = True
+        header[at.BLANK_MASK] = self._add(np.packbits(is_blank, bitorder="little").view("<i4"))
 
         def holding(char: str) -> list[int]:
             places = np.flatnonzero(data == ord(char))
@@ -76,7 +70,7 @@ class _IndexBuilder:
         begun = np.concatenate([[0], np.cumsum(data & 0xC0 != 0x80)])
         characters = np.diff(begun[offsets])
         for each in holding("\\"):
-            characters[each] = len(_STRING_CHARACTER.findall(texts[each]))
+            characters[each] = characters_begun(texts[each])
         self._add_length_masks(characters)
         return np.concatenate(self._parts)
 
@@ -96,15 +90,16 @@ class _IndexBuilder:
         records = []
         for each in ids:
             record = [each, at.NO_TAIL, 0, 0, 0, 0]
-            split = _CLOSER.fullmatch(self._texts[each])
-            head = _decoded(split[1]) if split else None
-            if split and head is not None:
-                record[at.CLOSER_TAIL] = tails.setdefault(split[2], len(tails))
+            if split := split_closer(self._texts[each]):
+                head, tail = split
+                record[at.CLOSER_TAIL] = tails.setdefault(tail, len(tails))
                 record[at.HEAD_LENGTH] = len(head)
                 record[at.HEAD_HASH] = hash_text(head)
                 record[at.HEAD_SCALE] = pow(at.HASH_FACTOR, len(head), at.HASH_MASK + 1)
-                record[at.TAIL_CLOSES_AGAIN] = split[2].count(b'"') > 2
+                record[at.TAIL_CLOSES_AGAIN] = tail.count(b'"') > 2
             records.append(record)
+        whole = [record[at.CLOSER_TOKEN] for record in records if record[at.CLOSER_TAIL] >= 0]
+        self._header[at.CLOSER_TRIE] = self._add_trie(self._texts, whole)
         self._header[at.TAIL_TRIE] = self._add_trie(list(tails), range(len(tails)))
         self._header[at.TAIL_WORDS] = (len(tails) + 31) // 32
         self._header[at.CLOSERS] = self._add(records)
@@ -117,12 +112,3 @@ class _IndexBuilder:
         masks = [np.packbits(padded <= most, bitorder="little") for most in range(count)]
         self._header[at.LENGTH_MASKS] = self._add(np.concatenate(masks).view("<i4"))
         self._header[at.LENGTH_MASK_COUNT] = count
-
-
-def _decoded(head: bytes) -> str | None:
-    try:
-        text: str = json.loads(f'"{head.decode()}"')
-        text.encode()
-    except ValueError:
-        return None
-    return text

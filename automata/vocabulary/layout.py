@@ -9,6 +9,8 @@
     STRUCTURE_TRIE,  # tokens that can begin outside a JSON string, but for the next two kinds
     DIGIT_TRIE,  # tokens made of digits alone
     BLANKS,  # a counted list of the whitespace tokens longer than one byte, shortest first
+    BLANK_MASK,  # the same tokens, as a mask
+    CLOSER_TRIE,  # tokens that can close a string from between two of its characters
     TAIL_TRIE,  # what tokens hold from the quote that closes a string; its "tokens" are tail ids
     TAIL_WORDS,
     CLOSERS,  # the records of tokens that hold a quote
@@ -16,7 +18,7 @@
     LENGTH_MASKS,  # mask n has the tokens that begin at most n characters of a JSON string
     LENGTH_MASK_COUNT,
     HEADER_SIZE,
-) = range(14)
+) = range(16)
 
 # A trie. The children of a node are numbered in a row, by label. The root is node 0.
 TRIE_LABELS, TRIE_NODES, TRIE_SIZE = range(3)
@@ -37,6 +39,7 @@ BYTE_SET_WORDS = 5
 BEYOND_ASCII = 1
 BROKEN_UTF8 = 2  # some token is no prefix of valid UTF-8
 NEEDS_JSON_CARE = 4  # a quote, a backslash or a control character
+NOT_BLANK = 8  # a byte that is not JSON whitespace
 
 NODE_SIZE = BYTES_BELOW + BYTE_SET_WORDS
 NODE_FLAGS = NODE_SIZE - 1

@@ -25,6 +25,7 @@ def _byte_sets() -> NDArray[np.uint32]:
         sets[byte, byte >> 5] = 1 << (byte & 31)
     sets[128:, -1] = at.BEYOND_ASCII
     sets[[*range(0x20), ord('"'), ord("\\")], -1] = at.NEEDS_JSON_CARE
+    sets[[byte not in b" \t\r\n" for byte in range(256)], -1] |= at.NOT_BLANK
     return sets
 
 
