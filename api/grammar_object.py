@@ -67,6 +67,25 @@ class Grammar:
         return _assemble((choices_language, (tuple(choices), _checked(limits))))
 
     @classmethod
+    def from_lark(
+        cls,
+        text: str | PathLike[str],
+        start: str = "start",
+        lexer: Literal["dynamic", "dynamic_complete", "contextual"] = "dynamic",
+        *,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> Grammar:
+        """The texts that Lark parses with that `lexer`. The grammar is given as text or as a path.
+
+        One that uses a declared `_INDENT` and `_DEDENT` gets Python's indentation, and with it
+        the contextual lexer.
+        """
+        from .automata.earley import cfg_language
+        from .grammar.lark import read_lark
+
+        return _assemble((cfg_language, (read_lark(text, start, lexer, _checked(limits)), limits)))
+
+    @classmethod
     def from_gbnf(
         cls, text: str | PathLike[str], start: str = "root", *, limits: Limits = DEFAULT_LIMITS
     ) -> Grammar:

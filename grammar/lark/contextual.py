@@ -77,7 +77,9 @@ def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tup
         analyzer.compute_lalr()
     except LarkGrammarError as error:
         fault = placed(str(error), source)
-        raise GrammarError(f"the contextual lexer needs LALR(1): {fault.cause}", fault.place) from None
+        raise GrammarError(
+            f"the contextual lexer needs LALR(1): {fault.cause}", fault.place
+        ) from None
     return _numbered(analyzer, rules, start)
 
 

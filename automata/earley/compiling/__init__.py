@@ -1,0 +1,1 @@
+"""Compiles the context-free form into a program for the kernels."""

@@ -1,0 +1,169 @@
+"""Writes lexemes and their DFAs into one array, and keeps what Python needs to read it back."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....grammar import Limits
+from ...jit import Words
+from ...vocabulary import layout as vocab_at
+from ..kernels import layout as at
+from ..lexing.lexer import FIRST_BOUNDARY, NO_EXIT, Lexer, members
+from ..lexing.nfa import Alphabet
+from .productions import Productions
+
+_COPIES_PER_STATE = 4
+
+
+@dataclass
+class Dfa:
+    """The states of a program, by address."""
+
+    moves: dict[int, list[tuple[bytes, int]]] = field(default_factory=dict)
+    exits: dict[int, int] = field(default_factory=dict)
+    exit_counts: dict[int, int] = field(default_factory=dict)
+    _endings: dict[int, list[bytes]] = field(default_factory=dict)
+
+    def endings(self, state: int) -> list[bytes]:
+        """A shortest text to each boundary at which the lexeme can end, shortest first."""
+        if state not in self._endings:
+            found: dict[int, bytes] = {}
+            reached: dict[int, tuple[int, bytes]] = {state: (0, b"")}
+            queue = [state]
+            for source in queue:
+                if self.exits[source] and self.exits[source] not in found:
+                    chars, back = [], source
+                    while back:
+                        back, char = reached[back]
+                        chars.append(char)
+                    found[self.exits[source]] = b"".join(reversed(chars))
+                    if len(found) == self.exit_counts[state]:
+                        break
+                for char, target in self.moves[source]:
+                    if target not in reached:
+                        reached[target] = (source, char)
+                        queue.append(target)
+            self._endings[state] = list(found.values())
+        return self._endings[state]
+
+
+@dataclass(frozen=True)
+class Program:
+    words: Words
+    alphabet: Alphabet
+    dfa: Dfa
+    productions: Productions
+    labels: dict[int, str]
+    """What to call each terminal."""
+    first_state: int
+    """The DFA state of a thread that has read nothing and can only end."""
+    first_dot: int = 0
+    """Earley: the address of dot 0."""
+    kernels: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    """LALR: the dots of each state, and how many symbols precede them. The first is the start."""
+
+
+class Writer:
+    def __init__(self, lexer: Lexer, limits: Limits) -> None:
+        self.words = array("i", [0] * at.PROGRAM_HEADER)
+        self.dfa = Dfa()
+        self._lexer = lexer
+        self._limits = limits
+        self._states: dict[tuple[int, int], int] = {}
+        self._unwritten: list[tuple[int, int, int]] = []
+        self._lexemes: dict[tuple[int, int, int], int] = {}
+        self._lists: dict[tuple[int, ...], int] = {(): at.EMPTY_LIST}
+        alphabet = self._alphabet = lexer.alphabet
+        ends = [*alphabet.span_starts[1:], 0x110000]
+        wide = {each for each, end in zip(alphabet.span_classes, ends, strict=True) if end > 0x80}
+        self._beyond_ascii = sum(1 << each for each in wide)
+        self._ascii = sum(1 << each for each in set(alphabet.ascii_classes))
+        self.words[at.SPAN_COUNT] = len(alphabet.span_starts)
+        self.words[at.SPAN_STARTS] = self.add(alphabet.span_starts)
+        self.words[at.SPAN_CLASSES] = self.add(alphabet.span_classes)
+        self.words[at.ASCII_CLASSES : at.PROGRAM_HEADER] = array("i", alphabet.ascii_classes)
+        self.words[at.NEWLINE] = self.words[at.INDENT] = self.words[at.DEDENT] = -1
+        self._boundaries = [
+            self.add(
+                [number, each.may_end, bool(each.permits & self._beyond_ascii)]
+                + [each.permits >> char & 1 for char in range(alphabet.size)]
+            )
+            for number, each in enumerate(lexer.boundaries)
+        ]
+        self.first_state = self._blank_state(self._boundaries[FIRST_BOUNDARY], 1)
+
+    def add(self, record: Iterable[int]) -> int:
+        address = len(self.words)
+        self.words.extend(record)
+        return address
+
+    def add_list(self, items: Iterable[int]) -> int:
+        key = tuple(dict.fromkeys(items))
+        if key not in self._lists:
+            self._lists[key] = self.add([len(key), *key])
+        return self._lists[key]
+
+    def finished(self) -> Words:
+        return np.array(self.words, np.int32)
+
+    def lexeme(self, lexeme: int, terminal: int, goal: int) -> list[int]:
+        """The record of a lexeme that must end at a boundary in `goal`, if it can."""
+        key = (lexeme, terminal, goal & self._lexer.ends(lexeme))
+        if key[2] and key not in self._lexemes:
+            starts = self._lexer.starts[lexeme]
+            first = 0
+            for state in set(starts):
+                first |= sum(classes for classes, _ in self._lexer.rows[state])
+            sketch = sum({1 << (char & 127) for char in members(first & self._ascii)})
+            head = [terminal, *_as_words(sketch), bool(first & self._beyond_ascii)]
+            self._lexemes[key] = self.add(head + [self._state(each, goal) for each in starts])
+            while self._unwritten:
+                self._write_row(*self._unwritten.pop())
+        return [self._lexemes[key]] if key[2] else []
+
+    def _blank_state(self, boundary: int, exit_count: int) -> int:
+        address = self.add([boundary] + [0] * (at.TARGETS - 1 + self._alphabet.size))
+        self.dfa.exits[address], self.dfa.exit_counts[address] = boundary, exit_count
+        self.dfa.moves[address] = []
+        return address
+
+    def _state(self, state: int, goal: int) -> int:
+        goal &= self._lexer.reach[state]
+        if goal and (state, goal) not in self._states:
+            if len(self._states) > _COPIES_PER_STATE * self._limits.lexer_states:
+                raise self._limits.exceeded("lexer_states", "the number of lexer states", "grammar")
+            leaves = self._lexer.exits[state]
+            boundary = self._boundaries[leaves] if leaves != NO_EXIT and goal >> leaves & 1 else 0
+            address = self._states[state, goal] = self._blank_state(boundary, goal.bit_count())
+            self._unwritten.append((address, state, goal))
+        return self._states[state, goal] if goal else 0
+
+    def _write_row(self, address: int, state: int, goal: int) -> None:
+        words, looping = self.words, 0
+        for classes, following in self._lexer.rows[state]:
+            if target := self._state(following, goal):
+                for char in members(classes):
+                    words[address + at.TARGETS + char] = target
+                example = self._alphabet.examples[next(members(classes))]
+                self.dfa.moves[address].append((example.encode(), target))
+                looping |= classes * (target == address)
+        if words[address + at.EXIT]:
+            looping &= ~self._lexer.boundaries[self._lexer.exits[state]].permits
+        if looping:
+            by_byte = enumerate(self._alphabet.ascii_classes)
+            bits = sum((looping >> char & 1) << byte for byte, char in by_byte)
+            wide = vocab_at.BEYOND_ASCII * (not self._beyond_ascii & ~looping)
+            loop = array(
+                "i", [*_as_words(bits), wide | ~(vocab_at.BEYOND_ASCII | vocab_at.BROKEN_UTF8)]
+            )
+            words[address + at.LOOP : address + at.TARGETS] = loop
+
+
+def _as_words(bits: int) -> list[int]:
+    """128 bits as signed words."""
+    words: list[int] = np.frombuffer(bits.to_bytes(16, "little"), "<i4").tolist()
+    return words

@@ -1,0 +1,1 @@
+"""The numba side of the driver. `layout` names every field."""

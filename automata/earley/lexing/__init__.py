@@ -1,0 +1,1 @@
+"""Turns terminals into DFAs that know what may follow each match."""

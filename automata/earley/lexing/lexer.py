@@ -1,0 +1,255 @@
+"""DFAs for lexemes, and the boundaries between them. Exact.
+
+A match seldom stands alone: `/a+/` ends only where no `a` follows, and `\\b` looks back. A
+*boundary* is all that one lexeme leaves to the next: a guard on the rest of the text, and the
+past that lookbehinds need. A lexeme has a start state for each boundary, and each state in
+which it can end names the boundary that it leaves. Sets of boundaries are integers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from ....grammar import Limits
+from .nfa import ACCEPTED, Alphabet, Nfa
+from .threads import ALWAYS, Guard, Machine, Past, Threads, also, holds_at_end, matches_at_end
+
+DEAD = 0
+NO_EXIT = -1
+FIRST_BOUNDARY = 0
+
+_WORDS_PER_STATE = 256
+_STATES_PER_BOUNDARY = 25
+
+
+def members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
+
+
+class Lexeme(NamedTuple):
+    """A way to read a terminal. Patterns are given by their NFA nodes."""
+
+    in_place: int | None = None
+    """A pattern whose first match in the text is taken."""
+    alone: int | None = None
+    """A pattern that sees the lexeme alone. With `in_place`, it adds prefixes of that match."""
+    ordered: bool = True
+    """Whether `alone` must prefer this match to shorter ones."""
+    rivals: tuple[int, ...] = ()
+    """Patterns that must not match where it starts."""
+    required: int | None = None
+    """A pattern that its whole text must match."""
+    excluded: tuple[int, ...] = ()
+    """Patterns that its whole text must not match."""
+
+
+class Boundary(NamedTuple):
+    may_end: bool
+    permits: int
+    """The classes that may come next."""
+    settles: int
+    """Those after which its guard has no more to say."""
+    guard: Guard
+    past: Past
+
+
+class _State(NamedTuple):
+    guard: Guard
+    past: Past
+    in_place: Threads | None
+    alone: Threads
+    alone_past: Past
+    ordered: bool
+    required: Threads | None
+    excluded: Threads
+    is_start: bool = False
+
+
+class Lexer:
+    def __init__(
+        self, alphabet: Alphabet, nfa: Nfa, lexemes: Sequence[Lexeme], limits: Limits
+    ) -> None:
+        self.alphabet = alphabet
+        self.boundaries: list[Boundary] = []
+        self.rows: list[list[tuple[int, int]]] = [[]]
+        """For each state, its sets of classes and their targets."""
+        self.exits = [NO_EXIT]
+        self.starts: list[list[int]] = [[] for _ in lexemes]
+        """For each lexeme, its state at each boundary."""
+        self._limits = limits
+        self._machine = Machine(nfa, limits)
+        self._numbers: dict[_State, int] = {}
+        self._boundary_numbers: dict[tuple[Guard, Past], int] = {}
+        self._unbuilt: list[tuple[int, _State]] = []
+        self.building = 0
+        """The lexeme to blame if a limit runs out."""
+        self._lexemes = lexemes
+        self.reach: list[int] = []
+        """For each state, the boundaries at which it can end, now or later."""
+
+    def build(self) -> None:
+        self._boundary(ALWAYS, self._machine.no_past)
+        openings: dict[tuple[int, Past], tuple[_State | None, int]] = {}
+        for boundary in self.boundaries:  # which grows meanwhile
+            for self.building, lexeme in enumerate(self._lexemes):
+                key = (self.building, boundary.past)
+                if key not in openings:
+                    state = self._opening(lexeme, boundary.past)
+                    openings[key] = (state, self._first(state) if state else 0)
+                self.starts[self.building].append(self._start(*openings[key], boundary))
+                while self._unbuilt:
+                    number, state = self._unbuilt.pop()
+                    self.rows[number] = self._row(state)
+            self._check(len(self.boundaries) * len(self._lexemes) // _STATES_PER_BOUNDARY)
+        self.reach = self._reach()
+        del self._machine, self._numbers, self._boundary_numbers
+
+    def before(self, lexeme: int, goal: int) -> int:
+        """The boundaries from which a lexeme can end at one in `goal`."""
+        starts = enumerate(self.starts[lexeme])
+        return sum(1 << number for number, state in starts if self.reach[state] & goal)
+
+    def ends(self, lexeme: int) -> int:
+        """The boundaries at which a lexeme can end."""
+        return reduce(or_, [self.reach[state] for state in self.starts[lexeme]])
+
+    def length(self, lexeme: int) -> int:
+        """The characters in its shortest text, or 0 if it has none."""
+        layer = set(self.starts[lexeme])
+        seen, length = set(layer), 0
+        while layer and all(self.exits[state] == NO_EXIT for state in layer):
+            layer = {target for state in layer for _, target in self.rows[state]} - seen
+            seen |= layer
+            length += 1
+        return length if layer else 0
+
+    def _check(self, states: int) -> None:
+        if states * max(self.alphabet.size / _WORDS_PER_STATE, 1) > self._limits.lexer_states:
+            raise self._limits.exceeded("lexer_states", "the number of lexer states")
+
+    def _opening(self, lexeme: Lexeme, past: Past) -> _State | None:
+        begin, no_past = self._machine.begin, self._machine.no_past
+        guard = also(ALWAYS, True, (t for rival in lexeme.rivals for t in begin(rival, past)))
+        if guard is None:
+            return None
+        return _State(
+            guard,
+            past,
+            None if lexeme.in_place is None else begin(lexeme.in_place, past),
+            () if lexeme.alone is None else begin(lexeme.alone, no_past),
+            () if lexeme.alone is None else no_past,
+            lexeme.ordered,
+            None if lexeme.required is None else begin(lexeme.required, past),
+            tuple(thread for each in lexeme.excluded for thread in begin(each, past)),
+            is_start=True,
+        )
+
+    def _start(self, state: _State | None, first: int, boundary: Boundary) -> int:
+        if state is None or not first & boundary.permits:
+            return DEAD
+        if first & ~boundary.settles:
+            state = state._replace(guard=state.guard | boundary.guard)
+        return self._number(state)
+
+    def _first(self, state: _State) -> int:
+        first = self._machine.first(state.alone if state.in_place is None else state.in_place)
+        return first if state.required is None else first & self._machine.first(state.required)
+
+    def _number(self, state: _State) -> int:
+        number = self._numbers.get(state)
+        if number is None:
+            number = self._numbers[state] = len(self.rows)
+            self._check(number)
+            self.rows.append([])
+            guard = None if state.is_start else _exit_guard(state)
+            self.exits.append(NO_EXIT if guard is None else self._boundary(guard, state.past))
+            self._unbuilt.append((number, state))
+        return number
+
+    def _boundary(self, guard: Guard, past: Past) -> int:
+        if (guard, past) not in self._boundary_numbers:
+            self._boundary_numbers[guard, past] = len(self.boundaries)
+            self._check(len(self.boundaries) * _STATES_PER_BOUNDARY)
+            permits = settles = 0
+            for classes, char in self._split(self.alphabet.everything, guard, past):
+                after = self._machine.step_guard(guard, char, self._machine.step_past(past, char))
+                permits |= classes * (after is not None)
+                settles |= classes * (after == ALWAYS)
+            self.boundaries.append(Boundary(holds_at_end(guard), permits, settles, guard, past))
+        return self._boundary_numbers[guard, past]
+
+    def _split(
+        self, classes: int, guard: Guard, groups: Iterable[Iterable[tuple[int, Guard]]]
+    ) -> list[tuple[int, int]]:
+        """The parts of `classes` that nothing here tells apart, each with one member."""
+        tests = {test for threads in groups for test in self._machine.tests(threads)}
+        parts = [classes] if classes else []
+        for test in tests | self._machine.guard_tests(guard):
+            parts = [half for part in parts for half in (part & test, part & ~test) if half]
+        return sorted(((part, next(members(part))) for part in parts), key=lambda pair: pair[1])
+
+    def _row(self, state: _State) -> list[tuple[int, int]]:
+        groups = [state.in_place or (), state.alone, state.required or (), state.excluded]
+        parts = self._split(
+            self._first(state), state.guard, [*groups, *state.past, *state.alone_past]
+        )
+        targets = ((classes, self._step(state, char)) for classes, char in parts)
+        return [(classes, self._number(target)) for classes, target in targets if target]
+
+    def _step(self, state: _State, char: int) -> _State | None:
+        machine = self._machine
+        past = machine.step_past(state.past, char)
+        guard = machine.step_guard(state.guard, char, past)
+        if guard is None:
+            return None
+        in_place = state.in_place and machine.step(state.in_place, char, past, True)
+        required = state.required and machine.step(state.required, char, past, False)
+        alone_past = state.alone_past and machine.step_past(state.alone_past, char)
+        alone = state.alone and machine.step(state.alone, char, alone_past, state.ordered)
+        if required == () or not (alone if in_place is None else in_place):
+            return None
+        excluded = state.excluded and machine.step(state.excluded, char, past, False)
+        return _State(guard, past, in_place, alone, alone_past, state.ordered, required, excluded)
+
+    def _reach(self) -> list[int]:
+        reach = [0 if each == NO_EXIT else 1 << each for each in self.exits]
+        sources: list[list[int]] = [[] for _ in self.rows]
+        for state, row in enumerate(self.rows):
+            for _, target in row:
+                sources[target].append(state)
+        changed = [state for state, bits in enumerate(reach) if bits]
+        while changed:
+            state = changed.pop()
+            for source in sources[state]:
+                if reach[state] & ~reach[source]:
+                    reach[source] |= reach[state]
+                    changed.append(source)
+        return reach
+
+
+def _exit_guard(state: _State) -> Guard | None:
+    """What the rest of the text must be like for the lexeme to end here."""
+    if matches_at_end(state.excluded) or not (
+        state.required is None or matches_at_end(state.required)
+    ):
+        return None
+    if state.in_place is None:
+        return state.guard if matches_at_end(state.alone) else None
+    ways = []
+    longer = []
+    for node, guard in state.in_place:
+        if node == ACCEPTED:
+            ways.append(also(guard, True, longer))
+        else:
+            longer.append((node, guard))
+    if matches_at_end(state.alone):
+        ways.append(also(ALWAYS, False, longer))
+    possible = [way for way in ways if way is not None]
+    if len(possible) == 1:
+        return state.guard | possible[0]
+    return also(state.guard, False, [(ACCEPTED, way) for way in possible])

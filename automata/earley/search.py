@@ -1,0 +1,156 @@
+"""Finds short texts that finish a parse, a lexeme at a time.
+
+The rules only guide the search. Each step is read by the kernels, so what it finds is valid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count
+
+from ...grammar import Limits
+from ..dfa.layout import RAW
+from ..dfa.pending import pending_ranges, rest_of_character
+from .compiling.productions import UNREACHABLE
+from .costs import Costs
+from .heaps import Heap
+from .kernels import layout as at
+from .kernels.stepping import PENDING_BITS
+
+Move = tuple[int, bytes]
+"""The least cost that is left after a text, and that text."""
+
+_GREED = 3  # how much more a byte still to write counts than one written
+_INDENT = b"    "
+_MOST_NOTES = 100_000
+
+
+class Search:
+    def __init__(self, heap: Heap, limits: Limits) -> None:
+        if sum(map(len, heap.notes.values())) > _MOST_NOTES:
+            heap.notes.clear()
+        self.heap = heap
+        self.limits = limits
+        self._costs = Costs(heap)
+        self._program = heap.program.words.data
+        self._dfa = heap.program.dfa
+        self._openings: dict[tuple[int, int], list[Move]] = heap.notes.setdefault("openings", {})
+        self._plans: dict[int, tuple[bytes, int]] = heap.notes.setdefault("plans", {})
+        """For a place, the next text to write and the place after it."""
+
+    def plan(self, place: int) -> list[tuple[bytes, int]] | None:
+        """Texts that finish the parse, each with the place after it, or None at a dead end."""
+        if not self._find_plan(place):
+            return None
+        steps = []
+        while not self.heap.is_complete(place):
+            steps.append(self._plans[place])
+            place = steps[-1][1]
+        return steps
+
+    def moves(self, place: int) -> list[Move]:
+        """Ways to end a lexeme in progress, or to write a whole one. The best come first."""
+        state, pending = place >> 32, place & PENDING_BITS
+        if pending:
+            return [(0, text) for text in self._rests_of_character(pending)]
+        column = self.heap.view[state + at.COLUMN]
+        found = []
+        for dfa_state, terminal, parse in self.heap.rows(state, at.THREADS):
+            found += self._endings(dfa_state, terminal, parse, column)
+            boundary = self._dfa.exits[dfa_state]
+            if boundary and (after := self.heap.scan(parse, terminal, column)):
+                found += self._beginnings(after, boundary)
+        return sorted(set(found), key=lambda move: (_GREED * move[0] + len(move[1]), *move))
+
+    def expected(self, place: int) -> list[str]:
+        heap, terminals = self.heap, set()
+        column = heap.view[(place >> 32) + at.COLUMN]
+        for dfa_state, terminal, parse in heap.rows(place >> 32, at.THREADS):
+            if not self._dfa.exits[dfa_state]:
+                terminals.add(terminal)
+            elif after := heap.scan(parse, terminal, column):
+                following = {
+                    self._program[each + at.LEXEME_TERMINAL] for each in heap.lexemes(after)
+                }
+                terminals |= {each for each in following if heap.scan(after, each)}
+        return sorted({heap.program.labels[each] for each in terminals - {at.IGNORED}})
+
+    def _find_plan(self, first: int) -> bool:
+        heap, order = self.heap, count()
+        sources: dict[int, tuple[bytes, int]] = {first: (b"", 0)}
+        queue: list[tuple[int, int, int, int, Iterator[Move], Move]] = []
+
+        def offer(written: int, place: int, moves: Iterator[Move]) -> None:
+            if move := next(moves, None):
+                rank = written + len(move[1]) + _GREED * move[0]
+                heappush(queue, (rank, -next(order), written, place, moves, move))
+
+        place, written, best, idle = first, 0, UNREACHABLE, 0
+        while not (heap.is_complete(place) or place in self._plans):
+            offer(written, place, iter(self.moves(place)))
+            while place in sources:
+                if not queue:
+                    return False
+                _, _, written, source, moves, (left, text) = heappop(queue)
+                offer(written, source, moves)
+                best, idle = (left, 0) if 0 < left < best else (best, idle + 1)
+                if idle > self.limits.search_steps:
+                    raise self.limits.exceeded("search_steps", "the search for a completion")
+                if written + left > self.limits.completion_bytes:
+                    raise self.limits.exceeded("completion_bytes", "the shortest completion")
+                place, taken = heap.read_bytes(source, text)
+                place = place if taken == len(text) else source
+            sources[place], written = (text, source), written + len(text)
+        while place != first:
+            text, source = sources[place]
+            self._plans[source], place = (text, place), source
+        return True
+
+    def _beginnings(self, parse: int, boundary: int) -> list[Move]:
+        if (parse, boundary) not in self._openings:
+            program, moves = self._program, []
+            offset = at.LEXEME_STARTS + program[boundary + at.BOUNDARY_NUMBER]
+            for lexeme in self.heap.lexemes(parse):
+                if start := program[lexeme + offset]:
+                    moves += self._endings(start, program[lexeme + at.LEXEME_TERMINAL], parse, 0)
+            self._openings[parse, boundary] = moves
+        return self._openings[parse, boundary]
+
+    def _endings(self, dfa_state: int, terminal: int, parse: int, column: int) -> list[Move]:
+        after = self.heap.scan(parse, terminal)
+        if not after or (left := self._costs.total(after)) >= UNREACHABLE:
+            return []
+        texts = self._dfa.endings(dfa_state)
+        if terminal != self._program[at.NEWLINE]:
+            return [(left, text) for text in texts if text]
+        moves = []
+        line_breaks = dict.fromkeys([*texts, b"\n"])
+        for width in self._widths(parse):
+            if after := self.heap.scan(parse, terminal, width):
+                for text in line_breaks:
+                    spaces = width - (0 if b"\n" in text else column)
+                    if spaces >= 0 and (text or spaces):
+                        moves.append((self._costs.total(after), text + b" " * spaces))
+        return moves
+
+    def _widths(self, parse: int) -> list[int]:
+        """The columns at which a line can go on."""
+        view, widths = self.heap.view, []
+        level = view[parse + at.LEVELS]
+        while level:
+            widths.append(view[level + at.WIDTH])
+            level = view[level + at.BELOW]
+        return [max(widths, default=0) + len(_INDENT), *widths, 0]
+
+    def _rests_of_character(self, pending: int) -> list[bytes]:
+        alphabet = self.heap.program.alphabet
+        ends = [*alphabet.span_starts[1:], 0x110000]
+        codes: dict[int, int] = {}
+        for low, high in pending_ranges(pending, RAW):
+            for start, end, char in zip(
+                alphabet.span_starts, ends, alphabet.span_classes, strict=True
+            ):
+                if start <= high and low < end:
+                    codes.setdefault(char, max(start, low))
+        return [rest_of_character(pending, chr(code)) for code in codes.values()]
