@@ -71,7 +71,8 @@ def _is_small(term: terms.Term) -> bool:
 
 def _overlap(first: _Compared, second: _Compared, limits: Limits) -> list[Finding]:
     automata = (first.automaton, second.automaton)
-    if all(each is not None for each in automata) and automata[0].isdisjoint(automata[1]):
+    # Not `isdisjoint`, which misses overlaps between automata of different alphabets.
+    if all(each is not None for each in automata) and (automata[0] & automata[1]).empty():
         return []
     pair = f"the terminals {_label(first.terminal)} and {_label(second.terminal)}"
     try:

@@ -1,0 +1,65 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from gramrail import GramrailError
+from gramrail.cli import app
+from toy_models import random_model
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, **files):
+        for name, text in files.items():
+            (tmp_path / name.replace("_", ".")).write_text(text)
+        return CliRunner().invoke(app, list(map(str, arguments)), env={"HF_HUB_VERBOSITY": "error"})
+
+    return run
+
+
+def test_check_reports_on_a_lark_grammar(run):
+    text = "top: A | B | loop\nloop: A loop\nspare: A\nA: /[0-9]+/\nB: /[5-9a]/"
+    result = run("check", "g.lark", "--start", "top", g_lark=text)
+    assert (result.exit_code, result.stdout) == (0, "g.lark: compiles\nexample: 0\n")
+    assert result.stderr.splitlines() == [
+        "warning: g.lark, line 3, column 1: the rule `spare` is unreachable from `top`",
+        "warning: g.lark, line 2, column 1: the rule `loop` is unproductive:"
+        " no finite text matches it",
+        "warning: g.lark, line 5, column 1: the terminals `A` and `B` overlap: both match '5'",
+    ]
+
+
+def test_check_finds_where_a_document_leaves_a_grammar(run):
+    files = {"g_gbnf": 'root ::= "(" root ")" | "x"', "good": "(x)", "bad": "((x)]"}
+    result = run("check", "g.gbnf", "good", "bad", **files)
+    assert result.exit_code == 1
+    assert "good: valid\nbad:1:5: found ']', expected ')'\n" in result.stdout
+
+
+def test_check_places_a_broken_grammar(run):
+    result = run("check", "g.gbnf", g_gbnf="\nroot ::= nothing")
+    assert result.exit_code == 2
+    assert result.stderr == "error: g.gbnf, line 2, column 10: the rule `nothing` is not defined\n"
+
+
+def test_options_of_the_wrong_kind_are_refused(run):
+    assert "only to a grammar" in run("check", "s.json", "--start", "a", s_json="{}").stderr
+    assert "only to a JSON Schema" in run("check", "sql", "--ref", "a=b").stderr
+    assert isinstance(run("generate", "Hi", "--database", "a.db").exception, GramrailError)
+
+
+def test_generate_writes_a_query_that_prepares(run, tmp_path):
+    model = random_model()
+    model.hf_model.save_pretrained(tmp_path / "model")
+    model.tokenizer.save_pretrained(tmp_path / "model")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.execute("CREATE TABLE pets (name, age)")
+        options = ["--grammar", "sql", "--database", "a.db", "--max-tokens", 40]
+        result = run("generate", "Hi", "--model", tmp_path / "model", *options)
+        assert result.exit_code == 0
+        assert "pets" in result.stdout.lower()
+        connection.execute(f"EXPLAIN {result.stdout}")
