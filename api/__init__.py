@@ -10,6 +10,7 @@ from .grammar import GrammarError, GramrailError, LimitError, Limits
 
 if TYPE_CHECKING:
     from .automata import Matcher, Vocabulary, fill_masks
+    from .completion import complete
     from .generator import Generator, generate, stream
     from .grammar_object import Grammar
     from .sampler.models.loading import load
@@ -27,6 +28,7 @@ __all__ = [
     "Model",
     "Result",
     "Vocabulary",
+    "complete",
     "fill_masks",
     "generate",
     "load",
@@ -40,6 +42,7 @@ _HOMES = {
     "Model": ".sampler.models.model",
     "Result": ".sampler.results",
     "Vocabulary": ".automata",
+    "complete": ".completion",
     "fill_masks": ".automata",
     "generate": ".generator",
     "load": ".sampler.models.loading",
@@ -49,8 +52,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # A type checker would let any misspelt name through.
 
     def __getattr__(name: str) -> object:
-        if name == "accel":
-            return import_module(".accel", __name__)
+        if name in ("accel", "testing"):
+            return import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(_HOMES[name], __name__), name)

@@ -11,7 +11,7 @@ import numpy as np
 from .automata import Matcher
 from .constraints import resolve_constraint
 from .grammar import LimitError
-from .grammar_object import Grammar
+from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
 from .sampler.choosing import Chooser
@@ -32,7 +32,7 @@ class GeneratorOptions(TypedDict, total=False):
     schema: Any
     regex: str | None
     choices: abc.Iterable[str] | None
-    grammar: Grammar | None
+    grammar: GrammarSource | None
     sampler: Literal["mask"]
     draft: Literal["auto"] | None
     fast_forward: bool
@@ -73,7 +73,7 @@ class Generator:
         schema: Any = None,
         regex: str | None = None,
         choices: abc.Iterable[str] | None = None,
-        grammar: Grammar | None = None,
+        grammar: GrammarSource | None = None,
         sampler: Literal["mask"] = "mask",
         draft: Literal["auto"] | None = "auto",
         fast_forward: bool = True,

@@ -20,7 +20,7 @@ class Prompt:
     @classmethod
     def read(cls, prompt: PromptLike) -> Prompt:
         if isinstance(prompt, str):
-            return cls(({"role": "user", "content": _checked(prompt, "prompt")},))
+            return cls(({"role": "user", "content": checked_text(prompt, "prompt")},))
         if not isinstance(prompt, list | tuple) or not prompt:
             found = "an empty list" if prompt in ([], ()) else type(prompt).__name__
             raise UsageError(f"must be text or a list of chat messages, not {found}", "prompt")
@@ -51,7 +51,7 @@ class Prompt:
         ids = tokenizer.encode(text + self.prefill, add_special_tokens=not templated, verbose=False)
         if not templated and len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
             ids = ids if text.endswith(tokenizer.eos_token) else ids[:-1]
-        return list(ids) or [_opening_id(tokenizer)]
+        return list(ids) or [opening_id(tokenizer)]
 
     def _through_template(self, tokenizer: Any) -> str:
         try:
@@ -78,14 +78,16 @@ def _message(message: object, place: str) -> dict[str, Any]:
         content = "".join(part["text"] for part in content)
     if not isinstance(content, str):
         raise UsageError('"content" must be text, or a list of text parts', place)
-    return {**message, "content": _checked(content, place)}
+    return {**message, "content": checked_text(content, place)}
 
 
 def _is_text_part(part: object) -> bool:
     return isinstance(part, Mapping) and isinstance(part.get("text"), str)
 
 
-def _checked(text: str, place: str) -> str:
+def checked_text(text: str, place: str) -> str:
+    if not isinstance(text, str):
+        raise UsageError(f"must be text, not {type(text).__name__}", place)
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -93,7 +95,7 @@ def _checked(text: str, place: str) -> str:
     return text
 
 
-def _opening_id(tokenizer: Any) -> int:
+def opening_id(tokenizer: Any) -> int:
     for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
         if token is not None:
             return int(token)

@@ -1,0 +1,113 @@
+"""`gramrail complete`: the text to insert, alone on stdout; progress and a summary on stderr."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..sampler.errors import UsageError
+from .grammar_options import Database, Lexer, Start
+
+_BUNDLED = {".json": "json", ".py": "python", ".pyi": "python", ".sql": "sql"}
+_MODEL = "Model"
+_SAMPLING = "Sampling"
+
+
+def complete(
+    file: Annotated[Path, Argument(metavar="FILE", help="The text to complete; - is stdin.")],
+    at: Annotated[
+        str | None,
+        Option(
+            metavar="LINE:COL",
+            help="The cursor stands before this character. Both count from 1.",
+            show_default="the end of the file",
+        ),
+    ] = None,
+    grammar: Annotated[
+        str | None,
+        Option(
+            help="A .lark or .gbnf file, Lark or GBNF text, or json, python or sql.",
+            show_default="by the file's extension",
+        ),
+    ] = None,
+    schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema, in place of a grammar.")
+    ] = None,
+    whole: Annotated[
+        bool, Option("--whole", help="Print the whole completed text, not just the new part.")
+    ] = False,
+    start: Start = None,
+    lexer: Lexer = None,
+    database: Database = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="A Hugging Face name or a folder.",
+            show_default="SmolLM2-360M-Instruct",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None,
+    device: Annotated[str | None, Option(help="cpu, cuda, mps…", rich_help_panel=_MODEL)] = None,
+    dtype: Annotated[
+        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)
+    ] = None,
+    context_tokens: Annotated[
+        int, Option(min=1, help="How much of the file the model reads.", rich_help_panel=_MODEL)
+    ] = 1024,
+    fim: Annotated[
+        bool, Option(help="Use the model's fill-in-the-middle tokens.", rich_help_panel=_MODEL)
+    ] = True,
+    max_tokens: Annotated[
+        int, Option(help="The text is valid within this budget.", rich_help_panel=_SAMPLING)
+    ] = 512,
+    temperature: Annotated[float, Option(help="0 is greedy.", rich_help_panel=_SAMPLING)] = 0,
+    seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+) -> None:
+    """Write text at a cursor, so that the whole file is valid. The file is not changed."""
+    from ..completion import Cursor
+    from ..constraints import resolve_constraint
+    from ..grammar import DEFAULT_LIMITS
+    from ..grammar_sources import resolve_grammar
+    from ..sampler.options import Options
+    from ..schemas.loading import decode_text, read_file
+    from .running import open_notes_and_model, summary
+
+    options = Options(max_tokens=max_tokens, temperature=temperature, seed=seed)
+    name = "<stdin>" if str(file) == "-" else str(file)
+    data = sys.stdin.buffer.read() if str(file) == "-" else read_file(file, DEFAULT_LIMITS)
+    text = decode_text(data, name)
+    offset = len(text) if at is None else _offset(text, at, name)
+    if grammar is None and schema is None:
+        grammar = _BUNDLED.get(file.suffix.lower())
+        if grammar is None:
+            raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
+    if grammar is None and (start, lexer, database) != (None, None, None):
+        raise UsageError("--start, --lexer and --database need it", "--grammar")
+    compiled = None if grammar is None else resolve_grammar(grammar, start, lexer, database)
+    constraint = resolve_constraint(schema=schema, grammar=compiled)
+    cursor = Cursor(constraint, text[:offset], text[offset:], name)
+
+    notes, opened = open_notes_and_model(model, device, dtype)
+    with notes.status("Writing"):
+        result = cursor.complete(opened, options, context_tokens, fim)
+    answer = text[:offset] + result.text + text[offset:] if whole else result.text
+    # An editor inserts exactly what it is given, so only a terminal gets a line break added.
+    typer.echo(answer.encode(), nl=sys.stdout.isatty() and not answer.endswith("\n"))
+    notes.print(summary(result, closed="closed early"))
+
+
+def _offset(text: str, at: str, name: str) -> int:
+    numbers = re.fullmatch(r"\s*0*([1-9][0-9]{0,11}):0*([1-9][0-9]{0,11})\s*", at)
+    if numbers is None:
+        raise UsageError(f"must be LINE:COL, both counted from 1, not {at!r}", "--at")
+    line, column = map(int, numbers.groups())
+    lines = text.split("\n")
+    if line > len(lines):
+        raise UsageError(f"{name} ends on line {len(lines)}, before line {line}", "--at")
+    last = len(lines[line - 1].removesuffix("\r")) + 1
+    if column > last:
+        raise UsageError(f"line {line} of {name} ends at column {last}, before {column}", "--at")
+    return sum(len(earlier) + 1 for earlier in lines[: line - 1]) + column - 1

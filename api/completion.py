@@ -1,0 +1,151 @@
+"""Completion between a prefix and a suffix. The text is checked before the model is looked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from os.path import commonprefix
+from time import perf_counter
+from typing import Any, Unpack
+
+import numpy as np
+
+from .automata import Matcher, byte_vocabulary
+from .constraints import Constraint, resolve_constraint
+from .diagnose import diagnose
+from .grammar import GrammarError, LimitError
+from .grammar_sources import GrammarSource
+from .sampler.budget.search import first_plan
+from .sampler.choosing import Chooser
+from .sampler.errors import UsageError
+from .sampler.gaps.cuts import Cuts
+from .sampler.gaps.drafting import Draft
+from .sampler.gaps.filling import Filling
+from .sampler.gaps.framing import frame_gap
+from .sampler.gaps.gap import Gap
+from .sampler.models.loading import ModelLike, resolve_model
+from .sampler.models.model import Model
+from .sampler.options import CallOptions, Options, require_integer
+from .sampler.prompts import checked_text
+from .sampler.results import Result
+
+_MARKER_TOKENS = 4
+
+
+def complete(
+    prefix: str,
+    suffix: str = "",
+    grammar: GrammarSource | None = None,
+    model: ModelLike = None,
+    *,
+    schema: Any = None,
+    regex: str | None = None,
+    choices: Iterable[str] | None = None,
+    context_tokens: int = 1024,
+    fim: bool = True,
+    **options: Unpack[CallOptions],
+) -> Result:
+    """Writes the text between `prefix` and `suffix`, so that the three together are valid.
+
+    `.text` is the middle and `.value` the whole. The grammar reads all of the text; the model
+    reads `context_tokens` of it. `fim=False` leaves its fill-in-the-middle tokens unused.
+    """
+    settings = Options.from_call(options)
+    require_integer("context_tokens", context_tokens, least=1)
+    constraint = resolve_constraint(schema, regex, choices, grammar)
+    cursor = Cursor(constraint, prefix, suffix)
+    return cursor.complete(resolve_model(model), settings, context_tokens, fim)
+
+
+class Cursor:
+    """A place in a text at which something valid can be written."""
+
+    def __init__(
+        self, constraint: Constraint, prefix: str, suffix: str, file: str | None = None
+    ) -> None:
+        if constraint.grammar is None:
+            raise UsageError("needs one of grammar=, schema=, regex= and choices=", "complete")
+        grammar = constraint.loosened() if constraint.loosened else constraint.grammar
+        limits = constraint.limits
+        self._grammar = grammar
+        self._prefix = checked_text(prefix, "prefix")
+        self._suffix = checked_text(suffix, "suffix")
+        self._parse = partial(_parse_whole, constraint.parse, prefix, suffix)
+        data, matcher = prefix.encode(), Matcher(grammar, byte_vocabulary())
+        if matcher.advance_bytes(data) < len(data) and (fault := diagnose(grammar, data)):
+            line, column = fault.position
+            raise GrammarError(
+                f"found {fault.found}, expected {fault.expected}",
+                f"{file or 'prefix'}, line {line}, column {column}",
+            )
+        self._gap = Gap(matcher, data, suffix.encode(), limits)
+        place = "suffix" if file is None else f"{file}, after the cursor"
+        try:
+            bridge = self._gap.bridge(b"", limits.search_steps)
+        except LimitError as error:
+            if not suffix:
+                raise
+            cause = f"found no text that joins it to the prefix; it may be invalid ({error.cause})"
+            raise LimitError(cause, place) from None
+        if bridge is None:
+            raise GrammarError("no text can join it to the prefix", place)
+        self._bridge = bridge
+
+    def complete(self, model: Model, options: Options, context_tokens: int, fim: bool) -> Result:
+        speller, budget, window = model._speller, int(options.max_tokens), model._context_length
+        fallback = self._fallback(model, budget)
+        if window is not None:
+            spare = window - min(budget, window // 2) - _MARKER_TOKENS
+            context_tokens = max(min(context_tokens, spare), 1)
+
+        from .accel import apply_mask  # imports torch
+        from .sampler.models.context import Context
+
+        scorer, started = Context(model.hf_model), perf_counter()
+        frame = frame_gap(self._prefix, self._suffix, model.tokenizer, speller, context_tokens, fim)
+        prefix = self._prefix.encode()
+        state = self._state_after(prefix.removesuffix(frame.healed), model)
+        chooser = Chooser(options, np.random.default_rng(options.seed), apply_mask)
+        draft = Draft(self._gap, frame, state, scorer, chooser, speller)
+        cuts = Cuts(prefix, self._gap.suffix)
+        filling = Filling(self._gap, cuts, speller, budget, window or math.inf)
+        middle, finish_reason = filling.run(draft, fallback)
+
+        tokens, stats = speller.fewest(middle) or [], draft.stats
+        kept = len(commonprefix([middle, draft.text]))
+        stats.tokens = len(tokens)
+        stats.forced_tokens = min(sum(end <= kept for end in draft.forced_ends), len(tokens))
+        stats.seconds = perf_counter() - started
+        stats.mask_seconds = stats.seconds - stats.model_seconds
+        return Result(
+            text=middle.decode(),
+            tokens=tokens,
+            finish_reason=finish_reason,
+            stats=stats,
+            _parse=self._parse,
+        )
+
+    def _fallback(self, model: Model, budget: int) -> bytes:
+        """A valid middle within the budget."""
+        speller, room = model._speller, f"max_tokens={budget}"
+        if speller.fits(self._bridge, budget):
+            return self._bridge
+        if not self._suffix:
+            state = self._state_after(self._prefix.encode(), model)
+            return first_plan(state, speller, budget, self._gap.limits, room)
+        tokens = speller.fewest(self._bridge)
+        if tokens is None:
+            raise GrammarError("found no valid middle that this model's tokens can write")
+        raise LimitError(
+            f"{room} is too small: the shortest valid middle found takes {len(tokens):,} tokens"
+        )
+
+    def _state_after(self, data: bytes, model: Model) -> Matcher:
+        state = Matcher(self._grammar, model.vocabulary)
+        state.advance_bytes(data)
+        return state
+
+
+def _parse_whole(parse: Callable[[str], Any], prefix: str, suffix: str, middle: str) -> Any:
+    return parse(prefix + middle + suffix)

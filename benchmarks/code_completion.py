@@ -1,0 +1,125 @@
+"""Counts the model completions of standard-library files that parse, with and without masks.
+
+A case removes the rest of a line of code, from a random column. The model reads the end of what
+comes before, and the whole file is then given to Lark and to `ast.parse`. Without the grammar,
+the same model with the same context writes up to the end of the line.
+
+Usage: python benchmarks/code_completion.py [--cases 100] [--model NAME] [--dtype DTYPE]
+"""
+
+import argparse
+import ast
+import io
+import random
+import sysconfig
+import time
+import tokenize
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import lark
+from lark.indenter import PythonIndenter
+
+import gramrail
+
+LARGEST_FILE = 20_000
+"""In characters, because Lark takes most of the time on long files."""
+
+LARK = lark.Lark.open_from_package(
+    "lark", "python.lark", ["grammars"], parser="lalr", postlex=PythonIndenter(), start="file_input"
+)
+
+
+def parses_with_lark(text):
+    try:
+        LARK.parse(text)
+    except (lark.LarkError, AssertionError):  # Its indenter asserts that brackets match.
+        return False
+    return True
+
+
+def parses_with_ast(text):
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text)
+    except (SyntaxError, ValueError):
+        return False
+    return True
+
+
+def sources():
+    """The top-level modules that Lark parses as they are."""
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    texts = {path.name: path.read_text(encoding="utf-8") for path in paths}
+    short = {name: text for name, text in texts.items() if len(text) <= LARGEST_FILE}
+    return [(name, text) for name, text in short.items() if parses_with_lark(text)]
+
+
+def cut(text, rng):
+    """The prefix, the removed text and the suffix. The cursor is in a name, number or operator."""
+    code = (tokenize.NAME, tokenize.NUMBER, tokenize.OP)
+    tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+    token = rng.choice([token for token in tokens if token.type in code])
+    lines = text.split("\n")
+    row, column = token.start[0] - 1, rng.randrange(token.start[1], token.end[1])
+    start = sum(len(line) + 1 for line in lines[:row]) + column
+    end = start + len(lines[row]) - column
+    return text[:start], text[start:end], text[end:]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dtype")
+    parser.add_argument("--context-tokens", type=int, default=128)
+    parser.add_argument("--max-tokens", type=int, default=32)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--show", action="store_true", help="print every completion")
+    args = parser.parse_args()
+
+    model, python = gramrail.load(args.model, dtype=args.dtype), gramrail.Grammar.builtin("python")
+    options = {"model": model, "context_tokens": args.context_tokens, "max_tokens": args.max_tokens}
+    files, rng = sources(), random.Random(args.seed)
+    totals = {"python grammar": Counter(), "unconstrained": Counter()}
+    for _ in range(args.cases):
+        name, text = rng.choice(files)
+        prefix, removed, suffix = cut(text, rng)
+        # Any text up to the end of the cursor's line. It keeps the healing and the context.
+        one_line = rf"(?:.*\n){{{prefix.count(chr(10))}}}.*\n?"
+        calls = {
+            "python grammar": {"suffix": suffix, "grammar": python},
+            "unconstrained": {"regex": one_line},
+        }
+        for arm, call in calls.items():
+            started, counts = time.perf_counter(), totals[arm]
+            try:
+                result = gramrail.complete(prefix, **call, **options)
+            except gramrail.GramrailError as error:
+                counts["errors"] += 1
+                print(f"{name}, {arm}: {error}")
+                continue
+            counts["seconds"] += time.perf_counter() - started
+            middle = result.text if "grammar" in call else result.text.removesuffix("\n")
+            whole = prefix + middle + suffix
+            marks = {
+                "Lark": parses_with_lark(whole),
+                "ast.parse": parses_with_ast(whole),
+                "original": middle == removed,
+                "closed": result.finish_reason == "closed",
+            }
+            counts.update(marks | {"model seconds": result.stats.model_seconds})
+            if args.show or ("grammar" in call and not (marks["Lark"] and marks["ast.parse"])):
+                line = prefix.rpartition("\n")[2].lstrip()
+                print(f"{name}, {arm}: {line!r} + {middle!r}", *filter(marks.get, marks))
+
+    print(f"{args.cases} cases from {len(files)} files, {args.model}, {model.hf_model.dtype}")
+    columns = ("Lark", "ast.parse", "original", "closed", "errors", "seconds", "model seconds")
+    print(f"{'':15}", *(f"{column:>13}" for column in columns))
+    for arm, counts in totals.items():
+        print(f"{arm:15}", *(f"{counts[column]:13.0f}" for column in columns))
+
+
+if __name__ == "__main__":
+    main()

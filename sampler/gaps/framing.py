@@ -1,0 +1,94 @@
+"""What the model is shown of the text around a gap.
+
+The cursor may stand inside what the tokenizer would spell as one token. So the last tokens of the
+prefix are held back, and the model writes their bytes again in a spelling of its own choice.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..prompts import opening_id
+from ..spelling import Speller
+
+_MARKERS = (
+    ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),  # Qwen, CodeGemma
+    ("<fim_prefix>", "<fim_suffix>", "<fim_middle>"),  # StarCoder, Granite
+    ("<fim-prefix>", "<fim-suffix>", "<fim-middle>"),  # SantaCoder
+    ("<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"),  # DeepSeek
+    ("▁<PRE>", "▁<SUF>", "▁<MID>"),  # Code Llama
+    ("[PREFIX]", "[SUFFIX]"),  # Codestral, which reads the suffix first
+)
+_ENDS = (
+    "<|endoftext|>",
+    "<|file_separator|>",
+    "<|file_sep|>",
+    "<file_sep>",
+    "<|fim_pad|>",
+    "▁<EOT>",
+)
+_HEALED_TOKENS = 3
+
+
+@dataclass(frozen=True)
+class Frame:
+    prompt_ids: list[int]
+    healed: bytes
+    """The end of the prefix, which the prompt leaves out."""
+    markers: tuple[int, ...]
+    """The fill-in-the-middle ids in the prompt. Without them, the model does not see the suffix."""
+    end_ids: tuple[int, ...]
+
+
+def frame_gap(
+    prefix: str, suffix: str, tokenizer: Any, speller: Speller, size: int, fim: bool
+) -> Frame:
+    """A prompt with about `size` tokens of the text that is nearest to the cursor."""
+
+    def encode(text: str) -> list[int]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return list(tokenizer.encode(text, **options))
+
+    known = _named_ids(tokenizer, len(speller.vocab)) if fim else {}
+    names = next((names for names in _MARKERS if known.keys() >= set(names)), ())
+    markers = tuple(known[name] for name in names)
+    reach = size * speller.longest
+    after = encode(suffix[:reach])[: size // 4] if markers else []
+    before = encode(prefix[-reach:])[len(after) - size :]
+    kept = _settled_tokens(before, prefix.encode(), speller)
+    before, healed = before[:kept], speller.bytes_of(before[kept:])
+
+    if len(markers) == 3:
+        ids = [markers[0], *before, markers[1], *after, markers[2]]
+    else:
+        ids = [markers[1], *after, markers[0], *before] if markers else before
+    start = [token for token in tokenizer.encode("a")[:1] if token == tokenizer.bos_token_id]
+    ends = [known[name] for name in _ENDS if markers and name in known]
+    return Frame(
+        start + ids or [opening_id(tokenizer)], healed, markers, (*speller.vocab.eos_ids, *ends)
+    )
+
+
+def _named_ids(tokenizer: Any, width: int) -> dict[str, int]:
+    names = [*(name for family in _MARKERS for name in family), *_ENDS]
+    pairs = zip(names, tokenizer.convert_tokens_to_ids(names), strict=True)
+    return {
+        name: token
+        for name, token in pairs
+        if token is not None and token < width and tokenizer.convert_ids_to_tokens(token) == name
+    }
+
+
+def _settled_tokens(tokens: list[int], prefix: bytes, speller: Speller) -> int:
+    """How many tokens stay: not the last, nor those at which a longer token could start."""
+    settled = len(tokens)
+    for start in reversed(range(len(tokens))[-_HEALED_TOKENS:]):
+        if tokens[start] >= len(speller.vocab) or not speller.lengths[tokens[start]]:
+            break
+        tail = speller.bytes_of(tokens[start:])
+        if not prefix.endswith(tail):
+            break
+        if settled == len(tokens) or len(speller.extensions(tail)):
+            settled = start
+    return settled
