@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..grammar.cfg import Cfg, Rule
+from ..grammar.derivable import derivable
 from .findings import Finding
 
 
@@ -27,22 +28,8 @@ def unproductive_rules(cfg: Cfg) -> list[Finding]:
 
 
 def _productive(cfg: Cfg) -> set[str]:
-    """A least fixpoint, in linear time. A terminal that is only declared has no text."""
-    agenda = [each.name for each in cfg.terminals if each.tree is not None]
+    """A terminal that is only declared has no text, unless it stands for indentation."""
+    terminals = [each.name for each in cfg.terminals if each.tree is not None]
     if cfg.contextual and (layout := cfg.contextual.indentation):
-        agenda += [layout.indent, layout.dedent]
-    agenda += [rule.name for rule in cfg.rules if not rule.symbols]
-    missing = [len(rule.symbols) for rule in cfg.rules]
-    users: dict[str, list[int]] = {}
-    for number, rule in enumerate(cfg.rules):
-        for symbol in rule.symbols:
-            users.setdefault(symbol, []).append(number)
-    productive: set[str] = set()
-    while agenda:
-        symbol = agenda.pop()
-        productive.add(symbol)
-        for number in users.pop(symbol, ()):
-            missing[number] -= 1
-            if not missing[number]:
-                agenda.append(cfg.rules[number].name)
-    return productive
+        terminals += [layout.indent, layout.dedent]
+    return derivable(cfg.rules, terminals)

@@ -16,7 +16,7 @@ from ..jit import Words
 from ..matcher import Matcher, byte_vocabulary
 from ..vocabulary.vocabulary import Vocabulary
 from .places import Place, Places, Rest
-from .reading import Reader, State, before, regular_state
+from .reading import Reader, State, before, state_key
 from .splits import flags_of, splits_of
 
 MEMO_BYTES = 8 * 2**20
@@ -67,7 +67,7 @@ class Masks:
             row |= self._opening(rest)
 
     def _fill_thread(self, row: Words, place: Place, matcher: Matcher) -> None:
-        state = regular_state(matcher)
+        state = state_key(matcher)
         known = self._memo.entries.get((place, state)) if state else None
         if known is not None:
             row[:] = known

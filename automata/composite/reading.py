@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from ..earley.matcher import CfgMatcher
 from ..matcher import Matcher
 from ..text.matcher import TextMatcher
 from ..vocabulary.vocabulary import Vocabulary
@@ -33,8 +34,10 @@ def before(rest: Rest) -> State:
     return State((), (rest,), 0)
 
 
-def regular_state(matcher: Matcher) -> Hashable | None:
-    """For a regular part, a key that is equal only where the same texts may follow."""
+def state_key(matcher: Matcher) -> Hashable | None:
+    """A key that is equal only where the same texts may follow, if the driver has one."""
+    if isinstance(matcher, CfgMatcher):
+        return matcher._run(matcher._states[-1], lambda heap, place: (heap.handle, place))
     if not isinstance(matcher, TextMatcher):
         return None
     state, pending = divmod(matcher._states[-1], 2**32)
@@ -139,7 +142,7 @@ class _Step:
         return True
 
     def _is_repeat(self, place: Place, matcher: Matcher, position: int) -> bool:
-        state = regular_state(matcher)
+        state = state_key(matcher)
         if state is None:
             return False
         known = len(self.seen)

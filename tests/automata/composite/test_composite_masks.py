@@ -22,6 +22,10 @@ VOCAB = Vocabulary([*TOKENS, None], eos_ids=[len(TOKENS)])
 def leaf(kind, source):
     if kind == "regex":
         return Grammar.from_regex(source)
+    if kind == "gbnf":
+        return Grammar.from_gbnf(source)
+    if kind in ("dynamic", "contextual"):
+        return Grammar.from_lark(source, lexer=kind)
     if kind == "until":
         return Grammar.free_text(until=source)
     if kind == "without":
@@ -36,6 +40,9 @@ LEAVES = [
     ("regex", "a+(?!b)"),
     ("regex", "b?$"),
     ("regex", "(?<!a)b"),
+    ("gbnf", 'root ::= ("[" root "]" "é"? | "a")*'),
+    ("dynamic", 'start: "[" start "]" | /a+(?!1)/ tail\ntail: "b"?\n%ignore " "'),
+    ("contextual", 'start: "[" start* "]" | /[ab]+/'),
     ("until", "ab"),
     ("without", "["),
     ("compact", '{"type": "integer"}'),
