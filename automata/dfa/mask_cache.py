@@ -9,6 +9,7 @@ import numpy as np
 from ...grammar import Limits
 from ..jit import Words, compiled
 from ..regular.derivatives import with_long_repeats_open
+from ..regular.reach import distance_after_any_text
 from ..regular.terms import Term
 from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of
@@ -82,6 +83,9 @@ class MaskCache:
         entry = self.words[start : start + self._largest_entry]
         pending, spelling = divmod(reading, 4)
         stack[mask_kernels.TOP] = stack[mask_kernels.NEXT_CLOSER] = 0
+        term = table.states[state]
+        if room == at.NO_BOUND and isinstance(term, Term):
+            self._start_from_any_text(entry, distance_after_any_text(term, limits), reading)
         try:
             while unbuilt := self._build(
                 table.words, self._index, entry, stack, state, pending, spelling, room
@@ -92,3 +96,13 @@ class MaskCache:
             raise
         self._size += self._mask_end + int(entry[at.ENTRY_CLOSERS])
         return start
+
+    def _start_from_any_text(self, entry: Words, slack: int, reading: int) -> None:
+        """Spare a walk where no text can spoil the match, so that only the closers differ."""
+        free = self._publish(self.words, at.ANY_TEXT_STATE, reading, at.NO_BOUND, 0)
+        if free and slack + self._longest_token < at.NO_BOUND:
+            entry[at.ENTRY_MASK : self._mask_end] = self.words[
+                free + at.ENTRY_MASK : free + self._mask_end
+            ]
+            entry[at.SLACK], entry[at.PEAK] = slack, slack + self._longest_token
+            self._stack[mask_kernels.TOP] = mask_kernels.WALKED

@@ -1,6 +1,6 @@
 """Finds the tokens that keep a DFA state alive, by one walk of a vocabulary trie. Exact.
 
-The walk takes a whole subtree at once where all its bytes lead back to the current state. When
+The walk takes a whole subtree at once where all its bytes loop on the state just reached. When
 it meets a state with no row it returns that state, and goes on from there when called again.
 """
 
@@ -15,6 +15,7 @@ from .stepping import distance_after, target_of
 
 # The stack of a walk: its top, the next closer to try, then a visit for each depth.
 TOP, NEXT_CLOSER, FIRST_VISIT = range(3)
+WALKED = FIRST_VISIT - 1  # as TOP
 CHILD, CHILDREN_END, STATE, PENDING, LENGTH, VISIT_SIZE = range(6)
 
 
@@ -77,8 +78,9 @@ def _walk(table: Words, vocab: Words, entry: Words, stack: Words, spelling: int,
                 continue
             node = nodes + child * vocab_at.NODE_SIZE
             reach = length + vocab[node + vocab_at.HEIGHT] + left
-            at_once = target == state and not pending and reach <= room
-            at_once = at_once and _loops_over(table, row, vocab, node, spelling)
+            next_row = table[target + at.ROW]
+            at_once = next_row != 0 and not pending and reach <= room
+            at_once = at_once and _loops_over(table, next_row, vocab, node, spelling)
             entry[at.SLACK] = max(entry[at.SLACK], left)
             entry[at.PEAK] = max(entry[at.PEAK], reach if at_once else length + 1 + left)
             end = vocab[node + (vocab_at.TOKENS_END if at_once else vocab_at.OWN_TOKENS_END)]

@@ -8,7 +8,7 @@ there outwards, each knowing the member that was just finished.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Collection, Container, Hashable, Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -40,9 +40,17 @@ class _Place(NamedTuple):
     progress: Progress
     compared: Hashable = None
     """The node of the current member, if later items are compared with it."""
+    banned: Collection[str] = ()
+    """Strings that the current member must not be."""
     has_members: bool = True
     may_end: bool = False
     """True only where it is known that the closing bracket can follow at once."""
+
+
+def _comparing(place: _Place, shape: Shape, move: Move) -> _Place:
+    distinct = shape.form.distinct
+    banned = place.progress.strings if distinct == at.REMEMBER_STRINGS else ()
+    return place._replace(compared=move[0], banned=banned) if distinct else place
 
 
 class Completion:
@@ -104,7 +112,7 @@ class Completion:
             return bracket
         shape = place.shape
         if place.compared and written is None:
-            stand_in = self._source.example(place.compared, place.progress.strings)
+            stand_in = self._source.example(place.compared, place.banned)
             shape = self._source.derive(shape, stand_in)
         elif place.compared and written is not None:
             member = self._text_from(self._heap[place.level + at.MEMBER_START]) + written
@@ -140,7 +148,7 @@ class Completion:
         return _Place(level, heap[frame + at.OWNER], shape.handle, progress, may_end=may_end)
 
     def _moved(self, place: _Place, shape: Shape, move: Move) -> _Place:
-        place = place._replace(compared=move[0] if shape.form.distinct else None)
+        place = _comparing(place, shape, move)
         if move[1] is None:
             return place
         progress = Progress(0, _NOTHING_WRITTEN, place.progress.strings)
@@ -167,16 +175,14 @@ class Completion:
                 key = None if chars == at.NOT_KEPT else text_of(heap, chars)
                 place = self._after_value(cursor, frame, key)
                 node = self._program.move_at(heap[frame + at.MOVE])[1][0]
-                value = self._source.example(node, place.progress.strings if place.compared else ())
+                value = self._source.example(node, place.banned)
                 yield (
                     (value if mode == at.BEFORE_VALUE else self._style.colon + value).encode(),
                     place,
                 )
             elif mode in (at.AFTER_VALUE, at.IN_CONSTANT):
                 shape, move = self._program.move_at(heap[frame + at.MOVE])
-                place = self._as_it_stands(cursor, frame)._replace(
-                    compared=move[0] if shape.form.distinct else None
-                )
+                place = _comparing(self._as_it_stands(cursor, frame), shape, move)
                 letters = pending.to_bytes(4, "little") if mode == at.IN_CONSTANT else b""
                 yield letters.rstrip(b"\0"), place
             else:
@@ -188,7 +194,7 @@ class Completion:
 
     def _scalar_endings(self, cursor: int, frame: int, place: _Place) -> Iterator[bytes]:
         heap, node = self._heap, self._awaited(frame)
-        written = place.progress.strings if place.compared else ()
+        written = place.banned
         for thread in linked(heap, heap[cursor + at.CHOICE_THREADS]):
             if heap[thread + at.OWNER] == node:
                 words = [word for _, word in self._words_of(cursor, thread) if word not in written]

@@ -88,6 +88,9 @@ class Source(Protocol):
     def derive(self, shape: Any, member: str) -> Hashable:
         """The same shape, less the key or item that the text `member` begins with."""
 
+    def has_plenty(self, shape: Any, opening: str) -> bool:
+        """True only if too many items begin with this text for one array to use them all up."""
+
     def example(self, node: Any, excluded: Collection[str] = ()) -> str:
         """A shortest text of a node, other than these strings."""
 

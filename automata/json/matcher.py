@@ -160,10 +160,14 @@ class JsonMatcher(Matcher):
         return bool(kind == at.BUILD_MASK)
 
     def _settle_doubts(self, row: Words, vocab: Vocabulary) -> None:
-        bits, index = row.view(np.uint32), index_of(vocab)
+        bits, index, cursor = row.view(np.uint32), index_of(vocab), self._states[-1]
         for token in set(self._heap[self._heap.item(at.DOUBTS) :].tolist()):
-            bit = 1 << (token & 31)
-            if self._after(self._states[-1], index, token, vocab.tokens[token] or b""):
+            data, bit = vocab.tokens[token] or b"", 1 << (token & 31)
+            # Deriving a shape is slow, and most tokens can be decided by a wider one.
+            agreements: list[bool] = []
+            if self._after(cursor, index, token, data, agreements) and (
+                all(agreements) or self._after(cursor, index, token, data)
+            ):
                 bits[token >> 5] |= bit
             else:
                 bits[token >> 5] &= 0xFFFFFFFF ^ bit
@@ -183,8 +187,18 @@ class JsonMatcher(Matcher):
                 end = taken + self._heap.item(at.BYTES_READ)
         return cursor, taken
 
-    def _after(self, cursor: int, data: Words, token: int, unsaved: bytes) -> int:
-        """The next cursor, or 0. `unsaved` is the text that follows the steps taken so far."""
+    def _after(
+        self,
+        cursor: int,
+        data: Words,
+        token: int,
+        unsaved: bytes,
+        agreements: list[bool] | None = None,
+    ) -> int:
+        """The next cursor, or 0. `unsaved` is the text that follows the steps taken so far.
+
+        Given `agreements`, wider shapes stand in for derived ones; each adds whether that is exact.
+        """
         try:
             while True:
                 try:
@@ -195,18 +209,24 @@ class JsonMatcher(Matcher):
                 if moved != ASKED:
                     return moved
                 if self._heap.item(at.REQUEST) == at.DERIVE_SHAPE:
-                    self._answer(unsaved)
+                    self._answer(unsaved, agreements)
                 else:
                     self._serve(self._cache, 0)
         finally:
             self._heap[at.ANSWER_WORDS] = 0
 
-    def _answer(self, unsaved: bytes) -> None:
+    def _answer(self, unsaved: bytes, agreements: list[bool] | None) -> None:
         _, move, start, end = self._heap[: at.TOP].tolist()
         saved = self._heap.item(self._states[-1] + at.POSITION)
-        member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
         with BUILD_LOCK:
-            shape = self._program.derived_shape(move, member.decode())
+            shape = 0
+            if agreements is not None:
+                opening = unsaved[end - saved + 1 :].strip().decode(errors="replace")
+                shape, agrees = self._program.wider_shape(move, opening)
+                agreements.append(agrees)
+            if not shape:
+                member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
+                shape = self._program.derived_shape(move, member.decode())
         answer = self._heap.item(at.ANSWERS) + self._heap.item(at.ANSWER_WORDS)
         self._heap[answer : answer + 3] = (move, start, shape)
         self._heap[at.ANSWER_WORDS] += 3

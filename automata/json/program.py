@@ -71,6 +71,15 @@ class Program:
             address = self._derived[move, member] = self._shape(handle)
         return address
 
+    def wider_shape(self, move: int, opening: str) -> tuple[int, bool]:
+        """A built shape that takes all that the derived one would, or 0; and whether the two
+        agree on an item that begins with `opening`.
+        """
+        shape = self.move_at(move)[0]
+        if shape.form.distinct != at.REMEMBER_STRINGS:
+            return 0, True
+        return self._shape(shape.handle), self.source.has_plenty(shape.handle, opening)
+
     def _file(self, shape: Shape) -> None:
         self._move_starts.append(shape.first_move)
         self._move_owners.append(shape)

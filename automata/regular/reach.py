@@ -9,7 +9,7 @@ from itertools import count, islice
 from ...grammar import Limits
 from .alphabet import example_rank
 from .derivatives import moves
-from .terms import NO_TEXT, UNBOUNDED, Term
+from .terms import ANY_TEXT, CONCAT, NO_TEXT, UNBOUNDED, UNION, Term
 
 PLENTY = 2**20
 """More distinct strings than one array or object is expected to use up."""
@@ -101,6 +101,16 @@ def _steps_by_distance(term: Term, limits: Limits) -> Iterator[tuple[int, str, T
         classes = {number for number, each in enumerate(distances) if each == left}
         for code, number in partition.codes(classes):
             yield left, chr(code), targets[number]
+
+
+def distance_after_any_text(term: Term, limits: Limits) -> int:
+    """For a search, a bound on the distance to a match whatever is read next; else UNBOUNDED."""
+    searches = [
+        distance(option, limits)
+        for option in (term.parts if term.kind == UNION else (term,))
+        if option.kind == CONCAT and option.parts[0] is ANY_TEXT
+    ]
+    return min(searches, default=UNBOUNDED)
 
 
 def has_plenty(term: Term, limits: Limits) -> bool:

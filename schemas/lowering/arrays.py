@@ -10,8 +10,8 @@ from heapq import heappop, heappush
 from ...automata.regular.terms import UNBOUNDED
 from ...grammar import Limits
 from ..logic.array_case import Arrays, Tally
-from ..logic.nodes import Node, all_of, negation
-from ..logic.values import first_value, listing
+from ..logic.nodes import Node, all_of, any_of, negation
+from ..logic.values import FrozenObject, first_value, listing
 from .classes import IsLive, value_classes
 
 TextOf = Callable[[Node], str | None]
@@ -20,7 +20,15 @@ TextOf = Callable[[Node], str | None]
 @lru_cache(maxsize=256)
 def _listing(taken: frozenset[Hashable]) -> Node:
     """The same node each time, so that a recursive schema meets its own cycle."""
-    return listing(taken)
+    containers = [value for value in taken if isinstance(value, tuple | FrozenObject)]
+    if not containers:
+        return listing(taken)
+    return any_of([listing(taken.difference(containers)), *map(_listing_one, containers)])
+
+
+@lru_cache(maxsize=1024)
+def _listing_one(value: Hashable) -> Node:
+    return listing([value])
 
 
 def excluding(node: Node, taken: frozenset[Hashable]) -> Node:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from ...automata.json.forms import Style
-from ...automata.regular.reach import PLENTY, has_plenty
-from ...automata.regular.terms import UNBOUNDED
+from ...automata.regular.reach import PLENTY
 from ...grammar import Limits
 from ..logic.array_case import Arrays
 from ..logic.nodes import ARRAY, CONSTANT, NUMBER, OBJECT, STRING, Node
@@ -14,6 +13,7 @@ from ..logic.object_case import Objects
 from . import arrays, objects
 from .examples import Examples
 from .fixpoint import Fixpoint
+from .plenty import has_plenty_of_numbers, has_plenty_of_strings
 from .scalars import string_rule
 
 
@@ -47,7 +47,11 @@ class Liveness:
         return True if found else None
 
     def has_object(self, case: Objects) -> bool:
-        if not case.avoid:
+        required = case.required
+        # The object with only the required keys escapes whatever requires another.
+        if not case.avoid or (
+            case.least <= len(required) and not any(o.required <= required for o in case.avoid)
+        ):
             return objects.can_be_met(case, self.is_live, self.limits)
         return case.may_end() or any(objects.resolutions(case, self.is_live, self.limits))
 
@@ -69,14 +73,7 @@ class Liveness:
         return "" if self.is_live(node) else None
 
     def _has_plenty(self, node: Node) -> bool:
-        for numbers in node.cases(NUMBER):
-            members = numbers.members
-            if members.points is None and None in (members.low, members.high):
-                return numbers.surely_live()  # type: ignore[no-any-return]
-        rules = (string_rule(case, self.limits) for case in node.cases(STRING) if not case.choices)
-        return any(
-            rule and rule[2] == UNBOUNDED and has_plenty(rule[0], self.limits) for rule in rules
-        )
+        return has_plenty_of_numbers(node) or has_plenty_of_strings(node, self.limits)
 
 
 def _settle(node: Node, found: bool | None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from ...automata.regular import terms
@@ -16,6 +16,7 @@ from ..logic.object_case import Objects
 from .classes import IsLive, key_classes, unused_keys
 
 _NO_OTHER_KEYS = ((ANY_TEXT, NOTHING),)
+_STEPS_FOR_MORE_WAYS = 200
 
 
 class Way(NamedTuple):
@@ -82,25 +83,38 @@ def can_be_met(case: Objects, is_live: IsLive, limits: Limits) -> bool:
 
 
 def resolutions(case: Objects, is_live: IsLive, limits: Limits) -> Iterator[Way]:
-    """Cases that hold an object and avoid nothing. There is one if `case` holds an object."""
+    """Cases that hold an object and avoid nothing. There is one if `case` holds an object.
+
+    Their union is `case` if all are exact. The search for further ones is brief.
+    """
     start = replace(with_names(case, case.family()), avoid=())
-    stack = [iter([Way(start, case.avoid, True)])]
     escapes = _Escapes(case, is_live, limits)
-    for _ in range(limits.search_steps):
-        while (way := next(stack[-1], None)) is None:
-            stack.pop()
-            if not stack:
-                return
-        if can_be_met(way.case, is_live, limits):
-            left = way.still_to_avoid
-            passed = 0
-            while passed < len(left) and way.case.surely_apart(left[passed]):
-                passed += 1
-            if passed == len(left):
-                yield way
+    order, moved_up = case.avoid, set[Objects]()
+    stack: list[tuple[Objects, Iterator[Way]]] = [(case, iter([Way(start, order, True)]))]
+    found: Way | None = None
+    steps_left = limits.search_steps
+    while stack:
+        steps_left -= 1
+        if steps_left < 0:
+            if found is None:
+                raise limits.exceeded("search_steps", "the search for an object that fits")
+            yield found._replace(is_exact=False)
+            return
+        way = next(stack[-1][1], None)
+        if way is None:
+            blocker = stack.pop()[0]
+            # Starting again from what blocked the search spares retrying all that came before it.
+            if found is None and len(stack) > 2 and blocker not in moved_up and blocker in order:
+                moved_up.add(blocker)
+                order = (blocker, *(other for other in order if other is not blocker))
+                stack = [(case, iter([Way(start, order, True)]))]
+        elif can_be_met(way.case, is_live, limits):
+            left = tuple(dropwhile(way.case.surely_apart, way.still_to_avoid))
+            if left:
+                stack.append((left[0], escapes.ways(way.case, left[0], left[1:], way.is_exact)))
             else:
-                stack.append(escapes.ways(way.case, left[passed], left[passed + 1 :], way.is_exact))
-    raise limits.exceeded("search_steps", "the search for an object that fits")
+                steps_left, found = min(steps_left, _STEPS_FOR_MORE_WAYS), way
+                yield way
 
 
 class _Escapes:

@@ -29,6 +29,7 @@ from ..logic.values import first_value
 from . import arrays, objects, shapes
 from .examples import Examples
 from .liveness import Liveness
+from .plenty import Plenty
 from .scalars import string_rule
 
 _BITS = {NULL: NULL_BIT, TRUE: TRUE_BIT, FALSE: FALSE_BIT}
@@ -57,6 +58,7 @@ class SchemaSource:
         self._limits = style.limits
         self._liveness = Liveness(style.limits)
         self._examples = Examples(style, self._written_objects)
+        self._plenty = Plenty(self._object_shapes, self._liveness.is_live, style.limits)
 
     def value_form(self, node: Node) -> ValueForm:
         try:
@@ -135,6 +137,12 @@ class SchemaSource:
         if isinstance(shape, Objects):
             return replace(shape, taken=shape.taken | {str(value)})
         return arrays.with_taken(shape, {value})
+
+    def has_plenty(self, shape: Arrays, opening: str) -> bool:
+        try:
+            return opening in self._plenty.openings(shape.rest)
+        except OVERRUNS:
+            return False
 
     def example(self, node: Node, excluded: Collection[str] = ()) -> str:
         try:
