@@ -78,6 +78,8 @@ class Contextual:
     absorbed: Mapping[str, tuple[str, ...]]
     """Those of its keywords that the lexer does not try on their own beside it."""
     indentation: Indentation | None = None
+    reserved: tuple[str, ...] = ()
+    """Keywords that a regex terminal turns into even where the state does not expect them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,32 +9,51 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from .kernels import layout as at
 from .search import Search
 
 _TRIES_PER_STEP = 3  # of Limits.search_steps
 _TRIES_PER_PLAN = 20
+_LAST_RESORT_TRIES = 10_000  # to find something better than a comment
 _PATIENCE = 1500  # tries to spend on a better piece before building on the best so far
+
+
+class _Candidate(NamedTuple):
+    text: bytes
+    detour: bytes
+    """Its part since the first detour."""
+    place: int
+    cost: int = 1
+    swallows: bool = False
+    """Whether it leaves a comment or the like open, which hides the start of the suffix."""
 
 
 def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
     heap, limits = search.heap, search.limits
     tries_left = _TRIES_PER_STEP * limits.search_steps
+    last_resort = None
     # Each attempt has a text that must end the bridge, and how much of the suffix that gains.
     attempts = deque([(b"", -1, _candidates(search, first))])
     while attempts:
         tail, gained, candidates = attempts.popleft()
         data = np.frombuffer(tail + suffix, np.uint8).astype(np.int32)
         best, patience = None, _PATIENCE
-        for written, detour, place, cost in candidates:
+        for written, detour, place, cost, swallows in candidates:
             after, taken = heap.read(place, data, 0, len(data))
             if taken == len(data) and heap.is_complete(after):
-                return written + tail
+                if not swallows:
+                    return written + tail
+                if last_resort is None:
+                    last_resort, tries_left = written + tail, min(tries_left, _LAST_RESORT_TRIES)
             if taken - len(tail) > gained and taken < len(data):
                 best, gained = detour, taken - len(tail)
             tries_left, patience = tries_left - cost, patience - cost
+            if tries_left < 0 and last_resort is not None:
+                return last_resort
             if tries_left < 0:
                 raise limits.exceeded("search_steps", "the search for a text that fits the suffix")
             if patience < 0:
@@ -42,39 +61,50 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
                 break
         if best:
             attempts.appendleft((best + tail, gained, _candidates(search, first)))
-    return None
+    return last_resort
 
 
-def _candidates(search: Search, first: int) -> Iterator[tuple[bytes, bytes, int, int]]:
-    """Texts, each with its part since the first detour, the place after it, and its cost."""
+def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
     heap, seen = search.heap, {first}
     queue: deque[tuple[bytes, int | None, int]] = deque([(b"", None, first)])
-    yield b"", b"", first, 1
+    yield _Candidate(b"", b"", first)
     while queue:
         text, detour, place = queue.popleft()
         stops = [(text, place)]
-        for piece, place in search.plan(place) or ():
+        for piece, after in search.plan(place) or ():
             text += piece
-            if place not in seen:
-                seen.add(place)
-                stops.append((text, place))
-                yield text, b"" if detour is None else text[detour:], place, _TRIES_PER_PLAN
+            if after not in seen:
+                seen.add(after)
+                stops.append((text, after))
+                yield _Candidate(
+                    text, b"" if detour is None else text[detour:], after, _TRIES_PER_PLAN
+                )
         for text, source in stops:
             start = len(text) if detour is None else detour
-            moves = [piece for _, piece in search.moves(source)]
-            for piece in moves:
-                place, taken = heap.read_bytes(source, piece)
-                if taken == len(piece) and place not in seen:
-                    seen.add(place)
-                    queue.append((text + piece, start, place))
-                    yield text + piece, (text + piece)[start:], place, 1
-            # The suffix may begin inside a lexeme.
-            for place, piece in _inside_lexemes(search, source):
-                yield text + piece, b"", place, 1
+            for _, piece in search.moves(source):
+                after, taken = heap.read_bytes(source, piece)
+                if taken < len(piece) or after in seen:
+                    continue
+                seen.add(after)
+                if _is_filler(search, after, piece):
+                    yield _Candidate(text + piece, b"", after, swallows=True)
+                else:
+                    yield _Candidate(text + piece, (text + piece)[start:], after)
+                queue.append((text + piece, start, after))
+            for after, piece in _inside_lexemes(search, source):
+                yield _Candidate(
+                    text + piece, b"", after, swallows=_is_filler(search, after, piece)
+                )
+
+
+def _is_filler(search: Search, place: int, piece: bytes) -> bool:
+    fillers = (at.IGNORED, search.heap.program.words[at.NEWLINE])
+    threads = search.heap.rows(place >> 32, at.THREADS)
+    return not piece.isspace() and all(terminal in fillers for _, terminal, _ in threads)
 
 
 def _inside_lexemes(search: Search, first: int) -> Iterator[tuple[int, bytes]]:
-    """Places a character into a lexeme, or part of the way along its shortest text."""
+    """Places part of the way into a lexeme, since the suffix may begin inside one."""
     pieces = [example.encode() for example in search.heap.program.alphabet.examples]
     pieces += [
         text[:end] for _, text in search.moves(first) for end in range(2, min(len(text), 32))

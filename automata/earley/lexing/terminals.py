@@ -64,7 +64,7 @@ class Lexemes:
         tried = [name for name in present if name not in absorbed]
         for place, name in enumerate(tried):
             keywords = () if name in ignore else parser.keywords.get(name, ())
-            words = [word for word in keywords if word in expected]
+            words = [word for word in keywords if word in expected or word in parser.reserved]
             lexeme = Lexeme(
                 self.nodes[name],
                 rivals=self._overlapping(name, tried[:place]),
@@ -73,6 +73,8 @@ class Lexemes:
             )
             yield self._number(lexeme, name), None if name in ignore else name
             for rank, word in enumerate(words):
+                if word not in expected:
+                    continue
                 keyword = Lexeme(
                     self.nodes[name],
                     rivals=self._overlapping(word, tried[:place]),
