@@ -76,7 +76,7 @@ def sort_by(key: str) -> str:
 # Regexes, without regard to case. A space stands for whitespace, and `~` for optional whitespace.
 TERMINALS = {
     "LEAD": "~",
-    "FINISH": "~(?:;~)?",
+    "FINISH": r"~|~;(?:\r?\n)?",
     "SPACE": " ",
     "COMMA": "~,~",
     "OPEN": r"\(~",

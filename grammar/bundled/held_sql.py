@@ -15,8 +15,8 @@ from . import held_rules
 from .database import Table, folded, may_go_unquoted, quoted
 from .scopes import Source, Sources, choose_scopes
 
-_WHITESPACE = r"[ \t\r\n]"
-_RESERVED = re.compile(r"\(\?aix:([\sa-z|]+)\)")
+_WHITESPACE = r"[\x20\t\r\n]{%d,24}"  # The cap stops a model from looping on it.
+_RESERVED = re.compile(r"\(\?aix:([\sa-z_|]+)\)")
 
 
 def held_cfg(tables: tuple[Table, ...], sql_lark: str, limits: Limits) -> Cfg:
@@ -26,7 +26,7 @@ def held_cfg(tables: tuple[Table, ...], sql_lark: str, limits: Limits) -> Cfg:
 
 
 def _spaced(pattern: str) -> str:
-    return pattern.replace(" ", f"{_WHITESPACE}+").replace("~", f"{_WHITESPACE}*")
+    return pattern.replace(" ", _WHITESPACE % 1).replace("~", _WHITESPACE % 0)
 
 
 class _Builder:

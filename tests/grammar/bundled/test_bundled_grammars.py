@@ -135,7 +135,7 @@ def test_sql_without_a_database_agrees_with_lark(shop):
     for query in HELD_QUERIES + FREE_QUERIES:
         assert not complaint(shop, query)
         assert grammar.accepts(query), query
-    for query in ["SELECTa", "SELECT 1from t", "SELECT from", "SELECT 1--\n+", "SELECT x'a'"]:
+    for query in ["SELECTa", "SELECT 1from t", "SELECT 1 like", "SELECT 1--\n+", "SELECT x'a'"]:
         assert complaint(shop, query)
         assert not grammar.accepts(query), query
     assert not grammar.accepts("DELETE FROM users")
@@ -206,6 +206,16 @@ def test_json_agrees_with_the_standard_library(value, place, inserted, removed):
         assert not Grammar.builtin("json").accepts(text)
     else:
         assert Grammar.builtin("json").accepts(text)
+
+
+def test_runs_of_whitespace_are_capped(held):
+    for grammar, text, most in [
+        (Grammar.builtin("json"), "[%s]", 128),
+        (Grammar.builtin("sql"), "SELECT%s1", 64),
+        (held, "SELECT%sid FROM users", 24),
+    ]:
+        assert grammar.accepts(text % (" " * most))
+        assert not grammar.accepts(text % (" " * (most + 1)))
 
 
 def test_python_is_bundled():
