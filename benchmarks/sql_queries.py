@@ -83,6 +83,9 @@ def walk(grammar, vocab, rng):
     for _ in range(rng.randrange(5, 80)):
         matcher.fill_mask(row)
         allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little"))
+        if not len(allowed):
+            assert matcher.is_complete
+            break
         (token,) = rng.choices(allowed.tolist(), weights[allowed])
         matcher.advance(token)
         text += vocab.tokens[token]

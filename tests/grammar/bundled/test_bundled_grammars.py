@@ -211,7 +211,7 @@ def test_json_agrees_with_the_standard_library(value, place, inserted, removed):
 def test_runs_of_whitespace_are_capped(held):
     for grammar, text, most in [
         (Grammar.builtin("json"), "[%s]", 128),
-        (Grammar.builtin("sql"), "SELECT%s1", 64),
+        (Grammar.builtin("sql"), "SELECT%s1", 128),
         (held, "SELECT%sid FROM users", 24),
     ]:
         assert grammar.accepts(text % (" " * most))
