@@ -1,0 +1,75 @@
+"""`gramrail examples`: random texts of a schema or grammar, with no model."""
+
+from __future__ import annotations
+
+import json
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..grammar import GrammarError
+
+if TYPE_CHECKING:
+    from ..grammar_object import Grammar
+
+_TRIES_FOR_A_NEW_ONE = 10
+
+
+def examples(
+    file: Annotated[
+        str,
+        Argument(
+            metavar="FILE", help="A JSON Schema, a Lark or GBNF grammar, or a bundled grammar."
+        ),
+    ],
+    count: Annotated[int, Option("-n", "--count", min=0, help="How many to print.")] = 5,
+    seed: Annotated[int | None, Option(help="The same seed prints the same examples.")] = None,
+    near_misses: Annotated[
+        bool, Option("--near-misses", help="Print almost valid texts instead.")
+    ] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print each text as a JSON string, on one line.")
+    ] = False,
+    start: Annotated[str | None, Option(help="The grammar's first rule.")] = None,
+    lexer: Annotated[str | None, Option(help="dynamic, dynamic_complete or contextual.")] = None,
+) -> None:
+    """Print random valid texts, one a line. Texts of several lines have --- between them."""
+    from ..drawing import SeededChoices, miss_drawer, text_drawer
+
+    grammar = _open(file, start, lexer)
+    draw, rng = (miss_drawer if near_misses else text_drawer)(grammar), random.Random(seed)
+    texts = _varied(lambda: draw(SeededChoices(rng)), count)
+    if as_json:
+        texts = [json.dumps(text, ensure_ascii=False) for text in texts]
+    has_lines = any("\n" in text for text in texts)
+    for number, text in enumerate(texts):
+        if number and has_lines:
+            typer.echo("---")
+        typer.echo(text, nl=not text.endswith("\n"))
+
+
+def _open(file: str, start: str | None, lexer: str | None) -> Grammar:
+    from ..grammar_object import Grammar
+    from ..grammar_sources import resolve_grammar
+
+    if Path(file).suffix.lower() not in (".json", ".yaml", ".yml"):
+        return resolve_grammar(file, start, lexer)
+    if start or lexer:
+        raise GrammarError("does not apply to a JSON Schema", "--start" if start else "--lexer")
+    return Grammar.from_json_schema(Path(file), "declared", "spaced", extra_keys=False)
+
+
+def _varied(draw: Callable[[], str], count: int) -> list[str]:
+    """A text is repeated only when new ones are hard to come by."""
+    texts, seen = [], set()
+    for _ in range(count):
+        for _ in range(_TRIES_FOR_A_NEW_ONE):
+            if (text := draw()) not in seen:
+                break
+        seen.add(text)
+        texts.append(text)
+    return texts

@@ -1,0 +1,114 @@
+"""Draws a valid text and makes one small edit that leaves it invalid.
+
+If the drawn edit leaves it valid, the following ones are tried in turn, so draws are not wasted.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from ..automata.jit import BUILD_LOCK
+from ..automata.json.matcher import JsonLanguage
+from ..automata.regular.reach import is_empty
+from ..automata.regular.terms import complement
+from ..automata.text import TextLanguage
+from ..grammar import GrammarError
+from ..schemas.logic import matches
+from .choices import Choices, NoTextError
+from .languages import Draw, text_drawer
+from .value_edits import Edit, value_edits
+
+if TYPE_CHECKING:
+    from ..grammar_object import Grammar
+
+_MOST_TRIES = 400
+_MOST_TEXTS = 20
+_STRANGERS = "a0 \"'(){}[],:;.-+*/\\<=_A!\n\té\0"
+_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+
+
+def miss_drawer(grammar: Grammar) -> Draw:
+    """A function from choices to a text that the grammar rejects."""
+    draw_text, language = text_drawer(grammar), grammar._language
+    with BUILD_LOCK:
+        if isinstance(language, TextLanguage) and is_empty(
+            complement(language.term), language.limits
+        ):
+            raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
+    is_json = isinstance(language, JsonLanguage)
+
+    def misses(text: str) -> bool:
+        return not grammar.accepts(text) and (not is_json or _breaks_schema(language, text))
+
+    def draw(choices: Choices) -> str:
+        for _ in range(_MOST_TEXTS):
+            # The edit comes first, so that it stays the same while the text shrinks.
+            by_value = is_json and choices.flag(0.6)
+            kind, place, variant = (choices.pick(count) for count in (60, 240, 60))
+            text = draw_text(choices)
+            families = [value_edits(text, language.style)] if by_value else []  # type: ignore[attr-defined]
+            for edits in (*families, _text_edits(text)):
+                tries = islice(_in_turn(edits, kind, place, variant), _MOST_TRIES)
+                if (miss := next(filter(misses, tries), None)) is not None:
+                    return miss
+        raise NoTextError("found no small edit that makes a text invalid", "grammar")
+
+    return draw
+
+
+def _in_turn(edits: Sequence[Edit], kind: int, place: int, variant: int) -> Iterator[str]:
+    """The chosen edit; then other kinds, at the following places, in the following variants."""
+    for turn in range(_MOST_TRIES):
+        for edit in (*edits[kind % len(edits) :], *edits[: kind % len(edits)]):
+            if edit.places:
+                first = place if edit.places <= 240 else place * edit.places // 240
+                yield edit.apply((first + turn) % edit.places, variant + turn // 2)
+
+
+def _text_edits(text: str) -> list[Edit]:
+    alphabet = "".join(dict.fromkeys(_STRANGERS + text))
+    words = _WORD.findall(text)
+
+    def splice(units: Sequence[str], width: int, new: Callable[[int, int], str]) -> Edit:
+        def apply(at: int, variant: int) -> str:
+            return "".join(units[:at]) + new(at, variant) + "".join(units[at + width :])
+
+        return Edit(max(len(units) + 1 - width, 0), apply)
+
+    return [
+        splice(text, 1, lambda at, n: ""),
+        splice(text, 0, lambda at, n: alphabet[n % len(alphabet)]),
+        splice(text, 1, lambda at, n: alphabet[n % len(alphabet)]),
+        splice(text, 1, lambda at, n: chr(ord(text[at]) ^ 1)),
+        splice(text, 1, lambda at, n: text[at].swapcase()),
+        splice(text, 2, lambda at, n: text[at + 1] + text[at]),
+        splice(words, 1, lambda at, n: ""),
+        splice(words, 1, lambda at, n: words[at] * 2),
+        splice(words, 1, lambda at, n: words[n % len(words)]),
+        Edit(len(text), lambda at, n: text[:at]),
+    ]
+
+
+def _breaks_schema(language: Any, text: str) -> bool:
+    """False for a text that only a style, a limit or a repeated key would rule out."""
+    try:
+        value = json.loads(text, parse_float=_faithful_float, parse_constant=_faithful_float)
+        json.dumps(value, ensure_ascii=False).encode()  # fails on a lone surrogate
+    except json.JSONDecodeError:
+        return True
+    except (ValueError, RecursionError):
+        return False
+    with BUILD_LOCK:
+        return not matches(language.root, value)
+
+
+def _faithful_float(spelling: str) -> float:
+    value = float(spelling)
+    if not math.isfinite(value) or spelling not in (repr(value), f"{value:f}"[: len(spelling)]):
+        raise ValueError(spelling)
+    return value

@@ -1,0 +1,234 @@
+import re
+
+import lark
+import pytest
+from hypothesis import Phase, find, given, seed, settings
+from lark.indenter import PythonIndenter
+
+from gramrail import Grammar, GrammarError, LimitError
+from gramrail.testing import from_grammar, near_misses
+
+ARITHMETIC = """
+start: sum
+sum: product | sum "+" product | sum "-" product
+product: atom | product "*" atom | product "/" atom
+atom: NUMBER | "(" sum ")" | "-" atom | "pi"
+NUMBER: /[0-9]+/
+%ignore " "
+"""
+PROGRAM = """
+start: item+
+item: function | record | global_ | import_
+import_: "import" path ";" | "from" path "import" names ";"
+path: NAME | path "." NAME
+names: NAME | NAME "," names
+global_: "const" binding ";" | "static" binding ";"
+binding: NAME "=" expr | NAME ":" type "=" expr
+record: "struct" NAME "{" fields "}" | "enum" NAME "{" names "}"
+fields: field | fields "," field
+field: NAME ":" type | "pub" NAME ":" type
+type: "int" | "[" type "]" | "map" "<" type "," type ">"
+function: "fn" NAME "(" parameters ")" result block
+parameters: | fields
+result: | "->" type
+block: "{" "}" | "{" statements "}"
+statements: statement | statements statement
+statement: "let" binding ";" | branch | loop | jump | "match" expr "{" arms "}"
+branch: "if" expr block | "if" expr block "else" block
+loop: "while" expr block | "for" NAME "in" expr block
+jump: "break" ";" | "return" expr ";"
+arms: arm | arm "," arms
+arm: pattern "=>" block
+pattern: "_" | literal | "(" pattern "|" pattern ")"
+expr: comparison | expr "&&" comparison
+comparison: sum | sum "==" sum
+sum: unary | sum "+" unary
+unary: atom | "!" unary
+atom: literal | NAME | "(" expr ")" | NAME "(" arguments ")"
+arguments: expr | expr "," arguments
+literal: INT | ESCAPED_STRING | "true"
+NAME: /[A-Z][a-z]*/
+%import common (INT, ESCAPED_STRING, WS)
+%ignore WS
+"""
+KEYWORDS = """
+start: (NAME "=" NAME | "if" NAME NAME | "a" STRING)+
+NAME: /[a-f]{1,2}|i[a-f]/
+STRING: /'.*?'/
+COMMENT: /#[^\\n]*/
+%ignore /[ \\n]/
+%ignore COMMENT
+"""
+BLOCKS = """
+start: statement+
+statement: NAME _NEWLINE | "if" NAME ":" _NEWLINE _INDENT statement+ _DEDENT
+    | "(" NAME ")" _NEWLINE
+NAME: /[a-z]+/
+_NEWLINE: /(\\n[ ]*)+/
+%declare _INDENT _DEDENT
+%ignore " "
+"""
+LARK_OPTIONS = {
+    "dynamic": {"lexer": "dynamic"},
+    "dynamic_complete": {"lexer": "dynamic_complete"},
+    "contextual": {"lexer": "contextual", "parser": "lalr"},
+}
+
+
+def drawn(strategy, count=60):
+    texts = []
+
+    @seed(0)
+    @settings(max_examples=count, phases=[Phase.generate])
+    @given(strategy)
+    def collect(text):
+        texts.append(text)
+
+    collect()
+    return texts
+
+
+def parses(parser, text):
+    try:
+        parser.parse(text)
+    except lark.LarkError:
+        return False
+    return True
+
+
+def smallest(strategy, is_bug):
+    return find(strategy, is_bug, settings=settings(max_examples=1000))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"[a-z]+@[a-z]+\.(com|org)",
+        r"(\d{1,3}\.){3}\d{1,3}",
+        r"(?=.*\d)(?!.*aa)\w{4,8}",
+        r"(?i)straße|\bé+\b.",
+        r"(a*)*b?|[^\x00-\x7f]{2}",
+        r"(ab|c){900}",
+    ],
+)
+def test_texts_of_a_regex_match_and_near_misses_do_not(pattern):
+    grammar = Grammar.from_regex(pattern)
+    texts = drawn(from_grammar(grammar), 30)
+    assert len(set(texts)) > 10
+    assert all(re.fullmatch(pattern, text) for text in texts)
+    if "*)*" not in pattern:
+        assert not any(re.fullmatch(pattern, text) for text in drawn(near_misses(grammar), 30))
+
+
+def test_every_choice_is_drawn_once():
+    choices = ["yes", "no", "", "peut-être"]
+    assert sorted(drawn(from_grammar(Grammar.from_choices(choices)))) == sorted(choices)
+
+
+@pytest.mark.parametrize("lexer", LARK_OPTIONS)
+@pytest.mark.parametrize("text", [ARITHMETIC, KEYWORDS], ids=["arithmetic", "keywords"])
+def test_lark_parses_every_text_and_no_near_miss(text, lexer):
+    grammar, parser = Grammar.from_lark(text, lexer=lexer), lark.Lark(text, **LARK_OPTIONS[lexer])
+    texts = drawn(from_grammar(grammar), 40)
+    assert len(set(texts)) > 20
+    assert [text for text in texts if not parses(parser, text)] == []
+    assert [text for text in drawn(near_misses(grammar), 40) if parses(parser, text)] == []
+
+
+def test_blocks_are_indented():
+    class Indenter(PythonIndenter):
+        OPEN_PAREN_types, CLOSE_PAREN_types = ("LPAR",), ("RPAR",)
+
+    parser = lark.Lark(BLOCKS, parser="lalr", postlex=Indenter())
+    texts = drawn(from_grammar(BLOCKS))
+    assert all(parses(parser, text) for text in texts)
+    assert any("\n" + " " * 8 in text for text in texts)
+
+
+@pytest.mark.parametrize("name", ["json", "sql", "python"])
+def test_the_bundled_grammars_are_served(name):
+    texts = drawn(from_grammar(name), 30)
+    assert len(set(texts)) > 15
+    assert all(map(Grammar.builtin(name).accepts, texts))
+
+
+def test_gbnf_texts_are_balanced():
+    grammar = Grammar.from_gbnf('root ::= ("(" root ")" | "[" [0-9]{2} "]")*')
+
+    def is_balanced(text):
+        text = re.sub(r"\[[0-9]{2}\]", "", text)
+        while "()" in text:
+            text = text.replace("()", "")
+        return not text
+
+    texts = drawn(from_grammar(grammar))
+    assert all(map(is_balanced, texts))
+    assert any("((" in text and "[" in text for text in texts)
+    assert not any(map(is_balanced, drawn(near_misses(grammar), 30)))
+
+
+def test_a_composition_draws_from_each_part():
+    call = "<c>" + Grammar.from_json_schema({"enum": [1, [2]]}, whitespace="compact") + "</c>"
+    sums = Grammar.from_lark('start: "x" | "(" start "+" start ")"')
+    grammar = Grammar.free_text(until="!") + (call | sums).repeat(1, 3)
+    texts = drawn(from_grammar(grammar))
+    assert all(re.fullmatch(r"[^!]*!(<c>(1|\[2\])</c>|[x()+])+", text) for text in texts)
+    assert all(map(grammar.accepts, texts))
+    assert all(any(part in text for text in texts) for part in ("<c>1", "<c>[2]", "(x+x)"))
+
+
+def test_200_draws_reach_every_alternative():
+    parser = lark.Lark(PROGRAM, parser="lalr", keep_all_tokens=True)
+    wanted = {
+        (rule.origin.name, tuple(symbol.name for symbol in rule.expansion))
+        for rule in parser.rules
+        if not rule.origin.name.startswith("__") and rule.origin.name != "start"
+    }
+    assert len({name for name, _ in wanted}) == 29
+    for text in drawn(from_grammar(PROGRAM), 200):
+        for tree in parser.parse(text).iter_subtrees():
+            names = (getattr(child, "data", None) or child.type for child in tree.children)
+            wanted.discard((tree.data, tuple(names)))
+    assert wanted == set()
+
+
+@pytest.mark.parametrize(
+    ("grammar", "is_bug", "expected"),
+    [
+        (ARITHMETIC, lambda text: re.search(r"/ *0", text), "0/0"),
+        (ARITHMETIC, lambda text: re.search(r"\( *\(", text), "((0))"),
+        (ARITHMETIC, lambda text: re.search(r"\* *-", text), "0*-0"),
+        (ARITHMETIC, lambda text: "7" in text, "7"),
+        (PROGRAM, lambda text: re.search(r"\} *else", text), "fn A(){if A{}else{}}"),
+        (Grammar.from_regex(r"([a-z]+,)*[0-9]+"), lambda text: "z" in text, "z,0"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_a_planted_bug_shrinks_to_its_smallest_input(grammar, is_bug, expected):
+    assert smallest(from_grammar(grammar), is_bug).replace(" ", "") == expected.replace(" ", "")
+
+
+def test_near_misses_shrink_too():
+    assert len(smallest(near_misses(ARITHMETIC), lambda text: "(" in text)) <= 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'start: start start start | start start | "a"',
+        'start: a\na: b b | "x"\nb: a a a | c\nc: c c |',
+        "start: r0\n" + "".join(f'r{n}: "(" r{n + 1} ")"\n' for n in range(1100)) + "r1100: /[ab]/",
+        'start: "a" | r0\n' + "".join(f"r{n}: r{n + 1} r{n + 1}\n" for n in range(60)) + "r60:",
+    ],
+    ids=["branching", "mutual", "deep", "doubling"],
+)
+def test_draws_end_on_hard_grammars(text):
+    grammar = Grammar.from_lark(text)
+    assert all(map(grammar.accepts, drawn(from_grammar(grammar), 10)))
+
+
+def test_what_cannot_be_drawn_is_refused_at_once():
+    with pytest.raises(GrammarError, match="accepts every text"):
+        near_misses(Grammar.from_regex("(?s).*"))
+    with pytest.raises(LimitError, match="completion_bytes"):
+        from_grammar(Grammar.from_regex("((ab){10000}){10000}"))
