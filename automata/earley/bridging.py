@@ -24,8 +24,8 @@ _PATIENCE = 1500  # tries to spend on a better piece before building on the best
 
 class _Candidate(NamedTuple):
     text: bytes
-    detour: bytes
-    """Its part since the first detour."""
+    detour: bytes | None
+    """Its part since the first detour, or None if nothing should be built on it."""
     place: int
     cost: int = 1
     swallows: bool = False
@@ -49,7 +49,7 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
                     return written + tail
                 if last_resort is None:
                     last_resort, tries_left = written + tail, min(tries_left, _LAST_RESORT_TRIES)
-            if taken - len(tail) > gained and taken < len(data):
+            if detour is not None and gained < taken - len(tail) < len(suffix):
                 best, gained = detour, taken - len(tail)
             tries_left, patience = tries_left - cost, patience - cost
             if tries_left < 0 and last_resort is not None:
@@ -66,35 +66,30 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
 
 def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
     heap, seen = search.heap, {first}
-    queue: deque[tuple[bytes, int | None, int]] = deque([(b"", None, first)])
-    yield _Candidate(b"", b"", first)
-    while queue:
-        text, detour, place = queue.popleft()
-        stops = [(text, place)]
-        for piece, after in search.plan(place) or ():
-            text += piece
-            if after not in seen:
-                seen.add(after)
-                stops.append((text, after))
-                yield _Candidate(
-                    text, b"" if detour is None else text[detour:], after, _TRIES_PER_PLAN
-                )
-        for text, source in stops:
-            start = len(text) if detour is None else detour
-            for _, piece in search.moves(source):
-                after, taken = heap.read_bytes(source, piece)
-                if taken < len(piece) or after in seen:
-                    continue
-                seen.add(after)
-                if _is_filler(search, after, piece):
-                    yield _Candidate(text + piece, b"", after, swallows=True)
-                else:
-                    yield _Candidate(text + piece, (text + piece)[start:], after)
-                queue.append((text + piece, start, after))
-            for after, piece in _inside_lexemes(search, source):
-                yield _Candidate(
-                    text + piece, b"", after, swallows=_is_filler(search, after, piece)
-                )
+    level = [_Candidate(b"", b"", first)]  # those with the same number of detours
+    yield level[0]
+    while level:
+        stops = list(level)
+        for text, detour, place, *_ in level:
+            for piece, after in search.plan(place) or ():
+                text, detour = text + piece, detour and detour + piece
+                if after not in seen:
+                    seen.add(after)
+                    stops.append(_Candidate(text, detour, after, _TRIES_PER_PLAN))
+                    yield stops[-1]
+        level = []
+        for text, detour, place, *_ in stops:
+            for after, piece in _inside_lexemes(search, place):
+                yield _Candidate(text + piece, None, after, 1, _is_filler(search, after, piece))
+            for _, piece in search.moves(place):
+                after, taken = heap.read_bytes(place, piece)
+                if taken == len(piece) and after not in seen:
+                    seen.add(after)
+                    if _is_filler(search, after, piece):
+                        yield _Candidate(text + piece, None, after, swallows=True)
+                    else:
+                        level.append(_Candidate(text + piece, (detour or b"") + piece, after))
+                        yield level[-1]
 
 
 def _is_filler(search: Search, place: int, piece: bytes) -> bool:

@@ -54,7 +54,7 @@ class CfgLanguage:
     def make_room(self, failures: int) -> None:
         """Replace what is full. `failures` counts the earlier tries of the same piece of work."""
         assert self.heap is not None
-        most = self.limits.parser_bytes // 4
+        most = max(self.limits.parser_bytes // 4, heaps.FIRST_WORDS)
         if self.heap.view[at.IS_FULL]:
             size = len(self.heap.words)
             wanted = max(heaps.USUAL_WORDS, _ROOM_PER_COPIED_WORD * self.heap.copied)

@@ -10,12 +10,14 @@ from lark.exceptions import GrammarError as LarkGrammarError
 from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 
 from ..cfg import Contextual, Indentation, LrState
-from ..errors import GrammarError
+from ..errors import GrammarError, LimitError
 from ..limits import Limits
 from .compiling import placed
 from .source import Source
 
-_ITEMS_PER_UNIT = 6  # of Limits.grammar_size
+# Work that is allowed for each unit of Limits.grammar_size.
+_ITEMS_PER_UNIT = 6
+_CELLS_PER_UNIT = 20
 
 
 class _Analyzer(LALR_Analyzer):
@@ -25,16 +27,36 @@ class _Analyzer(LALR_Analyzer):
         self._limits = limits
         self._items = 0
         self._closures: dict[tuple[Any, bool], Any] = {}
+        self._terminals = len({each for rule in rules for each in rule.expansion if each.is_term})
+        self._check(self._terminals**2, _CELLS_PER_UNIT)
+        self._check(_depth(rules, start) * len(rules), _ITEMS_PER_UNIT)  # Lark's FIRST sets
         super().__init__(ParserConf(rules, {}, [start]))
+
+    def _check(self, work: int, per_unit: int) -> None:
+        if work > per_unit * self._limits.grammar_size:
+            raise self._limits.exceeded("grammar_size", "the size of the LALR(1) table", "grammar")
+
+    def compute_lr0_states(self) -> None:
+        super().compute_lr0_states()
+        self._check(len(self.lr0_itemsets) * self._terminals, _CELLS_PER_UNIT)
 
     def expand_rule(self, source_rule: Any, rules_by_origin: Any = None) -> Any:
         key = (source_rule, rules_by_origin is None)
         if key not in self._closures:
             self._closures[key] = set(super().expand_rule(source_rule, rules_by_origin))
         self._items += len(self._closures[key])
-        if self._items > _ITEMS_PER_UNIT * self._limits.grammar_size:
-            raise self._limits.exceeded("grammar_size", "the size of the LALR(1) table", "grammar")
+        self._check(self._items, _ITEMS_PER_UNIT)
         return self._closures[key]
+
+
+def _depth(rules: list[Any], start: str) -> int:
+    mentions: dict[str, set[str]] = {}
+    for rule in rules:
+        mentions.setdefault(rule.origin.name, set()).update(each.name for each in rule.expansion)
+    layer, depth = {start}, 0
+    while layer:
+        layer, depth = {each for name in layer for each in mentions.pop(name, ())}, depth + 1
+    return depth
 
 
 def contextual_parser(
@@ -75,6 +97,10 @@ def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tup
     analyzer = _Analyzer(rules, start, limits)
     try:
         analyzer.compute_lalr()
+    except RecursionError:
+        raise LimitError(
+            "the rules nest too deeply for Lark's LALR(1) analysis", "grammar"
+        ) from None
     except LarkGrammarError as error:
         fault = placed(str(error), source)
         raise GrammarError(

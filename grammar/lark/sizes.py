@@ -9,8 +9,10 @@ from math import prod
 from typing import Any
 
 from lark import Tree
+from lark.grammar import NonTerminal
 from lark.load_grammar import _parse_grammar
 
+from ..errors import GrammarError
 from ..limits import Limits
 from .source import Source
 
@@ -21,8 +23,10 @@ _LONGEST_INSTANCE_NAME = 1000
 
 def check_terminals(source: Source, limits: Limits) -> None:
     """Call this before Lark loads a file, since that already inlines its terminals."""
+    tree: Any = _parse_grammar(source.text, source.path or "<string>")
+    declared = {each.name for line in tree.find_data("declare") for each in line.children}
     bodies: dict[str, list[Any]] = {}
-    for definition in _parse_grammar(source.text, source.path or "<string>").find_data("term"):
+    for definition in tree.find_data("term"):
         parts = definition.children[-1].scan_values(lambda _: True)
         bodies.setdefault(definition.children[0].value, []).extend(parts)
     sizes: dict[str, int] = {}
@@ -34,7 +38,13 @@ def check_terminals(source: Source, limits: Limits) -> None:
         return sizes[name]
 
     total = 0
-    for name in bodies:
+    for name, parts in bodies.items():
+        for part in parts:
+            if isinstance(part, NonTerminal):
+                cause = f"rules are not allowed inside terminals, but {name} uses {part.name}"
+                raise GrammarError(cause, source.place(name))
+            if getattr(part, "name", None) in declared:
+                raise GrammarError(f"{part.name} has no text to lend to {name}", source.place(name))
         total += size(name)
         if total > limits.grammar_size:
             raise limits.exceeded("grammar_size", f"the size of {name}", source.place(name))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from ..lexing.nfa import Alphabet
 from .productions import Productions
 
 _COPIES_PER_STATE = 4
+_ENDLESS = 2**30
 
 
 @dataclass
@@ -77,6 +80,8 @@ class Writer:
         self._unwritten: list[tuple[int, int, int]] = []
         self._lexemes: dict[tuple[int, int, int], int] = {}
         self._lists: dict[tuple[int, ...], int] = {(): at.EMPTY_LIST}
+        self._widest: dict[int, tuple[int, int]] = {}
+        self._bytes_of, self._byte_set = cache(self._list_bytes), cache(self._as_byte_set)
         alphabet = self._alphabet = lexer.alphabet
         ends = [*alphabet.span_starts[1:], 0x110000]
         wide = {each for each, end in zip(alphabet.span_classes, ends, strict=True) if end > 0x80}
@@ -108,6 +113,7 @@ class Writer:
         return self._lists[key]
 
     def finished(self) -> Words:
+        self._write_runs()
         return np.array(self.words, np.int32)
 
     def lexeme(self, lexeme: int, terminal: int, goal: int) -> list[int]:
@@ -143,24 +149,45 @@ class Writer:
         return self._states[state, goal] if goal else 0
 
     def _write_row(self, address: int, state: int, goal: int) -> None:
-        words, looping = self.words, 0
+        words, leading_to = self.words, defaultdict[int, int](int)
         for classes, following in self._lexer.rows[state]:
             if target := self._state(following, goal):
                 for char in members(classes):
                     words[address + at.TARGETS + char] = target
                 example = self._alphabet.examples[next(members(classes))]
                 self.dfa.moves[address].append((example.encode(), target))
-                looping |= classes * (target == address)
-        if words[address + at.EXIT]:
-            looping &= ~self._lexer.boundaries[self._lexer.exits[state]].permits
-        if looping:
-            by_byte = enumerate(self._alphabet.ascii_classes)
-            bits = sum((looping >> char & 1) << byte for byte, char in by_byte)
-            wide = vocab_at.BEYOND_ASCII * (not self._beyond_ascii & ~looping)
-            loop = array(
-                "i", [*_as_words(bits), wide | ~(vocab_at.BEYOND_ASCII | vocab_at.BROKEN_UTF8)]
-            )
-            words[address + at.LOOP : address + at.TARGETS] = loop
+                leading_to[target] |= classes
+        if leading_to:
+            target = max(leading_to, key=lambda each: len(self._bytes_of(leading_to[each])))
+            leaves = self._lexer.boundaries[self._lexer.exits[state]]
+            exits = leaves.permits if words[address + at.EXIT] else 0
+            self._widest[address] = (leading_to[target] & ~exits, target)
+
+    def _write_runs(self) -> None:
+        """Follow each state's widest move for as long as the next state's is no narrower."""
+        widest, words = self._widest, self.words
+        for first in widest:
+            chain: dict[int, None] = {}
+            state = first
+            while state and state not in chain and not words[state + at.RUN_LENGTH]:
+                chain[state] = None
+                classes, target = widest[state]
+                state = target if target in widest and not classes & ~widest[target][0] else 0
+            length = _ENDLESS if state in chain else state and words[state + at.RUN_LENGTH]
+            for state in reversed(chain):
+                length = words[state + at.RUN_LENGTH] = min(length + 1, _ENDLESS)
+                byte_set = self._byte_set(widest[state][0])
+                words[state + at.RUN_BYTES : state + at.RUN_LENGTH] = byte_set
+
+    def _list_bytes(self, classes: int) -> list[int]:
+        return [
+            byte for byte, char in enumerate(self._alphabet.ascii_classes) if classes >> char & 1
+        ]
+
+    def _as_byte_set(self, classes: int) -> array[int]:
+        flags = ~(vocab_at.BEYOND_ASCII | vocab_at.BROKEN_UTF8)
+        flags |= vocab_at.BEYOND_ASCII * (not self._beyond_ascii & ~classes)
+        return array("i", [*_as_words(sum(1 << byte for byte in self._bytes_of(classes))), flags])
 
 
 def _as_words(bits: int) -> list[int]:

@@ -102,9 +102,11 @@ def _walk(
             target = _target(program, state, code)
         if not target:
             continue
-        stray = pending
+        stray = pending or vocab[node + vocab_at.HEIGHT] > program[state + at.RUN_LENGTH]
         for word in range(vocab_at.BYTE_SET_WORDS):
-            stray |= vocab[node + vocab_at.BYTES_BELOW + word] & ~program[state + at.LOOP + word]
+            stray |= (
+                vocab[node + vocab_at.BYTES_BELOW + word] & ~program[state + at.RUN_BYTES + word]
+            )
         first = vocab[node + vocab_at.TOKENS]
         last = vocab[node + (vocab_at.OWN_TOKENS_END if stray else vocab_at.TOKENS_END)]
         for place in range(first, last):

@@ -27,8 +27,9 @@ IGNORED, END, ROOT, FIRST_SYMBOL = range(4)
 
 # A DFA state. None is dead.
 EXIT = 0  # the boundary that it leaves if the lexeme ends here
-LOOP = 1  # a vocabulary byte set of what leads back here and cannot follow the exit
-TARGETS = 6  # by class
+RUN_BYTES = 1  # a vocabulary byte set, any run of which stays in the lexeme and passes no exit
+RUN_LENGTH = 6  # the longest run of which that is true
+TARGETS = 7  # by class
 
 # A boundary.
 BOUNDARY_NUMBER, MAY_END, PERMITS_BEYOND_ASCII, PERMITS = range(4)

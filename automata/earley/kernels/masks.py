@@ -25,7 +25,10 @@ _SEEN_SLOTS = 512
 def _whole_vocabulary(program: Words, vocab: Words, cache: Words) -> int:
     if not cache[at.WHOLE_VOCABULARY]:
         root = vocab[vocab[vocab_at.FULL_TRIE] + vocab_at.TRIE_NODES]
-        key = end = len(cache) - 257
+        key = end = (
+            cache[at.SCRATCH] + SHORT_KEY + vocab[vocab_at.MASK_WORDS] + cache[at.NODE_WORDS]
+        )
+        need(cache, key + 257)
         for child in range(vocab[root + vocab_at.FIRST_CHILD], vocab[root + vocab_at.CHILDREN_END]):
             end += 1
             cache[end] = child

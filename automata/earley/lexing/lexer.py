@@ -83,6 +83,7 @@ class Lexer:
         """For each lexeme, its state at each boundary."""
         self._limits = limits
         self._machine = Machine(nfa, limits)
+        self._cut_short = nfa.cut_short
         self._numbers: dict[_State, int] = {}
         self._boundary_numbers: dict[tuple[Guard, Past], int] = {}
         self._unbuilt: list[tuple[int, _State]] = []
@@ -107,7 +108,7 @@ class Lexer:
                     self.rows[number] = self._row(state)
             self._check(len(self.boundaries) * len(self._lexemes) // _STATES_PER_BOUNDARY)
         self.reach = self._reach()
-        del self._machine, self._numbers, self._boundary_numbers
+        del self._machine, self._cut_short, self._numbers, self._boundary_numbers
 
     def before(self, lexeme: int, goal: int) -> int:
         """The boundaries from which a lexeme can end at one in `goal`."""
@@ -166,7 +167,7 @@ class Lexer:
             number = self._numbers[state] = len(self.rows)
             self._check(number)
             self.rows.append([])
-            guard = None if state.is_start else _exit_guard(state)
+            guard = None if state.is_start else _exit_guard(state, self._cut_short)
             self.exits.append(NO_EXIT if guard is None else self._boundary(guard, state.past))
             self._unbuilt.append((number, state))
         return number
@@ -232,7 +233,7 @@ class Lexer:
         return reach
 
 
-def _exit_guard(state: _State) -> Guard | None:
+def _exit_guard(state: _State, cut_short: dict[int, int]) -> Guard | None:
     """What the rest of the text must be like for the lexeme to end here."""
     if matches_at_end(state.excluded) or not (
         state.required is None or matches_at_end(state.required)
@@ -246,7 +247,7 @@ def _exit_guard(state: _State) -> Guard | None:
         if node == ACCEPTED:
             ways.append(also(guard, True, longer))
         else:
-            longer.append((node, guard))
+            longer.append((cut_short.get(node, node), guard))
     if matches_at_end(state.alone):
         ways.append(also(ALWAYS, False, longer))
     possible = [way for way in ways if way is not None]

@@ -69,6 +69,11 @@ class Nfa:
         self.nodes: list[tuple[Any, ...]] = [(ACCEPT,)]
         self.lookbehinds: list[int] = []
         """Where each one's pattern starts. One that holds others comes after them."""
+        self.cut_short = {ACCEPTED: ACCEPTED}
+        """For some nodes, one that matches wherever they do, but stops at the first chance.
+
+        That is all a guard needs, and it makes the guards along `a{1,500}` equal.
+        """
         self._alphabet = alphabet
         self._limits = limits
         self._shared: dict[tuple[Any, ...], int] = {}
@@ -115,8 +120,15 @@ class Nfa:
 
     def _node(self, *node: Any) -> int:
         if node not in self._shared:
-            self._shared[node] = len(self.nodes)
+            number = self._shared[node] = len(self.nodes)
             self.nodes.append(node)
+            if node[0] == CHAR and node[2] in self.cut_short:
+                self.cut_short[number] = self._node(CHAR, node[1], self.cut_short[node[2]])
+            elif node[0] == SPLIT and all(option in self.cut_short for option in node[1]):
+                options = tuple(self.cut_short[option] for option in node[1])
+                self.cut_short[number] = (
+                    ACCEPTED if ACCEPTED in options else self._node(SPLIT, options)
+                )
         return self._shared[node]
 
     def _repeat(self, tree: Repeat, out: int) -> int:
@@ -125,6 +137,8 @@ class Nfa:
         for _ in range(1 if tree.most is None else tree.most - tree.least):
             split = len(self.nodes)
             self.nodes.append(())
+            if self.cut_short.get(out) == ACCEPTED:
+                self.cut_short[split] = ACCEPTED
             again = split if tree.most is None else then
             body = self.add(tree.item, self._node(LEAVE, split, again, out) if watched else again)
             body = self._node(ENTER, split, body) if watched else body
