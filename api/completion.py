@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from os.path import commonprefix
 from time import perf_counter
 from typing import Any, Unpack
 
@@ -29,6 +28,7 @@ from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import checked_text
 from .sampler.results import Result
+from .sampler.spelling import shared_length
 
 _MARKER_TOKENS = 4
 
@@ -80,17 +80,15 @@ class Cursor:
                 f"{file or 'prefix'}, line {line}, column {column}",
             )
         self._gap = Gap(matcher, data, suffix.encode(), limits)
-        place = "suffix" if file is None else f"{file}, after the cursor"
+        self._place = "suffix" if file is None else f"{file}, after the cursor"
         try:
-            bridge = self._gap.bridge(b"", limits.search_steps)
-        except LimitError as error:
+            self._bridge = self._gap.bridge(b"", limits.search_steps)
+            if self._bridge is None:
+                raise GrammarError("no text can join it to the prefix", self._place)
+        except LimitError:
             if not suffix:
                 raise
-            cause = f"found no text that joins it to the prefix; it may be invalid ({error.cause})"
-            raise LimitError(cause, place) from None
-        if bridge is None:
-            raise GrammarError("no text can join it to the prefix", place)
-        self._bridge = bridge
+            self._bridge = None  # The model may yet find what the search did not.
 
     def complete(self, model: Model, options: Options, context_tokens: int, fim: bool) -> Result:
         speller, budget, window = model._speller, int(options.max_tokens), model._context_length
@@ -111,9 +109,15 @@ class Cursor:
         cuts = Cuts(prefix, self._gap.suffix)
         filling = Filling(self._gap, cuts, speller, budget, window or math.inf)
         middle, finish_reason = filling.run(draft, fallback)
+        if middle is None:
+            raise LimitError(
+                "it may be invalid: no text that joins it to the prefix was found, by the model or"
+                f" within Limits.search_steps ({self._gap.limits.search_steps:,})",
+                self._place,
+            )
 
         tokens, stats = speller.fewest(middle) or [], draft.stats
-        kept = len(commonprefix([middle, draft.text]))
+        kept = shared_length(middle, draft.text)
         stats.tokens = len(tokens)
         stats.forced_tokens = min(sum(end <= kept for end in draft.forced_ends), len(tokens))
         stats.seconds = perf_counter() - started
@@ -126,10 +130,10 @@ class Cursor:
             _parse=self._parse,
         )
 
-    def _fallback(self, model: Model, budget: int) -> bytes:
-        """A valid middle within the budget."""
+    def _fallback(self, model: Model, budget: int) -> bytes | None:
+        """A valid middle within the budget, if the search found any."""
         speller, room = model._speller, f"max_tokens={budget}"
-        if speller.fits(self._bridge, budget):
+        if self._bridge is None or speller.fits(self._bridge, budget):
             return self._bridge
         if not self._suffix:
             state = self._state_after(self._prefix.encode(), model)

@@ -109,3 +109,10 @@ def unfinished_bytes(data: bytes | bytearray) -> int:
         if byte >= 0xC0:
             return count if count < 2 + (byte >= 0xE0) + (byte >= 0xF0) else 0
     return 0
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    shorter = min(len(first), len(second))
+    if first[:shorter] == second[:shorter]:
+        return shorter
+    return next(index for index in range(shorter) if first[index] != second[index])

@@ -117,16 +117,21 @@ def fond_of(*texts, tokenizer=None, **overrides):
     return function_model(lambda ids: logits, tokenizer, **overrides)
 
 
-def reciting(answer):
+def reciting(answer, after=b"assistant:\n"):
     """A chat model that writes `answer` in the longest tokens it can, and then ends."""
     tokenizer = byte_level_tokenizer()
     texts = gramrail.Vocabulary.from_tokenizer(tokenizer).tokens
 
     def score(ids):
-        written = b"".join(texts[token] or b"" for token in ids).rpartition(b"assistant:\n")[2]
+        written = b"".join(texts[token] or b"" for token in ids).rpartition(after)[2]
         rest = answer.encode()[len(written) :] if answer.encode().startswith(written) else b""
         logits = [len(text) if text and rest.startswith(text) else -50 for text in texts]
         logits[tokenizer.eos_token_id] = 0
         return logits
 
     return function_model(score)
+
+
+def continuing(text):
+    """A model that goes on with `text` from any start of it."""
+    return reciting(text, after=b"\0")

@@ -7,7 +7,9 @@ lead nowhere, and `retreat` then takes it back.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from ...grammar import LimitError
 from ..protocols import State
 from ..spelling import Speller, unfinished_bytes
 from .plans import shortest_plan
@@ -53,9 +55,10 @@ class Transcript:
 
     def find_plan(self) -> bytes | None:
         """A plan from the end of the text that fits the room, if one is at hand."""
-        plan = shortest_plan(self.state)
-        if plan is not None and self._speller.fits(plan, self.room):
-            return plan
+        with suppress(LimitError):  # The text then stays on trial; the checkpoint has a plan.
+            plan = shortest_plan(self.state)
+            if plan is not None and self._speller.fits(plan, self.room):
+                return plan
         trial = self.text[self.final_bytes :]
         rest = self.plan[len(trial) :]
         return rest if self.plan.startswith(trial) and self._speller.fits(rest, self.room) else None

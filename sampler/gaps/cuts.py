@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from os.path import commonprefix
+
+from ..spelling import shared_length
 
 _NEXT_LINE = re.compile(rb"\n([ \t]*)(?=\S)")
 _AGREEMENT_BYTES = 80
@@ -63,7 +64,7 @@ class Cuts:
         opening = self._suffix[:_AGREEMENT_BYTES]
 
         def merits(offset: int) -> tuple[int, bool, bool, int]:
-            shared = commonprefix([draft[offset : offset + _AGREEMENT_BYTES], opening])
+            shared = opening[: shared_length(draft[offset : offset + _AGREEMENT_BYTES], opening)]
             agreement = len(shared.partition(b"\n")[0].strip()) + (b"\n" in shared)
             last = draft[offset - 1 : offset]
             starts_line = last == b"\n" and not (self._suffix and self._before.strip())

@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from transformers import cache_utils
 
+from ..spelling import shared_length
+
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """By model and version of transformers. A model takes its cache under the name it gave it."""
 
@@ -34,7 +36,7 @@ class Context:
         """Scores for the token after `tokens`, in a float32 tensor of the caller's own."""
         tokens = list(tokens)
         if tokens != self._tokens:
-            kept = self._cut_cache(min(_shared_length(tokens, self._tokens), len(tokens) - 1))
+            kept = self._cut_cache(min(shared_length(tokens, self._tokens), len(tokens) - 1))
             self._tokens = []  # An interrupted pass leaves the cache half written.
             # Recurrent layers take a whole prompt, or else one token at a time.
             stepwise = kept > 0 and not all(type(layer) in _ATTENTION for layer in self._layers())
@@ -77,10 +79,3 @@ class Context:
         self._cache = fields.get(self._cache_name)
         self._last_logits = output.logits[0, -1]
         self.passes += 1
-
-
-def _shared_length(first: list[int], second: list[int]) -> int:
-    shorter = min(len(first), len(second))
-    if first[:shorter] == second[:shorter]:
-        return shorter
-    return next(index for index in range(shorter) if first[index] != second[index])
