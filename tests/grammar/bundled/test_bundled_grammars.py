@@ -139,7 +139,8 @@ def test_sql_without_a_database_agrees_with_lark(shop):
         assert complaint(shop, query)
         assert not grammar.accepts(query), query
     assert not grammar.accepts("DELETE FROM users")
-    assert not grammar.accepts("SELECT 1; SELECT 2")
+    assert grammar.accepts("SELECT 1 ;\r\n")
+    assert not grammar.accepts("SELECT 1; -- and so on")
 
 
 def test_walks_without_a_database_have_sound_syntax(shop):
