@@ -18,7 +18,23 @@ import numpy as np
 from gramrail.bench.tokenizer import LLAMA3, load_tokenizer
 
 SECONDS, MEMORY = 600, 8 * 2**30
-WORDS = "user order price total count name city item index size buffer node next value key".split()
+WORDS = [
+    "user",
+    "order",
+    "price",
+    "total",
+    "count",
+    "name",
+    "city",
+    "item",
+    "index",
+    "size",
+    "buffer",
+    "node",
+    "next",
+    "value",
+    "key",
+]
 
 
 def name(rng):

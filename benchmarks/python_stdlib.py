@@ -87,8 +87,9 @@ def main():
     mean, one_pass = np.mean(masks), pass_time(model)
     print(
         f"{len(masks):,} masks: mean {mean:.1f} µs, p50 {median(masks):.1f}, "
-        f"p99 {np.percentile(masks, 99):.0f}; {mean / one_pass:.3%} of a {one_pass / 1e3:.1f} ms pass"
+        f"p99 {np.percentile(masks, 99):.0f}"
     )
+    print(f"the mean is {mean / one_pass:.3%} of a {one_pass / 1e3:.1f} ms pass")
     early, late = (mean_after(lines, tokenizer, vocab, row) for lines in (500, 5000))
     print(f"the same code from line 500: {early:.1f} µs; from line 5,000: {late:.1f} µs")
 

@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...grammar import LimitError
 from .kernels import layout as at
 from .search import Search
 
 _TRIES_PER_STEP = 3  # of Limits.search_steps
 _TRIES_PER_PLAN = 20
-_LAST_RESORT_TRIES = 10_000  # to find something better than a comment
+_STEPS_PER_PLAN = 200
+_LAST_RESORT_TRIES = 30_000  # to find something better than a comment
 _PATIENCE = 1500  # tries to spend on a better piece before building on the best so far
+_PATIENCE_WITHOUT_TAIL = 10
 
 
 class _Candidate(NamedTuple):
@@ -41,7 +44,7 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
     while attempts:
         tail, gained, candidates = attempts.popleft()
         data = np.frombuffer(tail + suffix, np.uint8).astype(np.int32)
-        best, patience = None, _PATIENCE
+        best, patience = None, _PATIENCE * (1 if tail else _PATIENCE_WITHOUT_TAIL)
         for written, detour, place, cost, swallows in candidates:
             after, taken = heap.read(place, data, 0, len(data))
             if taken == len(data) and heap.is_complete(after):
@@ -51,6 +54,7 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
                     last_resort, tries_left = written + tail, min(tries_left, _LAST_RESORT_TRIES)
             if detour is not None and gained < taken - len(tail) < len(suffix):
                 best, gained = detour, taken - len(tail)
+                patience = min(patience, _PATIENCE) if best else patience
             tries_left, patience = tries_left - cost, patience - cost
             if tries_left < 0 and last_resort is not None:
                 return last_resort
@@ -71,7 +75,7 @@ def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
     while level:
         stops = list(level)
         for text, detour, place, *_ in level:
-            for piece, after in search.plan(place) or ():
+            for piece, after in _quick_plan(search, place):
                 text, detour = text + piece, detour and detour + piece
                 if after not in seen:
                     seen.add(after)
@@ -81,7 +85,7 @@ def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
         for text, detour, place, *_ in stops:
             for after, piece in _inside_lexemes(search, place):
                 yield _Candidate(text + piece, None, after, 1, _is_filler(search, after, piece))
-            for _, piece in search.moves(place):
+            for *_, piece in search.moves(place):
                 after, taken = heap.read_bytes(place, piece)
                 if taken == len(piece) and after not in seen:
                     seen.add(after)
@@ -90,6 +94,13 @@ def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
                     else:
                         level.append(_Candidate(text + piece, (detour or b"") + piece, after))
                         yield level[-1]
+
+
+def _quick_plan(search: Search, place: int) -> list[tuple[bytes, int]]:
+    try:
+        return search.plan(place, _STEPS_PER_PLAN) or []
+    except LimitError:
+        return []  # the detours from here are still tried
 
 
 def _is_filler(search: Search, place: int, piece: bytes) -> bool:
@@ -102,7 +113,7 @@ def _inside_lexemes(search: Search, first: int) -> Iterator[tuple[int, bytes]]:
     """Places part of the way into a lexeme, since the suffix may begin inside one."""
     pieces = [example.encode() for example in search.heap.program.alphabet.examples]
     pieces += [
-        text[:end] for _, text in search.moves(first) for end in range(2, min(len(text), 32))
+        text[:end] for *_, text in search.moves(first) for end in range(2, min(len(text), 32))
     ]
     for piece in dict.fromkeys(pieces):
         place, taken = search.heap.read_bytes(first, piece)

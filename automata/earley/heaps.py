@@ -6,13 +6,13 @@ across what its state still refers to. That changes no answer.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import ref
 
 import numpy as np
 
-from ..jit import Words, compiled, unchecked
+from ..jit import Words, unchecked
 from ..vocabulary import layout as vocab_at
 from .compiling.program import Program
 from .kernels import layout as at
@@ -24,13 +24,13 @@ FIRST_WORDS = 2**16
 USUAL_WORDS = 2**22
 """A heap grows up to this size, and beyond only if what is in use needs it."""
 
-_WORDS_PER_BUCKET = 16
+_CACHE_WORDS_PER_BUCKET = 128
 _CACHE_WORDS_PER_NODE = 32
 
 
-def new_words(size: int) -> Words:
+def new_words(size: int, words_per_bucket: int = 16) -> Words:
     words = np.zeros(size, np.int32)
-    buckets = 1 << (size // _WORDS_PER_BUCKET).bit_length() - 1
+    buckets = 1 << (size // words_per_bucket + 1).bit_length() - 1
     words[at.BUCKET_MASK], words[at.TOP] = buckets - 1, at.BUCKETS + buckets
     words[at.SCRATCH] = size - size // 4
     return words
@@ -44,7 +44,7 @@ def new_cache(index: Words, growth: int) -> Words:
     children = np.arange(index[root + vocab_at.FIRST_CHILD], index[root + vocab_at.CHILDREN_END])
     longest = int(index[root + children * vocab_at.NODE_SIZE + vocab_at.HEIGHT].max(initial=0))
     size = FIRST_WORDS + _CACHE_WORDS_PER_NODE * (nodes + longest + int(index[vocab_at.MASK_WORDS]))
-    words = new_words(size * growth)
+    words = new_words(size * growth, _CACHE_WORDS_PER_BUCKET)
     words[at.NODE_WORDS], words[at.LONGEST_TOKEN] = nodes // 32 + 1, longest
     return words
 
@@ -59,7 +59,8 @@ class Heap:
         """How many words came from older heaps."""
         self.notes: dict[Any, Any] = {}
         """Whatever else refers to addresses in this heap, and so must go with it."""
-        self._ask, self._read = compiled(queries.ask), unchecked(queries.read)
+        self._ask: Callable[..., int] = unchecked(queries.ask)
+        self._read = unchecked(queries.read)
 
     def first_place(self) -> int:
         program = self.program

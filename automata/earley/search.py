@@ -8,18 +8,30 @@ from __future__ import annotations
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
 from ...grammar import Limits
 from ..dfa.layout import RAW
 from ..dfa.pending import pending_ranges, rest_of_character
+from ..regular.alphabet import example_rank
 from .compiling.productions import UNREACHABLE
 from .costs import Costs
 from .heaps import Heap
 from .kernels import layout as at
 from .kernels.stepping import PENDING_BITS
 
-Move = tuple[int, bytes]
-"""The least cost that is left after a text, and that text."""
+
+class Move(NamedTuple):
+    left: int
+    """The least cost that remains after it."""
+    weight: int
+    """Its length, or 1 for a separator or an indentation, which the costs do not foresee."""
+    text: bytes
+
+    @property
+    def rank(self) -> int:
+        return self.weight + _GREED * self.left
+
 
 _GREED = 3  # how much more a byte still to write counts than one written
 _INDENT = b"    "
@@ -39,21 +51,21 @@ class Search:
         self._plans: dict[int, tuple[bytes, int]] = heap.notes.setdefault("plans", {})
         """For a place, the next text to write and the place after it."""
 
-    def plan(self, place: int) -> list[tuple[bytes, int]] | None:
+    def plan(self, place: int, steps: int | None = None) -> list[tuple[bytes, int]] | None:
         """Texts that finish the parse, each with the place after it, or None at a dead end."""
-        if not self._find_plan(place):
+        if not self._find_plan(place, steps or self.limits.search_steps):
             return None
-        steps = []
+        plan = []
         while not self.heap.is_complete(place):
-            steps.append(self._plans[place])
-            place = steps[-1][1]
-        return steps
+            plan.append(self._plans[place])
+            place = plan[-1][1]
+        return plan
 
     def moves(self, place: int) -> list[Move]:
         """Ways to end a lexeme in progress, or to write a whole one. The best come first."""
         state, pending = place >> 32, place & PENDING_BITS
         if pending:
-            return [(0, text) for text in self._rests_of_character(pending)]
+            return [Move(0, 1, text) for text in self._rests_of_character(pending)]
         column = self.heap.view[state + at.COLUMN]
         found = []
         for dfa_state, terminal, parse in self.heap.rows(state, at.THREADS):
@@ -61,7 +73,16 @@ class Search:
             boundary = self._dfa.exits[dfa_state]
             if boundary and (after := self.heap.scan(parse, terminal, column)):
                 found += self._beginnings(after, boundary)
-        return sorted(set(found), key=lambda move: (_GREED * move[0] + len(move[1]), *move))
+        return sorted(
+            set(found),
+            key=lambda move: (
+                move.rank,
+                move.left,
+                len(move.text),
+                _ugliness(move.text),
+                move.text,
+            ),
+        )
 
     def expected(self, place: int) -> list[str]:
         heap, terminals = self.heap, set()
@@ -76,15 +97,14 @@ class Search:
                 terminals |= {each for each in following if heap.scan(after, each)}
         return sorted({heap.program.labels[each] for each in terminals - {at.IGNORED}})
 
-    def _find_plan(self, first: int) -> bool:
+    def _find_plan(self, first: int, steps: int) -> bool:
         heap, order = self.heap, count()
         sources: dict[int, tuple[bytes, int]] = {first: (b"", 0)}
         queue: list[tuple[int, int, int, int, Iterator[Move], Move]] = []
 
         def offer(written: int, place: int, moves: Iterator[Move]) -> None:
             if move := next(moves, None):
-                rank = written + len(move[1]) + _GREED * move[0]
-                heappush(queue, (rank, -next(order), written, place, moves, move))
+                heappush(queue, (written + move.rank, -next(order), written, place, moves, move))
 
         place, written, best, idle = first, 0, UNREACHABLE, 0
         while not (heap.is_complete(place) or place in self._plans):
@@ -92,16 +112,16 @@ class Search:
             while place in sources:
                 if not queue:
                     return False
-                _, _, written, source, moves, (left, text) = heappop(queue)
+                _, _, written, source, moves, (left, weight, text) = heappop(queue)
                 offer(written, source, moves)
                 best, idle = (left, 0) if 0 < left < best else (best, idle + 1)
-                if idle > self.limits.search_steps:
+                if idle > steps:
                     raise self.limits.exceeded("search_steps", "the search for a completion")
                 if written + left > self.limits.completion_bytes:
                     raise self.limits.exceeded("completion_bytes", "the shortest completion")
                 place, taken = heap.read_bytes(source, text)
                 place = place if taken == len(text) else source
-            sources[place], written = (text, source), written + len(text)
+            sources[place], written = (text, source), written + weight
         while place != first:
             text, source = sources[place]
             self._plans[source], place = (text, place), source
@@ -123,7 +143,7 @@ class Search:
             return []
         texts = self._dfa.endings(dfa_state)
         if terminal != self._program[at.NEWLINE]:
-            return [(left, text) for text in texts if text]
+            return [Move(left, len(text) if terminal else 1, text) for text in texts if text]
         moves = []
         line_breaks = dict.fromkeys([*texts, b"\n"])
         for width in self._widths(parse):
@@ -131,7 +151,7 @@ class Search:
                 for text in line_breaks:
                     spaces = width - (0 if b"\n" in text else column)
                     if spaces >= 0 and (text or spaces):
-                        moves.append((self._costs.total(after), text + b" " * spaces))
+                        moves.append(Move(self._costs.total(after), 1, text + b" " * spaces))
         return moves
 
     def _widths(self, parse: int) -> list[int]:
@@ -154,3 +174,8 @@ class Search:
                 if start <= high and low < end:
                     codes.setdefault(char, max(start, low))
         return [rest_of_character(pending, chr(code)) for code in codes.values()]
+
+
+def _ugliness(text: bytes) -> tuple[int, int]:
+    """Among equals, a name fits in more places than a number does."""
+    return example_rank(text[0])

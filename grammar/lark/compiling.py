@@ -113,6 +113,7 @@ def _compile(rules: list[Any], terminals: list[Any], ignore: list[str]) -> Compi
 def _faulty(grammar: Any) -> str:
     """The first definition that Lark cannot expand on its own."""
     templates = [rule for rule in grammar.rule_defs if rule[1]]
+    trials: list[tuple[str, list[Any], list[Any]]]
     trials = [(each[0], [], [each]) for each in grammar.term_defs]
     trials += [(each[0], [each, *templates], []) for each in grammar.rule_defs if not each[1]]
     for name, rules, terminals in trials:

@@ -94,7 +94,7 @@ def _keywords(regex: Any, strings: list[Any]) -> list[Any]:
 
 
 def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tuple[LrState, ...]:
-    analyzer = _Analyzer(rules, start, limits)
+    analyzer: Any = _Analyzer(rules, start, limits)
     try:
         analyzer.compute_lalr()
     except RecursionError:
@@ -102,7 +102,7 @@ def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tup
             "the rules nest too deeply for Lark's LALR(1) analysis", "grammar"
         ) from None
     except LarkGrammarError as error:
-        fault = placed(str(error), source)
+        fault = placed(str(error).replace("/Reduce", "/reduce"), source)
         raise GrammarError(
             f"the contextual lexer needs LALR(1): {fault.cause}", fault.place
         ) from None

@@ -1,7 +1,7 @@
-"""The bundled `python` grammar: the one that lark ships, with Python's own rules for keywords.
+"""The bundled `python` grammar: the one that lark ships, held closer to Python's own rules.
 
-Lark's contextual lexer reads `x = class` as an assignment, and `a information` as `a in formation`.
-The changes here only take such texts away, so Lark parses all that is left.
+Lark reads `x = class` and `f() = 1` as assignments and `a information` as `a in formation`, and it
+takes arguments in any order. The changes here only take texts away, so Lark parses all the rest.
 """
 
 from __future__ import annotations
@@ -17,13 +17,42 @@ from . import read_lark
 
 START = "file_input"
 
+_NARROWED = """
+%override parameters: _required | _optional | _variadic
+_required: typedparam ("," (_required | _optional | _variadic | SLASH ("," _unmarked?)?)?)?
+_optional: typedparam "=" test ("," (_optional | _variadic | SLASH ("," _defaults?)?)?)?
+_unmarked: typedparam ("," _unmarked?)? | _defaults
+_defaults: typedparam "=" test ("," _defaults?)? | _variadic
+_variadic: (starparam | starguard "," paramvalue) poststarparams | kwparams
+
+%override arguments: _positional | comprehension{test}
+_positional: test ("," _positional?)? | _named | _spread | _mapping
+_named: _keyword ("," (_named | _late_spread | _mapping)?)?
+_spread: stararg ("," (_spread | _after_spread))?
+_after_spread: test ("," _after_spread)? | _late_named
+_late_spread: stararg ("," (_late_spread | _late_named))?
+_late_named: _keyword ("," _late_named)? | _mapping
+_mapping: "**" test ("," _keyword)*
+_keyword: name "=" test
+
+// Each use gets rules of its own, which keeps the table free of conflicts.
+_target{use}: name | atom_expr "." name | atom_expr "[" subscriptlist "]"
+    | "(" (test | _tuple_inner)? ")" | "[" _exprlist? "]"
+%override exprlist: "*"? _target{"for"} ("," exprlist?)?
+%override annassign: _target{"="} ":" test ("=" test)?
+%override augassign: _target{"="} augassign_op (yield_expr | testlist)
+%override assign: (_target{"="} | _targets) "=" (assign | yield_expr | testlist_star_expr)
+_targets: test_or_star_expr (("," test_or_star_expr)+ ","? | ",")
+"""
+
 
 def python_lark() -> str:
+    """Lark's own text, as installed."""
     return files("lark").joinpath("grammars", "python.lark").read_text(encoding="utf-8")
 
 
 def python_cfg(limits: Limits) -> Cfg:
-    cfg = read_lark(python_lark(), START, "contextual", limits)
+    cfg = read_lark(python_lark() + _NARROWED, START, "contextual", limits)
     assert cfg.contextual is not None
     word_end = parse_python(r"(?!\w)")
     terminals = [

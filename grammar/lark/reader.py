@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -29,8 +28,7 @@ def read(text_or_path: object, start: str, lexer: str, limits: Limits) -> Cfg:
     if not isinstance(start, str):
         raise GrammarError(f"must be the name of a rule, not {start!r:.60}", "start")
     source = load(text_or_path, limits)
-    with warnings.catch_warnings(action="ignore"):  # about escapes, from Lark's use of eval
-        compiled = compile_source(source, limits)
+    compiled = compile_source(source, limits)
     rules = [_rule(rule, source) for rule in compiled.rules]
     used = _reachable(rules, start, source) | {*compiled.ignore}
     defined = {each.name for each in compiled.terminals}

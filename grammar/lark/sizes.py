@@ -23,7 +23,7 @@ _LONGEST_INSTANCE_NAME = 1000
 
 def check_terminals(source: Source, limits: Limits) -> None:
     """Call this before Lark loads a file, since that already inlines its terminals."""
-    tree: Any = _parse_grammar(source.text, source.path or "<string>")
+    tree: Any = _parse_grammar(source.text, source.path or "<string>")  # type: ignore[no-untyped-call]
     declared = {each.name for line in tree.find_data("declare") for each in line.children}
     bodies: dict[str, list[Any]] = {}
     for definition in tree.find_data("term"):
@@ -95,7 +95,7 @@ class _Expansion:
         if most >= _UNROLLED_BELOW:
             self.total += count**_HELPER_COPIES * len(str(most))
             return count
-        return min(sum(count**copies for copies in range(least, most + 1)), self._cap)
+        return min(sum(prod([count] * copies) for copies in range(least, most + 1)), self._cap)
 
     def _name(self, tree: Any, arguments: dict[str, str]) -> str:
         """The name of a template's argument. A new instance joins the queue."""

@@ -115,7 +115,7 @@ def fill(
                 if start and takes(program, heap, parse, following):
                     entry = _entry(program, vocab, cache, frontier, start, following)
                     top = put_row(heap, top, entry, following, parse)
-    return top == bottom
+    return bool(top == bottom)
 
 
 def fill_plainly(

@@ -57,7 +57,7 @@ def column_after(program: Words, column: int, char: int) -> int:
         return 0
     if char == program[at.ASCII_CLASSES + 0x09]:
         return int(column + program[at.TAB_WIDTH])
-    return column + (char == program[at.ASCII_CLASSES + 0x20])
+    return column + 1 if char == program[at.ASCII_CLASSES + 0x20] else column
 
 
 @inner

@@ -15,7 +15,17 @@ from typing import NamedTuple
 
 from ....grammar import Limits
 from .nfa import ACCEPTED, Alphabet, Nfa
-from .threads import ALWAYS, Guard, Machine, Past, Threads, also, holds_at_end, matches_at_end
+from .threads import (
+    ALWAYS,
+    Guard,
+    Machine,
+    Past,
+    Thread,
+    Threads,
+    also,
+    holds_at_end,
+    matches_at_end,
+)
 
 DEAD = 0
 NO_EXIT = -1
@@ -97,12 +107,12 @@ class Lexer:
         self._boundary(ALWAYS, self._machine.no_past)
         openings: dict[tuple[int, Past], tuple[_State | None, int]] = {}
         for boundary in self.boundaries:  # which grows meanwhile
-            for self.building, lexeme in enumerate(self._lexemes):
-                key = (self.building, boundary.past)
+            for index, lexeme in enumerate(self._lexemes):
+                self.building, key = index, (index, boundary.past)
                 if key not in openings:
                     state = self._opening(lexeme, boundary.past)
                     openings[key] = (state, self._first(state) if state else 0)
-                self.starts[self.building].append(self._start(*openings[key], boundary))
+                self.starts[index].append(self._start(*openings[key], boundary))
                 while self._unbuilt:
                     number, state = self._unbuilt.pop()
                     self.rows[number] = self._row(state)
@@ -242,7 +252,7 @@ def _exit_guard(state: _State, cut_short: dict[int, int]) -> Guard | None:
     if state.in_place is None:
         return state.guard if matches_at_end(state.alone) else None
     ways = []
-    longer = []
+    longer: list[Thread] = []
     for node, guard in state.in_place:
         if node == ACCEPTED:
             ways.append(also(guard, True, longer))
