@@ -1,6 +1,6 @@
 """`gramrail generate`: the result alone on stdout; progress and a summary on stderr."""
 
-import os
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +13,7 @@ from .grammar_options import Database, Lexer, Start
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..sampler.results import Result, Stream
+    from ..sampler.results import Stream
 
 _CONSTRAINT = "Constraint (one at most)"
 _MODEL = "Model"
@@ -62,7 +62,7 @@ def generate(
         bool | None,
         Option(
             help="Add an outline of the schema to the prompt.",
-            show_default="as --chat",
+            show_default="as --chat, if the schema has descriptions",
             rich_help_panel=_MODEL,
         ),
     ] = None,
@@ -76,13 +76,12 @@ def generate(
     seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
 ) -> None:
     """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
-    from rich.console import Console
-
     from ..constraints import resolve_constraint
     from ..generator import Generator
     from ..grammar_sources import resolve_grammar
-    from ..sampler.models.loading import DEFAULT_MODEL, open_model
+    from ..sampler.models.loading import DEFAULT_MODEL
     from ..sampler.options import CallOptions, Options
+    from .running import open_notes_and_model, summary
 
     options = CallOptions(
         max_tokens=max_tokens,
@@ -99,24 +98,12 @@ def generate(
     constraint = resolve_constraint(schema, regex, choice or None, compiled)
     text = _read_prompt(prompt)
 
-    name = DEFAULT_MODEL if model is None else model
-    notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, style="dim")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if notes.is_terminal:
-        notes.print(f"Loading {name}")
-    else:  # In a log, bad input leaves its error and nothing else.
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    generator = Generator(
-        open_model(name, device, dtype),
-        grammar=constraint.grammar,
-        chat=chat,
-        show_schema=show_schema,
-    )
+    notes, loaded = open_notes_and_model(model, device, dtype)
+    generator = Generator(loaded, grammar=constraint.grammar, chat=chat, show_schema=show_schema)
     stream = generator.stream(text, **options)
-    notes.print(f"Generating with {name} on {generator.model.hf_model.device}")
+    notes.print(f"Generating with {model or DEFAULT_MODEL} on {generator.model.hf_model.device}")
     _print_answer(stream, notes)
-    notes.print(_summary(stream.result))
+    notes.print(summary(stream.result))
 
 
 def _read_prompt(prompt: str | None) -> str:
@@ -128,7 +115,7 @@ def _read_prompt(prompt: str | None) -> str:
     text = "" if waiting else decode_text(sys.stdin.buffer.read(), "stdin").rstrip("\r\n")
     if not text.strip():
         raise UsageError("none was given; pass it as an argument or on stdin", "prompt")
-    return text
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _print_answer(stream: "Stream", notes: "Console") -> None:
@@ -144,12 +131,3 @@ def _print_answer(stream: "Stream", notes: "Console") -> None:
             written += len(piece)
             status.update(f"Writing: {written:,} characters")
     typer.echo(stream.result.text.encode())
-
-
-def _summary(result: "Result") -> str:
-    stats = result.stats
-    ending = "stop" if result.finish_reason == "stop" else "closed early to fit the token budget"
-    return (
-        f"{stats.tokens} tokens ({stats.forced_tokens} forced), {stats.model_passes} model passes,"
-        f" {stats.seconds:.2f} s ({stats.mask_seconds * 1000:.1f} ms on masks), {ending}"
-    )

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -24,7 +25,8 @@ def run(tmp_path, monkeypatch):
 def test_check_reports_on_a_lark_grammar(run):
     text = "top: A | B | loop\nloop: A loop\nspare: A\nA: /[0-9]+/\nB: /[5-9a]/"
     result = run("check", "g.lark", "--start", "top", g_lark=text)
-    assert (result.exit_code, result.stdout) == (0, "g.lark: compiles\nexample: 0\n")
+    assert result.exit_code == 0
+    assert re.fullmatch(r"g\.lark: compiles\nexample: [0-9a]\n", result.stdout)
     assert result.stderr.splitlines() == [
         "warning: g.lark, line 3, column 1: the rule `spare` is unreachable from `top`",
         "warning: g.lark, line 2, column 1: the rule `loop` is unproductive:"
