@@ -41,6 +41,9 @@ class Limits:
     lexer_states: int = 50_000
     """States of the automata for all the terminals of a grammar."""
 
+    parser_steps: int = 500_000
+    """Earley items that one terminal may touch. Only very ambiguous rules come near it."""
+
     parser_bytes: int = 512 * 2**20
     """Memory for the parses of one text that are still open."""
 

@@ -23,6 +23,7 @@ from .compiling.lalr import lalr_program
 from .heaps import Heap, new_cache
 from .kernels import layout as at
 from .kernels import masks
+from .kernels.earley import TooAmbiguousError
 from .kernels.heap import HeapFullError
 from .kernels.stepping import PENDING_BITS
 from .search import Search
@@ -118,6 +119,9 @@ class CfgMatcher(Matcher):
                 except HeapFullError:
                     language.make_room(failures)
                     failures += 1
+                except TooAmbiguousError:
+                    what = "the grammar is so ambiguous here that the work for one terminal"
+                    raise language.limits.exceeded("parser_steps", what) from None
 
     def _moved(self, state: State | None, heap: Heap) -> State:
         if state is None:

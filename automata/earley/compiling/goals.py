@@ -51,6 +51,7 @@ def earley_program(cfg: Cfg, limits: Limits) -> Program:
         costs[number], labels[number] = lexer.length(own[name]), label(lexemes.terminals[name])
     productions = Productions(copies.rules, costs)
     first_dot = _write_rules(writer, productions, reads, copies.count)
+    writer.words[at.MOST_STEPS] = limits.parser_steps
     words = writer.finished()
     return Program(
         words, lexer.alphabet, writer.dfa, productions, labels, writer.first_state, first_dot

@@ -18,6 +18,10 @@ _LINK = at.ROW
 _ENTRY_SIZE = at.ROW + 1
 
 
+class TooAmbiguousError(Exception):
+    """One scan ran out of steps. The heap is still in order."""
+
+
 @inner
 def _field(program: Words, symbol: int, field: int) -> int:
     return int(program[program[at.SYMBOLS] + symbol * at.SYMBOL_SIZE + field])
@@ -147,15 +151,20 @@ def set_of(program: Words, heap: Words, key: int, end: int) -> int:
 def scan_set(program: Words, heap: Words, parse: int, terminal: int, free: int) -> int:
     """The set after a terminal that `parse` expects."""
     entry, end = free, _schedule(program, heap, free, 0, terminal, parse)
-    while entry < end:
+    steps = 0
+    while entry < end and steps <= program[at.MOST_STEPS]:
         if not heap[entry + at.ITEM_DOT]:
             symbol, origin = heap[entry + at.ITEM_SYMBOL], heap[entry + at.ITEM_ORIGIN]
             end = _complete(program, heap, end, symbol, origin)
+            steps += heap[origin + at.KEY_LENGTH] // at.ROW
         entry += _ENTRY_SIZE
+    for entry in range(free, end, _ENTRY_SIZE):
+        heap[heap[entry + at.ITEM_ORIGIN] + at.MARK] = 0
+    if steps > program[at.MOST_STEPS]:
+        raise TooAmbiguousError
     items_end = end + 1
     for entry in range(free, end, _ENTRY_SIZE):
         dot, origin = heap[entry + at.ITEM_DOT], heap[entry + at.ITEM_ORIGIN]
-        heap[origin + at.MARK] = 0
         if dot:
             items_end = put_row(heap, items_end, dot, heap[entry + at.ITEM_SYMBOL], origin)
     return set_of(program, heap, end, items_end)

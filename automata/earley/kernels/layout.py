@@ -18,8 +18,9 @@ A list is counted: its length, then its items. Address 0 stands for nothing, or 
     DEDENT,
     TAB_WIDTH,
     BRACKETS,  # LALR: for each symbol, 1 if it opens a bracket and -1 if it closes one
+    MOST_STEPS,  # Earley: the items that one scan may look at
     ASCII_CLASSES,  # 128 words
-) = range(14)
+) = range(15)
 PROGRAM_HEADER = ASCII_CLASSES + 128
 
 # Symbols with a fixed number.

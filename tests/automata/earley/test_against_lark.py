@@ -2,6 +2,7 @@
 
 import random
 import re
+from unittest import mock
 
 import lark
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gramrail import Grammar, GrammarError
+from gramrail.automata.earley.compiling import lalr_exact
 from lark_oracle import check_against, lark_accepts, random_grammar, texts_up_to
 
 LEXERS = ["dynamic", "dynamic_complete", "contextual"]
@@ -82,3 +84,16 @@ def test_a_terminal_takes_the_match_that_re_prefers(pattern):
         found = re.match(pattern, text)
         expected = bool(found) and found.end() == len(text) - 2
         assert bool(grammar and grammar.accepts(text)) == expected, text
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10**6))
+def test_the_check_for_large_tables_gives_the_same_verdicts(seed):
+    text = random_grammar(random.Random(seed))
+    try:
+        exact = Grammar.from_lark(text, lexer="contextual")
+    except GrammarError:
+        assume(False)
+    with mock.patch.object(lalr_exact, "MOST_STEPS", 0):
+        rough = Grammar.from_lark(text, lexer="contextual")
+    assert all(rough.accepts(each) == exact.accepts(each) for each in texts_up_to(4))

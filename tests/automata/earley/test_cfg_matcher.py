@@ -115,6 +115,10 @@ def test_limits_are_loud():
         Grammar.from_lark("start: A\nA: /(a|b)*a(a|b){30}/", limits=Limits(lexer_states=2000))
     with pytest.raises(LimitError, match="parser_bytes"):
         Grammar.from_lark(LISTS, limits=Limits(parser_bytes=2**18)).accepts("(" * 50_000)
+    ambiguous = Grammar.from_lark('start: start start | "a"', limits=Limits(parser_steps=500))
+    with pytest.raises(LimitError, match="parser_steps"):
+        ambiguous.accepts("a" * 100)
+    assert ambiguous.accepts("a" * 20)
     doubling = "".join(f"r{n}: r{n + 1} r{n + 1}\n" for n in range(40))
     with pytest.raises(LimitError, match="completion_bytes"):
         after(f'start: r0\n{doubling}r40: "a"', b"a").completion()
@@ -123,3 +127,13 @@ def test_limits_are_loud():
 def test_a_long_counted_terminal():
     grammar = Grammar.from_lark('start: /[^>]{1,3000}/ ">"')
     assert [grammar.accepts("é" * count + ">") for count in (3000, 3001)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [b"", b"def f(a):\n    if a", b"x = f(g['\xc3", b"if a:\n    b  # c", b"if a:\n  b\n "],
+)
+def test_masks_on_a_real_vocabulary(prefix, llama3_vocab):
+    matcher = Matcher(Grammar.builtin("python"), llama3_vocab)
+    assert matcher.advance_bytes(prefix) == len(prefix)
+    assert allowed(matcher, llama3_vocab) == list(filter(matcher.allows, range(len(llama3_vocab))))
