@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import pickle
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -43,8 +44,15 @@ def compile_schema(
     """The language, and the fields of a `Snapshot`, pickled."""
     if type(source) is not dict and is_python_type(source):
         source = schema_of(source)
-    snapshot = Snapshot(*load_schema(source, limits), refs, {})
-    return _compile(snapshot, _style(key_order, whitespace, extra_keys, limits), formats)
+    style = _style(key_order, whitespace, extra_keys, limits)
+    # All that is built here stays alive, and collecting meanwhile doubles a large schema's time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _compile(Snapshot(*load_schema(source, limits), refs, {}), style, formats)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def from_snapshot(

@@ -12,7 +12,7 @@ from ..regular.derivatives import with_long_repeats_open
 from ..regular.reach import distance_after_any_text
 from ..regular.terms import Term
 from ..vocabulary import layout as vocab_at
-from ..vocabulary.index import index_of
+from ..vocabulary.index import index_of, longest_token
 from ..vocabulary.vocabulary import Vocabulary
 from . import layout as at
 from . import mask_kernels
@@ -42,12 +42,8 @@ class MaskCache:
         self._publish = compiled(mask_kernels.publish_entry)
         self._mask_end = at.ENTRY_MASK + int(index[vocab_at.MASK_WORDS])
         self._largest_entry = self._mask_end + int(index[vocab_at.CLOSER_COUNT])
-        root = index[index[vocab_at.FULL_TRIE] + vocab_at.TRIE_NODES]
-        children = np.arange(
-            index[root + vocab_at.FIRST_CHILD], index[root + vocab_at.CHILDREN_END]
-        )
-        heights = index[root + children * vocab_at.NODE_SIZE + vocab_at.HEIGHT]
-        self._longest_token = int(heights.max(initial=0))
+        self._longest_token = longest_token(index, vocab_at.FULL_TRIE)
+        self._longest_digits = longest_token(index, vocab_at.DIGIT_TRIE)
         visits = (self._longest_token + 2) * mask_kernels.VISIT_SIZE
         self._stack = np.zeros(mask_kernels.FIRST_VISIT + visits, np.int32)
         self._clear(0)
@@ -71,6 +67,8 @@ class MaskCache:
         twin, term = state, self.table.states[state]
         if isinstance(term, Term):
             twin = self.table.state(with_long_repeats_open(term, self._longest_token), limits)
+        elif term.takes_any_digits(self._longest_digits):
+            twin = at.ANY_TEXT_STATE
         entry = self._publish(self.words, twin, reading, room, 0)
         if not entry:
             entry = self._new_entry(twin, reading, room, limits)

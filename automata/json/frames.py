@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from ..jit import Words, inner
 from . import layout as at
-from .heap import allocate, derived_shape, duplicate, is_written, remember_string, request
+from .heap import (
+    allocate,
+    derived_shape,
+    duplicate,
+    is_written,
+    mark,
+    mark_cell,
+    new_marks,
+    remember_string,
+    request,
+)
 
 
 @inner
@@ -86,27 +96,21 @@ def _enter_shape(heap: Words, table: Words, frame: int, shape: int) -> None:
 
 
 @inner
-def awaited_node(heap: Words, table: Words, cursor: int, frame: int) -> int:
-    """The node of a frame's next value; 0 if an earlier frame awaits it too, or it is unbuilt."""
-    cell = heap[frame + at.MOVE] + at.MOVE_VALUE
-    node = table[cell]
-    if node == at.UNBUILT:
-        request(heap, at.BUILD_CELL, cell, 0, 0)
-        return 0
-    earlier = heap[cursor + at.FRAMES]
-    while earlier != frame:
-        if table[heap[earlier + at.MOVE] + at.MOVE_VALUE] == node:
-            return 0
-        earlier = heap[earlier + at.LINK]
-    return int(node)
+def awaited_node(heap: Words, table: Words, marks: int, frame: int) -> int:
+    """The node of a frame's next value; 0 if it is marked already, or unbuilt."""
+    node = table[heap[frame + at.MOVE] + at.MOVE_VALUE]
+    if node == at.UNBUILT and not heap[at.REQUEST]:
+        request(heap, at.BUILD_VALUES, frame, 0, 0)
+    return int(node) if node != at.UNBUILT and mark(heap, marks, node) else 0
 
 
 @inner
 def open_container(heap: Words, table: Words, cursor: int, container: int) -> bool:
     frames = 0
     outer = heap[cursor + at.FRAMES]
+    marks = new_marks(heap, outer)
     while outer:
-        node = awaited_node(heap, table, cursor, outer)
+        node = awaited_node(heap, table, marks, outer)
         if node:
             shapes = table[node + (at.NODE_ARRAYS if container == at.ARRAY else at.NODE_OBJECTS)]
             for place in range(shapes + 1, shapes + 1 + table[shapes]):
@@ -138,8 +142,13 @@ def add_outcome(heap: Words, outcomes: int, node: int, tight: bool) -> int:
 
 
 @inner
-def _is_listed(heap: Words, frames: int, frame: int) -> bool:
+def _is_listed(heap: Words, marks: int, frames: int, frame: int) -> bool:
     """Whether `frames` has one with the same future. Merging these keeps the list short."""
+    code = 0
+    for field in range(at.OWNER, at.SEEN + 1):
+        code = code * 8191 + heap[frame + field]
+    if mark(heap, marks, code & 0x3FFF_FFFF | 1 << 30):
+        return False
     while frames:
         field = at.OWNER
         while field <= at.SEEN and heap[frames + field] == heap[frame + field]:
@@ -158,7 +167,7 @@ def _after_member(heap: Words, table: Words, cursor: int, frame: int, tight: boo
     if distinct == at.REMEMBER_STRINGS and is_written(heap, cursor):
         return 0
     if table[cell] == at.UNBUILT:
-        request(heap, at.BUILD_CELL, cell, 0, 0)
+        request(heap, at.BUILD_SHAPE, cell, 0, 0)
         return 0
     after = duplicate(heap, frame, at.FRAME_SIZE)
     if table[cell] != at.SAME_SHAPE:
@@ -172,21 +181,38 @@ def _after_member(heap: Words, table: Words, cursor: int, frame: int, tight: boo
 
 
 @inner
+def _outcome_code(heap: Words, outcome: int) -> int:
+    """Its node, negated if it is tight."""
+    node = int(heap[outcome + at.OWNER])
+    return -node if heap[outcome + at.OUTCOME_IS_TIGHT] else node
+
+
+@inner
+def _is_among(heap: Words, outcomes: int, marks: int, code: int) -> bool:
+    if marks:
+        return bool(heap[mark_cell(heap, marks, code)])
+    return _outcome_code(heap, outcomes) == code
+
+
+@inner
 def finish_value(heap: Words, table: Words, cursor: int, outcomes: int) -> bool:
     """Keep the frames that await one of these nodes."""
+    if not outcomes:
+        return False
+    met = new_marks(heap, outcomes)
+    outcome = outcomes
+    while outcome:
+        mark(heap, met, _outcome_code(heap, outcome))
+        outcome = heap[outcome + at.LINK]
     frames = 0
     frame = heap[cursor + at.FRAMES]
+    kept = new_marks(heap, frame)
     while frame:
         node = table[heap[frame + at.MOVE] + at.MOVE_VALUE]
-        satisfied, tight = False, False
-        outcome = outcomes
-        while outcome:
-            if heap[outcome + at.OWNER] == node:
-                satisfied = True
-                tight = tight or heap[outcome + at.OUTCOME_IS_TIGHT] != 0
-            outcome = heap[outcome + at.LINK]
+        tight = _is_among(heap, outcomes, met, -node)
+        satisfied = tight or _is_among(heap, outcomes, met, node)
         after = _after_member(heap, table, cursor, frame, tight) if satisfied else 0
-        if after and not _is_listed(heap, frames, after):
+        if after and not _is_listed(heap, kept, frames, after):
             heap[after + at.LINK] = frames
             frames = after
         frame = heap[frame + at.LINK]

@@ -56,6 +56,42 @@ def branch_bits(code: int) -> int:
 
 
 @inner
+def new_marks(heap: Words, records: int) -> int:
+    """Room to mark a number for each record of a list, or 0 where there is just one record."""
+    size = 0
+    while records:
+        size += 2
+        records = heap[records + at.LINK]
+    if size <= 2:
+        return 0
+    marks = allocate(heap, size + 1)
+    heap[marks] = size
+    for place in range(marks + 1, marks + 1 + size):
+        heap[place] = 0
+    return marks
+
+
+@inner
+def mark_cell(heap: Words, marks: int, number: int) -> int:
+    """The cell that holds a number other than 0, or else the empty one where it belongs."""
+    place = (number * 0x9E3779B1 & 0xFFFF_FFFF) * heap[marks] >> 32
+    while heap[marks + 1 + place] and heap[marks + 1 + place] != number:
+        place = place + 1 if place + 1 < heap[marks] else 0
+    return int(marks + 1 + place)
+
+
+@inner
+def mark(heap: Words, marks: int, number: int) -> bool:
+    """Whether the number is new. Marks keep a union of thousands of cases linear."""
+    if not marks:
+        return True
+    cell = mark_cell(heap, marks, number)
+    is_new = not heap[cell]
+    heap[cell] = number
+    return is_new
+
+
+@inner
 def _same_chars(heap: Words, first: int, second: int) -> bool:
     while first and second and heap[first] == heap[second]:
         first, second = heap[first + 1], heap[second + 1]

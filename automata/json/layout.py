@@ -78,7 +78,14 @@ SAME_SHAPE = -1
 ) = range(13)
 
 # What a kernel can ask of Python before it is run again.
-NO_REQUEST, BUILD_CELL, BUILD_ROW, BUILD_MASK, DERIVE_SHAPE = range(5)
+(
+    NO_REQUEST,
+    BUILD_VALUES,  # the nodes that a list of frames awaits
+    BUILD_SHAPE,  # the one that follows a move
+    BUILD_ROW,
+    BUILD_MASK,
+    DERIVE_SHAPE,
+) = range(6)
 
 # A cursor.
 (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from .forms import Source, Style
 from .heap import HeapFullError
 from .kernels import ASKED, FILLED, FILLED_WITH_DOUBTS, ROW_TOO_SHORT, WHOLE_DATA
 from .program import Program
+from .records import linked
 
 _FIRST_HEAP_WORDS = 8192
 _MOST_HEAP_WORDS = 2**30
@@ -151,7 +153,11 @@ class JsonMatcher(Matcher):
         """Build the record that a kernel asked for. Returns whether it was a mask."""
         kind, first, second, third = self._heap[: at.TOP].tolist()
         with BUILD_LOCK:
-            if kind == at.BUILD_CELL:
+            if kind == at.BUILD_VALUES:
+                heap = cast("list[int]", self._heap.data)
+                for frame in linked(heap, first):
+                    self._program.build_cell(heap[frame + at.MOVE] + at.MOVE_VALUE)
+            elif kind == at.BUILD_SHAPE:
                 self._program.build_cell(first)
             elif kind == at.BUILD_ROW:
                 self._table.build_row(first, self._program.limits)

@@ -18,6 +18,7 @@ from .frames import (
     read_colon,
     read_comma,
 )
+from .heap import new_marks
 from .threads import (
     begin_key,
     begin_number,
@@ -81,8 +82,9 @@ def _begin_constant(heap: Words, table: Words, cursor: int, bit: int, letters: i
     """The first letter settles which constant it is, so the value ends at once."""
     outcomes = 0
     frame = heap[cursor + at.FRAMES]
+    marks = new_marks(heap, frame)
     while frame:
-        node = awaited_node(heap, table, cursor, frame)
+        node = awaited_node(heap, table, marks, frame)
         if node and table[node + at.NODE_CONSTANTS] & bit:
             outcomes = add_outcome(heap, outcomes, node, True)
         frame = heap[frame + at.LINK]

@@ -16,7 +16,7 @@ from .frames import (
     slot_is_open,
     take_slot,
 )
-from .heap import allocate, duplicate, is_written, request
+from .heap import allocate, duplicate, is_written, mark, mark_cell, new_marks, request
 
 WORD_ENDED = -1
 
@@ -48,11 +48,12 @@ def _begin(heap: Words, cursor: int, mode: int) -> None:
 def begin_string(heap: Words, table: Words, cursor: int) -> bool:
     _begin(heap, cursor, at.IN_STRING)
     frame = heap[cursor + at.FRAMES]
+    marks = new_marks(heap, frame)
     while frame:
         shape = heap[frame + at.SHAPE]
         if shape and table[shape + at.DISTINCT] == at.REMEMBER_STRINGS:
             heap[cursor + at.CHARS] = 0
-        node = awaited_node(heap, table, cursor, frame)
+        node = awaited_node(heap, table, marks, frame)
         if node:
             words, strings = table[node + at.NODE_CHOICES], table[node + at.NODE_STRINGS]
             if table[words]:
@@ -68,8 +69,9 @@ def begin_string(heap: Words, table: Words, cursor: int) -> bool:
 def begin_number(heap: Words, table: Words, cursor: int) -> None:
     _begin(heap, cursor, at.IN_NUMBER)
     frame = heap[cursor + at.FRAMES]
+    marks = new_marks(heap, frame)
     while frame:
-        node = awaited_node(heap, table, cursor, frame)
+        node = awaited_node(heap, table, marks, frame)
         if node:
             states = table[node + at.NODE_NUMBERS]
             for place in range(states + 1, states + 1 + table[states]):
@@ -217,11 +219,24 @@ def scalar_outcomes(heap: Words, table: Words, cursor: int) -> int:
 
 
 @inner
-def _is_a_name(heap: Words, table: Words, cursor: int, frame: int) -> bool:
+def _mark_names(heap: Words, table: Words, cursor: int) -> int:
+    """Marks for the frames that have a name for the key just read."""
     thread = heap[cursor + at.CHOICE_THREADS]
-    while thread and heap[thread + at.OWNER] != frame:
+    marks = new_marks(heap, thread)
+    while thread and marks:
+        if ends_a_word(heap, table, thread, heap[cursor + at.LENGTH]):
+            mark(heap, marks, heap[thread + at.OWNER])
         thread = heap[thread + at.LINK]
-    return thread != 0 and ends_a_word(heap, table, thread, heap[cursor + at.LENGTH])
+    return marks
+
+
+@inner
+def _is_a_name(heap: Words, table: Words, cursor: int, marks: int, frame: int) -> bool:
+    if marks:
+        return bool(heap[mark_cell(heap, marks, frame)])
+    thread = heap[cursor + at.CHOICE_THREADS]
+    is_own = thread != 0 and heap[thread + at.OWNER] == frame
+    return is_own and ends_a_word(heap, table, thread, heap[cursor + at.LENGTH])
 
 
 @inner
@@ -230,9 +245,10 @@ def close_key(heap: Words, table: Words, cursor: int) -> bool:
         return False
     frames = 0
     thread = heap[cursor + at.DFA_THREADS]
+    marks = _mark_names(heap, table, cursor) if thread else 0
     while thread:
         frame, state = heap[thread + at.OWNER], heap[thread + at.STATE]
-        if not table[state + dfa_at.DISTANCE] and not _is_a_name(heap, table, cursor, frame):
+        if not table[state + dfa_at.DISTANCE] and not _is_a_name(heap, table, cursor, marks, frame):
             tight = table[state + dfa_at.TIGHT] != 0
             frames = take_slot(heap, table, frame, heap[thread + at.SLOT], tight, frames)
         thread = heap[thread + at.LINK]

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 import sys
 from bisect import bisect_left
+from functools import reduce
 
-from .sets import Exact, NumberSet, exact, power_of_ten, scientific
+from .sets import Exact, NumberSet, common_step, exact, power_of_ten, scientific
 
 ORDER_BIAS = 400
 """Bit `ORDER_BIAS + n` of an order set stands for a leading digit worth 10**n."""
@@ -64,6 +65,23 @@ class Magnitudes:
         steps = [*self._bad_steps, self._step] if self._step else self._bad_steps
         self._modulus = math.lcm(*(unit for unit, _ in steps)) if steps else 0
 
+        # A stretch of 10**wide holds a member that is a multiple of 10**fine, bounds aside.
+        spare = len(str(len(numbers.holes) + 1))
+        self._wide, self._fine = -2 * ORDER_BIAS, 2 * ORDER_BIAS
+        self._spare_digits = spare + 1 if numbers.holes or self._bad_steps else 0
+        if numbers.step is not None:
+            period = reduce(common_step, numbers.bad_steps, numbers.step)
+            self._wide, self._fine = scientific(period)[0] + 1 + spare, _factored(numbers.step)[1]
+        elif self._bad_steps:
+            self._fine = min(scale for _, scale in self._bad_steps) - 1 - spare
+
+    def fits_any_digits(self, length: int, room: int, first: int, last: int) -> bool:
+        """True only if `can_extend` holds for every run of this many digits."""
+        if self._listed or not self._has_positives or room < self._spare_digits:
+            return False
+        first = max(first, self._low[0] + 1, self._wide + length - 1)
+        return first <= min(last, self._high[0] - 1, self._fine + room + length - 1)
+
     def signature(self, digits: str) -> object:
         """Equal for two runs of one length only if they have the same future."""
         place = bisect_left(self._landmarks, digits)
@@ -94,7 +112,7 @@ class Magnitudes:
     def can_extend(self, digits: str, room: int, first: int, last: int) -> bool:
         """Whether up to `room` more digits make a member whose order is `first` to `last`."""
         wanted = order_span(first, last)
-        if self.orders(digits) & wanted:
+        if self.fits_any_digits(len(digits), room, first, last) or self.orders(digits) & wanted:
             return True
         if self._listed:
             for place in range(bisect_left(self._landmarks, digits), len(self._landmarks)):

@@ -83,6 +83,10 @@ class NumberState:
             self._moves = tuple([step(self._prefix, char) for char in _CLASS_CHARS])
         return self._moves
 
+    def takes_any_digits(self, count: int) -> bool:
+        """True only if every run of up to `count` digits can follow."""
+        return isinstance(self._prefix, _Mantissa) and self._spelling.is_open(self._prefix, count)
+
     def finish(self) -> str:
         """A shortest text that ends the number from here."""
         if self._finish is None:
@@ -135,6 +139,20 @@ class _Spelling:
             return plain
         scaled = self._finish_mantissa(prefix, free_scale=True)
         return min((text for text in (plain, scaled) if text is not None), key=len)
+
+    def is_open(self, prefix: _Mantissa, count: int) -> bool:
+        room = self._most_digits - prefix.written - count
+        if not prefix.digits or room < 1:
+            return False
+        first, last = -ORDER_BIAS, ORDER_BIAS
+        if not self._free_scale:
+            first = last = prefix.order
+            if prefix.decimals == _NO_POINT:
+                first += count
+                last = first + room - (not self._as_integer)
+        return self._sides[prefix.negative].fits_any_digits(
+            len(prefix.digits) + count, room, first, last
+        )
 
     @property
     def _free_scale(self) -> bool:

@@ -15,6 +15,7 @@ PLENTY = 2**20
 """More distinct strings than one array or object is expected to use up."""
 
 _PLENTY_DEPTH = 24
+_MOVES_PER_STEP = 2
 
 
 def distance(term: Term, limits: Limits) -> int:
@@ -23,7 +24,7 @@ def distance(term: Term, limits: Limits) -> int:
         return term.distance
     reached: dict[Term, tuple[int, Term]] = {term: (0, term)}  # depth and parent
     queue = [(term.low, 0, 0, term)]
-    pushed = 0
+    pushed = tried = 0
     while queue:
         estimate, minus_depth, _, state = heappop(queue)
         depth = -minus_depth
@@ -34,9 +35,11 @@ def distance(term: Term, limits: Limits) -> int:
                 state = reached[state][1]
                 state.distance = estimate - reached[state][0]
             return estimate
-        if len(reached) > limits.search_steps:
+        targets = moves(state)[1]
+        tried += len(targets)
+        if tried > _MOVES_PER_STEP * limits.search_steps:
             raise limits.exceeded("search_steps", "the search for a string that fits a pattern")
-        for target in moves(state)[1]:
+        for target in targets:
             left = target.low if target.distance is None else target.distance
             if left != UNBOUNDED and depth + 1 < reached.get(target, (UNBOUNDED,))[0]:
                 reached[target] = (depth + 1, state)

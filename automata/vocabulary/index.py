@@ -25,6 +25,12 @@ def index_of(vocab: Vocabulary) -> Words:
     return index
 
 
+def longest_token(index: Words, trie_field: int) -> int:
+    root = index[index[trie_field] + at.TRIE_NODES]
+    children = np.arange(index[root + at.FIRST_CHILD], index[root + at.CHILDREN_END])
+    return int(index[root + children * at.NODE_SIZE + at.HEIGHT].max(initial=0))
+
+
 def hash_text(text: str) -> int:
     """The hash that the kernels keep of a string as they read it."""
     code = 0

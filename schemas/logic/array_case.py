@@ -85,7 +85,7 @@ class Arrays:
         return any(surely_disjoint(self.item(index), other.item(index)) for index in places)
 
     @staticmethod
-    def rivals(branches: Sequence[Sequence[Arrays]]) -> list[list[Any]]:
+    def rivals(branches: Sequence[Sequence[Arrays]]) -> Iterator[list[Any]]:
         return every_rival(branches)
 
 

@@ -7,7 +7,7 @@ the set of nodes that a recursive schema can give rise to finite.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, Self
 from weakref import WeakValueDictionary
 
@@ -19,7 +19,9 @@ _CONTAINER_KINDS = 1 << ARRAY | 1 << OBJECT
 _WIDEST_PRODUCT = 48
 """Past this many container cases, unions stay folded and are decided member by member."""
 
+_FEW_SCALAR_CASES = 4
 _MOST_SCALAR_CASES = 4096
+_MOST_RIVAL_PAIRS = 300_000
 
 
 class TooManyCasesError(Exception):
@@ -142,7 +144,7 @@ class Combination(Node):
 
     def _distinct(self, cases: Iterable[Any]) -> tuple[Any, ...]:
         distinct = tuple(dict.fromkeys(cases))
-        if len(distinct) > _MOST_SCALAR_CASES and distinct[0].kind in SCALAR_KINDS:
+        if len(distinct) > _FEW_SCALAR_CASES and distinct[0].kind in SCALAR_KINDS:
             distinct = distinct[0].joined(distinct)
             if len(distinct) > _MOST_SCALAR_CASES:
                 raise TooManyCasesError(self)
@@ -176,7 +178,11 @@ class OneOf(Combination):
         if len(branches) <= 1:
             return branches[0] if branches else ()
         found: list[Any] = []
+        pairs = 0
         for cases, rivals in zip(branches, branches[0][0].rivals(branches), strict=True):
+            pairs += len(cases) * len(rivals)
+            if pairs > _MOST_RIVAL_PAIRS:
+                raise TooManyCasesError(self)
             found += self._without(cases, rivals)
         return self._distinct(found)
 
@@ -321,17 +327,24 @@ def surely_within(inner: Node, outer: Node) -> bool:
     return outer is ANYTHING or inner is outer or surely_empty(all_of([inner, negation(outer)]))
 
 
-def every_rival(branches: Sequence[Sequence[Any]]) -> list[list[Any]]:
+def listed_scalars(node: Node) -> frozenset[object] | None:
+    """The values of a node that is nothing but a list of scalars."""
+    if node.kinds & _CONTAINER_KINDS:
+        return None
+    lists = [case.choices for case in node.cases(STRING)]
+    lists += [case.members.points for case in node.cases(NUMBER)]
+    return None if None in lists else frozenset(node.cases(CONSTANT)).union(*lists)
+
+
+def every_rival(branches: Sequence[Sequence[Any]]) -> Iterator[list[Any]]:
     """For each branch of a `oneOf`, the cases of all the others."""
-    return [
-        [case for other, cases in enumerate(branches) if other != index for case in cases]
-        for index in range(len(branches))
-    ]
+    for index in range(len(branches)):
+        yield [case for other, cases in enumerate(branches) if other != index for case in cases]
 
 
 def rivals_by_tag(
     branches: Sequence[Sequence[Any]], tags: Sequence[Sequence[Iterable[object] | None]]
-) -> list[list[Any]]:
+) -> Iterator[list[Any]]:
     """Like `every_rival`, but cases whose tags all differ are known not to overlap."""
     holders: dict[object, list[tuple[int, Any]]] = {}
     untagged: list[tuple[int, Any]] = []
@@ -343,10 +356,8 @@ def rivals_by_tag(
                 untagged.append((index, case))
             for tag in own or ():
                 holders.setdefault(tag, []).append((index, case))
-    rivals = []
     for index, case_tags in enumerate(tags):
         near = everyone
         if all(own is not None for own in case_tags):
             near = untagged + [each for own in case_tags for t in own or () for each in holders[t]]
-        rivals.append(list(dict.fromkeys(case for other, case in near if other != index)))
-    return rivals
+        yield list(dict.fromkeys(case for other, case in near if other != index))

@@ -11,15 +11,13 @@ from ...automata.regular.derivatives import accepts
 from ...automata.regular.terms import NO_TEXT, UNBOUNDED, Term
 from .nodes import (
     ANYTHING,
-    NOTHING,
     OBJECT,
-    STRING,
     Node,
     all_of,
     every_rival,
+    listed_scalars,
     rivals_by_tag,
     surely_disjoint,
-    surely_empty,
     surely_within,
 )
 
@@ -118,16 +116,12 @@ class Objects:
             return False
         return all(surely_within(self.value_of(key), node) for key, node in other.named.items())
 
-    def _tags(self, key: str) -> frozenset[str] | None:
-        """The strings that `key` must hold one of, if the case says so."""
-        node = self.named[key] if key in self.required else NOTHING
-        if node.kinds != 1 << STRING or surely_empty(node):
-            return None
-        lists = [case.choices for case in node.cases(STRING)]
-        return None if None in lists else frozenset().union(*lists)
+    def _tags(self, key: str) -> frozenset[object] | None:
+        """The scalars that `key` must hold one of, if the case says so."""
+        return listed_scalars(self.named[key]) if key in self.required else None
 
     @staticmethod
-    def rivals(branches: Sequence[Sequence[Objects]]) -> list[list[Any]]:
+    def rivals(branches: Sequence[Sequence[Objects]]) -> Iterator[list[Any]]:
         if len(branches) > _FEW_BRANCHES:
             first, last = branches[0][0], branches[-1][0]
             for key in sorted(first.required & last.required):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar
@@ -33,7 +33,7 @@ class Constant(Enum):
         return True
 
     @staticmethod
-    def rivals(branches: Sequence[Sequence[Constant]]) -> list[list[Any]]:
+    def rivals(branches: Sequence[Sequence[Constant]]) -> Iterator[list[Any]]:
         return every_rival(branches)
 
 
@@ -58,7 +58,7 @@ class Numbers:
         return not self.members.is_empty()
 
     @staticmethod
-    def rivals(branches: Sequence[Sequence[Numbers]]) -> list[list[Any]]:
+    def rivals(branches: Sequence[Sequence[Numbers]]) -> Iterator[list[Any]]:
         return rivals_by_tag(branches, [[c.members.points for c in cases] for cases in branches])
 
     @staticmethod
@@ -132,7 +132,7 @@ class Strings:
         return terms.both([self.pattern, terms.length_between(self.least, UNBOUNDED)])
 
     @staticmethod
-    def rivals(branches: Sequence[Sequence[Strings]]) -> list[list[Any]]:
+    def rivals(branches: Sequence[Sequence[Strings]]) -> Iterator[list[Any]]:
         return rivals_by_tag(branches, [[case.choices for case in cases] for cases in branches])
 
     @staticmethod

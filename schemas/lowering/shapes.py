@@ -6,13 +6,14 @@ others, or whose items differ by place, leads to a new shape after each member.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ...automata.json.forms import Move, ShapeForm
 from ...automata.json.layout import DERIVE_SHAPES, REMEMBER_STRINGS, REPEATS_ALLOWED
 from ...automata.regular.terms import ANY_TEXT, UNBOUNDED, Term
 from ..logic.array_case import Arrays
-from ..logic.nodes import ANYTHING, NOTHING, Node
+from ..logic.nodes import ANYTHING, NOTHING, Node, all_of
 from ..logic.object_case import Objects
 from ..logic.values import first_value
 from . import arrays, objects
@@ -58,23 +59,48 @@ def _classes_with_a_key(case: Objects, liveness: Liveness) -> list[tuple[Term, s
     ]
 
 
-def _stepwise_object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
-    names, family = list(case.named), list(case.family())
+@dataclass(eq=False)
+class AfterMember:
+    """The case that a member leaves, worked out only if the member is written."""
 
-    def moves_of(key: str, used_up: list[str]) -> list[Move]:
+    before: Objects
+    key: str
+    passed: frozenset[Node]
+    used_up: slice
+    """The names that can no longer come."""
+
+    @cached_property
+    def case(self) -> Objects:
+        following = objects.after_member(self.before, self.key, self.passed.__contains__)
+        assert following is not None, "the member fits"
+        return objects.without_names(following, list(self.before.named)[self.used_up])
+
+
+def _stepwise_object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
+    names, family, is_live = list(case.named), list(case.family()), liveness.is_live
+    # One known way to finish vouches for most members, which spares a search for each.
+    known = next(objects.resolutions(case, is_live, liveness.limits)).case
+    due = (rank for rank, name in enumerate(names) if name in known.required)
+    last_vouched = next(due, len(names)) if ordered else len(names)
+    has_room = known.most > len(known.required) and not (ordered and known.least)
+
+    def moves_of(key: str, rank: int) -> list[Move]:
+        if not case.most:
+            return []
         tests = [member.value_of(key) for member in family]
+        is_vouched = has_room and rank <= last_vouched and rank < len(names)
         moves: list[Move] = []
-        for node, passed in value_classes(tests[0], tests, liveness.is_live, liveness.limits):
-            following = objects.after_member(case, key, passed.__contains__)
-            if following is not None:
-                following = objects.without_names(following, used_up)
-                if liveness.has_object(replace(following, taken=following.taken | {key})):
-                    moves.append((node.resolved(), None if following is case else following))
+        for node, passed in value_classes(tests[0], tests, is_live, liveness.limits):
+            after = AfterMember(case, key, passed, slice(0 if ordered else rank, rank + 1))
+            if is_vouched and is_live(all_of([node, known.named[key]])):
+                moves.append((node.resolved(), after))
+            elif liveness.has_object(replace(after.case, taken=case.taken | {key})):
+                moves.append((node.resolved(), None if after.case is case else after))
         return moves
 
-    moves = [moves_of(name, names[: i + 1] if ordered else [name]) for i, name in enumerate(names)]
     classes = _classes_with_a_key(case, liveness)
-    moves += [moves_of(key, names if ordered else []) for _, key in classes]
+    moves = [moves_of(name, rank) for rank, name in enumerate(names)]
+    moves += [moves_of(key, len(names)) for _, key in classes]
     languages = [keys for keys, _ in classes]
     return ShapeForm(0, UNBOUNDED, case.may_end(), moves, names, key_classes=languages)
 

@@ -32,10 +32,14 @@ from .liveness import Liveness
 from .plenty import Plenty
 from .scalars import string_rule
 
+Handle = Objects | Arrays | shapes.AfterMember
+
 _BITS = {NULL: NULL_BIT, TRUE: TRUE_BIT, FALSE: FALSE_BIT}
 
 _MOST_WAYS = 12
 """Up to this many ways to escape what an object avoids run side by side, as plain shapes."""
+
+_WORK_PER_STEP = 10
 
 OVERRUNS = (TooManyCasesError, RecursionError, LimitError)
 
@@ -50,6 +54,16 @@ def limit_error(error: Exception, node: Node | None, limits: Limits) -> LimitErr
     if isinstance(error, RecursionError):
         return LimitError("the nesting of values and rules exceeds Python's recursion limit", place)
     return limits.exceeded("alternatives", "the number of cases for one value", place)
+
+
+def _case_of(handle: Handle) -> Objects | Arrays:
+    return handle.case if isinstance(handle, shapes.AfterMember) else handle
+
+
+def _stepwise_work(case: Objects) -> int:
+    """Each name is tried against each case that is avoided."""
+    family = list(case.family())
+    return len(family) * len({name for member in family for name in member.named})
 
 
 class SchemaSource:
@@ -100,6 +114,11 @@ class SchemaSource:
     def _written_objects(self, node: Node) -> list[Objects]:
         """The live object cases. They stay open if closing them all would leave no object."""
         cases = node.listed if type(node) is Typed and len(node.listed) == 1 else node.cases(OBJECT)
+        work = sum(_stepwise_work(case) for case in cases if type(case) is Objects and case.avoid)
+        if work > _WORK_PER_STEP * self._limits.search_steps:
+            raise self._limits.exceeded(
+                "search_steps", "the work to tell overlapping objects apart"
+            )
         live = [c for c in cases if type(c) is Objects and self._liveness.has_object(c)]
         if self.style.extra_keys:
             return live
@@ -121,7 +140,8 @@ class SchemaSource:
             ways.append(way.case)
         return ways
 
-    def shape_form(self, shape: Objects | Arrays) -> ShapeForm:
+    def shape_form(self, handle: Handle) -> ShapeForm:
+        shape = _case_of(handle)
         try:
             if isinstance(shape, Objects):
                 return shapes.object_form(shape, self._liveness, self.style.ordered)
@@ -129,7 +149,8 @@ class SchemaSource:
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None
 
-    def derive(self, shape: Objects | Arrays, member: str) -> Hashable:
+    def derive(self, handle: Handle, member: str) -> Hashable:
+        shape = _case_of(handle)
         try:
             value = first_value(member)
         except RecursionError as error:
@@ -154,7 +175,8 @@ class SchemaSource:
         assert text is not None, "only live nodes are offered"
         return text
 
-    def last_members(self, shape: Objects | Arrays, progress: Progress) -> list[str] | None:
+    def last_members(self, handle: Handle, progress: Progress) -> list[str] | None:
+        shape = _case_of(handle)
         least = max(shape.least - progress.count, progress.needs_member)
         most = shape.most if shape.most == UNBOUNDED else shape.most - progress.count
         try:
