@@ -12,8 +12,8 @@ import numpy as np
 
 from .automata import Matcher, byte_vocabulary
 from .constraints import Constraint, resolve_constraint
-from .diagnose import diagnose
 from .grammar import GrammarError, LimitError
+from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
 from .sampler.choosing import Chooser
@@ -73,12 +73,8 @@ class Cursor:
         self._suffix = checked_text(suffix, "suffix")
         self._parse = partial(_parse_whole, constraint.parse, prefix, suffix)
         data, matcher = prefix.encode(), Matcher(grammar, byte_vocabulary())
-        if matcher.advance_bytes(data) < len(data) and (fault := diagnose(grammar, data)):
-            line, column = fault.position
-            raise GrammarError(
-                f"found {fault.found}, expected {fault.expected}",
-                f"{file or 'prefix'}, line {line}, column {column}",
-            )
+        if matcher.advance_bytes(data) < len(data):
+            raise _prefix_error(grammar, data, file or "prefix")
         self._gap = Gap(matcher, data, suffix.encode(), limits)
         self._place = "suffix" if file is None else f"{file}, after the cursor"
         try:
@@ -149,6 +145,16 @@ class Cursor:
         state = Matcher(self._grammar, model.vocabulary)
         state.advance_bytes(data)
         return state
+
+
+def _prefix_error(grammar: Grammar, prefix: bytes, name: str) -> GrammarError:
+    from .diagnose import diagnose  # imports jsonschema
+
+    fault = diagnose(grammar, prefix)
+    assert fault is not None
+    line, column = fault.position
+    cause = f"found {fault.found}, expected {fault.expected}"
+    return GrammarError(cause, f"{name}, line {line}, column {column}")
 
 
 def _parse_whole(parse: Callable[[str], Any], prefix: str, suffix: str, middle: str) -> Any:

@@ -60,7 +60,8 @@ class Generator:
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
-    `show_schema` adds an outline of the schema to the prompt; by default it follows `chat`.
+    `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
+    chat, for a schema that has descriptions.
 
     Every call takes `max_tokens` (512), `temperature` (0), `top_p`, `top_k`, `min_p` and `seed`.
     A prompt is text or chat messages; a last message from the assistant starts the answer.
@@ -90,7 +91,7 @@ class Generator:
         self._note = None
         if (chat if show_schema is None else show_schema) and self._constraint.grammar is not None:
             json_schema = self._constraint.grammar.json_schema
-            self._note = None if json_schema is None else schema_note(json_schema)
+            self._note = None if json_schema is None else schema_note(json_schema, not show_schema)
         self.model = resolve_model(model)
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:

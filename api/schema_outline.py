@@ -1,7 +1,8 @@
 """Describes a JSON Schema to a model in few tokens.
 
-The outline is a hint: it gives keys, types, choices and descriptions, and leaves the rest to the
-masks. Its size is capped, and the deepest levels are the first to go.
+The outline is a hint: it gives keys, types and descriptions, and leaves the rest to the masks.
+It lists no choices, because small models copy one from a list instead of reading the text.
+Its size is capped, and the deepest levels are the first to go.
 """
 
 from __future__ import annotations
@@ -12,20 +13,23 @@ from urllib.parse import unquote
 
 _MAX_CHARACTERS = 4000
 _MAX_DEPTH = 6
-_MAX_CHOICES = 24
+_KINDS = {str: "string", bool: "boolean", int: "integer", list: "array", dict: "object"}
 
 
 class _TooLong(Exception):
     pass
 
 
-def schema_note(schema: Any) -> str | None:
+def schema_note(schema: Any, only_if_described: bool = False) -> str | None:
     """The words to add to a prompt, or None if even the top level is too long to show."""
     for depth in range(_MAX_DEPTH, 0, -1):
+        outliner = _Outliner(schema)
         try:
-            outline = _Outliner(schema).member(schema, depth, frozenset())
+            outline = outliner.member(schema, depth, frozenset())
         except _TooLong:
             continue
+        if only_if_described and not outliner.described:
+            break
         if len(outline) <= _MAX_CHARACTERS:
             return f"Answer in JSON of this form:\n{outline}"
     return None
@@ -35,6 +39,7 @@ class _Outliner:
     def __init__(self, root: Any) -> None:
         self._root = root
         self._visits_left = _MAX_CHARACTERS // 4
+        self.described = False
 
     def member(self, schema: Any, depth: int, open_refs: frozenset[str]) -> str:
         """The shape, and the description as a comment."""
@@ -51,6 +56,7 @@ class _Outliner:
         shape = self._shape(schema, depth, open_refs)
         description = schema.get("description")
         if isinstance(description, str) and description.strip():
+            self.described = True
             return f"{shape} /* {' '.join(description.split())} */"
         return shape
 
@@ -58,8 +64,7 @@ class _Outliner:
         if "const" in schema:
             return _literal(schema["const"])
         if isinstance(choices := schema.get("enum"), list):
-            more = ["..."] if len(choices) > _MAX_CHOICES else []
-            return " | ".join([*map(_literal, choices[:_MAX_CHOICES]), *more])
+            return " | ".join(dict.fromkeys(map(_kind, choices)))
         if depth > 0 and (container := self._container(schema, depth - 1, open_refs)):
             return container
         for keyword, joint in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
@@ -92,6 +97,10 @@ class _Outliner:
             name = unquote(key).replace("~1", "/").replace("~0", "~")
             target = target.get(name) if isinstance(target, dict) else None
         return target if isinstance(target, dict) else {}
+
+
+def _kind(value: Any) -> str:
+    return "null" if value is None else _KINDS.get(type(value), "number")
 
 
 def _literal(value: Any) -> str:

@@ -17,6 +17,10 @@ def same(given, expected):
     return given == expected
 
 
+def has_descriptions(schema):
+    return any("description" in member for member in schema["properties"].values())
+
+
 def score(model, tasks, show_schema):
     """For each field of each record, whether it came out right."""
     marks = []
@@ -31,12 +35,16 @@ def score(model, tasks, show_schema):
 def main(name="HuggingFaceTB/SmolLM2-360M-Instruct", dtype=None):
     tasks = json.loads(Path(__file__).with_name("show_schema_records.json").read_text())
     model = gramrail.load(name, dtype=dtype)
-    hidden, shown = score(model, tasks, False), score(model, tasks, True)
-    pairs = list(zip(hidden, shown, strict=True))
-    print(f"{name}, {model.hf_model.dtype}, {len(pairs)} fields")
-    print(f"right without the outline: {sum(hidden)} ({sum(hidden) / len(pairs):.0%})")
-    print(f"right with the outline:    {sum(shown)} ({sum(shown) / len(pairs):.0%})")
-    print(f"mended {pairs.count((False, True))}, broken {pairs.count((True, False))}")
+    print(f"{name}, {model.hf_model.dtype}")
+    for label, described in (("with descriptions", True), ("without descriptions", False)):
+        group = [task for task in tasks if has_descriptions(task["schema"]) == described]
+        hidden, shown = score(model, group, False), score(model, group, True)
+        pairs = list(zip(hidden, shown, strict=True))
+        print(
+            f"schemas {label}: of {len(pairs)} fields, {sum(hidden)} are right without the outline"
+            f" and {sum(shown)} with it ({pairs.count((False, True))} mended,"
+            f" {pairs.count((True, False))} broken)"
+        )
 
 
 if __name__ == "__main__":

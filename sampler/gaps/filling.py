@@ -63,7 +63,7 @@ class Filling:
         starts = self._starts(draft, limit)[::-1][:_STARTS_TRIED]
         options = [(start, self._bridge(start)) for start in starts]
         found = [(start, bridge) for start, bridge in options if bridge is not None]
-        return b"".join(min(found, key=lambda pair: len(pair[1]))) if found else None
+        return b"".join(min(found, key=lambda pair: _weight(pair[1]))) if found else None
 
     def _most_drafted(self, draft: Draft) -> bytes | None:
         """As much of the draft as a bridge can be found for, by bisection."""
@@ -87,3 +87,8 @@ class Filling:
             if bridge is not None and self._affords(start + bridge):
                 return bridge
         return None
+
+
+def _weight(bridge: bytes) -> int:
+    """A bracket counts double: to open one again, the draft must have closed it by mistake."""
+    return len(bridge) + sum(map(bridge.count, b"([{"))

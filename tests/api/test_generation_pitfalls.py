@@ -113,6 +113,15 @@ def test_a_prefilled_answer_is_continued(answer, cut):
     assert model.tokenizer.decode(stream.result.tokens) == answer[cut:]
 
 
+def test_the_constraint_starts_inside_the_token_that_ends_a_reasoning_block():
+    grammar = Grammar.free_text(until="<inter") + Grammar.from_regex("national[0-9]")
+    result = gramrail.generate("Hi", reciting("so <international7"), grammar=grammar)
+    assert (result.text, result.finish_reason) == ("so <international7", "stop")
+    assert byte_level_tokenizer().encode("international")[0] in result.tokens
+    endless = gramrail.generate("Hi", fond_of("x"), grammar=grammar, max_tokens=9)
+    assert re.fullmatch("x+<international[0-9]", endless.text)
+
+
 def test_a_prefill_that_breaks_the_constraint_is_named():
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": '{"name": 7'}]
     with pytest.raises(GramrailError, match="breaks the constraint at character 9: '7'"):

@@ -183,6 +183,13 @@ def test_what_the_model_is_shown(options, prompt, expected):
     assert shown(model) == expected
 
 
+@pytest.mark.parametrize(("show_schema", "is_shown"), [(None, False), (True, True)])
+def test_a_schema_without_descriptions_is_shown_only_on_request(show_schema, is_shown):
+    model = reciting("")
+    gramrail.generate("Hi", model, schema=PersonDict, show_schema=show_schema, max_tokens=12)
+    assert ('{"name": string, "age": integer}' in shown(model)) == is_shown
+
+
 def test_the_models_window_bounds_the_outline_and_the_answer():
     model = function_model(
         reciting('{"name": "' + "x" * 99).hf_model.score, max_position_embeddings=45

@@ -58,6 +58,14 @@ def test_the_example_prints_a_record(monkeypatch, capsys):
     assert "Person(name='Marta Keller', age=41," in capsys.readouterr().out
 
 
+def test_the_documented_completion_is_what_the_model_writes(monkeypatch, capsys):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", NAME)
+    page = (ROOT / "docs" / "code-completion.md").read_text()
+    snippet = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    exec(snippet, {})
+    assert capsys.readouterr().out == snippet.rpartition("# ")[2]
+
+
 def test_the_documented_snippets_run(monkeypatch, capsys):
     monkeypatch.setattr(loading, "DEFAULT_MODEL", NAME)
     page = (ROOT / "docs" / "generation.md").read_text()

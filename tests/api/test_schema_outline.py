@@ -17,9 +17,9 @@ def outline(schema):
     return schema_note(schema).partition("\n")[2]
 
 
-def test_an_outline_has_keys_types_choices_and_descriptions():
+def test_an_outline_has_keys_types_and_descriptions_but_no_choices():
     assert outline(Part.model_json_schema()) == (
-        '{"made": string (date) /* Day of manufacture */, "size": "S" | "L" | null,'
+        '{"made": string (date) /* Day of manufacture */, "size": string | null,'
         ' "prices": {string: number, ...}, "parts": [..., ...]}'
     )
 

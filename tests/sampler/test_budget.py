@@ -5,6 +5,7 @@ import json
 import re
 
 import jsonschema
+import lark
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -55,6 +56,15 @@ def test_every_budget_from_the_least_gives_valid_output(schema, fast_forward, to
         assert text == result.text
         assert text.encode() == b"".join(model.vocabulary.tokens[token] for token in result.tokens)
         assert result.stats.tokens == len(result.tokens) <= budget
+
+
+def test_every_budget_gives_text_that_lark_parses():
+    source = 'start: "(" start ("," start)* ")" | /[a-zé]{2,}/ "!"\n%ignore " "'
+    generator, parser = Generator(random_model(), grammar=source), lark.Lark(source)
+    for budget in range(least_budget(generator), 20):
+        result = generator("Hi", max_tokens=budget, temperature=1, seed=budget)
+        assert parser.parse(result.text).data == "start"
+        assert len(result.tokens) <= budget
 
 
 @pytest.mark.parametrize("fast_forward", [True, False])
