@@ -82,7 +82,7 @@ SAME_SHAPE = -1
     NO_REQUEST,
     BUILD_VALUES,  # the nodes that a list of frames awaits
     BUILD_SHAPE,  # the one that follows a move
-    BUILD_ROW,
+    BUILD_ROWS,  # for a list of threads
     BUILD_MASK,
     DERIVE_SHAPE,
 ) = range(6)

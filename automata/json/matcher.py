@@ -151,16 +151,17 @@ class JsonMatcher(Matcher):
 
     def _serve(self, cache: MaskCache, rounds: int) -> bool:
         """Build the record that a kernel asked for. Returns whether it was a mask."""
-        kind, first, second, third = self._heap[: at.TOP].tolist()
+        heap = cast("list[int]", self._heap.data)
+        kind, first, second, third = heap[: at.TOP]
         with BUILD_LOCK:
             if kind == at.BUILD_VALUES:
-                heap = cast("list[int]", self._heap.data)
                 for frame in linked(heap, first):
                     self._program.build_cell(heap[frame + at.MOVE] + at.MOVE_VALUE)
             elif kind == at.BUILD_SHAPE:
                 self._program.build_cell(first)
-            elif kind == at.BUILD_ROW:
-                self._table.build_row(first, self._program.limits)
+            elif kind == at.BUILD_ROWS:
+                for thread in linked(heap, first):
+                    self._table.build_row(heap[thread + at.STATE], self._program.limits)
             else:
                 cache.add(first, second, third, self._program.limits, rounds)
         return bool(kind == at.BUILD_MASK)

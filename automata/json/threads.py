@@ -154,7 +154,7 @@ def _read_in_dfas(heap: Words, table: Words, cursor: int, code: int) -> bool:
         state, most = heap[thread + at.STATE], heap[thread + at.MOST_LENGTH]
         row = table[state + dfa_at.ROW]
         if not row:
-            return request(heap, at.BUILD_ROW, state, 0, 0)
+            return request(heap, at.BUILD_ROWS, thread, 0, 0)
         if code <= BITS:
             target = target_of(table, row, code)
             left = table[target + dfa_at.DISTANCE] if target else dfa_at.NO_BOUND

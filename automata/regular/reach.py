@@ -15,7 +15,6 @@ PLENTY = 2**20
 """More distinct strings than one array or object is expected to use up."""
 
 _PLENTY_DEPTH = 24
-_MOVES_PER_STEP = 2
 
 
 def distance(term: Term, limits: Limits) -> int:
@@ -37,7 +36,7 @@ def distance(term: Term, limits: Limits) -> int:
             return estimate
         targets = moves(state)[1]
         tried += len(targets)
-        if tried > _MOVES_PER_STEP * limits.search_steps:
+        if tried > limits.search_steps:
             raise limits.exceeded("search_steps", "the search for a string that fits a pattern")
         for target in targets:
             left = target.low if target.distance is None else target.distance

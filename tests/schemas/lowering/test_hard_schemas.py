@@ -1,0 +1,177 @@
+"""Schemas whose masks need reasoning: what is offered, and what the shortest ending is."""
+
+import json
+
+import jsonschema
+import pytest
+
+from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher
+from gramrail.automata import byte_vocabulary
+
+WRITING = {"key_order": "declared", "whitespace": "spaced", "extra_keys": False}
+TWO_WORDS = {"type": "array", "uniqueItems": True, "items": {"enum": ["ab", "ac"]}}
+ONE_FLAG = {"properties": {"a": {"type": "boolean"}}, "additionalProperties": False}
+
+
+def after(schema, prefix, **style):
+    matcher = Matcher(Grammar.from_json_schema(schema, **style), byte_vocabulary())
+    assert matcher.advance_bytes(prefix.encode()) == len(prefix.encode())
+    return matcher
+
+
+@pytest.mark.parametrize(
+    ("schema", "prefix", "offered"),
+    [
+        (TWO_WORDS, '["ab","a', "c"),
+        (TWO_WORDS, '["ab","ac"', "]"),
+        ({"uniqueItems": True, "items": ONE_FLAG}, '[{"a":true},{"a":', "f"),
+        ({"not": {"uniqueItems": True}, "maxItems": 2}, '["x","', "x"),
+        ({"contains": {"const": 7}, "maxItems": 2}, "[1,", "7"),
+        (
+            {"prefixItems": [{"enum": [1, 2]}, {"const": 1}], "minItems": 2, "uniqueItems": True},
+            "[",
+            "2",
+        ),
+        ({"propertyNames": {"enum": ["a", "b"]}}, '{"a":0,"', "b"),
+        ({"propertyNames": {"enum": ["a"]}}, '{"a":null', "}"),
+        ({"required": ["z"], "maxProperties": 2}, '{"a":0,"', "z"),
+        ({"properties": {"a": {"not": {}}, "b": {}}, "additionalProperties": False}, '{"', "b"),
+        (
+            {
+                "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+                "propertyNames": {"enum": ["a", "b"]},
+            },
+            '{"a":null',
+            "}",
+        ),
+        (
+            {
+                "if": {"properties": {"k": {"const": 1}}},
+                "then": {"properties": {"v": {"type": "null"}}},
+            },
+            '{"k":1,"v":',
+            "n",
+        ),
+        ({"type": "string", "pattern": "^[ab]*cd$", "maxLength": 3}, '"a', "c"),
+    ],
+)
+def test_only_what_can_be_finished_is_offered(schema, prefix, offered):
+    assert after(schema, prefix, whitespace="compact").next_bytes() == offered.encode()
+
+
+@pytest.mark.parametrize("repeat", ['"a"', r'"\u0061"'])
+@pytest.mark.parametrize("schema", [{}, {"properties": {"a": {}}}, {"not": {"maxProperties": 0}}])
+def test_a_key_cannot_come_twice_however_it_is_spelled(schema, repeat):
+    grammar = Grammar.from_json_schema(schema)
+    assert grammar.accepts(f'{{"b":1,{repeat}:2}}')
+    assert not grammar.accepts(f'{{"a":1,{repeat}:2}}')
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "valid"),
+    [
+        ({"properties": {"a": {}, "b": {}}}, '{"a": 1, "b": 2}', True),
+        ({"properties": {"a": {}, "b": {}}}, '{"b": 1, "a": 2}', False),
+        ({"properties": {"a": {}}}, '{"a":1}', False),
+        ({"properties": {"a": {}}}, '{"c": 1}', False),
+        ({"properties": {"a": {}}, "additionalProperties": True}, '{"a": 1, "c": 1}', True),
+        ({"properties": {"a": {}}, "patternProperties": {"^c": {}}}, '{"c": 1}', True),
+        ({"properties": {"a": {}}, "minProperties": 2}, '{"a": 1, "c": 1}', True),
+        (
+            {"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]},
+            '{"a": 1, "b": 2}',
+            True,
+        ),
+        ({"type": "object"}, '{"any": {"key": []}}', True),
+    ],
+)
+def test_the_writing_profile(schema, text, valid):
+    assert Grammar.from_json_schema(schema, **WRITING).accepts(text) == valid
+
+
+def test_the_writing_profile_forces_keys_and_punctuation():
+    schema = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+    assert after(schema, "", **WRITING).forced_bytes() == b'{"name": "'
+
+
+def chain(length, last):
+    links = {
+        f"d{i}": {
+            "type": "object",
+            "required": ["a"],
+            "properties": {"a": {"$ref": f"#/$defs/d{i + 1}"}},
+        }
+        for i in range(length)
+    }
+    return {"$ref": "#/$defs/d0", "$defs": {**links, f"d{length}": last}}
+
+
+def test_a_chain_of_references_deeper_than_the_stack():
+    assert after(chain(1500, {"const": 1}), "").completion() == b'{"a":' * 1500 + b"1" + b"}" * 1500
+    with pytest.raises(GrammarError, match="unsatisfiable"):
+        Grammar.from_json_schema(chain(1500, {"$ref": "#/$defs/d0"}))
+
+
+def test_a_document_deeper_than_the_stack():
+    matcher = after({"items": {"$ref": "#"}}, "[" * 5000)
+    assert matcher.completion() == b"]" * 5000
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"oneOf": [{"type": "object", "required": [f"k{i}"]} for i in range(30)]},
+        {
+            "oneOf": [
+                {"type": "object", "properties": {"t": {"const": i}}, "required": ["t"]}
+                for i in range(700)
+            ]
+        },
+        {
+            "type": "object",
+            "allOf": [
+                {"anyOf": [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(20)
+            ],
+        },
+        {
+            "type": "array",
+            "uniqueItems": True,
+            "minItems": 12,
+            "items": {"type": ["string", "boolean"]},
+        },
+        {"type": "object", "minProperties": 40, "propertyNames": {"pattern": "^[a-g]{2}$"}},
+        {"type": "array", "contains": {"const": 1}, "minContains": 20, "minItems": 30},
+    ],
+)
+def test_the_completion_of_a_wide_schema_is_valid(schema):
+    text = after(schema, "").completion()
+    jsonschema.validate(json.loads(text), schema)
+    assert Grammar.from_json_schema(schema).accepts(text)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {**TWO_WORDS, "minItems": 3},
+        {"type": "object", "minProperties": 3, "propertyNames": {"enum": ["a", "b"]}},
+        {
+            "type": "array",
+            "contains": {"type": "null"},
+            "items": {"type": "string"},
+            "uniqueItems": True,
+        },
+        {"type": "integer", "minimum": 8, "maximum": 13, "multipleOf": 7},
+        {"oneOf": [{"type": "object"}, {"type": "object"}]},
+        False,
+    ],
+)
+def test_an_unsatisfiable_schema_is_refused_up_front(schema):
+    with pytest.raises(GrammarError, match=r"^#.*unsatisfiable"):
+        Grammar.from_json_schema(schema)
+
+
+def test_too_much_overlap_is_a_limit_with_its_place():
+    branches = [{"properties": {f"a{i}": {"const": 1}}} for i in range(30)]
+    grammar = Grammar.from_json_schema({"oneOf": branches}, limits=Limits(search_steps=1000))
+    with pytest.raises(LimitError, match=r"^#.*search_steps"):
+        Matcher(grammar, byte_vocabulary())
