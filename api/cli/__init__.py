@@ -7,8 +7,8 @@ import typer
 from ..grammar import GramrailError
 from .bench import bench
 from .check import check
-from .examples import examples
 from .complete import complete
+from .examples import examples
 from .generate import generate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
