@@ -29,7 +29,7 @@ from rich.progress import track
 from gramrail import GramrailError
 from gramrail.bench.sources import open_sources, select
 from gramrail.bench.tables import new_table, number
-from gramrail.bench.validation import judge
+from gramrail.bench.validation import FORMAT_CHECKER, judge
 from gramrail.bench.workers import Caps, Failure, Worker, describe
 
 MODULES = {"gramrail": "gramrail.testing", "hypothesis-jsonschema": "hypothesis_jsonschema"}
@@ -93,11 +93,20 @@ def verdict(schema: Any, values: list[Any]) -> Outcome:
             fault = next((error.message[:200] for error in validator.iter_errors(value)), None)
         except Exception:
             fault = exact.reason if exact.verdict == "invalid" else None
-        if fault is not None:
+        # Under `oneOf` or `not`, a value may be valid only when formats are asserted.
+        if fault is not None and not _valid_with_formats(schema, value):
             return Outcome("invalid", f"{fault}: {text[:2000]}")
         if exact.verdict in ("invalid", "bad_format"):
             outcome = Outcome("inexact", f"{exact.reason}: {text[:2000]}")
     return outcome
+
+
+def _valid_with_formats(schema: Any, value: Any) -> bool:
+    draft = jsonschema.validators.validator_for(schema)
+    try:
+        return draft(schema, registry=Registry(), format_checker=FORMAT_CHECKER).is_valid(value)
+    except Exception:
+        return False
 
 
 def offline_drawer(library: str, examples: int) -> Drawer:

@@ -23,6 +23,7 @@ from ..schemas.logic.values import first_value
 from ..schemas.lowering.arrays import excluding, is_uniform
 from ..schemas.lowering.scalars import quoted
 from .choices import Choices
+from .strings import LINE_BREAKS
 
 _AT_START = Progress(0, frozenset(), ())
 _DECODER = json.JSONDecoder(parse_float=Decimal)
@@ -148,11 +149,14 @@ class Containers:
 
     def _key(self, form: ShapeForm, slot: int, taken: Set[str], choices: Choices) -> str | None:
         """A key of this slot that is not yet written, if there is one."""
-        if slot >= len(form.names):
-            key = self._string(form.key_classes[slot - len(form.names)], choices)
-            if key not in taken and key not in form.names:
-                return key
-        return next(self._unused_keys(form, slot, taken), None)
+        if slot < len(form.names):
+            return next(self._unused_keys(form, slot, taken), None)
+        keys = form.key_classes[slot - len(form.names)]
+        key: str | None = self._string(keys, choices)
+        if key in taken or key in form.names:
+            key = next(self._unused_keys(form, slot, taken), None)
+        # Which patterns such a key escapes depends on the validator's dialect.
+        return None if key and not keys.plain and not LINE_BREAKS.isdisjoint(key) else key
 
     def _unused_keys(self, form: ShapeForm, slot: int, taken: Set[str]) -> Iterator[str]:
         if slot < len(form.names):

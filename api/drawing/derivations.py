@@ -61,7 +61,7 @@ def _expand(task: _Task, rule: Rule, size: int, choices: Choices) -> list[_Task 
     if len(rule.options) > 1 and rounds < rule.most:
         choices.open(rule)
         option = rule.options[
-            choices.pick(len(rule.options), _odds(rule, growth[0] - size, choices))
+            choices.pick(len(rule.options), _odds(rule, growth[0], size, choices))
         ]
         growth[0] += option is not rule.options[0] and option.recursions > 0
         ending.append(option)
@@ -79,12 +79,13 @@ def _expand(task: _Task, rule: Rule, size: int, choices: Choices) -> list[_Task 
     return [*ending, *reversed(tasks)]
 
 
-def _odds(rule: Rule, excess: int, choices: Choices) -> tuple[float, ...]:
+def _odds(rule: Rule, growth: int, size: int, choices: Choices) -> tuple[float, ...]:
     first, *others = rule.options
+    excess = max(growth - size, 0)
     if choices.readable:  # People want short examples more than they want every alternative.
-        damping = 0.5 ** min(max(excess, 0) + choices.spent // _SHORT, _MOST_HALVINGS)
+        damping = 0.5 ** min(excess + choices.spent // _SHORT, _MOST_HALVINGS)
         return (first.odds, *[option.odds * damping for option in others])
-    halvings = max(excess, 0) + max(choices.spent - _CROWDED, 0) // 50
+    halvings = excess + max(choices.spent - _CROWDED, 0) // 50
     damping = 2 * 0.5 ** min(halvings, _MOST_HALVINGS)
     return (first.odds, *[o.odds * damping if o.recursions else o.odds for o in others])
 

@@ -5,7 +5,7 @@ Every form on offer is satisfiable, so a walk never has to back up or be thrown 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..schemas.logic.object_case import ANY_OBJECT
 from ..schemas.lowering.scalars import quoted
 from .choices import Choices
 from .containers import Containers
-from .numbers import NumberDrawer
+from .numbers import NumberDrawer, float_steps
 from .respelling import respell
 from .strings import StringDrawer
 
@@ -37,7 +37,7 @@ class DocumentDrawer:
     def __init__(self, language: JsonLanguage, schema: Any = None) -> None:
         self._root, self._style = language.root, language.style
         self._source = language.make_source(language.style)
-        self._float_steps = set(_float_steps(schema))
+        self._float_steps = set(float_steps(schema))
         self._kinds = lru_cache(maxsize=4096)(self._kinds_of)
         self._strings = lru_cache(maxsize=1024)(
             lambda term, most: StringDrawer(term, self._style.limits, most, portable=True)
@@ -109,15 +109,3 @@ def _listed(words: list[str], choices: Choices, _: int) -> str:
 
 def _scalar(draw: Callable[[Choices], str], choices: Choices, _: int) -> str:
     return draw(choices)
-
-
-def _float_steps(schema: Any) -> Iterator[float]:
-    pending, seen = [schema], set()
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list) and id(value) not in seen:
-            seen.add(id(value))
-            pending += value.values() if isinstance(value, dict) else value
-            step = value.get("multipleOf") if isinstance(value, dict) else None
-            if isinstance(step, float) and step > 0:
-                yield step

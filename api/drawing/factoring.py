@@ -12,24 +12,26 @@ from itertools import takewhile
 
 from ..grammar.cfg import Cfg, Terminal
 from .rules import Leaf, Rule
-
-_Names = tuple[str, ...]
+from .separated import Bodies, Names, with_separated_lists
 
 
 def factored_rules(cfg: Cfg, of_terminal: Callable[[Terminal], Leaf | Rule]) -> Leaf | Rule:
-    rules = {rule.name: Rule() for rule in cfg.rules}
-    symbols: dict[str, Leaf | Rule] = {**rules, **{t.name: of_terminal(t) for t in cfg.terminals}}
-    bodies: defaultdict[str, list[_Names]] = defaultdict(list)
+    written: Bodies = defaultdict(list)
     for rule in cfg.rules:
-        if rule.name in rule.symbols[1:]:  # A list stays a rule that holds itself.
-            rules[rule.name].add(*(symbols[name] for name in rule.symbols))
-        else:
-            bodies[rule.name].append(rule.symbols)
+        written[rule.name].append(rule.symbols)
+    bodies = with_separated_lists(written)
+    rules = {name: Rule() for name in bodies}
+    symbols: dict[str, Leaf | Rule] = {**rules, **{t.name: of_terminal(t) for t in cfg.terminals}}
+    waiting = []
+    for name, body in bodies.items():
+        for names in body:
+            if name in names[1:]:  # A list stays a rule that holds itself.
+                rules[name].add(*(symbols[symbol] for symbol in names))
+        waiting.append((rules[name], [names for names in body if name not in names[1:]]))
 
-    waiting = [(rules[name], body) for name, body in bodies.items()]
-    endings: dict[frozenset[_Names], Rule] = {}
+    endings: dict[frozenset[Names], Rule] = {}
     for target, body in waiting:
-        groups: defaultdict[_Names, list[_Names]] = defaultdict(list)
+        groups: defaultdict[Names, list[Names]] = defaultdict(list)
         for names in dict.fromkeys(body):
             groups[names[:1]].append(names)
         for group in groups.values():

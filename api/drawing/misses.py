@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from ..grammar import GrammarError
 from ..schemas.logic import matches
 from .choices import Choices, NoTextError
 from .languages import Draw, text_drawer
+from .numbers import divides_alike, float_steps
 from .value_edits import Edit, value_edits
 
 if TYPE_CHECKING:
@@ -34,16 +36,17 @@ _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 def miss_drawer(grammar: Grammar) -> Draw:
     """A function from choices to a text that the grammar rejects."""
-    draw_text, language = text_drawer(grammar), grammar._language
+    draw_text = text_drawer(grammar)
+    language: Any = grammar._language
     with BUILD_LOCK:
         if isinstance(language, TextLanguage) and is_empty(
             complement(language.term), language.limits
         ):
             raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
-    is_json = isinstance(language, JsonLanguage)
+    is_json, steps = isinstance(language, JsonLanguage), set(float_steps(grammar.json_schema))
 
     def misses(text: str) -> bool:
-        return not grammar.accepts(text) and (not is_json or _breaks_schema(language, text))
+        return not grammar.accepts(text) and (not is_json or _breaks_schema(language, text, steps))
 
     def draw(choices: Choices) -> str:
         for _ in range(_MOST_TEXTS):
@@ -51,7 +54,7 @@ def miss_drawer(grammar: Grammar) -> Draw:
             by_value = is_json and choices.flag(0.6)
             kind, place, variant = (choices.pick(count) for count in (60, 240, 60))
             text = draw_text(choices)
-            families = [value_edits(text, language.style)] if by_value else []  # type: ignore[attr-defined]
+            families = [value_edits(text, language.style)] if by_value else []
             for edits in (*families, _text_edits(text)):
                 tries = islice(_in_turn(edits, kind, place, variant), _MOST_TRIES)
                 if (miss := next(filter(misses, tries), None)) is not None:
@@ -94,21 +97,22 @@ def _text_edits(text: str) -> list[Edit]:
     ]
 
 
-def _breaks_schema(language: Any, text: str) -> bool:
-    """False for a text that only a style, a limit or a repeated key would rule out."""
+def _breaks_schema(language: Any, text: str, steps: Collection[float]) -> bool:
+    """False for a text that only a style, a limit, a repeated key or rounding would rule out."""
+
+    def number(spelling: str) -> float:
+        value: float = json.loads(spelling)
+        is_faithful = math.isfinite(value) and Decimal(spelling) == Decimal(repr(value))
+        if not (is_faithful and divides_alike(value, steps)):
+            raise ValueError(spelling)
+        return value
+
     try:
-        value = json.loads(text, parse_float=_faithful_float, parse_constant=_faithful_float)
+        value = json.loads(text, parse_float=number, parse_int=number, parse_constant=number)
         json.dumps(value, ensure_ascii=False).encode()  # fails on a lone surrogate
     except json.JSONDecodeError:
         return True
-    except (ValueError, RecursionError):
+    except (ArithmeticError, ValueError, RecursionError):
         return False
     with BUILD_LOCK:
         return not matches(language.root, value)
-
-
-def _faithful_float(spelling: str) -> float:
-    value = float(spelling)
-    if not math.isfinite(value) or spelling not in (repr(value), f"{value:f}"[: len(spelling)]):
-        raise ValueError(spelling)
-    return value

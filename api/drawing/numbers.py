@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Collection, Iterator
 from fractions import Fraction
+from typing import Any
 
 from ..automata.json.forms import Style
 from ..automata.numeric.sets import Exact, NumberSet, exact
@@ -18,13 +19,10 @@ _LARGEST = sys.float_info.max
 
 
 class NumberDrawer:
-    """Where it can, it draws numbers that a validator working in floats also finds valid.
+    """Where it can, it draws numbers that a validator working in floats also finds valid."""
 
-    `float_steps` are the schema's `multipleOf` values, on which such a validator may err.
-    """
-
-    def __init__(self, numbers: NumberSet, style: Style, float_steps: Collection[float]) -> None:
-        self._numbers, self._float_steps = numbers, float_steps
+    def __init__(self, numbers: NumberSet, style: Style, steps: Collection[float]) -> None:
+        self._numbers, self._float_steps = numbers, steps
         self._start = number_start(numbers, style.plain, style.limits)
         self._points = sorted(numbers.points or (), key=lambda point: (abs(point), point < 0))
 
@@ -90,9 +88,25 @@ class NumberDrawer:
                 gaps = [sign * (Fraction(parsed) - Fraction(b)) for b in (bound, float(bound))]
                 if min(gaps) <= 0 and any(gaps):
                     return False
-        return all(
-            (value % exact(step) == 0) == (parsed / step % 1 == 0) for step in self._float_steps
-        )
+        return divides_alike(parsed, self._float_steps)
+
+
+def float_steps(schema: Any) -> Iterator[float]:
+    """Every `multipleOf` in a schema that a validator would divide by in floats."""
+    pending, seen = [schema], set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list) and id(value) not in seen:
+            seen.add(id(value))
+            pending += value.values() if isinstance(value, dict) else value
+            step = value.get("multipleOf") if isinstance(value, dict) else None
+            if isinstance(step, float) and step > 0:
+                yield step
+
+
+def divides_alike(number: float, steps: Collection[float]) -> bool:
+    """Whether float division tells rightly which of the steps this is a multiple of."""
+    return all((exact(number) % exact(step) == 0) == (number / step % 1 == 0) for step in steps)
 
 
 def _as_float(bound: Exact | None, default: float) -> float:

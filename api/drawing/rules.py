@@ -19,6 +19,7 @@ from .choices import Choices
 
 _MOST_PADDING = 24
 _MOST_STEPS = 100_000
+_LEAST_SHARE = 0.08
 
 
 @dataclass(eq=False)
@@ -182,13 +183,19 @@ def _weigh(depths: dict[Rule, int]) -> None:
         fewest = min((option.recursions for option in ways_in[rule]), default=0)
         ways = [option for option in ways_in[rule] if option.recursions == fewest]
         for option in ways:
-            option.odds = max(option.odds, draws / len(ways))
+            # One visit to a cycle goes round it many times.
+            enters = not option.recursions and any(o.recursions for o in rule.options)
+            option.odds = max(option.odds, (draws**0.5 if enters else draws) / len(ways))
+        if any(option.recursions for option in rule.options):
+            for option in rule.options:  # Every visit is another chance, so odds can be flatter.
+                option.odds = max(option.odds, draws * _LEAST_SHARE)
 
-    # A list gets about three items; a tower of operators gets a few operators in all.
+    # A list is longer if its items are varied; a tower of operators gets a few in all.
     loops = {rule: [o for o in rule.options[1:] if rule in o.symbols] for rule in depths}
     in_cycle = Counter(rule.cycle for rule in depths if loops[rule])
     for rule, options in loops.items():
         others = sum(option.odds for option in rule.options if option not in options)
         for option in options:
-            share = 2 / in_cycle[rule.cycle] ** 0.75 / len(options)
-            option.odds = max(option.odds, others * share)
+            peers = in_cycle[rule.cycle]
+            share = min(max(others, 2), 8) if peers == 1 else 2 / peers**0.75
+            option.odds = max(option.odds, others * share / len(options))

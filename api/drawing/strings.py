@@ -26,7 +26,8 @@ _ZONES = (
 )
 _MOST_LISTED = 128
 _LONGEST_TAPE = 40
-_LINE_BREAKS = "\n\r\u2028\u2029"
+
+LINE_BREAKS = frozenset("\n\r\u2028\u2029")
 
 
 class _Step(NamedTuple):
@@ -101,7 +102,7 @@ class StringDrawer:
             disputed = number == partition.class_of(ord("€")) and not is_word
         else:
             disputed = char.isdecimal() or char.isspace() or char == "\ufeff"
-        if disputed or (char in _LINE_BREAKS and not self._term.plain):
+        if disputed or (char in LINE_BREAKS and not self._term.plain):
             return partition.examples[number]
         return code
 

@@ -77,3 +77,13 @@ def test_bad_input_needs_a_placed_error_within_bounds(script):
     assert bad_input.is_right(refusal, must_refuse=True)
     for change in ({"seconds": 2.1}, {"megabytes": 1100}, {"placed": False}, {"refused": False}):
         assert not bad_input.is_right(refusal._replace(**change), must_refuse=True)
+
+
+def test_a_schema_is_served_only_if_every_value_is_valid(script):
+    verdict = script("strategies").verdict
+    assert verdict({"minimum": 1}, [1, 2]).kind == "served"
+    assert verdict({"minimum": 1}, [1, 0]).kind == "invalid"
+    assert verdict({"format": "date"}, ["today"]).kind == "inexact"
+    assert (
+        verdict({"oneOf": [{"format": "date"}, {"format": "ipv4"}]}, ["0.0.0.0"]).kind == "served"
+    )

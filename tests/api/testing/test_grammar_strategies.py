@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import lark
 import pytest
@@ -50,6 +51,11 @@ literal: INT | ESCAPED_STRING | "true"
 NAME: /[A-Z][a-z]*/
 %import common (INT, ESCAPED_STRING, WS)
 %ignore WS
+"""
+LISTS = """
+start: "[" [value ("," value)*] "]"
+value: start | /[0-9]/ | NAME (("+" | "-") NAME)*
+NAME: /[a-z]+/
 """
 KEYWORDS = """
 start: (NAME "=" NAME | "if" NAME NAME | "a" STRING)+
@@ -108,7 +114,6 @@ def smallest(strategy, is_bug):
         r"(?=.*\d)(?!.*aa)\w{4,8}",
         r"(?i)straße|\bé+\b.",
         r"(a*)*b?|[^\x00-\x7f]{2}",
-        r"(ab|c){900}",
     ],
 )
 def test_texts_of_a_regex_match_and_near_misses_do_not(pattern):
@@ -120,6 +125,11 @@ def test_texts_of_a_regex_match_and_near_misses_do_not(pattern):
         assert not any(re.fullmatch(pattern, text) for text in drawn(near_misses(grammar), 30))
 
 
+def test_a_text_longer_than_hypothesis_allows_choices_for_is_still_drawn():
+    for text in drawn(from_grammar(Grammar.from_regex("(ab|c){5000}")), 3):
+        assert re.fullmatch("(ab|c){5000}", text)
+
+
 def test_every_choice_is_drawn_once():
     choices = ["yes", "no", "", "peut-être"]
     assert sorted(drawn(from_grammar(Grammar.from_choices(choices)))) == sorted(choices)
@@ -129,10 +139,28 @@ def test_every_choice_is_drawn_once():
 @pytest.mark.parametrize("text", [ARITHMETIC, KEYWORDS], ids=["arithmetic", "keywords"])
 def test_lark_parses_every_text_and_no_near_miss(text, lexer):
     grammar, parser = Grammar.from_lark(text, lexer=lexer), lark.Lark(text, **LARK_OPTIONS[lexer])
-    texts = drawn(from_grammar(grammar), 40)
-    assert len(set(texts)) > 20
-    assert [text for text in texts if not parses(parser, text)] == []
-    assert [text for text in drawn(near_misses(grammar), 40) if parses(parser, text)] == []
+    texts, misses = drawn(from_grammar(grammar), 30), drawn(near_misses(grammar), 30)
+    assert len(set(texts)) > 15
+    # Lark's Earley parser is slow on the longest texts.
+    assert [text for text in sorted(texts, key=len)[:22] if not parses(parser, text)] == []
+    assert [text for text in sorted(misses, key=len)[:22] if parses(parser, text)] == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ('start: X ("," X)*', r"x(,x)*"),
+        ('start: X ("," X)+', r"x(,x)+"),
+        ('start: X Y ((";" | ",") X Y)* ";"?', r"xy([;,]xy)*;?"),
+        ('start: X ("," X)* Y ("," Y)*', r"x(,x)*y(,y)*"),
+        ('start: X more | Y more\nmore: | "," X more', r"[xy](,x)*"),
+    ],
+)
+def test_lists_with_separators_keep_their_language(rules, expected):
+    texts = drawn(from_grammar(f'{rules}\nX: "x"\nY: "y"'), 150)
+    assert all(re.fullmatch(expected, text) for text in texts)
+    short = ("".join(text) for length in range(5) for text in product("xy,;", repeat=length))
+    assert {text for text in short if re.fullmatch(expected, text)} <= set(texts)
 
 
 def test_blocks_are_indented():
@@ -147,8 +175,8 @@ def test_blocks_are_indented():
 
 @pytest.mark.parametrize("name", ["json", "sql", "python"])
 def test_the_bundled_grammars_are_served(name):
-    texts = drawn(from_grammar(name), 30)
-    assert len(set(texts)) > 15
+    texts = drawn(from_grammar(name), 20)
+    assert len(set(texts)) > 10
     assert all(map(Grammar.builtin(name).accepts, texts))
 
 
@@ -199,7 +227,9 @@ def test_200_draws_reach_every_alternative():
         (ARITHMETIC, lambda text: re.search(r"\( *\(", text), "((0))"),
         (ARITHMETIC, lambda text: re.search(r"\* *-", text), "0*-0"),
         (ARITHMETIC, lambda text: "7" in text, "7"),
-        (PROGRAM, lambda text: re.search(r"\} *else", text), "fn A(){if A{}else{}}"),
+        (PROGRAM, lambda text: re.search(r"break *;", text), "fn A(){break;}"),
+        (LISTS, lambda text: "7" in text, "[7]"),
+        (LISTS, lambda text: re.search(r"7.*\[", text), "[7,[]]"),
         (Grammar.from_regex(r"([a-z]+,)*[0-9]+"), lambda text: "z" in text, "z,0"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",

@@ -37,6 +37,7 @@ SCHEMAS = {
     "exactly one": {"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
     "condition": {**PERSON, "if": {"required": ["tags"]}, "then": {"required": ["x"]}},
     "few keys": {"type": "object", "propertyNames": {"pattern": "^[ab]$"}, "minProperties": 2},
+    "keys of a dot": {"type": "object", "patternProperties": {"^.+$": {"type": "integer"}}},
     "distinct": {"type": "array", "items": {"enum": [1, 2, [3], {}]}, "uniqueItems": True},
     "tuple": {
         "type": "array",
