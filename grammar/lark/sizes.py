@@ -90,7 +90,7 @@ class _Expansion:
             return count + 1
         if operator != "~":
             self.total += 2 * count
-            return 1 + (operator == "*")
+            return 2 if operator == "*" else 1
         least, most = max(int(bounds[0]), 0), int(bounds[-1])
         if most >= _UNROLLED_BELOW:
             self.total += count**_HELPER_COPIES * len(str(most))
