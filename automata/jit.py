@@ -45,8 +45,8 @@ def inner(function: Function) -> Function:
 
     Its arrays arrive as `spans`, which offer less than arrays do.
     """
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-    if isinstance(dispatcher, Dispatcher):
+    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
         resolve, signature = dispatcher.get_call_template, _signature(function, _INNER_TYPES)
         dispatcher.get_call_template = lambda _, keywords: resolve(signature, keywords)
     return cast(Function, dispatcher)

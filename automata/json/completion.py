@@ -73,7 +73,7 @@ class Completion:
         for level in reversed(levels):
             self._price_level(level)
 
-        options = []
+        options: list[tuple[int, int, bytes, _Place]] = []
         for text, place in self._first_moves(cursor):
             cost = self._price(place)
             if cost is not None:

@@ -70,7 +70,7 @@ class ShapeForm:
 class Progress(NamedTuple):
     """What a container holds beyond what its shape knows of."""
 
-    count: int
+    members: int
     names: Set[str]
     """Names that are written, or that declared order has passed."""
     strings: Collection[str]

@@ -214,7 +214,7 @@ class JsonMatcher(Matcher):
                     self._grow_heap()
                     continue
                 if moved != ASKED:
-                    return moved
+                    return int(moved)
                 if self._heap.item(at.REQUEST) == at.DERIVE_SHAPE:
                     self._answer(unsaved, agreements)
                 else:

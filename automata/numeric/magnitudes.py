@@ -28,9 +28,9 @@ def _closed_for_floats(numbers: NumberSet) -> NumberSet:
     if numbers.step is not None:
         return numbers
     closed = numbers
-    if numbers.low_open and numbers.low is not None and abs(numbers.low) < 2**53:
+    if numbers.low_open and numbers.low is not None and -(2**53) < numbers.low < 2**53:
         closed = closed._replace(low=exact(math.nextafter(numbers.low, math.inf)), low_open=False)
-    if numbers.high_open and numbers.high is not None and abs(numbers.high) < 2**53:
+    if numbers.high_open and numbers.high is not None and -(2**53) < numbers.high < 2**53:
         high = exact(math.nextafter(numbers.high, -math.inf))
         closed = closed._replace(high=high, high_open=False)
     return numbers if closed.is_empty() else closed

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 CONSTANT, NUMBER, STRING, ARRAY, OBJECT = KINDS = range(5)
 SCALAR_KINDS = (CONSTANT, NUMBER, STRING)
-_ALL_KINDS = 2 ** len(KINDS) - 1
+_ALL_KINDS = (1 << len(KINDS)) - 1
 _CONTAINER_KINDS = 1 << ARRAY | 1 << OBJECT
 
 _WIDEST_PRODUCT = 48

@@ -53,7 +53,7 @@ def key_classes(case: Objects, limits: Limits) -> list[Term]:
                 tests.setdefault((member, node), []).append(keys)
     classes = [allowed]
     for test in dict.fromkeys(map(terms.union, tests.values())):
-        parts = []
+        parts: list[Term] = []
         for keys in classes:
             halves = (terms.both([keys, test]), terms.both([keys, terms.complement(test)]))
             parts += [keys] if any(is_empty(half, limits) for half in halves) else halves

@@ -15,7 +15,6 @@ from ..logic.nodes import ANYTHING, NOTHING, Node, all_of, negation
 from ..logic.object_case import Objects
 from .classes import IsLive, key_classes, unused_keys
 
-_NO_OTHER_KEYS = ((ANY_TEXT, NOTHING),)
 _STEPS_FOR_MORE_WAYS = 200
 
 
@@ -47,9 +46,7 @@ def closed(case: Objects) -> Objects:
     declares = case.declares or any(member.declares for member in members)
     if not declares or invited is ANY_TEXT or case.least > len(case.named):
         return case
-    rules = _NO_OTHER_KEYS if invited is NO_TEXT else ((terms.complement(invited), NOTHING),)
-    if invited is not NO_TEXT:
-        rules += case.rules
+    rules = ((terms.complement(invited), NOTHING), *(() if invited is NO_TEXT else case.rules))
     return case if rules == case.rules else replace(case, rules=rules)
 
 

@@ -127,7 +127,7 @@ class SchemaSource:
         ] or live
 
     def _object_shapes(self, node: Node) -> list[Objects]:
-        found = []
+        found: list[Objects] = []
         for case in self._written_objects(node):
             found += self._side_by_side(case) if case.avoid else (case,)
         return found
@@ -177,8 +177,8 @@ class SchemaSource:
 
     def last_members(self, handle: Handle, progress: Progress) -> list[str] | None:
         shape = _case_of(handle)
-        least = max(shape.least - progress.count, progress.needs_member)
-        most = shape.most if shape.most == UNBOUNDED else shape.most - progress.count
+        least = max(shape.least - progress.members, progress.needs_member)
+        most = shape.most if shape.most == UNBOUNDED else shape.most - progress.members
         try:
             if isinstance(shape, Arrays):
                 rest = arrays.with_taken(shape, frozenset(progress.strings))
