@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from lark.exceptions import UnexpectedToken, VisitError
 
 from ..errors import GrammarError, GramrailError, LimitError
 from ..limits import Limits
+from .groups import name_groups
 from .sizes import check_rules, check_terminals
 from .source import Source, load
 
 _POSITION = re.compile(r",? at line (\d+) column (\d+).*", re.DOTALL)
+_SYMBOL = re.compile(r"(?:Non)?Terminal\('([^']+)'\)")
 _CULPRIT = re.compile(
     r"""['`](\w+)['`] | \(([^ ]+?)[ )] | \(Error\ at\ (\w+) | <(\S+)\ : | ^Rule\ (\w+)
     | (?::|nonexisting\ \w+|extend\ \w+|used\ for|Parameter|with\ rule)\ (\w+)""",
@@ -31,12 +34,17 @@ class Compiled(NamedTuple):
     ignore: list[str]
 
 
-def compile_source(source: Source, limits: Limits) -> Compiled:
+def compile_source(
+    source: Source, for_lalr: Callable[[Set[str]], bool], limits: Limits
+) -> Compiled:
+    """`for_lalr` tells from the declared terminals whether the rules must keep Lark's shape."""
     try:
         grammar = _load(source, limits)
         for name, _, tree, _ in grammar.rule_defs:
             if tree is None:
                 raise GrammarError(f"only terminals can be declared: {name}", source.place(name))
+        if not for_lalr({name for name, (tree, _) in grammar.term_defs if tree is None}):
+            name_groups(grammar)
         check_rules(grammar, source, limits)
         return _expand(grammar, source)
     except RecursionError:
@@ -52,6 +60,8 @@ def placed(message: str, source: Source, fallback: str | None = None) -> Grammar
     """Lark's message on one line, at the first name in it that the source holds."""
     names = (next(filter(None, found.groups())) for found in _CULPRIT.finditer(message))
     place = fallback or next(filter(None, map(source.place_of_rule, names)), None)
+    message = _SYMBOL.sub(r"\1", message)
+    message = re.sub(r"^Rule (?='_?[A-Z])", "Terminal ", message)
     cause = " ".join(message.split("\n\n")[0].split())
     return GrammarError(cause[:1].lower() + cause[1:400], place or source.path or "grammar")
 
@@ -85,11 +95,25 @@ def _load(source: Source, limits: Limits) -> Any:
     except Exception as error:  # Lark also reports faults by assertions and the like
         message = str(error) or "this is not a valid Lark grammar"
         if isinstance(error, UnexpectedToken):
-            message = f"unexpected {error.token.value!r} at line {error.line} column {error.column}"
+            found_instead = "end of line" if error.token.type == "_NL" else repr(error.token.value)
+            message = f"unexpected {found_instead} at line {error.line} column {error.column}"
         if found := _POSITION.search(message):
             place = parsing.at(int(found[1]), int(found[2]))
-            raise placed(message[: found.start()], source, place) from None
+            hint = _hint(parsing, int(found[1]), int(found[2]))
+            raise placed(message[: found.start()] + hint, source, place) from None
         raise placed(message, source) from None
+
+
+def _hint(source: Source, line: int, column: int) -> str:
+    """Names the habits from other notations that Lark's own message leaves unexplained."""
+    text = "".join(source.text.split("\n")[line - 1 : line])
+    if text[column - 1 : column] == "'":
+        return "; strings take double quotes"
+    if re.match(r"\s*[\w-]+\s*::=", text):
+        return "; `::=` belongs to GBNF, which Grammar.from_gbnf reads"
+    if re.match(r"\s*[?!]?\w*(?:[a-z]\w*[A-Z]|[A-Z]\w*[a-z])\w*\s*:", text[:200]):
+        return "; a name is all lower case for a rule, or all upper case for a terminal"
+    return ""
 
 
 def _expand(grammar: Any, source: Source) -> Compiled:
@@ -101,6 +125,8 @@ def _expand(grammar: Any, source: Source) -> Compiled:
         cause = error.orig_exc if isinstance(error, VisitError) else error
         if isinstance(cause, RecursionError):
             raise cause from None
+        if len(cause.args) == 2 and isinstance(cause.args[1], SyntaxError):
+            cause = ValueError(f"a broken escape in {cause.args[0]}")
         message = str(cause) or "a range must run from one character to another"
         raise placed(message, source, source.place_of_rule(_faulty(grammar))) from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +29,11 @@ def read(text_or_path: object, start: str, lexer: str, limits: Limits) -> Cfg:
     if not isinstance(start, str):
         raise GrammarError(f"must be the name of a rule, not {start!r:.60}", "start")
     source = load(text_or_path, limits)
-    compiled = compile_source(source, limits)
+
+    def for_lalr(declared: Set[str]) -> bool:
+        return lexer == "contextual" or any(declared >= set(pair) for pair in _LAYOUT_NAMES)
+
+    compiled = compile_source(source, for_lalr, limits)
     rules = [_rule(rule, source) for rule in compiled.rules]
     used = _reachable(rules, start, source) | {*compiled.ignore}
     defined = {each.name for each in compiled.terminals}
@@ -41,7 +46,10 @@ def read(text_or_path: object, start: str, lexer: str, limits: Limits) -> Cfg:
         lexer = "contextual"
 
     lexed = [each for each in compiled.terminals if each.name in used]
-    terminals = [_terminal(each, _MATCHINGS[lexer], source, limits) for each in lexed]
+    users = {symbol: rule.place for rule in reversed(rules) for symbol in rule.symbols}
+    terminals = [
+        _terminal(each, _MATCHINGS[lexer], source, users.get(each.name), limits) for each in lexed
+    ]
     terminals += [Terminal(name, None, place=source.place(name)) for name in declared]
     unused = [rule for rule in rules if rule.name not in used]
     cfg = Cfg(
@@ -91,9 +99,12 @@ def _indentation(declared: list[str], lexed: set[str], source: Source) -> Indent
     return None
 
 
-def _terminal(terminal: Any, matching: Matching, source: Source, limits: Limits) -> Terminal:
+def _terminal(
+    terminal: Any, matching: Matching, source: Source, first_use: str | None, limits: Limits
+) -> Terminal:
     name, pattern = str(terminal.name), terminal.pattern
-    place = source.place_of_rule(name) or source.place(pattern.raw) or source.place("%ignore")
+    place = source.place_of_rule(name) or source.place(pattern.raw)
+    place = place or first_use or source.place("%ignore")
     try:
         tree = parse_python(pattern.to_regexp(), limits)
     except GramrailError as error:

@@ -17,7 +17,7 @@ from ..limits import Limits
 from .source import Source
 
 _UNROLLED_BELOW = 50  # Lark splits longer repeats into helper rules
-_HELPER_COPIES = 8
+_HELPER_COPIES = 5
 _LONGEST_INSTANCE_NAME = 1000
 
 
@@ -51,7 +51,7 @@ def check_terminals(source: Source, limits: Limits) -> None:
 
 
 def check_rules(grammar: Any, source: Source, limits: Limits) -> None:
-    expansion = _Expansion(grammar, limits.grammar_size)
+    expansion = _Expansion(grammar.rule_defs, limits.grammar_size)
     for name, tree, arguments in expansion.queue:
         count = expansion.alternatives(tree, arguments)
         expansion.total += count
@@ -60,14 +60,20 @@ def check_rules(grammar: Any, source: Source, limits: Limits) -> None:
             raise limits.exceeded("grammar_size", what, source.place_of_rule(name))
 
 
+def alternatives(tree: Any, cap: int) -> int:
+    """How many Lark makes of one rule and its repeats. Beyond `cap`, the number is too low."""
+    expansion = _Expansion([], cap)
+    return expansion.alternatives(tree, {}) + expansion.total
+
+
 class _Expansion:
-    def __init__(self, grammar: Any, cap: int) -> None:
+    def __init__(self, rules: list[Any], cap: int) -> None:
         self._cap = cap + 1
-        self._templates = {name: (names, tree) for name, names, tree, _ in grammar.rule_defs}
+        self._templates = {name: (names, tree) for name, names, tree, _ in rules}
         self._instances: set[str] = set()
         self.total = 0
         self.queue: list[tuple[str, Any, dict[str, str]]] = [
-            (name, tree, {}) for name, names, tree, _ in grammar.rule_defs if not names
+            (name, tree, {}) for name, names, tree, _ in rules if not names
         ]
 
     def alternatives(self, tree: Any, arguments: dict[str, str]) -> int:

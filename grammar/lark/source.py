@@ -51,7 +51,7 @@ class Source:
     def place_of_rule(self, name: str) -> str | None:
         """The same, also for the rules that Lark makes for repeats, templates and imports."""
         name = name.partition("{")[0]
-        helper = re.fullmatch(r"__(\w+?)(?:_(?:plus|star|repeat)_.*)?", name)
+        helper = re.fullmatch(r"__(\w+?)(?:_(?:plus|star|repeat|group)_.*)?", name)
         name = helper[1] if helper else name
         return self.place(name) or self.place(name.lstrip("_").partition("__")[0])
 

@@ -17,6 +17,7 @@ from ....grammar.cfg import Cfg
 from ..kernels import layout as at
 from ..lexing.lexer import FIRST_BOUNDARY, Lexer, members
 from ..lexing.terminals import Lexemes, label
+from .loops import untangled
 from .productions import Production, Productions
 from .program import Program, Writer
 
@@ -33,11 +34,12 @@ def earley_program(cfg: Cfg, limits: Limits) -> Program:
     ignored = [lexemes.on_its_own(name, ignored=True) for name in cfg.ignore]
     lexer = lexemes.build()
     optional = {name for name in own if lexemes.may_be_empty(name)}
-    relations = _Relations(cfg, lexer, own, ignored, optional)
+    rewritten = untangled(cfg)
+    relations = _Relations(rewritten, lexer, own, ignored, optional)
     if not relations.before(cfg.start, relations.at_end) >> FIRST_BOUNDARY & 1:
         raise _why_empty(cfg, relations)
 
-    copies = _Copies(cfg, relations, optional, limits)
+    copies = _Copies(rewritten, relations, optional, limits)
     writer = Writer(lexer, limits)
 
     def skipping_to(goal: int) -> list[int]:
@@ -181,7 +183,7 @@ def _write_rules(
 def _why_empty(cfg: Cfg, relations: _Relations) -> GrammarError:
     """Follows the first alternatives down to a rule or terminal that has no text."""
     rules = {rule.name: rule for rule in reversed(cfg.rules)}
-    places = {each.name: each.place for each in cfg.terminals}
+    terminals = {each.name: each for each in cfg.terminals}
     name, seen = cfg.start, set()
     while name in rules and name not in seen:
         seen.add(name)
@@ -190,6 +192,8 @@ def _why_empty(cfg: Cfg, relations: _Relations) -> GrammarError:
             cause = f"in {name}, a terminal always runs into the text that should follow it"
             return GrammarError(f"the grammar allows no text: {cause}", rules[name].place)
         name = barren[0]
-    cause = f"{name} never stops recursing" if name in rules else f"{name} matches nothing"
-    place = rules[name].place if name in rules else places[name]
+    if name in rules:
+        cause, place = f"{name} never stops recursing", rules[name].place
+    else:
+        cause, place = f"{label(terminals[name])} matches nothing", terminals[name].place
     return GrammarError(f"the grammar allows no text: {cause}", place)

@@ -115,7 +115,7 @@ def test_limits_are_loud():
         Grammar.from_lark("start: A\nA: /(a|b)*a(a|b){30}/", limits=Limits(lexer_states=2000))
     with pytest.raises(LimitError, match="parser_bytes"):
         Grammar.from_lark(LISTS, limits=Limits(parser_bytes=2**18)).accepts("(" * 50_000)
-    ambiguous = Grammar.from_lark('start: start start | "a"', limits=Limits(parser_steps=500))
+    ambiguous = Grammar.from_lark('start: "a" start start |', limits=Limits(parser_steps=500))
     with pytest.raises(LimitError, match="parser_steps"):
         ambiguous.accepts("a" * 100)
     assert ambiguous.accepts("a" * 20)

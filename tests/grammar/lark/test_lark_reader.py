@@ -61,7 +61,14 @@ def test_relative_imports(tmp_path, monkeypatch):
         ("start: /(a)\\1/", 1, 8, "backreference"),
         ('other: "a"', 1, 1, "no rule called 'start'"),
         ("start: A\n%import nowhere.A", 2, 9, "cannot import"),
-        ('start: x\nx: "a"~3..2', 2, 1, "bad Range"),
+        ('start: x\nx: "a"~3..2', 2, 1, "bad Range for A "),
+        ('start: "a" B', 1, 12, "terminal 'B' used but not defined"),
+        ('start: x\nx: "z".."a"', 2, 1, "bad character range"),
+        ('start: "\\x"', 1, 1, "a broken escape in \\x"),
+        ('start: ("a"', 1, 12, "unexpected end of line"),
+        ("start: 'a'", 1, 8, "double quotes"),
+        ('Start: "a"', 1, 2, "all lower case"),
+        ('root ::= "a"', 1, 7, "GBNF"),
         ('start: A\nA: A "a"', 2, 1, "recursion in terminal"),
         ('start: A\nA: b\nb: "a"', 2, 1, "allowed inside terminals"),
         ("start: A\nA: B\n%declare B", 2, 1, "B has no text"),
@@ -101,6 +108,25 @@ def test_the_contextual_lexer_needs_an_lalr_grammar():
 def test_explosions_meet_a_limit(text):
     with pytest.raises(LimitError):
         read_lark(text, lexer="contextual")
+
+
+def test_groups_that_would_multiply_out_too_far():
+    options = " ".join(f'"k{n};"?' for n in range(40))
+    grammar = Grammar.from_lark(
+        f"""
+        start: ("a" | "b")~3..40 -> run
+            | _pairs{{"c", "d"}} | "=" {options}
+        _pairs{{x, y}}: (x [y] | "(" y~2 ")")~30
+        """
+    )
+    assert all(map(grammar.accepts, ["aba", "ab" * 20, "cdc(dd)" * 10, "=", "=k0;k7;k39;"]))
+    assert not any(map(grammar.accepts, ["ab", "ab" * 20 + "a", "c" * 29, "d" * 30, "=k7;k0;"]))
+
+
+@pytest.mark.parametrize("lexer", ["dynamic", "contextual"])
+def test_a_long_repeat_of_a_choice(lexer):
+    grammar = Grammar.from_lark('start: ("a" | "b" | "c" | "d")~1..100', lexer=lexer)
+    assert [grammar.accepts("abcd" * 25 + more) for more in ("", "a")] == [True, False]
 
 
 @pytest.mark.parametrize(
