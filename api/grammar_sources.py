@@ -15,6 +15,8 @@ GrammarSource = Grammar | str | os.PathLike[str]
 Notation = Literal["lark", "gbnf", "bundled"]
 
 _SUFFIXES: dict[str, Notation] = {".lark": "lark", ".gbnf": "gbnf"}
+_SCHEMA_SUFFIXES = (".json", ".yaml", ".yml")
+_LARK_LINE = re.compile(r"^(?:[?!]?start[ \t]*:|%import |%ignore )", re.MULTILINE)
 _GBNF_OPENING = re.compile(r"(?:[\s\ufeff]+|#[^\r\n]*)*+[\w-]+\s*::=")
 _TEXT_SIGN = re.compile(r"[\r\n]|::=|:\s|:.*[\"']|^\s*$")
 
@@ -59,7 +61,7 @@ def identify(source: object, limits: Limits) -> tuple[Notation, str | Path]:
     path = Path(os.path.expanduser(source))
     if notation := _SUFFIXES.get(path.suffix.lower()):
         return notation, path
-    if path.suffix.lower() in (".json", ".yaml", ".yml"):
+    if path.suffix.lower() in _SCHEMA_SUFFIXES:
         raise GrammarError("this looks like a JSON Schema; pass it as the schema", str(path))
     if isinstance(source, str) and not os.path.exists(path):
         if re.match(r"[?!]?\w\w+(?:\.\d+)?:", source):
@@ -71,6 +73,17 @@ def identify(source: object, limits: Limits) -> tuple[Notation, str | Path]:
     text = decode_text(read_file(path, limits), str(path))
     # A pipe can be read only once.
     return _notation_of(text), path if path.is_file() else text
+
+
+def holds_grammar(path: Path, presumed: bool = False) -> bool:
+    """Whether a file that may also be a schema holds a grammar. Its name decides where it can."""
+    suffix = path.suffix.lower()
+    if suffix in _SUFFIXES or suffix in _SCHEMA_SUFFIXES:
+        return suffix in _SUFFIXES
+    if presumed or not os.path.isfile(path):  # a pipe can be read only once
+        return presumed
+    text = decode_text(read_file(path, DEFAULT_LIMITS), str(path))
+    return bool(_GBNF_OPENING.match(text) or _LARK_LINE.search(text))
 
 
 def _notation_of(text: str) -> Notation:

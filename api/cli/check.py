@@ -60,7 +60,7 @@ def check(
     Exits with 0 if all is well, 1 if a document is invalid, and 2 if it could not check.
     """
     try:
-        if str(file) in bundled.NAMES or file.suffix.lower() in (".lark", ".gbnf"):
+        if _is_grammar(file, (start, lexer, database) != (None, None, None)):
             if ref:
                 raise GrammarError("applies only to a JSON Schema", "--ref")
             constraint = _open_grammar(file, start, lexer, database)
@@ -76,6 +76,12 @@ def check(
     _say(f"example: {example}")
     statuses = [_check_document(constraint, document) for document in documents or []]
     raise typer.Exit(max(statuses, default=_ALL_VALID))
+
+
+def _is_grammar(file: Path, has_grammar_options: bool) -> bool:
+    from ..grammar_sources import holds_grammar
+
+    return str(file) in bundled.NAMES or holds_grammar(file, presumed=has_grammar_options)
 
 
 def _open_grammar(

@@ -8,7 +8,7 @@ opens the innermost first, and then looks for what to write before that.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .kernels import layout as at
 from .search import Search
 
 _TRIES_PER_STEP = 3  # of Limits.search_steps
+_TRIES_BEFORE_DOUBT = 500
 _TRIES_PER_PLAN = 20
 _STEPS_PER_PLAN = 200
 _LAST_RESORT_TRIES = 30_000  # to find something better than a comment
@@ -35,10 +36,11 @@ class _Candidate(NamedTuple):
     """Whether it leaves a comment or the like open, which hides the start of the suffix."""
 
 
-def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
+def bridge(search: Search, first: int, suffix: bytes, may_fit: Callable[[], bool]) -> bytes | None:
+    """`may_fit` is a dearer test that can rule the suffix out. Easy cases never get to it."""
     heap, limits = search.heap, search.limits
     tries_left = _TRIES_PER_STEP * limits.search_steps
-    last_resort = None
+    last_resort, doubt_below = None, tries_left - _TRIES_BEFORE_DOUBT
     # Each attempt has a text that must end the bridge, and how much of the suffix that gains.
     attempts = deque([(b"", -1, _candidates(search, first))])
     while attempts:
@@ -56,6 +58,10 @@ def bridge(search: Search, first: int, suffix: bytes) -> bytes | None:
                 best, gained = detour, taken - len(tail)
                 patience = min(patience, _PATIENCE) if best else patience
             tries_left, patience = tries_left - cost, patience - cost
+            if last_resort is None and tries_left < max(doubt_below, 0):
+                if not may_fit():
+                    return None
+                doubt_below = 0
             if tries_left < 0 and last_resort is not None:
                 return last_resort
             if tries_left < 0:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, ref
 
@@ -26,6 +27,7 @@ from .kernels import masks
 from .kernels.earley import TooAmbiguousError
 from .kernels.heap import HeapFullError
 from .kernels.stepping import PENDING_BITS
+from .neighbours import may_end_with
 from .search import Search
 
 Result = TypeVar("Result")
@@ -48,9 +50,16 @@ class CfgLanguage:
         self.lock = threading.RLock()
         self.heap: Heap | None = None
         self.caches: WeakKeyDictionary[Vocabulary, Words] = WeakKeyDictionary()
+        self._last_suffix = (b"", True)
 
     def matcher_class(self) -> type[Matcher]:
         return CfgMatcher
+
+    def may_end_with(self, suffix: bytes) -> bool:
+        if self._last_suffix[0] != suffix:  # one gap asks again and again
+            verdict = may_end_with(self.cfg, suffix.decode(errors="ignore"), self.limits)
+            self._last_suffix = (suffix, verdict)
+        return self._last_suffix[1]
 
     def make_room(self, failures: int) -> None:
         """Replace what is full. `failures` counts the earlier tries of the same piece of work."""
@@ -174,7 +183,7 @@ class CfgMatcher(Matcher):
 
     def _bridge(self, suffix: bytes) -> bytes | None:
         """A short text after which `suffix` completes the whole, or None if none was found."""
-        return self._search(bridge, suffix)
+        return self._search(bridge, suffix, partial(self._language.may_end_with, suffix))
 
     def _expected(self) -> list[str]:
         """What to call the terminals that must be finished, or that may come next."""

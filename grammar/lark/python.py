@@ -7,10 +7,11 @@ takes arguments in any order. The changes here only take texts away, so Lark par
 from __future__ import annotations
 
 import keyword
+import re
 from dataclasses import replace
 from importlib.resources import files
 
-from ..cfg import Cfg
+from ..cfg import Cfg, Terminal
 from ..limits import Limits
 from ..regex import Sequence, parse_python
 from . import read_lark
@@ -54,13 +55,21 @@ def python_lark() -> str:
 def python_cfg(limits: Limits) -> Cfg:
     cfg = read_lark(python_lark() + _NARROWED, START, "contextual", limits)
     assert cfg.contextual is not None
-    word_end = parse_python(r"(?!\w)")
-    terminals = [
-        replace(each, tree=Sequence((each.tree, word_end)))
-        if each.tree and (each.literal or "").isidentifier()
-        else each
-        for each in cfg.terminals
-    ]
+    terminals = [_narrowed(each, each.name in cfg.ignore) for each in cfg.terminals]
     reserved = tuple(each.name for each in terminals if keyword.iskeyword(each.literal or ""))
     parser = replace(cfg.contextual, reserved=reserved)
     return replace(cfg, terminals=tuple(terminals), contextual=parser, unused=())
+
+
+def _narrowed(terminal: Terminal, is_ignored: bool) -> Terminal:
+    before = after = ""
+    if (terminal.literal or "").isidentifier():
+        after = r"(?!\w)"
+    elif is_ignored and re.fullmatch(terminal.pattern, " "):
+        before = r"(?!\A[\t ]+[^\t \f\r\n#])"  # the first line has no indentation
+    elif is_ignored and re.fullmatch(terminal.pattern, "\\\n"):
+        before = r"(?!\\[\t \f])"  # a line that goes on ends at its backslash
+    if not (terminal.tree and (before or after)):
+        return terminal
+    parts = (parse_python(before), terminal.tree, parse_python(after))
+    return replace(terminal, tree=Sequence(parts))

@@ -12,12 +12,13 @@ from lark import Tree
 from lark.grammar import NonTerminal
 from lark.load_grammar import _parse_grammar
 
-from ..errors import GrammarError
+from ..errors import GrammarError, LimitError
 from ..limits import Limits
 from .source import Source
 
 _UNROLLED_BELOW = 50  # Lark splits longer repeats into helper rules
 _HELPER_COPIES = 5
+_MANY = 1000
 _LONGEST_INSTANCE_NAME = 1000
 
 
@@ -57,7 +58,9 @@ def check_rules(grammar: Any, source: Source, limits: Limits) -> None:
         expansion.total += count
         if expansion.total > limits.grammar_size or len(name) > _LONGEST_INSTANCE_NAME:
             what = f"the number of alternatives, once {name.partition('{')[0]} is expanded,"
-            raise limits.exceeded("grammar_size", what, source.place_of_rule(name))
+            error = limits.exceeded("grammar_size", what)
+            hint = "; groups with rules of their own are not multiplied out" * (count > _MANY)
+            raise LimitError(error.cause + hint, source.place_of_rule(name))
 
 
 def alternatives(tree: Any, cap: int) -> int:

@@ -65,3 +65,17 @@ def test_generate_writes_a_query_that_prepares(run, tmp_path):
         assert result.exit_code == 0
         assert "pets" in result.stdout.lower()
         connection.execute(f"EXPLAIN {result.stdout}")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "example"),
+    [
+        ('// Greetings\nstart: "hi"', [], "hi"),
+        ('top: "hi"', ["--start", "top"], "hi"),
+        ('root ::= "hi"', [], "hi"),
+        ("const: hi", [], '"hi"'),
+    ],
+)
+def test_check_tells_the_notation_of_a_file_with_another_name(run, text, options, example):
+    result = run("check", "g.txt", *options, g_txt=text)
+    assert result.stdout == f"g.txt: compiles\nexample: {example}\n"

@@ -7,7 +7,6 @@ rule is turned into an automaton over symbols, whose items all begin where the r
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from functools import cache

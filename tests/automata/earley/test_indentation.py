@@ -82,13 +82,28 @@ def test_completions_of_library_code_parse(module, lark_python):
 
 @pytest.mark.parametrize(
     "code",
-    ["x = class\n", "a information\n", "a.if\n", "f() = 1\n", "a = b + c = d\n", "for 0 in a: b\n"],
+    [
+        "x = class\n",
+        "a information\n",
+        "a.if\n",
+        "f() = 1\n",
+        "a = b + c = d\n",
+        "for 0 in a: b\n",
+        " a\n",
+        "a + \\ \nb\n",
+    ],
 )
 def test_the_bundled_grammar_is_stricter_than_larks(code, lark_python):
     assert lark_python(code)
     with pytest.raises(SyntaxError):
         ast.parse(code)
     assert not Grammar.builtin("python").accepts(code)
+
+
+@pytest.mark.parametrize("code", [" \na\n", "  # b\na\n", "\fa\n", "a + \\\n  b\n", " "])
+def test_the_bundled_grammar_keeps_harmless_whitespace(code):
+    assert ast.parse(code)
+    assert Grammar.builtin("python").accepts(code)
 
 
 def test_lark_parses_what_the_bundled_grammar_writes(larks_grammar):
