@@ -1,8 +1,8 @@
 """Counts the model completions of standard-library files that parse, with and without masks.
 
 A case removes the rest of a line of code, from a random column. The model reads the end of what
-comes before, and the whole file is then given to Lark and to `ast.parse`. Without the grammar,
-the same model with the same context writes up to the end of the line.
+comes before, and the whole file is then given to Lark and to `ast.parse`. The unconstrained
+run is the same call under a grammar of any text, so it heals and stops by the same rules.
 
 Usage: python benchmarks/code_completion.py [--cases 100] [--model NAME] [--dtype DTYPE]
 """
@@ -82,26 +82,21 @@ def main():
     model, python = gramrail.load(args.model, dtype=args.dtype), gramrail.Grammar.builtin("python")
     options = {"model": model, "context_tokens": args.context_tokens, "max_tokens": args.max_tokens}
     files, rng = sources(), random.Random(args.seed)
-    totals = {"python grammar": Counter(), "unconstrained": Counter()}
+    grammars = {"python grammar": python, "unconstrained": gramrail.Grammar.free_text()}
+    totals = {arm: Counter() for arm in grammars}
     for _ in range(args.cases):
         name, text = rng.choice(files)
         prefix, removed, suffix = cut(text, rng)
-        # Any text up to the end of the cursor's line. It keeps the healing and the context.
-        one_line = rf"(?:.*\n){{{prefix.count(chr(10))}}}.*\n?"
-        calls = {
-            "python grammar": {"suffix": suffix, "grammar": python},
-            "unconstrained": {"regex": one_line},
-        }
-        for arm, call in calls.items():
+        for arm, grammar in grammars.items():
             started, counts = time.perf_counter(), totals[arm]
             try:
-                result = gramrail.complete(prefix, **call, **options)
+                result = gramrail.complete(prefix, suffix, grammar, **options)
             except gramrail.GramrailError as error:
                 counts["errors"] += 1
                 print(f"{name}, {arm}: {error}")
                 continue
             counts["seconds"] += time.perf_counter() - started
-            middle = result.text if "grammar" in call else result.text.removesuffix("\n")
+            middle = result.text
             whole = prefix + middle + suffix
             marks = {
                 "Lark": parses_with_lark(whole),
@@ -110,7 +105,7 @@ def main():
                 "closed": result.finish_reason == "closed",
             }
             counts.update(marks | {"model seconds": result.stats.model_seconds})
-            if args.show or ("grammar" in call and not (marks["Lark"] and marks["ast.parse"])):
+            if args.show or (grammar is python and not (marks["Lark"] and marks["ast.parse"])):
                 line = prefix.rpartition("\n")[2].lstrip()
                 print(f"{name}, {arm}: {line!r} + {middle!r}", *filter(marks.get, marks))
 
