@@ -22,6 +22,7 @@ from ..schemas.logic import matches
 from ..schemas.logic.values import first_value
 from ..schemas.lowering.arrays import excluding, is_uniform
 from ..schemas.lowering.scalars import quoted
+from ..schemas.lowering.shapes import AfterMember
 from .choices import Choices
 from .strings import LINE_BREAKS
 
@@ -107,7 +108,7 @@ class Containers:
                 if key is None:
                     continue
                 members.append(self._member(key, node, choices, depth))
-            shape = following or shape
+            shape = following.case if isinstance(following, AfterMember) else following or shape
             if key not in form.names:
                 shape = self._source.derive(shape, members[-1])
         return self._enclosed("{}", members + self._plain_members(shape, choices, depth))

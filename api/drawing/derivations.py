@@ -13,9 +13,15 @@ Token = tuple[Leaf, str]
 
 _SIZES = (4, 12, 36)
 """How many recursive options one cycle may take before their odds start to halve."""
+_FEW_OPTIONS = 40
 _MOST_HALVINGS = 10
 _CROWDED, _SHORT = 300, 25
 """Counts of choices after which a text should wind down."""
+
+
+class _Room(NamedTuple):
+    size: int
+    choices: int
 
 
 class _Task(NamedTuple):
@@ -31,7 +37,10 @@ class _Task(NamedTuple):
 class Derivations:
     def __init__(self, start: Leaf | Rule, limits: Limits) -> None:
         self._start = Rule().add(start)
-        self._is_recursive = prepare(self._start, limits)
+        options = prepare(self._start, limits)
+        self._is_recursive = any(option.recursions for option in options)
+        # A small grammar shows all that it has in short texts, which parsers get through sooner.
+        self._scale = 0.5 if len(options) < _FEW_OPTIONS else 1
         self.length = self._start.options[0].length
 
     def text(self, choices: Choices) -> str:
@@ -39,6 +48,7 @@ class Derivations:
 
     def tokens(self, choices: Choices) -> list[Token]:
         size = choices.one_of(_SIZES) if self._is_recursive else 0
+        room = _Room(int(size * self._scale), int(_CROWDED * self._scale))
         tree: list[Any] = []
         stack: list[_Task | Option] = [_Task(self._start, tree, None, 0, [0])]
         while stack:
@@ -49,11 +59,11 @@ class Derivations:
             elif isinstance(task.symbol, Leaf):
                 task.into.append((task.symbol, task.symbol.draw(choices)))
             else:
-                stack += _expand(task, task.symbol, size, choices)
+                stack += _expand(task, task.symbol, room, choices)
         return list(_flatten(tree))
 
 
-def _expand(task: _Task, rule: Rule, size: int, choices: Choices) -> list[_Task | Option]:
+def _expand(task: _Task, rule: Rule, room: _Room, choices: Choices) -> list[_Task | Option]:
     """What to put on the stack. An option there marks the end of its part."""
     rounds = task.rounds + 1 if task.parent is rule else 0
     growth = task.growth if task.parent and task.parent.cycle is rule.cycle else [0]
@@ -61,7 +71,7 @@ def _expand(task: _Task, rule: Rule, size: int, choices: Choices) -> list[_Task 
     if len(rule.options) > 1 and rounds < rule.most:
         choices.open(rule)
         option = rule.options[
-            choices.pick(len(rule.options), _odds(rule, growth[0], size, choices))
+            choices.pick(len(rule.options), _odds(rule, growth[0], room, choices))
         ]
         growth[0] += option is not rule.options[0] and option.recursions > 0
         ending.append(option)
@@ -79,13 +89,13 @@ def _expand(task: _Task, rule: Rule, size: int, choices: Choices) -> list[_Task 
     return [*ending, *reversed(tasks)]
 
 
-def _odds(rule: Rule, growth: int, size: int, choices: Choices) -> tuple[float, ...]:
+def _odds(rule: Rule, growth: int, room: _Room, choices: Choices) -> tuple[float, ...]:
     first, *others = rule.options
-    excess = max(growth - size, 0)
+    excess = max(growth - room.size, 0)
     if choices.readable:  # People want short examples more than they want every alternative.
         damping = 0.5 ** min(excess + choices.spent // _SHORT, _MOST_HALVINGS)
         return (first.odds, *[option.odds * damping for option in others])
-    halvings = excess + max(choices.spent - _CROWDED, 0) // 50
+    halvings = excess + max(choices.spent - room.choices, 0) // 50
     damping = 2 * 0.5 ** min(halvings, _MOST_HALVINGS)
     return (first.odds, *[o.odds * damping if o.recursions else o.odds for o in others])
 

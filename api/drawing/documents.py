@@ -37,7 +37,7 @@ class DocumentDrawer:
     def __init__(self, language: JsonLanguage, schema: Any = None) -> None:
         self._root, self._style = language.root, language.style
         self._source = language.make_source(language.style)
-        self._float_steps = set(float_steps(schema))
+        self._float_steps = float_steps(schema)
         self._kinds = lru_cache(maxsize=4096)(self._kinds_of)
         self._strings = lru_cache(maxsize=1024)(
             lambda term, most: StringDrawer(term, self._style.limits, most, portable=True)

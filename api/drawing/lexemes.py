@@ -18,7 +18,7 @@ from ..automata.regular import translate
 from ..automata.regular.derivatives import accepts, after
 from ..automata.regular.reach import is_empty
 from ..automata.regular.terms import NO_TEXT, Term
-from ..grammar import GramrailError, Limits
+from ..grammar import GramrailError, LimitError, Limits
 from ..grammar.cfg import Cfg, Terminal
 from ..grammar.regex import tree as syntax
 from .choices import Choices, NoTextError
@@ -27,6 +27,7 @@ from .rules import Leaf, Rule
 from .strings import StringDrawer
 
 _INDENT = "    "
+_FEW_WORDS = 8
 
 
 class Lexemes:
@@ -70,6 +71,12 @@ class Lexemes:
 
     def join(self, tokens: list[Token], choices: Choices) -> str:
         words = list(self._words(tokens))
+        try:
+            return self._joined(words, choices)
+        except LimitError:  # A long text of a very ambiguous grammar; its start will do.
+            return "".join(self._repaired(words[:_FEW_WORDS]))
+
+    def _joined(self, words: list[str], choices: Choices) -> str:
         spaced = bool(self._separators) and (choices.readable or choices.flag(0.3))
         for apart in (spaced, not spaced):
             if self._accepts(pieces := self._separated(words, apart)):

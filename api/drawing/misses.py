@@ -9,6 +9,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -18,16 +19,18 @@ from ..automata.json.matcher import JsonLanguage
 from ..automata.regular.reach import is_empty
 from ..automata.regular.terms import complement
 from ..automata.text import TextLanguage
-from ..grammar import GrammarError
+from ..grammar import GrammarError, LimitError
 from ..schemas.logic import matches
 from .choices import Choices, NoTextError
 from .languages import Draw, text_drawer
 from .numbers import divides_alike, float_steps
-from .value_edits import Edit, value_edits
+from .value_edits import Edit, edges_of, value_edits
 
 if TYPE_CHECKING:
     from ..grammar_object import Grammar
 
+# An edit is drawn before its text, so its place is a share of the text's length.
+_KINDS, _PLACES, _VARIANTS = 70, 240, 60
 _MOST_TRIES = 400
 _MOST_TEXTS = 20
 _STRANGERS = "a0 \"'(){}[],:;.-+*/\\<=_A!\n\té\0"
@@ -43,7 +46,8 @@ def miss_drawer(grammar: Grammar) -> Draw:
             complement(language.term), language.limits
         ):
             raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
-    is_json, steps = isinstance(language, JsonLanguage), set(float_steps(grammar.json_schema))
+    is_json, schema = isinstance(language, JsonLanguage), grammar.json_schema
+    steps, edges = float_steps(schema), edges_of(schema)
 
     def misses(text: str) -> bool:
         return not grammar.accepts(text) and (not is_json or _breaks_schema(language, text, steps))
@@ -52,13 +56,14 @@ def miss_drawer(grammar: Grammar) -> Draw:
         for _ in range(_MOST_TEXTS):
             # The edit comes first, so that it stays the same while the text shrinks.
             by_value = is_json and choices.flag(0.6)
-            kind, place, variant = (choices.pick(count) for count in (60, 240, 60))
+            kind, place, variant = map(choices.pick, (_KINDS, _PLACES, _VARIANTS))
             text = draw_text(choices)
-            families = [value_edits(text, language.style)] if by_value else []
+            families = [value_edits(text, language.style, edges, misses)] if by_value else []
             for edits in (*families, _text_edits(text)):
                 tries = islice(_in_turn(edits, kind, place, variant), _MOST_TRIES)
-                if (miss := next(filter(misses, tries), None)) is not None:
-                    return miss
+                with suppress(LimitError):  # Only a text that is known to be invalid will do.
+                    if (miss := next(filter(misses, tries), None)) is not None:
+                        return miss
         raise NoTextError("found no small edit that makes a text invalid", "grammar")
 
     return draw
@@ -69,12 +74,12 @@ def _in_turn(edits: Sequence[Edit], kind: int, place: int, variant: int) -> Iter
     for turn in range(_MOST_TRIES):
         for edit in (*edits[kind % len(edits) :], *edits[: kind % len(edits)]):
             if edit.places:
-                first = place if edit.places <= 240 else place * edit.places // 240
+                first = place * edit.places // _PLACES
                 yield edit.apply((first + turn) % edit.places, variant + turn // 2)
 
 
 def _text_edits(text: str) -> list[Edit]:
-    alphabet = "".join(dict.fromkeys(_STRANGERS + text))
+    alphabet = _STRANGERS + (text * len(_STRANGERS) or _STRANGERS)[: len(_STRANGERS)]
     words = _WORD.findall(text)
 
     def splice(units: Sequence[str], width: int, new: Callable[[int, int], str]) -> Edit:

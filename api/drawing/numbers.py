@@ -91,17 +91,21 @@ class NumberDrawer:
         return divides_alike(parsed, self._float_steps)
 
 
-def float_steps(schema: Any) -> Iterator[float]:
+def float_steps(schema: Any) -> set[float]:
     """Every `multipleOf` in a schema that a validator would divide by in floats."""
+    steps = numbers_under(schema, ("multipleOf",))
+    return {step for step in steps if isinstance(step, float) and step > 0}
+
+
+def numbers_under(schema: Any, keywords: Collection[str]) -> Iterator[float]:
     pending, seen = [schema], set()
     while pending:
         value = pending.pop()
         if isinstance(value, dict | list) and id(value) not in seen:
             seen.add(id(value))
             pending += value.values() if isinstance(value, dict) else value
-            step = value.get("multipleOf") if isinstance(value, dict) else None
-            if isinstance(step, float) and step > 0:
-                yield step
+            found = map(value.get, keywords) if isinstance(value, dict) else ()
+            yield from (n for n in found if isinstance(n, int | float) and abs(n) <= _LARGEST)
 
 
 def divides_alike(number: float, steps: Collection[float]) -> bool:

@@ -75,8 +75,8 @@ def repeated(item: Leaf | Rule, least: int, most: int) -> Rule:
     return Rule().add(*symbols)
 
 
-def prepare(start: Rule, limits: Limits) -> bool:
-    """Sorts and weighs the options under `start`. Returns whether any rule is recursive."""
+def prepare(start: Rule, limits: Limits) -> list[Option]:
+    """Sorts and weighs the options under `start`. Returns those that can be used."""
     _keep_finite_options(list(_depths(start)), limits)
     if not start.options:
         raise GrammarError("it allows no text", "grammar")
@@ -91,7 +91,7 @@ def prepare(start: Rule, limits: Limits) -> bool:
             longest = max(longest, option.choices)
             option.padding = min(longest - option.choices, _MOST_PADDING)
     _weigh(depths)
-    return any(option.recursions for rule in depths for option in rule.options)
+    return [option for rule in depths for option in rule.options]
 
 
 def _children(rule: Rule) -> Iterator[Rule]:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -35,6 +36,14 @@ SCHEMAS = {
         "minProperties": 1,
     },
     "exactly one": {"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+    "some other member": {
+        **PERSON,
+        "not": {"additionalProperties": {"type": ["string", "number"]}},
+    },
+    "one of many": {
+        "type": "object",
+        "oneOf": [{"properties": {key: {"const": 1}, f"{key}2": {"const": 1}}} for key in "abcde"],
+    },
     "condition": {**PERSON, "if": {"required": ["tags"]}, "then": {"required": ["x"]}},
     "few keys": {"type": "object", "propertyNames": {"pattern": "^[ab]$"}, "minProperties": 2},
     "keys of a dot": {"type": "object", "patternProperties": {"^.+$": {"type": "integer"}}},
@@ -75,7 +84,9 @@ def test_every_value_is_valid(name):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("name", ["person", "condition", "few keys", "distinct", "tuple"])
+@pytest.mark.parametrize(
+    "name", ["person", "some other member", "one of many", "few keys", "distinct", "tuple"]
+)
 def test_texts_keep_to_the_style(name, style):
     grammar = Grammar.from_json_schema(SCHEMAS[name], **style)
     assert [text for text in drawn(from_grammar(grammar)) if not grammar.accepts(text)] == []
@@ -111,6 +122,12 @@ def test_near_misses_break_the_schema_and_many_are_well_formed(name, style):
 )
 def test_failures_shrink(is_bug, expected):
     assert find(from_schema(PERSON), is_bug, settings=settings(max_examples=1000)) == expected
+
+
+def test_near_misses_step_just_past_the_bounds():
+    texts = drawn(near_misses(Grammar.from_json_schema(PERSON, whitespace="compact")), 300)
+    for sign in (r'"age":17\b', r'"age":151\b', r'"name":""', r'"name":"[^"\\]{13}"'):
+        assert any(re.search(sign, text) for text in texts), sign
 
 
 def test_options_reach_the_grammar():
