@@ -19,7 +19,6 @@ from jsonschema import ValidationError, validators
 from referencing import Registry
 from referencing.jsonschema import specification_with
 
-from .cases import subschemas
 from .workers import describe
 
 Search = Callable[[str, str], bool]
@@ -109,12 +108,12 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _validator(schema: Any, refs: Mapping[str, Any], search: Search) -> Any:
     draft = _draft_of(schema, jsonschema.Draft202012Validator)
     resources = [
-        (uri, _specification(_draft_of(target, draft)).create_resource(_exact_copy(target)))
+        (uri, _specification(_draft_of(target, draft)).create_resource(exactly(target)))
         for uri, target in refs.items()
     ]
     registry: Registry[Any] = Registry().with_resources(resources)
     return _exact_class(draft, search)(
-        _exact_copy(schema), registry=registry, format_checker=FORMAT_CHECKER
+        exactly(schema), registry=registry, format_checker=FORMAT_CHECKER
     )
 
 
@@ -127,15 +126,6 @@ def _draft_of(schema: Any, default: Any) -> Any:
 
 def _specification(draft: Any) -> Any:
     return specification_with(draft.ID_OF(draft.META_SCHEMA))
-
-
-def _exact_copy(schema: Any) -> Any:
-    copy = exactly(schema)
-    # On meeting `$schema`, as after `"$ref": "#"`, jsonschema would go back to its stock class.
-    for subschema in subschemas(copy):
-        if isinstance(subschema.get("$schema"), str):
-            del subschema["$schema"]
-    return copy
 
 
 @lru_cache
@@ -153,7 +143,20 @@ def _exact_class(draft: Any, search: Search) -> Any:
     }
     type_checker = draft.TYPE_CHECKER.redefine("integer", is_integer)
     extend: Any = validators.extend  # Its stub has no types.
-    return extend(draft, keywords, type_checker=type_checker)
+    exact_class = extend(draft, keywords, type_checker=type_checker)
+    stock_evolve = exact_class.evolve
+
+    def evolve(validator: Any, **changes: Any) -> Any:
+        """On meeting `$schema`, jsonschema changes to the stock class of that draft."""
+        new = stock_evolve(validator, **changes)
+        if type(new) is exact_class:
+            return new
+        return _exact_class(type(new), search)(
+            new.schema, format_checker=new.format_checker, _resolver=new._resolver
+        )
+
+    exact_class.evolve = evolve
+    return exact_class
 
 
 def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:

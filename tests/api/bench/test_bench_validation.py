@@ -68,3 +68,13 @@ def test_the_judge_agrees_with_the_test_suite(test_suite_dir):
         != ("valid" if instance.valid else "invalid")
     ]
     assert len(cases) > 300 and wrong == []
+
+
+def test_a_subschema_is_judged_by_its_own_draft_and_still_exactly():
+    old = {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "items": {"$ref": "#/$defs/tenths", "type": "null"},
+    }
+    schema = {"$defs": {"tenths": {"multipleOf": 0.1}}, "properties": {"a": old}}
+    assert judge(schema, '{"a": [0.3]}').verdict == "valid"
+    assert judge(schema, '{"a": [0.35]}').verdict == "invalid"
