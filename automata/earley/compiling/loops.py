@@ -47,6 +47,7 @@ class _Survey:
         self._nullable = derivable(cfg.rules, ())
         self._work_left = _MOST_WORK
         self.bodies = cache(self._bodies)
+        self._rounds = cache(self._rounds_of_plus)
         self._steps = cache(self._first_terminals_of_steps)
         self._heads = cache(lambda name: self._at_edge(self.written.get(name, ())))
         self._tails = cache(lambda name: self._at_edge(b[::-1] for b in self.written.get(name, ())))
@@ -61,7 +62,8 @@ class _Survey:
         on_left = any(body[:1] == (name,) for body in self.bodies(name))
         on_right = any(body[-1:] == (name,) for body in self.bodies(name))
         if not (on_left or on_right):
-            return set()
+            later = {each for body in self.bodies(name) for each in self._rival_loops(body)}
+            return later | {name} if later else set()
         last = self._at_edge(_middle(name, body)[::-1] for body in self.bodies(name))
         below = self._closure(last, self._tails)
         loops = {each for each in below - {name} if self._steps(each) & self._steps(name)}
@@ -69,19 +71,47 @@ class _Survey:
             return {name} if on_left and on_right else set()
         return {name} | {each for each in below if self._closure([each], self._tails) & loops}
 
+    def _rival_loops(self, body: Body) -> Iterator[str]:
+        """Those that can take over from an earlier loop at any place, as in `any* "x" any*`."""
+        earlier: set[str] = set()
+        for symbol in body:
+            if (rounds := self._rounds(symbol)) and all(len(each) == 1 for each in rounds):
+                if earlier & self._steps(symbol):
+                    yield symbol
+                earlier |= self._steps(symbol)
+
     def _bodies(self, name: str) -> list[Body]:
-        """Its alternatives, with those of `add` in place of `e: add` if `add: e "+" e`."""
-        found = []
+        """Its alternatives, with recursion that passes through another rule brought up."""
+        found: list[Body] = []
         for body in self.written.get(name, ()):
             inner = self.written.get(body[0], []) if len(body) == 1 else []
             self.spend(len(inner))
-            if body != (name,):
-                found += inner if any(name in each[:1] + each[-1:] for each in inner) else [body]
+            rounds = self._rounds(body[-1]) if body and body[-1] != name else []
+            if body[:-1] == (name,) and any(each[-1] == name for each in rounds):
+                found += [(name, *each) for each in rounds]  # e: e ("+" e)+
+            elif len(body) == 1 and rounds == [(name,)]:
+                found.append((name, name))  # e: e+
+            elif body != (name,) and any(name in each[:1] + each[-1:] for each in inner):
+                found += inner  # e: sum, where sum: e "+" e
+            else:
+                found.append(body)
         return [body for body in found if body != (name,)]
 
+    def _rounds_of_plus(self, name: str) -> list[Body]:
+        """The alternatives of `x`, if the rule spells `x+`."""
+        bodies = self.written.get(name, [])
+        once = [body for body in bodies if body[:1] != (name,)]
+        again = {body[1:] for body in bodies if body[:1] == (name,)}
+        return once if again == set(once) and all(once) else []
+
     def _first_terminals_of_steps(self, name: str) -> set[str]:
-        """Those that can begin another round, if the rule is a loop."""
-        steps = [_middle(name, body) for body in self.bodies(name) if name in body[:1] + body[-1:]]
+        """Those that can begin another round at a place where the rule could also end."""
+        bodies = set(self.bodies(name))
+        steps = [
+            _middle(name, body)
+            for body in bodies
+            if body[:1] == (name,) or (body[-1:] == (name,) and bodies & {(), body[:-1]})
+        ]
         reached = self._closure(self._at_edge(steps), self._heads)
         return {each for each in reached if each not in self.written}
 

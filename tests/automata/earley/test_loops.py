@@ -34,6 +34,9 @@ def test_rewriting_keeps_the_language():
             for name in "xyz"
             for _ in range(rng.randint(1, 3))
         ]
+        if rng.random() < 0.5:  # as Lark spells a `+`
+            rounds = [rule.symbols for rule in rules if rule.name == "z"]
+            rules += [Rule("z", ("z", *each)) for each in rounds]
         cfg = Cfg("x", tuple(rules), ())
         changed += untangled(cfg) != cfg
         assert short_texts(untangled(cfg), 4) == short_texts(cfg, 4), rules
@@ -47,6 +50,9 @@ def test_rewriting_keeps_the_language():
         ('start: start "b" start | " " start | start "é" | "a"', " aéb"),
         ('start: sum | "a"\nsum: start "b" start', "ab"),
         ('start: line+\nline: word+ "b"?\nword: "a"+\n%ignore " "', "aa "),
+        ('start: start ("b" start)* | "a"', "ab"),
+        ('start: start+ | "a"', "a"),
+        ('start: ANY* "b" ANY*\nANY: /./', "b"),
         ('start: item start?\nitem: "a"* "b"*', "ab"),
         ('start: (x | "b")*\nx: "a"+ | " " start "é"', "a"),
     ],
@@ -58,5 +64,7 @@ def test_ambiguous_loops_cost_the_same_anywhere(text, piece):
 
 
 def test_plain_loops_are_left_alone():
-    cfg = read_lark('start: (sum ";")+\nsum: atom | sum "+" atom\natom: "a"+ | "(" sum ")"')
+    cfg = read_lark(
+        'start: (sum ";")+\nsum: atom | sum "+" atom\natom: "a"+ | "+" atom | "(" sum ")"'
+    )
     assert untangled(cfg) == cfg
