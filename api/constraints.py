@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
-from .grammar_object import Grammar
+from .grammar_object import Grammar, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
 from .schemas.python_types import is_python_type, parse_instance
 
@@ -55,7 +55,7 @@ def _from_schema(schema: Any) -> Constraint:
         return _from_grammar(schema)
     build = partial(Grammar.from_json_schema, schema, extra_keys=False)
     parse = partial(parse_instance, schema) if is_python_type(schema) else json.loads
-    return Constraint(build(key_order="declared", whitespace="spaced"), parse, loosened=build)
+    return Constraint(writing_grammar(schema), parse, loosened=build)
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:

@@ -173,6 +173,13 @@ class Grammar:
         return self
 
 
+def writing_grammar(schema: Any) -> Grammar:
+    """The grammar of a bare `schema=`."""
+    options = ("declared", "spaced", False, True, DEFAULT_LIMITS, True)
+    language, snapshot = compile_schema(schema, None, *options)
+    return _assemble((from_snapshot, (snapshot, *options)), language)
+
+
 def _assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
     grammar = object.__new__(Grammar)
     object.__setattr__(grammar, "_language", language or recipe[0](*recipe[1]))

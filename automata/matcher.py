@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 from operator import index
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 
@@ -89,6 +89,8 @@ class Matcher:
 
     def advance_bytes(self, data: bytes) -> int:
         """Take as much of `data` as can be completed, as one step. Returns how many bytes."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise GrammarError(f"must be bytes, not {type(data).__name__}", "data")
         if not data or self.is_finished:
             return 0
         state, taken = self._after_bytes(bytes(data))
@@ -113,6 +115,9 @@ class Matcher:
         twin._states, twin._steps = self._states.copy(), self._steps.copy()
         twin._detach()
         return twin
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Matcher cannot be pickled; pickle its Grammar and replay the tokens")
 
     def __copy__(self) -> Self:
         return self.fork()

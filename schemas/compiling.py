@@ -11,6 +11,7 @@ from ..automata.jit import BUILD_LOCK
 from ..automata.json.forms import Style
 from ..automata.json.matcher import JsonLanguage
 from ..grammar import GrammarError, LimitError, Limits
+from .intent import as_meant
 from .loading import load_schema
 from .logic.nodes import OBJECT, Node
 from .lowering.liveness import Liveness
@@ -40,8 +41,12 @@ def compile_schema(
     extra_keys: bool,
     formats: bool,
     limits: Limits,
+    to_write: bool = False,
 ) -> tuple[JsonLanguage, bytes]:
-    """The language, and the fields of a `Snapshot`, pickled."""
+    """The language, and the fields of a `Snapshot`, pickled.
+
+    A schema `to_write` by is taken as its author most likely meant it.
+    """
     if type(source) is not dict and is_python_type(source):
         source = schema_of(source)
     style = _style(key_order, whitespace, extra_keys, limits)
@@ -49,18 +54,23 @@ def compile_schema(
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return _compile(Snapshot(*load_schema(source, limits), refs, {}), style, formats)
+        return _compile(Snapshot(*load_schema(source, limits), refs, {}), style, formats, to_write)
     finally:
         if was_collecting:
             gc.enable()
 
 
 def from_snapshot(
-    pickled: bytes, key_order: str, whitespace: str, extra_keys: bool, formats: bool, limits: Limits
+    pickled: bytes,
+    key_order: str,
+    whitespace: str,
+    extra_keys: bool,
+    formats: bool,
+    limits: Limits,
+    to_write: bool = False,
 ) -> JsonLanguage:
-    return _compile(unpickled(pickled), _style(key_order, whitespace, extra_keys, limits), formats)[
-        0
-    ]
+    style = _style(key_order, whitespace, extra_keys, limits)
+    return _compile(unpickled(pickled), style, formats, to_write)[0]
 
 
 def unpickled(pickled: bytes) -> Snapshot:
@@ -77,7 +87,9 @@ def _style(key_order: str, whitespace: str, extra_keys: bool, limits: Limits) ->
     return Style(whitespace, key_order == "declared", bool(extra_keys), limits)
 
 
-def _compile(snapshot: Snapshot, style: Style, formats: bool) -> tuple[JsonLanguage, bytes]:
+def _compile(
+    snapshot: Snapshot, style: Style, formats: bool, to_write: bool
+) -> tuple[JsonLanguage, bytes]:
     schema, base_uri, refs, files = snapshot
     limits = style.limits
     with BUILD_LOCK:
@@ -86,6 +98,8 @@ def _compile(snapshot: Snapshot, style: Style, formats: bool) -> tuple[JsonLangu
         ).resolved()
         if not root.live:
             _require_a_document(root, Liveness(limits))
+        if to_write:
+            root = as_meant(root, schema, Liveness(limits))
     try:
         pickled = pickle.dumps((schema, base_uri, refs and dict(refs), files), 5)
     except RecursionError:

@@ -228,7 +228,8 @@ class JsonMatcher(Matcher):
         with BUILD_LOCK:
             shape = 0
             if agreements is not None:
-                opening = unsaved[end - saved + 1 :].strip().decode(errors="replace")
+                opening = unsaved[end - saved + 1 :].lstrip().decode(errors="replace")
+                opening = opening if '"' in opening else opening.rstrip()
                 shape, agrees = self._program.wider_shape(move, opening)
                 agreements.append(agrees)
             if not shape:

@@ -7,16 +7,19 @@ import math
 from collections.abc import Hashable, Iterable
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ...automata.numeric.sets import NumberSet, exact
 from ...automata.regular.terms import ANY_TEXT
 from ...grammar import GrammarError
 from .array_case import Arrays
-from .nodes import NOTHING, Case, Node, Typed
+from .nodes import NOTHING, Case, Node, Typed, any_of
 from .object_case import Objects
 from .scalar_cases import FALSE, NULL, TRUE, Constant, Numbers, Strings
 
+_listings: WeakValueDictionary[frozenset[Hashable], Node] = WeakValueDictionary()
 _decoder = json.JSONDecoder(parse_float=Decimal)
 
 
@@ -82,3 +85,23 @@ def listing(frozen: Iterable[Any]) -> Node:
     if points:
         cases.append(Numbers(NumberSet(points=frozenset(points))))
     return Typed(tuple(cases), True) if cases else NOTHING
+
+
+def interned_listing(values: frozenset[Hashable]) -> Node:
+    """Like `listing`, but one node while it is in use, so that a search can meet its own cycle."""
+    node = _listings.get(values)
+    if node is None:
+        node = _listings[values] = _joined_listings(values)
+    return node
+
+
+def _joined_listings(values: frozenset[Hashable]) -> Node:
+    containers = [value for value in values if isinstance(value, tuple | FrozenObject)]
+    if not containers:
+        return listing(values)
+    return any_of([listing(values.difference(containers)), *map(_listing_one, containers)])
+
+
+@lru_cache(maxsize=1024)
+def _listing_one(value: Hashable) -> Node:
+    return listing([value])

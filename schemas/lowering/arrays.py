@@ -4,35 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Set
 from dataclasses import replace
-from functools import lru_cache
 from heapq import heappop, heappush
 
 from ...automata.regular.terms import UNBOUNDED
 from ...grammar import Limits
 from ..logic.array_case import Arrays, Tally
-from ..logic.nodes import Node, all_of, any_of, negation
-from ..logic.values import FrozenObject, first_value, listing
+from ..logic.nodes import Node, all_of, negation
+from ..logic.values import first_value, interned_listing
 from .classes import IsLive, value_classes
 
 TextOf = Callable[[Node], str | None]
 
 
-@lru_cache(maxsize=256)
-def _listing(taken: frozenset[Hashable]) -> Node:
-    """The same node each time, so that a recursive schema meets its own cycle."""
-    containers = [value for value in taken if isinstance(value, tuple | FrozenObject)]
-    if not containers:
-        return listing(taken)
-    return any_of([listing(taken.difference(containers)), *map(_listing_one, containers)])
-
-
-@lru_cache(maxsize=1024)
-def _listing_one(value: Hashable) -> Node:
-    return listing([value])
-
-
 def excluding(node: Node, taken: frozenset[Hashable]) -> Node:
-    return all_of([node, negation(_listing(taken))]) if taken else node
+    return all_of([node, negation(interned_listing(taken))]) if taken else node
 
 
 def is_uniform(case: Arrays) -> bool:
@@ -62,7 +47,7 @@ def next_items(case: Arrays, is_live: IsLive, limits: Limits) -> list[tuple[Node
         tests += [*member.prefix, member.rest] if compares else [member.item(0)]
         tests += [tally.node for tally in member.tallies]
         if member.taken and member is not case:
-            tests.append(_listing(member.taken))
+            tests.append(interned_listing(member.taken))
     classes = value_classes(excluding(case.item(0), case.taken), tests, is_live, limits)
     moves = [(node, _after_item(case, passed)) for node, passed in classes]
     return [(node, following) for node, following in moves if following is not None]
@@ -79,7 +64,7 @@ def _after_item(case: Arrays, passed: frozenset[Node]) -> Arrays | None:
             tallies.append(tally)
     avoid = []
     for other in case.avoid:
-        repeats = other.taken and _listing(other.taken) in passed
+        repeats = other.taken and interned_listing(other.taken) in passed
         if other.most and other.item(0) in passed and not repeats:
             avoid.append(_after_item(other, passed))
     return Arrays(

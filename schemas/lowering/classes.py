@@ -4,25 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from ...automata.numeric.sets import ANY_SPELLING
 from ...automata.regular import terms
 from ...automata.regular.derivatives import after
 from ...automata.regular.reach import has_plenty, is_empty, texts_by_length
 from ...automata.regular.terms import ANY_TEXT, NO_TEXT, Term
 from ...grammar import Limits
-from ..logic.nodes import ANYTHING, NOTHING, Node, all_of, negation
+from ..logic.nodes import ANYTHING, NOTHING, NUMBER, Node, all_of, listed_scalars, negation
 from ..logic.object_case import Objects
+from ..logic.values import interned_listing
 
 IsLive = Callable[[Node], bool]
+ValueClass = tuple[Node, frozenset[Node]]
+
+_FEW_TESTS = 3
 
 
 def value_classes(
     base: Node, tests: Iterable[Node], is_live: IsLive, limits: Limits
-) -> list[tuple[Node, frozenset[Node]]]:
+) -> list[ValueClass]:
     """The parts of `base` that hold a value, each with the tests that it passes."""
-    classes = [(base, frozenset([ANYTHING, base]))] if is_live(base) else []
-    for test in dict.fromkeys(tests):
-        if test in (base, ANYTHING, NOTHING):
-            continue
+    tests = [test for test in dict.fromkeys(tests) if test not in (base, ANYTHING, NOTHING)]
+    classes = [(base, frozenset([ANYTHING, base]))]
+    if len(tests) > _FEW_TESTS:
+        classes, tests = _split_by_lists(base, tests)
+    classes = [each for each in classes if is_live(each[0])]
+    for test in tests:
         parts = []
         for node, passed in classes:
             inside, outside = all_of([node, test]), all_of([node, negation(test)])
@@ -38,6 +45,25 @@ def value_classes(
         if len(classes) > limits.alternatives:
             raise limits.exceeded("alternatives", "the number of cases for one value")
     return classes
+
+
+def _split_by_lists(base: Node, tests: list[Node]) -> tuple[list[ValueClass], list[Node]]:
+    """Splits by all the tests that only list scalars at once, and returns the others too."""
+    holders: dict[object, list[Node]] = {}
+    others = []
+    for test in tests:
+        values = listed_scalars(test)
+        if values is None or any(c.members.spellings != ANY_SPELLING for c in test.cases(NUMBER)):
+            others.append(test)
+        else:
+            for value in values:
+                holders.setdefault(value, []).append(test)
+    groups: dict[frozenset[Node], list[object]] = {}
+    for value, passed_tests in holders.items():
+        groups.setdefault(frozenset([ANYTHING, base, *passed_tests]), []).append(value)
+    classes = [(all_of([base, interned_listing(frozenset(v))]), key) for key, v in groups.items()]
+    unlisted = all_of([base, negation(interned_listing(frozenset(holders)))])
+    return [*classes, (unlisted, frozenset([ANYTHING, base]))], others
 
 
 def key_classes(case: Objects, limits: Limits) -> list[Term]:

@@ -78,6 +78,8 @@ class Scan:
         self.formats = formats
         self.limits = limits
         self.negated = False
+        self.open_tests = 0
+        """How many `if` and `contains` enclose the scan. Their properties declare nothing."""
         self.subschemas_left = limits.subschemas
         self.copier = values.ValueCopier(limits)
         self.targets: list[Target] = []
@@ -311,9 +313,12 @@ class Reader:
             least = values.count(schema, "minProperties", path)
             most = values.count(schema, "maxProperties", path)
         try:
-            return logic.objects(properties, required or (), patterns, additional, least or 0, most)
+            case = logic.objects(properties, required or (), patterns, additional, least or 0, most)
         except GramrailError as error:
             raise placed(error, (path, "patternProperties")) from None
+        if self.scan.open_tests:
+            case.declares = False
+        return case
 
     def _list_of(self, item: Node, path: Path) -> Node:
         node = self._lists.get(item)
@@ -333,7 +338,7 @@ class Reader:
             rest = self.read(schema[rest_keyword], (path, rest_keyword), depth)
         contains: tuple[tuple[Node, int, int | None], ...] = ()
         if "contains" in schema:
-            wanted = self._branch(schema["contains"], (path, "contains"), depth, None)
+            wanted = self._test(schema["contains"], (path, "contains"), depth, None)
             least = values.count(schema, "minContains", path)
             most = values.count(schema, "maxContains", path)
             if least != 0 or most is not None:
@@ -405,9 +410,10 @@ class Reader:
             self.scan.negated ^= True
             parts.append(with_place((path, "not"), logic.negation(node)))
         if "if" in schema:
-            nodes = [
+            nodes = [self._test(schema["if"], (path, "if"), depth, owner)]
+            nodes += [
                 self._branch(schema.get(keyword, True), (path, keyword), depth, owner)
-                for keyword in ("if", "then", "else")
+                for keyword in ("then", "else")
             ]
             if "then" in schema or "else" in schema:
                 parts.append(with_place((path, "if"), logic.conditional(*nodes)))
@@ -430,6 +436,12 @@ class Reader:
                     node = self._branch(value, (at, key), depth, owner)
                 parts.append(with_place((at, key), logic.dependency(key, node)))
         return parts
+
+    def _test(self, schema: Any, path: Path, depth: int, owner: Target | None) -> Node:
+        self.scan.open_tests += 1
+        node = self._branch(schema, path, depth, owner)
+        self.scan.open_tests -= 1
+        return node
 
     def _branch(self, schema: Any, path: Path, depth: int, owner: Target | None) -> Node:
         node = self.branches[id(schema)] = self.read(schema, path, depth, owner)

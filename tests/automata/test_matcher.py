@@ -190,3 +190,11 @@ def test_a_token_may_span_many_values():
     vocab = Vocabulary(tokens, eos_ids=4)
     matcher = Matcher(GRAMMARS["json"](), vocab)
     assert allowed_ids(matcher, vocab) == brute_force_ids(matcher, vocab) == [1]
+
+
+def test_a_blank_inside_the_next_item_counts_as_its_text():
+    schema = {"items": {"type": "string", "maxLength": 1}, "uniqueItems": True}
+    vocab = Vocabulary([b'"," ', b'","a', b'",  "', None], eos_ids=3)
+    matcher = Matcher(Grammar.from_json_schema(schema), vocab)
+    matcher.advance_bytes(b'[" ')
+    assert allowed_ids(matcher, vocab) == brute_force_ids(matcher, vocab) == [1, 2]

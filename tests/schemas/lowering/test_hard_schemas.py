@@ -1,12 +1,14 @@
 """Schemas whose masks need reasoning: what is offered, and what the shortest ending is."""
 
 import json
+import pickle
 
 import jsonschema
 import pytest
 
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher
 from gramrail.automata import byte_vocabulary
+from gramrail.constraints import resolve_constraint
 
 WRITING = {"key_order": "declared", "whitespace": "spaced", "extra_keys": False}
 TWO_WORDS = {"type": "array", "uniqueItems": True, "items": {"enum": ["ab", "ac"]}}
@@ -82,6 +84,12 @@ def test_a_key_cannot_come_twice_however_it_is_spelled(schema, repeat):
             '{"a": 1, "b": 2}',
             True,
         ),
+        ({"contains": {"properties": {"a": {"const": 1}}}}, '[{"a": 1, "b": 2}]', True),
+        (
+            {"if": {"properties": {"a": {"const": 1}}}, "then": {"required": ["b"]}},
+            '{"a": 1, "b": 2, "c": 3}',
+            True,
+        ),
         ({"type": "object"}, '{"any": {"key": []}}', True),
     ],
 )
@@ -92,6 +100,34 @@ def test_the_writing_profile(schema, text, valid):
 def test_the_writing_profile_forces_keys_and_punctuation():
     schema = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
     assert after(schema, "", **WRITING).forced_bytes() == b'{"name": "'
+
+
+@pytest.mark.parametrize(
+    ("schema", "first"),
+    [
+        ({"required": ["a"]}, b"{"),
+        ({"items": {"const": 1}}, b"["),
+        ({"type": ["null", "object"]}, b"n{"),
+    ],
+)
+def test_a_bare_schema_with_no_type_writes_the_container_that_it_describes(schema, first):
+    grammar = pickle.loads(pickle.dumps(resolve_constraint(schema).grammar))
+    assert Matcher(grammar, byte_vocabulary()).next_bytes() == first
+
+
+def test_a_bare_schema_that_constrains_nothing_is_warned_about(caplog):
+    resolve_constraint({"title": "Anything"})
+    assert not caplog.text
+    resolve_constraint({"name": "string"})
+    assert "allows any JSON value" in caplog.text and "'name'" in caplog.text
+
+
+def test_many_distinct_objects():
+    items = [{"id": i % 7, "name": f"n{i % 5}"} for i in range(35)]
+    properties = {"id": {"type": "integer"}, "name": {"type": "string"}}
+    grammar = Grammar.from_json_schema({"uniqueItems": True, "items": {"properties": properties}})
+    assert grammar.accepts(json.dumps(items))
+    assert not grammar.accepts(json.dumps([*items, {"name": "n3", "id": 6.0}]))
 
 
 def chain(length, last):

@@ -1,0 +1,32 @@
+"""Catches the two commonest slips in a schema that a model is to write by."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from .logic.nodes import ANYTHING, ARRAY, KINDS, OBJECT, Node, all_of, typed
+from .lowering.liveness import Liveness
+from .lowering.source import OVERRUNS, limit_error
+
+_ANNOTATIONS = frozenset({"$schema", "$id", "$comment", "title", "description"})
+
+_log = logging.getLogger("gramrail")
+
+
+def as_meant(root: Node, schema: Any, liveness: Liveness) -> Node:
+    """A root with no `type` that speaks only of objects, or only of arrays, allows only those."""
+    try:
+        ruled = [kind for kind in KINDS if root.cases(kind) != ANYTHING.cases(kind)]
+        if ruled in ([OBJECT], [ARRAY]):
+            narrowed = all_of([root, typed(*ANYTHING.cases(ruled[0]))])
+            return narrowed if liveness.is_live(narrowed) else root
+    except OVERRUNS as error:
+        raise limit_error(error, root, liveness.limits) from None
+    if not ruled and isinstance(schema, dict) and (keys := schema.keys() - _ANNOTATIONS):
+        _log.warning(
+            "the schema allows any JSON value: nothing in %s constrains it. Fields go under"
+            ' "properties"; for a tool definition, pass its parameters.',
+            ", ".join(sorted(map(repr, keys))[:5]),
+        )
+    return root
