@@ -197,6 +197,12 @@ class AllOf(Combination):
         return kinds
 
     def _find_cases(self, kind: int) -> tuple[Any, ...]:
+        # A search narrows a node one exclusion at a time.
+        *earlier, last = self.parts
+        if type(last) is Negation and len(earlier) > 1:
+            wider = _combinations.get((AllOf, tuple(map(id, earlier))))
+            if wider is not None and wider._cases and kind in wider._cases:
+                return tuple(self._without(wider._cases[kind], last.parts[0].cases(kind)))
         everything = ANYTHING.cases(kind)
         unions = []
         banned: list[Any] = []

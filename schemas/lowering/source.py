@@ -133,6 +133,8 @@ class SchemaSource:
         return found
 
     def _side_by_side(self, case: Objects) -> list[Objects]:
+        if len(case.avoid) > 2 * _MOST_WAYS:
+            return [objects.with_names(case, case.family())]
         ways: list[Objects] = []
         for way in objects.resolutions(case, self._liveness.is_live, self._limits):
             if not way.is_exact or len(ways) == _MOST_WAYS:
