@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any, Unpack
@@ -80,7 +81,8 @@ class Cursor:
         try:
             self._bridge = self._gap.bridge(b"", limits.search_steps)
             if self._bridge is None:
-                raise GrammarError("no text can join it to the prefix", self._place)
+                ended = Gap(matcher, data, suffix.encode() + b"\n", limits)
+                raise GrammarError(_why_no_bridge(ended), self._place)
         except LimitError:
             if not suffix:
                 raise
@@ -155,6 +157,13 @@ def _prefix_error(grammar: Grammar, prefix: bytes, name: str) -> GrammarError:
     line, column = fault.position
     cause = f"found {fault.found}, expected {fault.expected}"
     return GrammarError(cause, f"{name}, line {line}, column {column}")
+
+
+def _why_no_bridge(with_line_break: Gap) -> str:
+    with suppress(LimitError):
+        if with_line_break.bridge(b"", with_line_break.limits.search_steps) is not None:
+            return "under this grammar the text must end with a line break; add one"
+    return "no text can join it to the prefix"
 
 
 def _parse_whole(parse: Callable[[str], Any], prefix: str, suffix: str, middle: str) -> Any:

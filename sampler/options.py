@@ -9,6 +9,8 @@ from typing import TypedDict
 
 from .errors import UsageError
 
+_SCHEMA_OPTIONS = ("extra_keys", "formats", "key_order", "refs", "whitespace")
+
 
 class CallOptions(TypedDict, total=False):
     """The keywords that every generating call takes; `Options` holds their defaults."""
@@ -44,6 +46,8 @@ class Options:
     def from_call(cls, given: CallOptions) -> Options:
         known = CallOptions.__annotations__
         for name in given.keys() - known.keys():
+            if name in _SCHEMA_OPTIONS:
+                raise UsageError(f"pass grammar=Grammar.from_json_schema(schema, {name}=...)", name)
             raise UsageError(f"no such option; a call takes {', '.join(known)}", name)
         return cls(**given)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from ..grammar import GrammarError
 from . import type_patterns as patterns
 
 Schema = dict[str, Any]
@@ -29,6 +30,7 @@ _BOUNDS = ("gt", "ge", "lt", "le")
 
 class NarrowSchemas(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> Schema:
+        self._refuse_alias_path(schema.get("validation_alias"))
         result = super().generate_inner(schema)
         name = result.get("format")
         if name == "zoneinfo" and (zones := zoneinfo.available_timezones()):
@@ -36,6 +38,17 @@ class NarrowSchemas(GenerateJsonSchema):
         if isinstance(name, str) and name in patterns.BY_FORMAT:
             return _matching(result, patterns.BY_FORMAT[name])
         return result
+
+    def _refuse_alias_path(self, alias: object) -> None:
+        """Pydantic's schema gives such a field its own name, from which it is not read."""
+        settings = self._config.config_dict
+        if (
+            isinstance(alias, list)
+            and not any(isinstance(path, list) and len(path) == 1 for path in alias)
+            and not (settings.get("populate_by_name") or settings.get("validate_by_name"))
+        ):
+            cause = "an AliasPath has no JSON Schema; use a plain alias, or set validate_by_name"
+            raise GrammarError(cause, f"validation_alias {alias}")
 
     def url_schema(self, schema: Any) -> Schema:
         pattern = patterns.url(schema.get("allowed_schemes"), bool(schema.get("host_required")))

@@ -180,6 +180,7 @@ def test_the_model_may_find_a_middle_that_the_search_did_not():
         ),
         ({"prefix": "x = 1\ny = = 2", "grammar": "python"}, GrammarError, "line 2, column 5"),
         ({"prefix": "a", "suffix": "c", "regex": "a+b"}, GrammarError, "suffix: no text can join"),
+        ({"prefix": "x = ", "suffix": "\nf(x)", "grammar": "python"}, GrammarError, "line break"),
         ({"prefix": "a"}, GramrailError, "needs one of grammar="),
         ({"prefix": b"a", "regex": "a"}, GramrailError, "prefix: must be text, not bytes"),
         ({"prefix": "", "suffix": "\udc80", "regex": "a"}, GramrailError, "suffix: character 0"),

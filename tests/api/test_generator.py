@@ -222,6 +222,7 @@ def test_the_models_window_bounds_the_outline_and_the_answer():
         ("Hi", {"top_p": 1.5}, "top_p: must be a number from 0 to 1"),
         ("Hi", {"seed": -1}, "seed: must be"),
         ("Hi", {"max_new_tokens": 5}, "max_new_tokens: no such option"),
+        ("Hi", {"whitespace": "compact"}, "whitespace: pass grammar=Grammar.from_json_schema"),
         (None, {}, "prompt: must be text"),
         ([], {}, "not an empty list"),
         (["a", "b"], {}, r"prompt\[0\]: a chat message"),

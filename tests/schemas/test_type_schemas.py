@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import pydantic as p
 import pytest
 
-from gramrail import Matcher
+from gramrail import GrammarError, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.constraints import resolve_constraint
 
@@ -105,3 +105,17 @@ def test_every_allowed_text_gives_an_instance(name):
     oracle = p.TypeAdapter(python_type)
     for text in [json.dumps(usual), *(random_text(constraint.grammar, rng) for _ in range(40))]:
         assert constraint.parse(text) == oracle.validate_json(text)
+
+
+def test_an_alias_path_is_refused_unless_the_name_is_read_too():
+    class Nested(p.BaseModel):
+        first: int = p.Field(validation_alias=p.AliasPath("items", 0))
+
+    class Named(Nested, populate_by_name=True):
+        pass
+
+    with pytest.raises(GrammarError, match="AliasPath"):
+        resolve_constraint(schema=Nested)
+    constraint = resolve_constraint(schema=Named)
+    assert constraint.grammar.accepts('{"first": 1}')
+    assert constraint.parse('{"first": 1}').first == 1
