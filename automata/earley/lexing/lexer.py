@@ -17,6 +17,7 @@ from ....grammar import Limits
 from .nfa import ACCEPTED, Alphabet, Nfa
 from .threads import (
     ALWAYS,
+    Cut,
     Guard,
     Machine,
     Past,
@@ -177,7 +178,7 @@ class Lexer:
             number = self._numbers[state] = len(self.rows)
             self._check(number)
             self.rows.append([])
-            guard = None if state.is_start else _exit_guard(state, self._cut_short)
+            guard = None if state.is_start else _exit_guard(state, self._machine, self._cut_short)
             self.exits.append(NO_EXIT if guard is None else self._boundary(guard, state.past))
             self._unbuilt.append((number, state))
         return number
@@ -243,7 +244,7 @@ class Lexer:
         return reach
 
 
-def _exit_guard(state: _State, cut_short: dict[int, int]) -> Guard | None:
+def _exit_guard(state: _State, machine: Machine, cut_short: dict[int, int]) -> Guard | None:
     """What the rest of the text must be like for the lexeme to end here."""
     if matches_at_end(state.excluded) or not (
         state.required is None or matches_at_end(state.required)
@@ -251,16 +252,28 @@ def _exit_guard(state: _State, cut_short: dict[int, int]) -> Guard | None:
         return None
     if state.in_place is None:
         return state.guard if matches_at_end(state.alone) else None
-    ways = []
-    longer: list[Thread] = []
-    for node, guard in state.in_place:
-        if node == ACCEPTED:
-            ways.append(also(guard, True, longer))
-        else:
-            longer.append((cut_short.get(node, node), guard))
+    ways, longer = _ways_to_end(state.in_place, cut_short)
     if matches_at_end(state.alone):
         ways.append(also(ALWAYS, False, longer))
+    elif longer:  # a lookahead may yet hold in a longer prefix of the match
+        own_ways = [way for way in _ways_to_end(state.alone, cut_short)[0] if way is not None]
+        cuts = [machine.cut(Cut(way, state.alone_past, state.in_place)) for way in own_ways]
+        ways.append(also(ALWAYS, False, cuts))
     possible = [way for way in ways if way is not None]
     if len(possible) == 1:
         return state.guard | possible[0]
     return also(state.guard, False, [(ACCEPTED, way) for way in possible])
+
+
+def _ways_to_end(
+    threads: Threads, cut_short: dict[int, int]
+) -> tuple[list[Guard | None], list[Thread]]:
+    """The guards under which the preferred match ends here, and the threads that go on."""
+    ways = []
+    longer: list[Thread] = []
+    for node, guard in threads:
+        if node == ACCEPTED:
+            ways.append(also(guard, True, longer))
+        else:
+            longer.append((cut_short.get(node, node), guard))
+    return ways, longer

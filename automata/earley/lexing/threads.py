@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from ....grammar import Limits
 from .nfa import ACCEPTED, AHEAD, BEHIND, CHAR, ENTER, LEAVE, SPLIT, Nfa
@@ -48,11 +49,22 @@ def holds_at_end(guard: Guard) -> bool:
     return all(matches_at_end(threads) != negated for negated, threads in guard)
 
 
+class Cut(NamedTuple):
+    """Matches if a match goes on beyond a place where `guard` holds for a text that ends there."""
+
+    guard: Guard
+    past: Past
+    """What `guard` sees of the past."""
+    match: Threads
+
+
 class Machine:
     def __init__(self, nfa: Nfa, limits: Limits) -> None:
-        self._nodes = nfa.nodes
+        self._nodes = list(nfa.nodes)
         self._lookbehinds = nfa.lookbehinds
         self._limits = limits
+        self._cuts: dict[int, Cut] = {}
+        self.cut = cache(self._cut)
         self._steps_left = _STEPS_PER_STATE * limits.lexer_states
         self.begin = cache(self._begin)
         self.step_guard = cache(self._step_guard)
@@ -73,7 +85,10 @@ class Machine:
                     unmatched = also(unmatched, True, [(node, guard)])
             elif unmatched is not None and self._nodes[node][1] >> char & 1:
                 after = self.step_guard(guard | unmatched, char, past)
-                if after is not None:
+                if after is not None and node in self._cuts:
+                    following = self._step_cut(self._cuts[node], char, past)
+                    moved += [(target, own | after) for target, own in following]
+                elif after is not None:
                     moved.append((self._nodes[node][2], after))
         found = self._closure(moved, past)
         if ordered and MATCHED in found:
@@ -92,7 +107,25 @@ class Machine:
         for node, guard in threads:
             if node != ACCEPTED:
                 yield self._nodes[node][1]
+            if cut := self._cuts.get(node):
+                yield from self.guard_tests(cut.guard)
+                for own in (cut.match, *cut.past):
+                    yield from self.tests(own)
             yield from self.guard_tests(guard)
+
+    def _cut(self, cut: Cut) -> Thread:
+        """A thread that stands for `cut`. Its node has no fixed successor."""
+        self._cuts[len(self._nodes)] = cut
+        self._nodes.append((CHAR, self.first(cut.match)))
+        return len(self._nodes) - 1, ALWAYS
+
+    def _step_cut(self, cut: Cut, char: int, past: Past) -> Threads:
+        match = self.step(cut.match, char, past, ordered=True)
+        if not match or holds_at_end(cut.guard):
+            return match
+        own_past = cut.past and self.step_past(cut.past, char)
+        guard = self.step_guard(cut.guard, char, own_past)
+        return () if guard is None else (self.cut(Cut(guard, own_past, match)),)
 
     def _guard_tests(self, guard: Guard) -> frozenset[int]:
         return frozenset(test for _, threads in guard for test in self.tests(threads))

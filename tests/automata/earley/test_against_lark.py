@@ -56,6 +56,15 @@ def test_terminals_that_constrain_their_neighbours(text, lexer):
     assert check_against(grammar, lark_accepts(text, lexer), 4) == []
 
 
+@pytest.mark.parametrize(
+    "pattern", ["aba|a(?=b)", "aba|a(?=ba)", "a[ab]+|a(?=b+$)", r"ab+a|a\B", "aaba|a(?=ab(?<=aab))"]
+)
+def test_lookaheads_see_each_prefix_of_a_match(pattern):
+    text = f"start: /{pattern}/ /[ab]+/"
+    grammar = Grammar.from_lark(text, lexer="dynamic_complete")
+    assert check_against(grammar, lark_accepts(text, "dynamic_complete"), 5, "ab") == []
+
+
 patterns = st.recursive(
     st.sampled_from(["a", "b", "[ab]", "ab", "", r"\b", "(?<=a)", "(?<!b)", "$"]),
     lambda inner: st.one_of(
