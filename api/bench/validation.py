@@ -151,7 +151,8 @@ def _exact_class(draft: Any, search: Search) -> Any:
         new = stock_evolve(validator, **changes)
         if type(new) is exact_class:
             return new
-        return _exact_class(type(new), search)(
+        declared: Any = type(new)
+        return _exact_class(declared, search)(
             new.schema, format_checker=new.format_checker, _resolver=new._resolver
         )
 
