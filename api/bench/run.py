@@ -42,6 +42,7 @@ class Options:
     only: Sequence[str] = ()
     sample: int | None = None
     seed: int = 0
+    turn: int = 1
     resume: bool = False
     caps: Caps = field(default_factory=Caps)
     model: str | None = None
@@ -80,6 +81,7 @@ def run(options: Options, console: Console) -> Figures:
             "only": list(options.only),
             "sample": options.sample,
             "seed": options.seed,
+            "turn": options.turn,
             "model": options.model,
             "max_tokens": options.max_tokens if options.model else None,
         },
@@ -170,25 +172,39 @@ class _Run:
         )
 
     def replay(self, files: Sequence[CaseFile]) -> None:
-        """Engines take turns on each schema, so that a drift in the machine touches all alike."""
+        """Engines take turns, so that a drift in the machine touches all alike."""
         with ExitStack() as stack:
             workers: dict[str, Worker[ReplayTask, Replay]] = {}
             for engine in self._versions:
                 job = partial(Replayer.warmed, engine, self._options.tokenizer)
                 workers[engine] = stack.enter_context(Worker(engine, job, self._options.caps))
             turns = list(workers)
-            tracked = self._progress.track(files, description="Masks")
-            for case in _read(tracked, self.skipped):
-                task, digest = None, case.digest
-                facts = {"features": features(case.schema), "instances": len(case.instances)}
-                for engine in turns:
-                    key = self._key("masks", engine, case, digest)
-                    if not self._resumed(key):
-                        task = task or ReplayTask.of(case, self._tokenizer)
-                        replay = Replay.of(workers[engine].run(task))
-                        outcome = {**vars(replay), "masks": vars(replay.masks)}
-                        self._keep(key, case, {**facts, **outcome})
+            cases = _read(self._progress.track(files, description="Masks"), self.skipped)
+            while batch := list(islice(cases, self._options.turn)):
+                for engine, key, case, task, facts in self._replays_due(batch, turns):
+                    replay = Replay.of(workers[engine].run(task))
+                    outcome = {**vars(replay), "masks": vars(replay.masks)}
+                    self._keep(key, case, {**facts, **outcome})
                 turns.append(turns.pop(0))
+
+    def _replays_due(
+        self, batch: Sequence[Case], engines: Sequence[str]
+    ) -> list[tuple[str, Record, Case, ReplayTask, Record]]:
+        """One engine's after another's, all tokenised before any is timed."""
+        prepared: dict[str, tuple[ReplayTask, Record]] = {}
+        due = []
+        for engine in engines:
+            for case in batch:
+                key = self._key("masks", engine, case, case.digest)
+                if not self._resumed(key):
+                    if case.name not in prepared:
+                        facts = {
+                            "features": features(case.schema),
+                            "instances": len(case.instances),
+                        }
+                        prepared[case.name] = (ReplayTask.of(case, self._tokenizer), facts)
+                    due.append((engine, key, case, *prepared[case.name]))
+        return due
 
     def generate(self, model: str, tasks: Sequence[GenerationTask]) -> None:
         """One engine after another, so that only one copy of the model is ever loaded."""

@@ -31,6 +31,7 @@ def bench(
     ] = None,
     sample: Annotated[int | None, Option(min=1, help="Run this many files of PATH.")] = None,
     seed: Annotated[int, Option(help="Chooses the sample and the order.")] = 0,
+    turn: Annotated[int, Option(min=1, help="Schemas that one engine runs in a row.")] = 1,
     out: Annotated[Path, Option(help="Folder for the records, results and plot.")] = Path(
         "gramrail-bench"
     ),
@@ -78,6 +79,7 @@ def bench(
         only=only or (),
         sample=sample,
         seed=seed,
+        turn=turn,
         resume=resume,
         caps=Caps(timeout, memory),
         model=model,

@@ -48,6 +48,19 @@ class JsonLanguage:
         return JsonMatcher
 
 
+def _first_heap(style: Style) -> Words:
+    """The header, the root's frame but for its move, and the cursor before any text."""
+    heap = np.zeros(_FIRST_CURSOR + at.CURSOR_SIZE, np.int32)
+    heap[at.SPELLING] = dfa_at.PLAIN_JSON if style.plain else dfa_at.JSON
+    heap[at.MOST_BLANKS] = 0 if style.plain else style.limits.whitespace_run
+    heap[at.SPACED] = style.whitespace == "spaced"
+    heap[_FIRST_CURSOR + at.MODE] = at.BEFORE_VALUE
+    heap[_FIRST_CURSOR + at.FRAMES] = at.HEADER_SIZE
+    heap[_FIRST_CURSOR + at.CHARS] = at.NOT_KEPT
+    heap[_FIRST_CURSOR + at.END] = len(heap)
+    return heap
+
+
 class JsonMatcher(Matcher):
     __slots__ = (
         "_cache",
@@ -62,29 +75,23 @@ class JsonMatcher(Matcher):
     )
 
     def _start(self, language: JsonLanguage) -> int:
-        style = language.style
+        style, vocab = language.style, self._vocab
         self._row = _NO_ROW
-        self._index = index_of(self._vocab)
+        self._index = index_of(vocab)
         self._read, self._fill_kernel = unchecked(kernels.read), unchecked(kernels.fill)
         with BUILD_LOCK:
             table = self._table = current_table()
-            if style not in table.attachments:
-                table.attachments[style] = Program(table, language.make_source(style))
-            self._program: Program = table.attachments[style]
-            self._cache = mask_cache(self._vocab, table)
-            self._caches = {self._vocab: self._cache}
+            known = table.attachments.get(style)
+            if known is None:
+                program = Program(table, language.make_source(style))
+                known = table.attachments[style] = (program, _first_heap(style))
+            self._program: Program = known[0]
+            self._cache = mask_cache(vocab, table)
+            self._caches = {vocab: self._cache}
             move = self._program.root_move(language.root, language.weight)
-        start = [0] * (_FIRST_CURSOR + at.CURSOR_SIZE)
-        start[at.SPELLING] = dfa_at.PLAIN_JSON if style.plain else dfa_at.JSON
-        start[at.MOST_BLANKS] = 0 if style.plain else style.limits.whitespace_run
-        start[at.SPACED] = style.whitespace == "spaced"
-        start[at.HEADER_SIZE + at.MOVE] = move
-        start[_FIRST_CURSOR + at.MODE] = at.BEFORE_VALUE
-        start[_FIRST_CURSOR + at.FRAMES] = at.HEADER_SIZE
-        start[_FIRST_CURSOR + at.CHARS] = at.NOT_KEPT
-        start[_FIRST_CURSOR + at.END] = len(start)
         self._heap: Words = np.empty(_FIRST_HEAP_WORDS, np.int32)
-        self._heap[: len(start)] = start
+        self._heap[: len(known[1])] = known[1]
+        self._heap[at.HEADER_SIZE + at.MOVE] = move
         return _FIRST_CURSOR
 
     def _detach(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
@@ -15,7 +14,8 @@ from ..dfa.table import Table
 from . import layout as at
 from .forms import Move, ShapeForm, Source
 
-_CODE_POINTS = "utf-32-le" if sys.byteorder == "little" else "utf-32-be"
+_ROOT_FORM = ShapeForm(0, 1, True, ())
+_BYTE_ORDER_MARK = 4
 
 
 class Shape(NamedTuple):
@@ -50,7 +50,7 @@ class Program:
         if move is None:
             self.table.charge(weight)
             move = self._roots[node] = self.table.add((self._node(node), at.SAME_SHAPE))
-            self._file(Shape(None, ShapeForm(0, 1, True, ()), (), move, [(node, None)]))
+            self._file(Shape(None, _ROOT_FORM, (), move, [(node, None)]))
         return move
 
     def move_at(self, address: int) -> tuple[Shape, Move]:
@@ -93,7 +93,7 @@ class Program:
         first = self.table.size + len(words) + 2
         record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
         try:
-            record.frombytes("".join(words).encode(_CODE_POINTS))
+            record.frombytes("".join(words).encode("utf-32")[_BYTE_ORDER_MARK:])
         except UnicodeEncodeError:
             raise GrammarError("a key holds half of a surrogate pair") from None
         address = self.table.add(record)
@@ -135,17 +135,17 @@ class Program:
         classes = self._counted([table.state(keys, self.limits) for keys in form.key_classes])
         order = self._add_order(form, slots) if names and self.source.style.ordered else 0
 
-        slot_moves = [form.moves[place] for place in slots]
-        moves = [move for each in slot_moves for move in each]
-        cells = [at.SAME_SHAPE] * (at.MOVE_SIZE * len(moves))
-        built = self._nodes.get
-        cells[at.MOVE_VALUE :: at.MOVE_SIZE] = [built(node, at.UNBUILT) for node, _ in moves]
-        cells[at.MOVE_NEXT :: at.MOVE_SIZE] = [
-            at.SAME_SHAPE if following is None else at.UNBUILT for _, following in moves
-        ]
         address = table.size
         first_move = address + at.SHAPE_SIZE
-        move_index = first_move + len(cells)
+        moves: list[Move] = []
+        cells: list[int] = []
+        starts = [first_move]
+        built = self._nodes.get
+        for place in slots:
+            for move in form.moves[place]:
+                moves.append(move)
+                cells += (built(move[0], at.UNBUILT), at.UNBUILT if move[1] else at.SAME_SHAPE)
+            starts.append(first_move + len(cells))
         record = [
             min(form.least, NO_BOUND),
             min(form.most, NO_BOUND),
@@ -154,12 +154,12 @@ class Program:
             form.distinct,
             word_list,
             classes,
-            move_index,
-            move_index + len(slots) + 1,
+            starts[-1],
+            starts[-1] + len(starts),
             order,
             *cells,
-            *accumulate([at.MOVE_SIZE * len(each) for each in slot_moves], initial=first_move),
-            *[name in required for name in sorted_names],
+            *starts,
+            *map(required.__contains__, sorted_names),
             *[0] * (len(slots) - len(names)),
         ]
         table.add(record)
