@@ -37,6 +37,12 @@ class Chooser:
         ids, weights = self._truncate(ids, np.exp(scores))
         return int(self._rng.choice(ids, p=weights / weights.sum()))
 
+    def law(self, logits: Tensor, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The ids that `choose` may draw at a temperature above 0, and their probabilities."""
+        ids, scores = self._scores(logits, mask)
+        ids, weights = self._truncate(ids, np.exp(scores))
+        return ids, weights / weights.sum()
+
     def rank(self, logits: Tensor, mask: Mask) -> NDArray[np.intp]:
         """Every allowed token, best first or in the order of draws without replacement."""
         ids, scores = self._scores(logits, mask)

@@ -11,6 +11,7 @@ from ..grammar import GramrailError
 from .errors import OutputError
 
 FinishReason = Literal["stop", "closed"]
+Origin = Literal["forced", "drafted", "sampled"]
 
 
 @dataclass(kw_only=True)
@@ -21,6 +22,8 @@ class Stats:
     tokens: int = 0
     forced_tokens: int = 0
     """Tokens of the result that were written without asking the model."""
+    drafted_tokens: int = 0
+    """Tokens of the result that the model chose and a drafter had guessed, saving a pass."""
     model_passes: int = 0
     dead_ends: int = 0
     seconds: float = 0.0
@@ -44,6 +47,8 @@ class Result:
     """"closed" when `max_tokens` changed the text, else "stop"."""
     stats: Stats = field(compare=False)
     weight: float = 1.0
+    origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
+    """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
     _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Guesses at the next tokens, one way to a file. A bad guess costs time, never correctness."""

@@ -1,0 +1,85 @@
+"""What a drafter is asked, and what it answers.
+
+A drafter guesses one token ahead of a place. The tree is grown for it, likeliest node first: its
+guesses are cut by the grammar, merged with those of others and continued through forced text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..options import Options
+from ..protocols import Mask, State
+from ..spelling import Speller
+from .tree import DraftTree
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..models.model import Model
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The call that a drafter is made for."""
+
+    model: Model
+    speller: Speller
+    prompt: Sequence[int]
+    options: Options
+    memory: dict[str, Any]
+    """Lasts as long as the model, and is shared by threads. Each drafter keeps to its own key."""
+
+
+class Place(NamedTuple):
+    """The text, or a drafted continuation of it. Read it at once, and leave it as it was."""
+
+    sequence: list[int]
+    """The prompt, the answer so far, and then `depth` drafted tokens."""
+    depth: int
+    state: State
+    mask: Mask
+    """The tokens that the grammar allows next."""
+
+    def allows(self, token: int) -> bool:
+        return 0 <= token >> 5 < len(self.mask) and bool(self.mask[token >> 5] >> (token & 31) & 1)
+
+
+class Guess(NamedTuple):
+    token: int
+    chance: float
+    """A rough chance that the model takes it. Measured acceptance corrects it."""
+    kind: int = 0
+    """Guesses of different kinds have their acceptance measured apart."""
+
+
+class Law(NamedTuple):
+    """Weights to draw from without replacement, once they are masked and renormalised."""
+
+    ids: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+
+class Drafter:
+    """Serves one call. Only `propose` must be written."""
+
+    reads_logits = False
+    """Whether `observe` is called, which takes the whole output head at every node."""
+
+    def propose(self, place: Place) -> Sequence[Guess] | Law:
+        """What may come next. Forbidden tokens are dropped by the caller."""
+        raise NotImplementedError
+
+    def observe(self, tree: DraftTree, logits: Tensor) -> None:
+        """After a pass: row `i` holds the unmasked scores after node `i`, to read only."""
+
+    def accept(self, sequence: list[int]) -> None:
+        """The model has chosen the last token of `sequence`."""
+
+
+DrafterMaker = Callable[[Setting], Drafter]
