@@ -1,12 +1,13 @@
 """Chooses among the tokens that a mask allows.
 
 The mask comes first, then temperature, top-k, top-p and min-p, each on the renormalised rest.
-Draws are made on the host in float64, so a seed means the same on every device.
+Draws are made on the host in float64, unless a kernel can make an untruncated one on the device.
+The law is the same either way, but the token that a seed gives is not.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,27 +20,48 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+class DrawStep(Protocol):
+    def __call__(
+        self, logits: Tensor, mask: Mask, temperature: float, rng: np.random.Generator, /
+    ) -> int | None:
+        """An allowed token from the tempered law, or None to leave the draw to the host."""
+
+
 class Chooser:
-    def __init__(self, options: Options, rng: np.random.Generator, apply_mask: MaskStep) -> None:
+    def __init__(
+        self,
+        options: Options,
+        rng: np.random.Generator,
+        apply_mask: MaskStep,
+        draw: DrawStep | None = None,
+    ) -> None:
         self._options = options
-        self._rng = rng
+        self.rng = rng
         self._apply_mask = apply_mask
+        self.is_greedy = options.temperature == 0
+        truncates = options.top_k or options.min_p or options.top_p not in (None, 1)
+        self._draw = draw if self.is_greedy or not truncates else None
 
     def choose(self, logits: Tensor, mask: Mask) -> int:
         """One token from the truncated law; the mask must allow at least one."""
-        if self._options.temperature == 0:
+        if self._draw is not None:
+            drawn = self._draw(logits, mask, self._options.temperature, self.rng)
+            if drawn is not None:
+                return drawn
+        if self.is_greedy:
             self._apply_mask(logits, mask)
             best, token = logits.max(dim=-1)
             if best.isfinite():
                 return int(token)
             return int(self.rank(logits, mask)[0])
-        ids, scores = self._scores(logits, mask)
-        ids, weights = self._truncate(ids, np.exp(scores))
-        return int(self._rng.choice(ids, p=weights / weights.sum()))
+        ids, probabilities = self.law(logits, mask)
+        return int(self.rng.choice(ids, p=probabilities))
 
     def law(self, logits: Tensor, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """The ids that `choose` may draw at a temperature above 0, and their probabilities."""
+        """The tokens that `choose` can give, and their probabilities."""
         ids, scores = self._scores(logits, mask)
+        if self.is_greedy:
+            return ids[[scores.argmax()]], np.ones(1)
         ids, weights = self._truncate(ids, np.exp(scores))
         return ids, weights / weights.sum()
 
@@ -48,7 +70,7 @@ class Chooser:
         ids, scores = self._scores(logits, mask)
         if self._options.temperature > 0:
             kept, _ = self._truncate(ids, np.exp(scores))
-            drawn = scores + self._rng.gumbel(size=len(ids))
+            drawn = scores + self.rng.gumbel(size=len(ids))
             is_kept = np.isin(ids, kept)
             return ids[np.lexsort((-np.where(is_kept, drawn, scores), ~is_kept))]
         return ids[np.argsort(-scores, kind="stable")]

@@ -66,3 +66,18 @@ def test_a_model_that_rules_out_every_allowed_token_still_obeys_the_mask(tempera
 def test_overflowed_logits_are_reported(temperature):
     with pytest.raises(GramrailError, match="logits hold nan"):
         chooser(temperature=temperature).choose(torch.full((8,), torch.nan), MASK)
+
+
+@pytest.mark.parametrize(
+    ("options", "fused"),
+    [
+        ({"top_k": 2}, True),
+        ({"temperature": 1, "top_p": 1, "top_k": 0}, True),
+        ({"temperature": 1, "top_k": 2}, False),
+        ({"temperature": 1, "top_p": 0}, False),
+        ({"temperature": 1, "min_p": 0.5}, False),
+    ],
+)
+def test_the_fused_draw_is_used_only_where_nothing_is_truncated(options, fused):
+    drawing = Chooser(Options(**options), np.random.default_rng(0), apply_mask, lambda *_: 6)
+    assert (drawing.choose(LOGITS.clone(), MASK) == 6) == fused

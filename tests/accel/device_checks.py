@@ -1,0 +1,127 @@
+"""The Triton kernels against torch and NumPy: on a GPU, or else in Triton's interpreter.
+
+Triton settles on its interpreter when it is imported, so test_triton.py runs this file in a
+process of its own. `make gpu` runs it directly.
+"""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from gramrail.accel import apply_mask
+from gramrail.accel.drawing import draw_token
+from gramrail.accel.kernels import cuda, portable
+from gramrail.sampler.choosing import Chooser
+from gramrail.sampler.options import Options
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+DEVICE = "cpu" if INTERPRETED else "cuda"
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+on_gpu = pytest.mark.skipif(INTERPRETED, reason="needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def triton_is_used(monkeypatch):
+    if INTERPRETED:
+        monkeypatch.setattr(cuda, "can_run", lambda logits: True)
+        monkeypatch.setattr("gramrail.accel.kernels.cpu.kernel_for", lambda dtype: None)
+    assert cuda.can_run(torch.zeros(1, device=DEVICE))
+
+
+def random_words(*shape):
+    return np.random.default_rng(0).integers(-(2**31), 2**31, size=shape, dtype=np.int32)
+
+
+def gumbel_noise(seed, count):
+    """From the first word of Philox-4x32-10 (Salmon et al., 2011), with the token as counter."""
+    low = 0xFFFFFFFF
+    a, b, c, d = np.arange(count, dtype=np.uint64), *np.zeros((3, count), np.uint64)
+    first, second = seed & low, seed >> 32
+    for _ in range(10):
+        left, right = 0xCD9E8D57 * c, 0xD2511F53 * a
+        a, b, c, d = left >> 32 ^ b ^ first, left & low, right >> 32 ^ d ^ second, right & low
+        first, second = first + 0x9E3779B9 & low, second + 0xBB67AE85 & low
+    return -np.log(-np.log((a + 0.5) / 2**32))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("indices", [None, [2, 0]])
+@pytest.mark.parametrize(
+    ("width", "word_count", "step"), [(1, 1, 1), (70, 5, 2), (4200, 100, 1), (4099, 129, 1)]
+)
+def test_masking_equals_torch_and_stays_inside_the_view(dtype, indices, width, word_count, step):
+    table = torch.randn(3, 2, width * step + 5).to(DEVICE, dtype)
+    expected, view = table.clone(), np.s_[:, 1, 3 : 3 + width * step : step]
+    words = random_words(3, word_count)
+    portable.mask_rows(expected[view], torch.from_numpy(words).to(DEVICE), indices)
+    apply_mask(table[view], words, indices)
+    assert torch.equal(table, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("temperature", [0, 0.5, 3])
+def test_a_draw_equals_the_gumbel_maximum_in_torch(dtype, temperature):
+    torch.manual_seed(0)
+    logits = torch.randn(2500, 2).to(DEVICE, dtype)[:, 0]
+    words = torch.from_numpy(random_words(70)).to(DEVICE)
+    masked = logits.double()[None]
+    portable.mask_rows(masked, words[None], None)
+    for seed in (2**32, 2**62 + 12345):
+        scores = masked[0].cpu().numpy() + temperature * gumbel_noise(seed, len(logits))
+        assert cuda.draw(logits, words, temperature, seed) == scores.argmax()
+
+
+def test_draws_follow_the_tempered_law():
+    logits = torch.tensor([9.0, 1.0, 2.0, 0.0], device=DEVICE)
+    mask, rng = np.array([0b1110], np.int32), np.random.default_rng(0)
+    count = 100 if INTERPRETED else 20_000
+    drawn = np.bincount([draw_token(logits, mask, 0.7, rng) for _ in range(count)], minlength=4)
+    law = (logits[1:] / 0.7).softmax(0).cpu().numpy()
+    assert drawn[0] == 0
+    assert np.abs(drawn[1:] / count - law).max() < 1.3 / count**0.5
+
+
+def test_ties_go_to_the_first_token_as_on_the_host():
+    mask = np.full(80, -4, np.int32)
+    assert draw_token(torch.zeros(2500, device=DEVICE), mask, 0, np.random.default_rng(0)) == 2
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_logits_that_are_not_finite_are_left_to_the_host(temperature):
+    chooser = Chooser(
+        Options(temperature=temperature), np.random.default_rng(0), apply_mask, draw_token
+    )
+    mask = np.array([0b0110], np.int32)
+    assert chooser.choose(torch.full((4,), -torch.inf, device=DEVICE), mask) in (1, 2)
+    assert chooser.choose(torch.tensor([torch.nan, -99, 0, 99], device=DEVICE), mask) == 2
+    with pytest.raises(ValueError, match="logits hold nan"):
+        chooser.choose(torch.tensor([0, 1, torch.nan, 0], device=DEVICE), mask)
+
+
+@on_gpu
+def test_a_mask_is_sent_without_waiting_and_may_be_refilled_at_once():
+    logits, words = torch.zeros(64, device=DEVICE), np.array([1, 0], np.int32)
+    apply_mask(logits.clone(), words)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(10**9)
+    apply_mask(logits, words)
+    assert not torch.cuda.current_stream().query()
+    words[:] = -1
+    assert logits.isfinite().nonzero().tolist() == [[0]]
+
+
+@on_gpu
+def test_generation_on_the_gpu_equals_that_on_the_host():
+    from gramrail import Generator
+    from toy_models import random_model
+
+    model, prompts = random_model(), ["Hi", "the answer is here"]
+    expected = [Generator(model, regex="[a-z]{5,12}")(prompt).text for prompt in prompts]
+    model = random_model()
+    model.hf_model.to(DEVICE)
+    generator = Generator(model, regex="[a-z]{5,12}")
+    assert [generator(prompt).text for prompt in prompts] == expected
+    assert [result.text for result in generator.batch(prompts)] == expected
