@@ -10,6 +10,7 @@ import numpy as np
 
 from .automata import Matcher
 from .constraints import resolve_constraint
+from .drafts import DraftLike, Speculation, must_repeat
 from .grammar import LimitError
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
@@ -34,7 +35,9 @@ class GeneratorOptions(TypedDict, total=False):
     choices: abc.Iterable[str] | None
     grammar: GrammarSource | None
     sampler: Literal["mask"]
-    draft: Literal["auto"] | None
+    draft: DraftLike
+    corpus: abc.Iterable[str] | None
+    prefix_cache: bool
     fast_forward: bool
     chat: bool
     show_schema: bool | None
@@ -60,6 +63,8 @@ class Generator:
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
+    `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
+    `prefix_cache` lets a call reuse the start of the prompt that the model read last.
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
     chat, for a schema that has descriptions.
 
@@ -76,15 +81,17 @@ class Generator:
         choices: abc.Iterable[str] | None = None,
         grammar: GrammarSource | None = None,
         sampler: Literal["mask"] = "mask",
-        draft: Literal["auto"] | None = "auto",
+        draft: DraftLike = "auto",
+        corpus: abc.Iterable[str] | None = None,
+        prefix_cache: bool = True,
         fast_forward: bool = True,
         chat: bool = True,
         show_schema: bool | None = None,
     ) -> None:
         if sampler != "mask":
             raise UsageError(f'must be "mask", not {sampler!r}', "sampler")
-        if draft not in ("auto", None):
-            raise UsageError(f'must be "auto" or None, not {draft!r}', "draft")
+        self._speculation = Speculation(draft, corpus)
+        self._prefix_cache = prefix_cache
         self._constraint = resolve_constraint(schema, regex, choices, grammar)
         self._fast_forward = fast_forward
         self._chat = chat
@@ -101,7 +108,7 @@ class Generator:
         """The answer in pieces of text as it is written; `.result` has the rest."""
         settings = Options.from_call(options)
         request = self._prepare(prompt, settings)
-        return self._start(request, settings, np.random.default_rng(settings.seed), self._scorer())
+        return self._start(request, settings, np.random.default_rng(settings.seed))
 
     def batch(
         self, prompts: abc.Iterable[PromptLike], **options: Unpack[CallOptions]
@@ -112,9 +119,7 @@ class Generator:
         settings = Options.from_call(options)
         requests = [self._prepare(prompt, settings) for prompt in prompts]
         return [
-            self._start(
-                request, settings, np.random.default_rng(settings.seed), self._scorer()
-            ).result
+            self._start(request, settings, np.random.default_rng(settings.seed)).result
             for request in requests
         ]
 
@@ -123,7 +128,7 @@ class Generator:
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._prepare(prompt, settings)
-        scorer = self._scorer()
+        scorer = self._scorer(settings)
         return [
             replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
             for rng in np.random.default_rng(settings.seed).spawn(n)
@@ -174,36 +179,51 @@ class Generator:
             )
         return state
 
-    def _scorer(self) -> Scorer:
-        from .sampler.models.context import Context  # imports torch
-
-        return Context(self.model.hf_model)
+    def _scorer(self, options: Options) -> Scorer:
+        return self.model._lender.lend(self._prefix_cache and not must_repeat(self.model, options))
 
     def _start(
-        self, request: _Request, options: Options, rng: np.random.Generator, scorer: Scorer
+        self,
+        request: _Request,
+        options: Options,
+        rng: np.random.Generator,
+        shared: Scorer | None = None,
     ) -> Stream:
+        """Without a `shared` scorer, the call borrows one from the model."""
         from .accel import apply_mask  # imports torch
+        from .accel.drawing import draw_token
 
-        speller = self.model._speller
+        speller, scorer = self.model._speller, shared or self._scorer(options)
         transcript = Transcript(
             request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
         )
-        chooser = Chooser(options, rng, apply_mask)
-        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward)
-        return Stream(self._pieces(decoding, request.prefill))
+        chooser = Chooser(options, rng, apply_mask, draw_token)
+        verifier = self._speculation.verifier(
+            self.model, scorer, request.prompt_ids, chooser, options, self._fast_forward
+        )
+        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward, verifier)
+        if verifier is not None or shared is None:
+            decoding.stats.drafting = self._speculation.shape(self.model)
+        borrowed = scorer if shared is None and self._prefix_cache else None
+        return Stream(self._pieces(decoding, request, borrowed))
 
-    def _pieces(self, decoding: Decoding, prefill: str) -> abc.Generator[str, None, Result]:
+    def _pieces(
+        self, decoding: Decoding, request: _Request, borrowed: Scorer | None
+    ) -> abc.Generator[str, None, Result]:
+        prefill = request.prefill
         pieces = [prefill]
         if prefill:
             yield prefill
         for piece in decoding.run():
             pieces.append(piece)
             yield piece
+        self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
         return Result(
             text="".join(pieces),
             tokens=decoding.tokens,
             finish_reason=decoding.finish_reason,
             stats=decoding.stats,
+            origins=decoding.origins,
             _parse=self._constraint.parse,
         )
 

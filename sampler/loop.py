@@ -10,7 +10,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -18,12 +18,14 @@ from .budget.transcript import Transcript
 from .choosing import Chooser
 from .fast_forward import forced_tokens
 from .protocols import Mask, Scorer
-from .results import FinishReason, Stats
+from .results import FinishReason, Origin, Stats
+from .speculation.verifier import Verifier
 from .spelling import Speller
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+_Given = TypeVarTuple("_Given")
 _Decision = TypeVar("_Decision")
 
 _FAVOURITES_TRIED = 32
@@ -40,6 +42,7 @@ class Decoding:
         chooser: Chooser,
         speller: Speller,
         fast_forward: bool,
+        verifier: Verifier | None = None,
     ) -> None:
         self._transcript = transcript
         self._state = transcript.state
@@ -47,6 +50,7 @@ class Decoding:
         self._chooser = chooser
         self._speller = speller
         self._fast_forward = fast_forward
+        self._verifier = verifier
         self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
         self._eos_ids = speller.vocab.eos_ids
         self._done = False
@@ -58,6 +62,10 @@ class Decoding:
     @property
     def tokens(self) -> list[int]:
         return self._transcript.sequence[self.stats.prompt_tokens :]
+
+    @property
+    def origins(self) -> list[Origin]:
+        return self._transcript.origins
 
     @property
     def finish_reason(self) -> FinishReason:
@@ -78,8 +86,13 @@ class Decoding:
                 stats.first_token_seconds = stats.seconds
             if piece := decoder.decode(transcript.text[shown : transcript.final_bytes], self._done):
                 yield piece
-        stats.tokens, stats.forced_tokens = len(self.tokens), transcript.final_forced
-        stats.mask_seconds = stats.seconds - stats.model_seconds
+        stats.tokens = len(self.tokens)
+        stats.forced_tokens, stats.drafted_tokens = map(self.origins.count, ("forced", "drafted"))
+        if self._verifier is not None:
+            stats.reused_tokens = self._verifier.reused_tokens
+            stats.draft_seconds = self._verifier.draft_seconds
+            stats.model_seconds -= stats.draft_seconds
+        stats.mask_seconds = stats.seconds - stats.model_seconds - stats.draft_seconds
 
     def _step(self) -> None:
         if self._state.is_complete and not self._state.next_bytes():
@@ -87,18 +100,26 @@ class Decoding:
         elif self._fast_forward and (
             forced := forced_tokens(self._state, self._speller, self._transcript.sequence)
         ):
-            self._write(forced, forced=True)
-        elif not self._fill_mask():
+            self._write(forced, "forced")
+        elif (choice := self._choose()) is None:
             self.stats.dead_ends += 1
             self._recover(closing=False)
-        elif (token := self._ask_model(self._chooser.choose)) in self._eos_ids:
+        elif choice[0] in self._eos_ids:
             self._finish()
         else:
-            self._write([token], forced=False)
+            self._write([choice[0]], choice[1])
 
-    def _write(self, tokens: list[int], forced: bool) -> None:
-        transcript = self._transcript
-        transcript.extend(tokens, forced)
+    def _choose(self) -> tuple[int, Origin] | None:
+        """None at a dead end."""
+        verifier, transcript = self._verifier, self._transcript
+        if verifier is None:
+            return (self._ask_model(self._chooser.choose), "sampled") if self._fill_mask() else None
+        self._timed(verifier.launch, transcript)
+        return self._timed(verifier.choose, transcript, self._mask) if self._fill_mask() else None
+
+    def _write(self, tokens: list[int], origin: Origin) -> None:
+        transcript, forced = self._transcript, origin == "forced"
+        transcript.extend(tokens, origin)
         plan = transcript.find_plan()
         if plan is not None:
             if transcript.is_good_ending(plan, b"" if forced else self._speller.bytes_of(tokens)):
@@ -129,7 +150,7 @@ class Decoding:
             if token in self._eos_ids:
                 self._finish()
                 return
-            transcript.extend([token], forced)
+            transcript.extend([token], "forced" if forced else "sampled")
             plan = transcript.find_plan()
             if plan is not None and (
                 not closing or len(plan) < len(transcript.plan) or token in sure
@@ -162,7 +183,11 @@ class Decoding:
         return bool(self._mask.any())
 
     def _ask_model(self, decide: Callable[[Tensor, Mask], _Decision]) -> _Decision:
+        logits = self._timed(self._scorer.logits, self._transcript.sequence)
+        return self._timed(decide, logits, self._mask)
+
+    def _timed(self, work: Callable[[*_Given], _Decision], *arguments: *_Given) -> _Decision:
         started = perf_counter()
-        decision = decide(self._scorer.logits(self._transcript.sequence), self._mask)
+        decision = work(*arguments)
         self.stats.model_seconds += perf_counter() - started
         return decision

@@ -11,6 +11,7 @@ from ..grammar import GramrailError
 from .errors import OutputError
 
 FinishReason = Literal["stop", "closed"]
+Drafting = Literal["tree", "chain", "plain"]
 Origin = Literal["forced", "drafted", "sampled"]
 
 
@@ -19,18 +20,23 @@ class Stats:
     """The work behind one result. Passes and times include work that was rolled back."""
 
     prompt_tokens: int = 0
+    reused_tokens: int = 0
+    """Tokens of the prompt that an earlier call had left in the cache."""
     tokens: int = 0
     forced_tokens: int = 0
     """Tokens of the result that were written without asking the model."""
     drafted_tokens: int = 0
     """Tokens of the result that the model chose and a drafter had guessed, saving a pass."""
     model_passes: int = 0
+    drafting: Drafting = "plain"
+    """The shape that drafts could take."""
     dead_ends: int = 0
     seconds: float = 0.0
     first_token_seconds: float = 0.0
     """Time until the model's first choice; the whole time if it had none to make."""
     model_seconds: float = 0.0
     """Time in model passes and in choosing from their logits."""
+    draft_seconds: float = 0.0
     mask_seconds: float = 0.0
     """The rest of the time: masks, forced text and keeping to the budget."""
 

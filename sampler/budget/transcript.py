@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from ...grammar import LimitError
 from ..protocols import State
+from ..results import Origin
 from ..spelling import Speller, unfinished_bytes
 from .plans import shortest_plan
 
@@ -25,33 +26,33 @@ class Transcript:
         self.state = state
         self.sequence = list(prompt)
         """The prompt and then the answer."""
+        self.origins: list[Origin] = []
         self.text = bytearray()
         self.plan = plan
         """Finishes the text from the checkpoint, within the budget."""
         self.final_bytes = 0
-        self.final_forced = 0
         self._speller = speller
         self._end = len(prompt) + budget
         self._final_length = len(prompt)
-        self._trial_forced = 0
 
     @property
     def room(self) -> int:
         return self._end - len(self.sequence)
 
-    def extend(self, tokens: Sequence[int], forced: bool) -> None:
+    def extend(self, tokens: Sequence[int], origin: Origin) -> None:
         for token in tokens:
             accepted = self.state.advance(token)
             assert accepted, "a token was chosen outside the mask"
         self.sequence += tokens
         self.text += self._speller.bytes_of(tokens)
-        self._trial_forced += len(tokens) * forced
+        self.origins += [origin] * len(tokens)
 
     def retreat(self) -> None:
-        self.state.rollback(len(self.sequence) - self._final_length)
+        trial = len(self.sequence) - self._final_length
+        self.state.rollback(trial)
+        del self.origins[len(self.origins) - trial :]
         del self.sequence[self._final_length :]
         del self.text[self.final_bytes :]
-        self._trial_forced = 0
 
     def find_plan(self) -> bytes | None:
         """A plan from the end of the text that fits the room, if one is at hand."""
@@ -81,6 +82,4 @@ class Transcript:
         """Moves the checkpoint to the end of the text."""
         self.plan = plan
         self.final_bytes = len(self.text)
-        self.final_forced += self._trial_forced
         self._final_length = len(self.sequence)
-        self._trial_forced = 0

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...automata import Vocabulary
 from ..errors import ModelError
 from ..spelling import Speller
 from .checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from .lending import Lender
 
 
 class Model:
@@ -23,6 +26,8 @@ class Model:
         self._source = hf_model if isinstance(hf_model, Checkpoint) else hf_model.eval()
         self._text_config = hf_model.config.get_text_config()
         self.tokenizer = tokenizer
+        self._memory: dict[str, Any] = {}
+        """What drafters and the verifier learn across calls."""
 
     @property
     def hf_model(self) -> Any:
@@ -47,6 +52,12 @@ class Model:
     def _speller(self) -> Speller:
         encode = partial(self.tokenizer.encode, add_special_tokens=False, verbose=False)
         return Speller(self.vocabulary, encode)
+
+    @cached_property
+    def _lender(self) -> Lender:
+        from .lending import Lender  # imports torch
+
+        return Lender(self.hf_model)
 
     @property
     def _context_length(self) -> int | None:

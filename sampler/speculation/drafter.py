@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ..models.model import Model
+    from ..models.tree_context import TreeContext
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Setting:
     options: Options
     memory: dict[str, Any]
     """Lasts as long as the model, and is shared by threads. Each drafter keeps to its own key."""
+    scorer: TreeContext
+    corpus: bytes = b""
+    """Tokens to copy from, packed as by `array("i")`."""
 
 
 class Place(NamedTuple):

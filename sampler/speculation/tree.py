@@ -45,6 +45,12 @@ class DraftTree:
         self.depths.append(self.depths[parent] + 1)
         return node
 
+    def cut(self, size: int) -> None:
+        """Keeps the first `size` nodes."""
+        del self.tokens[size:], self.parents[size:], self.depths[size:]
+        self.choices = [node for node in self.choices if node < size]
+        self.children = {edge: node for edge, node in self.children.items() if node < size}
+
     def path(self, node: int) -> list[int]:
         """The nodes from below the root down to `node`."""
         nodes = []

@@ -214,7 +214,7 @@ def test_the_models_window_bounds_the_outline_and_the_answer():
         ("Hi", {"schema": "missing.json"}, "missing.json"),
         ("Hi", {"grammar": 3}, "grammar: must be a Grammar"),
         ("Hi", {"sampler": "best"}, "sampler: must be"),
-        ("Hi", {"draft": "copy"}, "draft: must be"),
+        ("Hi", {"draft": "guess"}, "draft: must be"),
         ("Hi", {"max_tokens": -1}, "max_tokens: must be"),
         ("Hi", {"max_tokens": 2.5}, "max_tokens: must be"),
         ("Hi", {"temperature": float("nan")}, "temperature: must be"),

@@ -1,0 +1,134 @@
+"""Copies spans of the prompt, the output and a corpus (after CopySpec and retrieval decoding).
+
+Every position of the recent text is weighed as the source of the next token, so a copy can start
+at a value whose key was only paraphrased. Where the grammar stops a copy, the value is closed.
+The corpus, and text that lies far back, are searched for the longest exact match instead.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from .grammar import closers
+from .sources import Lexicon, Source
+
+_NEAR = 4096
+_MOST_GUESSES = 4
+_LEAST_CHANCE = 0.02
+_FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
+"""The chance of a copy, by the length of the match."""
+_STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
+
+# Log odds, against the next token being no copy.
+_BY_RUN = np.array([-8, -3, -1, 0, 0.5, 1, 1.2, 1.4, 1.6, 1.8, 2, 2.2, 2.5])
+_BY_PULL = np.array([2.0, 1.0])
+_BY_AGE = -0.3
+_IN_ANSWER = 0.0
+_ALREADY_COPIED = -1.0
+
+
+class Copy(Drafter):
+    def __init__(self, setting: Setting) -> None:
+        self._speller = setting.speller
+        if "copy" not in setting.memory:
+            setting.memory["copy"] = Lexicon(setting.speller.vocab)
+        self._lexicon: Lexicon = setting.memory["copy"]
+        self._corpus = setting.corpus
+        self._prompt_length = len(setting.prompt)
+        self._text: list[int] = []
+
+    def propose(self, place: Place) -> Sequence[Guess]:
+        if place.depth == 0 and place.sequence != self._text:
+            self._read(place.sequence)
+        return [*self._near_guesses(place), *self._far_guesses(place)]
+
+    def _read(self, text: list[int]) -> None:
+        self._text = list(text)
+        self._far = array("i", text[:-_NEAR]).tobytes()
+        source = self._source = Source(text[-_NEAR:], self._lexicon)
+        tokens, lexicon = source.tokens, self._lexicon
+        answer = max(len(tokens) - (len(text) - self._prompt_length), 0)
+        places = np.arange(len(tokens))
+        pairs = lexicon.keys[tokens] * len(lexicon.keys) + np.roll(lexicon.keys[tokens], -1)
+        self._standing = np.stack(
+            [
+                np.log(len(tokens) - places),
+                places >= answer,
+                np.isin(pairs, pairs[answer:]) & (places < answer),
+            ]
+        )
+        self._ends_clause = lexicon.is_stop[tokens] & np.roll(lexicon.starts_blank[tokens], -1)
+
+    def _evidence(self, place: Place) -> tuple[NDArray[Any], ...]:
+        source, lexicon = self._source, self._lexicon
+        runs = source.runs(place.sequence)
+        last = (
+            self._speller.bytes_of(place.sequence[-1:])
+            if place.sequence[-1] < len(lexicon.keys)
+            else b""
+        )
+        tokens = source.tokens
+        if last.endswith((b'"', b" ")):  # A value starts without the space that prose gave it.
+            tokens = np.where(runs == 0, lexicon.bare[tokens], tokens)
+        allowed = place.mask[tokens >> 5] >> (tokens & 31) & 1 == 1
+        if (
+            last[-1:].isdigit()
+            and not place.state.is_complete
+            and len(place.state.next_bytes()) < 20
+        ):
+            allowed &= ~self._ends_clause
+        return tokens, runs, source.pulls(place.sequence), allowed
+
+    def _near_guesses(self, place: Place) -> list[Guess]:
+        tokens, runs, pulls, allowed = self._evidence(place)
+        standing = np.array([_BY_AGE, _IN_ANSWER, _ALREADY_COPIED]) @ self._standing
+        weights = np.exp(_BY_RUN[runs] + _BY_PULL @ pulls + standing)
+        stopped = (
+            weights[~allowed & (runs > 0)].sum()
+            if self._lexicon.is_word[self._source.tokens[-1]] or True
+            else 0
+        )
+        total = 1 + stopped + weights[allowed].sum()
+        guesses = _likeliest(tokens[allowed], weights[allowed] / total, runs[allowed])
+        if stopped > 0.25 * total and (ends := closers(place, self._speller)):
+            guesses += [Guess(token, stopped / total / len(ends), _CLOSED) for token in ends]
+        return guesses
+
+    def _far_guesses(self, place: Place) -> list[Guess]:
+        for length, chance in _FAR_MATCHES.items() if self._far or self._corpus else ():
+            ending = array("i", place.sequence[-length:]).tobytes()
+            for text in (self._far, self._corpus):
+                token = _follower(text, ending)
+                if token is not None and place.allows(token):
+                    return [Guess(token, chance, _FAR)]
+        return []
+
+
+def _likeliest(
+    tokens: NDArray[np.intp], chances: NDArray[np.float64], runs: NDArray[np.intp]
+) -> list[Guess]:
+    kept = np.flatnonzero(chances > _LEAST_CHANCE / 20)
+    found: dict[int, Guess] = {}
+    for token, chance, run in zip(
+        *(part[kept].tolist() for part in (tokens, chances, runs)), strict=True
+    ):
+        _, before, kind = found.get(token, (token, 0, _STARTED))
+        found[token] = Guess(token, before + chance, _CONTINUED if run > 1 else kind)
+    best = sorted(found.values(), key=lambda guess: -guess.chance)[:_MOST_GUESSES]
+    return [guess for guess in best if guess.chance >= _LEAST_CHANCE]
+
+
+def _follower(text: bytes, ending: bytes) -> int | None:
+    """The token after the last `ending` in `text`; both hold packed ids."""
+    size = array("i").itemsize
+    start = text.rfind(ending, 0, len(text) - size)
+    while start > 0 and start % size:
+        start = text.rfind(ending, 0, start + len(ending) - 1)
+    end = start + len(ending)
+    return None if start < 0 else array("i", text[end : end + size])[0]

@@ -1,0 +1,67 @@
+"""Keeps one call's cache for the next, so that the start of a prompt is not read twice."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import torch
+
+from .abilities import Abilities, find_abilities
+from .context import Context
+from .tree_context import TreeContext
+
+
+class Lender:
+    """Lends contexts to calls. One at a time gets the cache that an earlier call left."""
+
+    def __init__(self, hf_model: Any) -> None:
+        self._model = hf_model
+        self._lock = threading.Lock()
+        self._weights: object = None
+        self._abilities = Abilities("plain")
+        self._spare: TreeContext | None = None
+        self._setup: object = None
+
+    @property
+    def is_half_precision(self) -> bool:
+        return getattr(self._model, "dtype", None) in (torch.float16, torch.bfloat16)
+
+    @property
+    def abilities(self) -> Abilities:
+        model = self._model
+        attention = getattr(model.config, "_attn_implementation", None)
+        setup = (attention, getattr(model, "dtype", None), model.device)
+        with self._lock:
+            if setup != self._setup:
+                self._abilities, self._setup, self._spare = find_abilities(model), setup, None
+            return self._abilities
+
+    def lend(self, reuse: bool) -> Context:
+        abilities = self.abilities
+        if abilities.drafting == "plain":
+            return Context(self._model)
+        weights = self._fingerprint()
+        with self._lock:
+            if weights is None or weights != self._weights:
+                self._weights, self._spare = weights, None
+            if reuse and self._spare is not None:
+                context, self._spare = self._spare, None
+                return context
+        return TreeContext(self._model, abilities, weights)
+
+    def take_back(self, context: object, tokens: list[int]) -> None:
+        if isinstance(context, TreeContext):
+            context.keep(tokens)
+            with self._lock:
+                if context.weights == self._weights and context.abilities is self._abilities:
+                    self._spare = context
+
+    def _fingerprint(self) -> object:
+        """Changes when the weights do. It is None when a change could not be seen."""
+        if hasattr(self._model, "peft_config") or self._model.training:
+            return None
+        return [
+            (id(weight), 0 if weight.is_inference() else weight._version)
+            for weight in self._model.parameters()
+        ]

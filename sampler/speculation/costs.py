@@ -1,0 +1,65 @@
+"""What a pass of each width costs on this machine, and what a saved pass is worth."""
+
+from __future__ import annotations
+
+import math
+
+_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+_LARGEST_ERROR = 0.3
+"""In log time. One pass that the machine held up must not bend the curve."""
+
+
+class Costs:
+    """Times are in one-token passes. The curve's shape is learnt slowly and its level fast, so
+    that a longer context or a busy machine is not mistaken for the cost of a width."""
+
+    def __init__(self, per_token: float) -> None:
+        self._shape = [math.log(1 + per_token * (width - 1)) for width in _WIDTHS]
+        self._seen = [0.0] * len(_WIDTHS)
+        self._level: float | None = None
+        self._overhead, self._choices = 1.0, 1.5
+
+    @property
+    def seconds(self) -> float:
+        """Of a one-token pass; 0 until a pass has been timed."""
+        return 0.0 if self._level is None else math.exp(self._level + self._shape[0])
+
+    @property
+    def per_token(self) -> float:
+        """The cost of one more token in a wide pass."""
+        return max((self.of(32) - self.of(4)) / 28, 0.002)
+
+    @property
+    def per_choice(self) -> float:
+        """What a choice has cost of late, beyond taking in its own tokens."""
+        return self._overhead / self._choices
+
+    def of(self, width: int) -> float:
+        return math.exp(max(self._log_time(width) - self._shape[0], 0))
+
+    def record(self, width: int, seconds: float, choices: int, kept: int) -> None:
+        """A pass over `width` tokens settled `choices`, and `kept` of its tokens stayed."""
+        if width > _WIDTHS[-1] or seconds <= 0:
+            return
+        level = math.log(seconds) - self._log_time(width)
+        if self._level is None or level < self._level - 1:  # First passes are slow.
+            self._level = level
+        error = min(max(level - self._level, -_LARGEST_ERROR), _LARGEST_ERROR)
+        self._level += 0.25 * error
+        below, share = _between(width)
+        for knot, weight in ((below, 1 - share), (below + 1, share)):
+            self._seen[knot] += weight
+            self._shape[knot] += weight * error * max(1 / (self._seen[knot] + 2), 0.05)
+        overhead = max(self.of(width) - self.per_token * kept, 0.1)
+        self._overhead += 0.1 * (overhead - self._overhead)
+        self._choices += 0.1 * (choices - self._choices)
+
+    def _log_time(self, width: int) -> float:
+        below, share = _between(width)
+        return self._shape[below] * (1 - share) + self._shape[below + 1] * share
+
+
+def _between(width: int) -> tuple[int, float]:
+    """The last listed width that is not above `width`, and how far it is on to the next."""
+    below = min(width.bit_length() - 1, len(_WIDTHS) - 2)
+    return below, math.log2(width / _WIDTHS[below])

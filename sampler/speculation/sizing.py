@@ -1,0 +1,70 @@
+"""Decides how large each tree may be."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from .costs import Costs
+from .growing import Growth
+
+_LONGEST_REST = 16
+
+
+class FixedSize:
+    """Drafts at every pass, and never looks at a clock."""
+
+    nodes = 32
+    insists = True
+
+    def least_chance(self) -> float:
+        """For a token to be drafted; 1 to draft nothing."""
+        return 0.12
+
+    def trim(self, growth: Growth, unseen: int) -> None:
+        """Cuts the tree for a pass that also takes in `unseen` tokens of text."""
+
+    def record(self, width: int, kept: int, choices: int, model: float, drafting: float) -> None:
+        """A pass took in `width` tokens, of which `kept` stayed. Times are in seconds."""
+
+
+class MeasuredSize(FixedSize):
+    """Keeps the part of a tree whose expected saving most exceeds its measured cost.
+
+    Whether a node stays depends on its descendants, so this is for deterministic drafts only.
+    """
+
+    nodes = 63
+    insists = False
+
+    def __init__(self, costs: Costs) -> None:
+        self._costs = costs
+        self._debt = 0.0
+        """Passes' worth of time that drafting has cost and not won back."""
+        self._rest = 0
+
+    def least_chance(self) -> float:
+        if self._rest:
+            self._rest -= 1
+            return 1
+        per_token = self._costs.per_token
+        return max(per_token / (per_token + self._costs.per_choice), 0.02)
+
+    def trim(self, growth: Growth, unseen: int) -> None:
+        costs, choices = self._costs, growth.tree.choices
+        per_token, per_choice = costs.per_token, costs.per_choice
+        best, best_gain, saving = 0, 0.0, 0.0
+        for before, node in pairwise(choices):
+            saving += growth.chances[node] * (per_choice + per_token * (node - before))
+            gain = saving - costs.of(unseen + node) + costs.of(unseen)
+            if gain > best_gain:
+                best, best_gain = node, gain
+        growth.tree.cut(best + 1)
+
+    def record(self, width: int, kept: int, choices: int, model: float, drafting: float) -> None:
+        costs = self._costs
+        costs.record(width, model, choices, kept)
+        if costs.seconds:
+            # Guessing may take a hundredth of the time for nothing. Beyond that, it pauses.
+            self._debt = max(self._debt + drafting / costs.seconds - (choices - 1) - 0.01, -2)
+            if self._debt > 0.5 and drafting and not self._rest:
+                self._rest, self._debt = _LONGEST_REST, 0.5

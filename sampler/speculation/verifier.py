@@ -1,0 +1,120 @@
+"""Makes the model's choices, several to a pass where drafts come true.
+
+Each choice is made from the model's scores under the mask of its own place, just as without
+drafts; a tree only has the scores ready. So the law of the text does not change, and with
+deterministic drafts, nor does the use of the random generator.
+"""
+
+from __future__ import annotations
+
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from ..budget.transcript import Transcript
+from ..choosing import Chooser
+from ..protocols import Mask
+from ..results import Origin
+from .acceptance import accept_or_redraw
+from .growing import Bounds, Growth, Means
+from .sizing import FixedSize
+from .tree import ROOT
+
+if TYPE_CHECKING:
+    from ..models.tree_context import TreeContext
+
+_WORTH_A_HEAD_ROW = 0.15
+
+
+class Verifier:
+    """Serves one call."""
+
+    def __init__(
+        self, context: TreeContext, chooser: Chooser, means: Means, sizing: FixedSize
+    ) -> None:
+        self._context = context
+        self._chooser = chooser
+        self._means = means
+        self._sizing = sizing
+        self._growth: Growth | None = None
+        self.draft_seconds = 0.0
+        self.reused_tokens = 0
+        self._drafting = self._running = 0.0
+        self._choices = self._depth = 0
+
+    def launch(self, transcript: Transcript) -> None:
+        """Starts a pass that needs no mask, so that a GPU can run while the mask is filled."""
+        if not self._means.drafters and self._place(transcript) is None:
+            self._pass(transcript)
+
+    def choose(self, transcript: Transcript, mask: Mask) -> tuple[int, Origin]:
+        """The token after the transcript, where `mask` holds."""
+        sequence, context = transcript.sequence, self._context
+        growth, node = self._place(transcript) or (self._pass(transcript), ROOT)
+        started, tree, means = perf_counter(), growth.tree, self._means
+        logits = context.scores.row(node, mask, _ahead(growth, node))
+        # Draws serve once: after a retreat, they are no longer independent of the text.
+        draws = tree.draws.pop(node, None)
+        if draws is not None and draws.tokens and means.rng is not None:
+            token = accept_or_redraw(*self._chooser.law(logits, mask), draws, means.rng)
+        else:
+            token = self._chooser.choose(logits, mask)
+        chosen = perf_counter()
+        self._running += chosen - started
+        self._choices, self._depth = self._choices + 1, tree.depths[node]
+        means.odds.learn(growth.candidates.pop(node, ()), token)
+        for drafter in means.drafters:
+            drafter.accept([*sequence, token])
+        self.draft_seconds += perf_counter() - chosen
+        return token, "drafted" if (node, token) in tree.children else "sampled"
+
+    def _place(self, transcript: Transcript) -> tuple[Growth, int] | None:
+        """The choice in the last tree at which the transcript stands."""
+        growth, node = self._growth, self._context.find(transcript.sequence)
+        if growth is None or growth.tree is not self._context.tree:
+            return None
+        return (growth, node) if node is not None and node in growth.chances else None
+
+    def _pass(self, transcript: Transcript) -> Growth:
+        context, sequence = self._context, transcript.sequence
+        last = self._growth
+        if last is not None and context.tree is last.tree:
+            kept = context.width - (len(last.tree) - 1 - self._depth)
+            self._sizing.record(context.width, kept, self._choices, self._running, self._drafting)
+        started = perf_counter()
+        growth = self._growth = Growth(self._means, sequence)
+        bounds = self._bounds(transcript)
+        if self._means.drafters and min(bounds.nodes, bounds.depth) > 0 and bounds.least_chance < 1:
+            growth.grow(transcript.state, bounds)
+            self._sizing.trim(growth, context.unseen(sequence))
+        grown = perf_counter()
+        context.score_tree(sequence, growth.tree)
+        if last is None:
+            self.reused_tokens = context.reused
+        for drafter in self._means.drafters:
+            if drafter.reads_logits:
+                drafter.observe(growth.tree, context.scores.all())
+        self._choices, self._running = 0, perf_counter() - grown
+        self._drafting = grown - started if growth.candidates else 0
+        self.draft_seconds += grown - started
+        return growth
+
+    def _bounds(self, transcript: Transcript) -> Bounds:
+        abilities, sizing = self._context.abilities, self._sizing
+        return Bounds(
+            nodes=min(sizing.nodes, abilities.window - 1 - len(transcript.sequence)),
+            depth=transcript.room,
+            branches=abilities.drafting == "tree",
+            least_chance=sizing.least_chance(),
+            insists=sizing.insists,
+        )
+
+
+def _ahead(growth: Growth, node: int) -> list[int]:
+    """The choices below `node` that are likely to be reached from it."""
+    tree, below = growth.tree, {node}
+    for other in range(node + 1, len(tree)):
+        if tree.parents[other] in below:
+            below.add(other)
+    least = _WORTH_A_HEAD_ROW * growth.chances[node]
+    below.remove(node)
+    return [other for other in tree.choices if other in below and growth.chances[other] >= least]
