@@ -3,13 +3,18 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LAYERS := grammar automata schemas sampler accel
 
-.PHONY: demo test lint clean
+.PHONY: demo test gpu lint clean
 
 demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
 
 test: lint
 	$(BIN)/pytest
+
+gpu: .venv/.dev
+	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "make gpu needs an NVIDIA GPU and a CUDA build of torch")'
+	$(BIN)/pytest tests/accel/device_checks.py
+	$(BIN)/python benchmarks/gpu_kernels.py
 
 # mypy and import-linter need the folders laid out as the package that they install as.
 lint: .venv/.dev

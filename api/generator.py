@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import abc
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 import numpy as np
 
 from .automata import Matcher
-from .constraints import resolve_constraint
+from .batches import BatchOptions, Row, RowConstraint, read_rows, run_rows
+from .constraints import Constraint, resolve_constraint
 from .drafts import DraftLike, Speculation, must_repeat
 from .grammar import LimitError
 from .grammar_sources import GrammarSource
@@ -92,14 +95,17 @@ class Generator:
             raise UsageError(f'must be "mask", not {sampler!r}', "sampler")
         self._speculation = Speculation(draft, corpus)
         self._prefix_cache = prefix_cache
-        self._constraint = resolve_constraint(schema, regex, choices, grammar)
         self._fast_forward = fast_forward
         self._chat = chat
-        self._note = None
-        if (chat if show_schema is None else show_schema) and self._constraint.grammar is not None:
-            json_schema = self._constraint.grammar.json_schema
-            self._note = None if json_schema is None else schema_note(json_schema, not show_schema)
+        self._show_schema = show_schema
+        self._constrain(resolve_constraint(schema, regex, choices, grammar))
         self.model = resolve_model(model)
+
+    def _constrain(self, constraint: Constraint) -> None:
+        self._constraint, self._note, shown = constraint, None, self._show_schema
+        if (self._chat if shown is None else shown) and constraint.grammar is not None:
+            json_schema = constraint.grammar.json_schema
+            self._note = None if json_schema is None else schema_note(json_schema, not shown)
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
         return self.stream(prompt, **options).result
@@ -111,17 +117,27 @@ class Generator:
         return self._start(request, settings, np.random.default_rng(settings.seed))
 
     def batch(
-        self, prompts: abc.Iterable[PromptLike], **options: Unpack[CallOptions]
+        self,
+        prompts: abc.Iterable[PromptLike],
+        *,
+        constraints: abc.Iterable[RowConstraint] | None = None,
+        batch_size: int = 16,
+        **options: Unpack[BatchOptions],
     ) -> list[Result]:
-        """One result for each prompt, the same as that of a call of its own."""
-        if isinstance(prompts, str | abc.Mapping) or not isinstance(prompts, abc.Iterable):
-            raise UsageError(f"must be a list of prompts, not {type(prompts).__name__}", "prompts")
-        settings = Options.from_call(options)
-        requests = [self._prepare(prompt, settings) for prompt in prompts]
-        return [
-            self._start(request, settings, np.random.default_rng(settings.seed)).result
-            for request in requests
-        ]
+        """One result for each prompt, from passes that up to `batch_size` prompts share.
+
+        `constraints` has for each prompt a `Grammar`, a dict such as `{"schema": Person}`, or None
+        for the generator's own. Any option of a call may be a list, with a value for each prompt.
+        """
+        require_integer("batch_size", batch_size, least=1)
+        rows = []
+        for prompt, constraint, settings in read_rows(prompts, constraints, options):
+            own = copy(self)
+            if constraint is not None:
+                own._constrain(constraint)
+            request, rng = own._prepare(prompt, settings), np.random.default_rng(settings.seed)
+            rows.append(Row(len(request.prompt_ids), partial(own._start, request, settings, rng)))
+        return run_rows(self.model, rows, batch_size)
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
         """`n` independent results of equal weight, at temperature 1 unless told otherwise."""

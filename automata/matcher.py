@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 from operator import index
 from typing import Any, Protocol, Self
@@ -207,14 +206,3 @@ class Matcher:
     def _detach(self) -> None:
         """Copy whatever a fork must not share."""
         raise NotImplementedError
-
-
-def fill_masks(matchers: Sequence[Matcher], bitmask: Words) -> None:
-    """Write the mask of `matchers[i]` into `bitmask[i]`."""
-    if getattr(bitmask, "ndim", 0) != 2 or len(bitmask) < len(matchers):
-        raise GrammarError(
-            f"must be a two-dimensional array with a row for each of {len(matchers)} matchers",
-            "bitmask",
-        )
-    for matcher, row in zip(matchers, bitmask, strict=False):
-        matcher.fill_mask(row)

@@ -15,7 +15,7 @@ import torch
 
 from gramrail.accel import apply_mask
 
-ALLOWED_SHARES = {"sparse": 0.001, "half": 0.5, "dense": 0.99}
+ALLOWED_SHARES = (0.001, 0.5, 0.95, 0.99, 1)
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -45,17 +45,17 @@ def main():
     from xgrammar import apply_token_bitmask_inplace as peer
 
     torch.set_num_threads(1)
-    print("| Type | Mask | gramrail µs | XGrammar µs | Plain fill µs | Speed-up |")
+    print("| Type | Allowed | gramrail µs | XGrammar µs | Plain fill µs | Speed-up |")
     print("|---|---|---|---|---|---|")
     for dtype in DTYPES:
-        for name, share in ALLOWED_SHARES.items():
+        for share in ALLOWED_SHARES:
             masks = random_masks(args.rows, args.width, share)
             logits = torch.randn(args.rows, args.width).to(dtype)
             expected = logits.clone()
             apply_mask(logits, masks)
             peer(expected, masks)
             if not torch.equal(logits, expected):
-                raise SystemExit(f"the engines disagree on the {name} mask in {dtype}")
+                raise SystemExit(f"the engines disagree at {share:.1%} in {dtype}")
             calls = [
                 partial(apply_mask, logits, masks),
                 partial(peer, logits, masks),
@@ -63,7 +63,7 @@ def main():
             ]
             ours, theirs, fill = best_microseconds(calls, args.rounds)
             print(
-                f"| {str(dtype).removeprefix('torch.')} | {name} | {ours:.1f} | {theirs:.1f}"
+                f"| {str(dtype).removeprefix('torch.')} | {share:.1%} | {ours:.1f} | {theirs:.1f}"
                 f" | {fill:.1f} | {theirs / ours:.1f}x |"
             )
 

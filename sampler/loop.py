@@ -8,12 +8,13 @@ every token there that has no way to finish, and lets the model choose among the
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
 import numpy as np
 
+from .batching import Seat
 from .budget.transcript import Transcript
 from .choosing import Chooser
 from .fast_forward import forced_tokens
@@ -73,13 +74,13 @@ class Decoding:
         return "closed" if altered else "stop"
 
     def run(self) -> Iterator[str]:
-        """Yields the text as it becomes final."""
+        """Yields the text as it becomes final, and an empty piece where it waits for a batch."""
         transcript, stats = self._transcript, self.stats
         # Only free text can hold bytes that are not UTF-8.
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while not self._done:
             shown, passes, started = transcript.final_bytes, self._scorer.passes, perf_counter()
-            self._step()
+            yield from self._step()
             stats.seconds += perf_counter() - started
             stats.model_passes += self._scorer.passes - passes
             if not stats.first_token_seconds and (stats.model_passes or self._done):
@@ -94,14 +95,14 @@ class Decoding:
             stats.model_seconds -= stats.draft_seconds
         stats.mask_seconds = stats.seconds - stats.model_seconds - stats.draft_seconds
 
-    def _step(self) -> None:
+    def _step(self) -> Iterator[str]:
         if self._state.is_complete and not self._state.next_bytes():
             self._finish()
         elif self._fast_forward and (
             forced := forced_tokens(self._state, self._speller, self._transcript.sequence)
         ):
             self._write(forced, "forced")
-        elif (choice := self._choose()) is None:
+        elif (choice := (yield from self._choose())) is None:
             self.stats.dead_ends += 1
             self._recover(closing=False)
         elif choice[0] in self._eos_ids:
@@ -109,9 +110,16 @@ class Decoding:
         else:
             self._write([choice[0]], choice[1])
 
-    def _choose(self) -> tuple[int, Origin] | None:
+    def _choose(self) -> Generator[str, None, tuple[int, Origin] | None]:
         """None at a dead end."""
         verifier, transcript = self._verifier, self._transcript
+        if isinstance(seat := self._scorer, Seat):
+            started = perf_counter()
+            seat.request(transcript.sequence, self._state)
+            yield ""
+            self.stats.model_seconds += perf_counter() - started
+            self._mask[:] = seat.mask
+            return (self._ask_model(self._chooser.choose), "sampled") if seat.mask.any() else None
         if verifier is None:
             return (self._ask_model(self._chooser.choose), "sampled") if self._fill_mask() else None
         self._timed(verifier.launch, transcript)

@@ -1,0 +1,110 @@
+"""Reads the arguments of `Generator.batch`, and seats its rows in shared passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from .constraints import Constraint, resolve_constraint
+from .grammar import GramrailError
+from .grammar_object import Grammar
+from .sampler.batching import Batch
+from .sampler.errors import UsageError
+from .sampler.models.model import Model
+from .sampler.options import CallOptions, Options
+from .sampler.prompts import PromptLike
+from .sampler.protocols import Scorer
+from .sampler.results import Result, Stream
+
+RowConstraint = Grammar | Mapping[str, Any] | None
+
+_KEYWORDS = ("schema", "regex", "choices", "grammar")
+
+
+class BatchOptions(TypedDict, total=False):
+    """The keywords of a call, each with one value for all prompts or a list of one for each."""
+
+    max_tokens: int | Sequence[int]
+    temperature: float | Sequence[float]
+    top_p: float | Sequence[float | None] | None
+    top_k: int | Sequence[int | None] | None
+    min_p: float | Sequence[float | None] | None
+    seed: int | Sequence[int | None] | None
+
+
+@dataclass(frozen=True)
+class Row:
+    prompt_tokens: int
+    start: Callable[[Scorer | None], Stream]
+    """Given no scorer, the row is an ordinary call."""
+
+
+def read_rows(
+    prompts: Iterable[PromptLike],
+    constraints: Iterable[RowConstraint] | None,
+    options: BatchOptions,
+) -> list[tuple[PromptLike, Constraint | None, Options]]:
+    sources = _listed("prompts", prompts)
+    count = len(sources)
+    given = [None] * count if constraints is None else _listed("constraints", constraints, count)
+    resolved = [_row_constraint(each, f"constraints[{row}]") for row, each in enumerate(given)]
+    return list(zip(sources, resolved, _row_options(options, count), strict=True))
+
+
+def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
+    if not _is_list(values):
+        raise UsageError(f"must be a list, not {type(values).__name__}", name)
+    found = list(values)
+    if count not in (None, len(found)):
+        raise UsageError(f"needs one entry for each of {count} prompts, not {len(found)}", name)
+    return found
+
+
+def _row_options(options: BatchOptions, count: int) -> list[Options]:
+    shared = {name: value for name, value in options.items() if not _is_list(value)}
+    Options.from_call(cast(CallOptions, shared))
+    own = {name: _listed(name, each, count) for name, each in options.items() if name not in shared}
+    return [
+        Options.from_call(cast(CallOptions, shared | {name: own[name][row] for name in own}))
+        for row in range(count)
+    ]
+
+
+def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
+    if given is None:
+        return None
+    if isinstance(given, Grammar):
+        return resolve_constraint(grammar=given)
+    if not isinstance(given, Mapping) or not set(given).issubset(_KEYWORDS):
+        raise UsageError(
+            f"must be a Grammar, None, or a dict with one of {', '.join(_KEYWORDS)},"
+            f' as in {{"schema": ...}}, not {given!r:.60}',
+            place,
+        )
+    try:
+        return resolve_constraint(**given)
+    except GramrailError as error:
+        error.place = f"{place}, {error.place}" if error.place else place
+        raise
+
+
+def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]:
+    """Rows of like length go together, since the shorter ones are padded."""
+    from .sampler.models.batch_context import BatchContext, can_batch  # imports torch
+
+    if min(len(rows), batch_size) < 2 or not can_batch(model.hf_model, model._lender.abilities):
+        return [row.start(None).result for row in rows]
+    order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)
+    results: dict[int, Result] = {}
+    for part in np.array_split(order, -(-len(rows) // batch_size)):
+        batch = Batch(BatchContext(model.hf_model).logits, len(part), model.vocabulary.mask_words)
+        streams = [rows[row].start(seat) for row, seat in zip(part, batch.seats, strict=True)]
+        results.update(zip(part.tolist(), batch.finish(streams), strict=True))
+    return [results[row] for row in range(len(rows))]
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)

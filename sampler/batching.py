@@ -1,0 +1,80 @@
+"""Decodes several answers in step, so that they share the model's passes.
+
+Each row runs the ordinary loop, which pauses before a choice. When all have paused, one pass is
+launched for them, and their masks are filled while it runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..automata import fill_masks
+from .protocols import Mask, State
+from .results import Result, Stream
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ScoreRows = Callable[[Mapping[int, list[int]]], Mapping[int, "Tensor"]]
+
+
+class Seat:
+    """One row's scorer."""
+
+    def __init__(self, run_pass: Callable[[], None], mask: Mask) -> None:
+        self._run_pass = run_pass
+        self.mask = mask
+        self.tokens: list[int] = []
+        self.scores: Tensor | None = None
+        """Those that follow `tokens`, once a pass has given them."""
+        self.waiting: State | None = None
+        self.passes = 0
+
+    def request(self, tokens: Sequence[int], state: State) -> None:
+        """Asks for scores and a mask, which are there when the row is resumed."""
+        self._move_to(tokens)
+        self.waiting = state
+
+    def logits(self, tokens: Sequence[int]) -> Tensor:
+        self._move_to(tokens)
+        if self.scores is None:  # Only a retreat asks without a request.
+            self._run_pass()
+        assert self.scores is not None
+        return self.scores.float().clone()
+
+    def _move_to(self, tokens: Sequence[int]) -> None:
+        if list(tokens) != self.tokens:
+            self.tokens, self.scores = list(tokens), None
+
+
+class Batch:
+    def __init__(self, score_rows: ScoreRows, rows: int, mask_words: int) -> None:
+        self._score_rows = score_rows
+        self._masks = np.empty((rows, mask_words), np.int32)
+        self.seats = [Seat(self._run_pass, np.empty(mask_words, np.int32)) for _ in range(rows)]
+        self._live = dict(enumerate(self.seats))
+
+    def finish(self, streams: Sequence[Stream]) -> list[Result]:
+        """Runs every row to its end. `streams[i]` must take its scores from `seats[i]`."""
+        while self._live:
+            for row, seat in list(self._live.items()):
+                seat.waiting = None
+                if not any(seat.waiting is not None for _ in streams[row]):
+                    del self._live[row]
+            self._run_pass()
+            seats = list(self._live.values())
+            fill_masks([seat.waiting for seat in seats if seat.waiting is not None], self._masks)
+            for seat, mask in zip(seats, self._masks, strict=False):
+                seat.mask[:] = mask
+        return [stream.result for stream in streams]
+
+    def _run_pass(self) -> None:
+        rows = {row: seat.tokens for row, seat in self._live.items() if seat.tokens}
+        if any(self.seats[row].scores is None for row in rows):
+            for row, scores in self._score_rows(rows).items():
+                if (seat := self.seats[row]).scores is None:
+                    seat.scores = scores
+                    seat.passes += 1

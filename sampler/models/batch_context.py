@@ -1,0 +1,85 @@
+"""Runs a model on several growing sequences at once. The cache follows them, however they change.
+
+Rows are padded on the left only, and end in the same column. A row with fewer new tokens than
+another reads its last ones again, so the cache has no holes and sliding windows stay true.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from transformers import DynamicCache
+
+from ..spelling import shared_length
+from .abilities import Abilities
+
+
+def can_batch(hf_model: Any, abilities: Abilities) -> bool:
+    """Whether a row's scores are the same beside other rows."""
+    rope = str(getattr(hf_model.config.get_text_config(), "rope_parameters", ""))
+    keywords = set(inspect.signature(hf_model.forward).parameters)
+    return (
+        abilities.drafting != "plain"
+        and keywords >= {"attention_mask", "position_ids"}
+        and not keywords.isdisjoint({"cache", "past_key_values"})
+        # These rotations are scaled by the length of the longest row.
+        and not any(kind in rope for kind in ("dynamic", "longrope"))
+    )
+
+
+class BatchContext:
+    def __init__(self, hf_model: Any) -> None:
+        self._model = hf_model
+        self._rows: dict[int, list[int]] = {}
+        self._cache: Any = None
+        keywords = inspect.signature(hf_model.forward).parameters
+        self._keywords = {"logits_to_keep": 1} if "logits_to_keep" in keywords else {}
+        self._cache_name = "cache" if "cache" in keywords else "past_key_values"
+
+    def logits(self, rows: Mapping[int, list[int]]) -> dict[int, torch.Tensor]:
+        """Scores for the token after each row, from one pass. Rows left out are forgotten."""
+        fresh = (
+            len(row) - shared_length(row, self._rows.get(key, [])) for key, row in rows.items()
+        )
+        width = max(1, *fresh)
+        lengths = torch.tensor([len(row) for row in rows.values()])
+        columns = int(lengths.max())
+        positions = torch.arange(-columns, 0) + lengths[:, None]
+        inputs = {
+            "input_ids": torch.tensor([([0] * width + row)[-width:] for row in rows.values()]),
+            "attention_mask": (positions >= 0).long(),
+            "position_ids": positions[:, -width:].clamp(min=0),
+        }
+        with torch.inference_mode():
+            self._align_cache(list(rows), positions[:, :-width])
+            output = self._model(
+                **{name: values.to(self._model.device) for name, values in inputs.items()},
+                **{self._cache_name: self._cache},
+                use_cache=True,
+                **self._keywords,
+            )
+        self._rows = {key: list(row) for key, row in rows.items()}
+        return dict(zip(rows, output.logits[:, -1], strict=True))
+
+    def _align_cache(self, keys: list[int], positions: torch.Tensor) -> None:
+        """Moves each row's entry for `positions[row, column]` to that row and column."""
+        if not positions.numel():
+            # Without a configuration, even a sliding layer keeps every token, and can go back.
+            self._cache = DynamicCache()
+            return
+        places = {key: place for place, key in enumerate(self._rows)}
+        held = max(map(len, self._rows.values()))
+        padding = torch.tensor([held - len(self._rows.get(key, [])) for key in keys])
+        # Padding is never attended to, so any entry will do for it.
+        columns = (positions + padding[:, None]).clamp(0, held - 1)
+        if keys == list(places) and torch.equal(columns, torch.arange(held).expand(len(keys), -1)):
+            return
+        sources = torch.tensor([[places.get(key, 0)] for key in keys])
+        for layer in self._cache.layers:
+            if layer.is_initialized:
+                sources, columns = sources.to(layer.keys.device), columns.to(layer.keys.device)
+                layer.keys = layer.keys[sources, :, columns].transpose(1, 2)
+                layer.values = layer.values[sources, :, columns].transpose(1, 2)
