@@ -28,6 +28,9 @@ DRAFTERS: dict[str, str] = {
     "grammar": "grammar.Continuations",
     "copy": "copy.Copy",
     "ngram": "ngram.Ngrams",
+    "recycle": "recycle.Recycle",
+    "jacobi": "jacobi.Jacobi",
+    "skip": "skip.Skip",
 }
 """Each name's class, as `module.Class` within `accel.drafters`."""
 

@@ -124,7 +124,7 @@ class Writer:
             detail=judgement.reason,
             judgement=judgement.verdict,
             first_token_ns=compile_ns + (answer.first_token_ns or 0),
-            right_fields=_right_fields(case, document) if task.side == "quality" else 0,
+            right_fields=score_fields(case, document) if task.side == "quality" else 0,
         )
 
     def _compile(self, case: Case) -> Answerer:
@@ -193,7 +193,7 @@ class Writer:
         return int(np.where(allowed, logits, -np.inf).argmax())
 
 
-def _right_fields(case: Case, document: str) -> int:
+def score_fields(case: Case, document: str) -> int:
     try:
         answer = parse_exactly(document)
     except (ValueError, RecursionError):

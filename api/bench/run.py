@@ -123,7 +123,7 @@ def _chosen_files(options: Options, stack: ExitStack) -> list[CaseFile]:
     return chosen
 
 
-def _read(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[Case]:
+def read_cases(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[Case]:
     for file in files:
         try:
             yield from file.read()
@@ -138,8 +138,8 @@ def _generation_tasks(files: Sequence[CaseFile], options: Options) -> list[Gener
     fits = partial(open_window(options.model), options.max_tokens)
     files = [file for file in files if file.remotes is None]
     sides = (
-        (GenerationTask("generation", case) for case in _read(files, {})),
-        (GenerationTask("quality", case) for case in _read(files, {}) if is_extraction(case)),
+        (GenerationTask("generation", case) for case in read_cases(files, {})),
+        (GenerationTask("quality", case) for case in read_cases(files, {}) if is_extraction(case)),
     )
     tasks = [task for side in sides for task in islice(filter(fits, side), options.model_sample)]
     if not tasks:
@@ -178,7 +178,7 @@ class _Run:
                 workers[engine] = stack.enter_context(Worker(engine, job, self._options.caps))
             turns = list(workers)
             tracked = self._progress.track(files, description="Masks")
-            for case in _read(tracked, self.skipped):
+            for case in read_cases(tracked, self.skipped):
                 task, digest = None, case.digest
                 facts = {"features": features(case.schema), "instances": len(case.instances)}
                 for engine in turns:

@@ -1,13 +1,20 @@
 """`gramrail bench`: tables on stdout; progress and notes on stderr."""
 
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from ..sampler.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
 _MODEL = "With a model"
+_SPEED = "The speed table"
 _WIDTH_WHEN_PIPED = 120
 
 
@@ -61,6 +68,33 @@ def bench(
     model_timeout: Annotated[
         float, Option(min=0.01, help="Seconds per answer.", rich_help_panel=_MODEL)
     ] = 300,
+    speed: Annotated[
+        bool,
+        Option(
+            "--speed",
+            help="Time whole calls instead, beside transformers, on --model-sample prompts of "
+            "each workload.",
+            rich_help_panel=_SPEED,
+        ),
+    ] = False,
+    workloads: Annotated[
+        str | None, Option(show_default="extraction,json,code,text", rich_help_panel=_SPEED)
+    ] = None,
+    drafts: Annotated[
+        str | None,
+        Option(
+            help="Values of generate's --draft, one row each.",
+            show_default="none,auto",
+            rich_help_panel=_SPEED,
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_SPEED)
+    ] = None,
+    minutes: Annotated[
+        float | None,
+        Option(min=0.001, help="Start no prompt after this time.", rich_help_panel=_SPEED),
+    ] = None,
 ) -> None:
     """Measure coverage, speed and quality on JSONSchemaBench or on your own schemas."""
     from rich.console import Console
@@ -69,11 +103,39 @@ def bench(
     from ..bench.tables import tables
     from ..bench.workers import Caps
 
+    notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    if speed:
+        from ..bench.speed import figures
+        from ..bench.speed import run as timing
+
+        if resume or (test_suite, sample) != (None, None):
+            raise UsageError("does not go with --resume, --sample or --test-suite", "--speed")
+        settings = timing.Options(
+            path=path,
+            out=out,
+            model=model or timing.Options.model,
+            dtype=dtype,
+            workloads=timing.Options.workloads if workloads is None else _names(workloads),
+            drafts=timing.Options.drafts if drafts is None else _names(drafts),
+            against=_names(against.lower()),
+            only=only or (),
+            seed=seed,
+            prompts=model_sample,
+            max_tokens=max_tokens,
+            minutes=minutes,
+            caps=Caps(model_timeout, memory),
+        )
+        _show(figures.tables(timing.run(settings, notes)))
+        notes.print(f"Results: {out / timing.RESULTS}")
+        return
+    if (workloads, drafts, dtype, minutes) != (None, None, None, None):
+        raise UsageError("--workloads, --drafts, --dtype and --minutes need it", "--speed")
+
     options = Options(
         path=path,
         out=out,
         test_suite=test_suite,
-        against=against.lower().replace(",", " ").split(),
+        against=_names(against.lower()),
         tokenizer=tokenizer,
         only=only or (),
         sample=sample,
@@ -85,18 +147,13 @@ def bench(
         model_seconds=model_timeout,
         max_tokens=max_tokens,
     )
-    notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     try:
         results = run(options, notes)
     except KeyboardInterrupt:
         notes.print("Interrupted. Add --resume to the same command to go on.")
         raise typer.Exit(130) from None
 
-    screen = Console(highlight=False)
-    if not screen.is_terminal:
-        screen.width = _WIDTH_WHEN_PIPED
-    for table in tables(results):
-        screen.print(table)
+    _show(tables(results))
     for fault in results["skipped"]:
         notes.print(f"Skipped {fault}")
     notes.print(f"Results: {out / RESULTS}")
@@ -107,3 +164,17 @@ def bench(
 
     plot(results, out / PLOT)
     notes.print(f"Plot: {out / PLOT}")
+
+
+def _names(listed: str) -> list[str]:
+    return listed.replace(",", " ").split()
+
+
+def _show(tables: "Iterable[Table]") -> None:
+    from rich.console import Console
+
+    screen = Console(highlight=False)
+    if not screen.is_terminal:
+        screen.width = _WIDTH_WHEN_PIPED
+    for table in tables:
+        screen.print(table)

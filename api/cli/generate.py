@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _CONSTRAINT = "Constraint (one at most)"
 _MODEL = "Model"
 _SAMPLING = "Sampling"
+_SPEED = "Speed"
 
 
 def generate(
@@ -74,14 +75,32 @@ def generate(
     top_k: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
     min_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
     seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+    draft: Annotated[
+        str,
+        Option(
+            help="auto, none, grammar, copy, ngram, recycle, jacobi, skip, or a smaller model's "
+            "name or folder. Join several with +.",
+            rich_help_panel=_SPEED,
+        ),
+    ] = "auto",
+    trace: Annotated[
+        bool,
+        Option(
+            "--trace",
+            help="Show on stderr which tokens were forced, drafted or sampled.",
+            rich_help_panel=_SPEED,
+        ),
+    ] = False,
 ) -> None:
     """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
     from ..constraints import resolve_constraint
+    from ..draft_text import read_draft
     from ..generator import Generator
     from ..grammar_sources import resolve_grammar
     from ..sampler.models.loading import DEFAULT_MODEL
     from ..sampler.options import CallOptions, Options
     from .running import open_notes_and_model, summary
+    from .trace import print_trace
 
     options = CallOptions(
         max_tokens=max_tokens,
@@ -99,10 +118,18 @@ def generate(
     text = _read_prompt(prompt)
 
     notes, loaded = open_notes_and_model(model, device, dtype)
-    generator = Generator(loaded, grammar=constraint.grammar, chat=chat, show_schema=show_schema)
+    generator = Generator(
+        loaded,
+        grammar=constraint.grammar,
+        draft=read_draft(draft, device, dtype),
+        chat=chat,
+        show_schema=show_schema,
+    )
     stream = generator.stream(text, **options)
     notes.print(f"Generating with {model or DEFAULT_MODEL} on {generator.model.hf_model.device}")
     _print_answer(stream, notes)
+    if trace:
+        print_trace(stream.result, loaded.vocabulary, notes)
     notes.print(summary(stream.result))
 
 

@@ -74,6 +74,8 @@ class Drafter:
 
     reads_logits = False
     """Whether `observe` is called, which takes the whole output head at every node."""
+    window = 1
+    """How many steps a tree takes however unlikely they are, unless it is sized by time."""
 
     def propose(self, place: Place) -> Sequence[Guess] | Law:
         """What may come next. Forbidden tokens are dropped by the caller."""

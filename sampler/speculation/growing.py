@@ -34,8 +34,8 @@ class Bounds(NamedTuple):
     branches: bool
     least_chance: float
     """Of a step of one token. A longer step needs that many times the odds."""
-    insists: bool
-    """Whether the first step is taken however unlikely it is."""
+    insists: int
+    """How many steps are taken however unlikely they are."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Growth:
             while self._slots and len(tree) <= bounds.nodes:
                 negated, parent, token = heapq.heappop(self._slots)
                 chance = -negated
-                least = 0 if bounds.insists and len(tree) == 1 else bounds.least_chance
+                least = 0 if len(tree.choices) <= bounds.insists else bounds.least_chance
                 if chance < least:
                     break
                 if not bounds.branches and parent != tree.choices[-1]:
@@ -102,7 +102,8 @@ class Growth:
             node = tree.add(node, added)
         tree.choices.append(node)
         self.chances[node] = chance
-        if chance > bounds.least_chance and len(tree) <= bounds.nodes:
+        is_wanted = chance > bounds.least_chance or len(tree.choices) <= bounds.insists
+        if is_wanted and len(tree) <= bounds.nodes:
             self._ask(node, state)
 
     def _walk(self, state: State, drafted: list[int]) -> None:

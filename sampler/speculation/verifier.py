@@ -105,7 +105,7 @@ class Verifier:
             depth=transcript.room,
             branches=abilities.drafting == "tree",
             least_chance=sizing.least_chance(),
-            insists=sizing.insists,
+            insists=sizing.insists * max((one.window for one in self._means.drafters), default=0),
         )
 
 

@@ -119,3 +119,20 @@ def test_a_folder_without_a_tokenizer_is_named(weightless_dir):
         file.unlink()
     with pytest.raises(gramrail.GramrailError, match="tokenizer"):
         gramrail.load(weightless_dir)
+
+
+def test_drafts_leave_the_result_and_the_trace_marks_each_token(run, model_dir):
+    options = ("Hi", "--regex", "hello [a-z]{12}", "--model", model_dir)
+    plain = run(*options, "--draft", "none")[1]
+    code, out, err = run(*options, "--draft", f"recycle+{model_dir}", "--trace")
+    assert (code, out) == (0, plain)
+    marked, legend = err.splitlines()[-3:-1]
+    assert marked.startswith("⟦hello") and "⟨" in marked
+    assert marked.translate(dict.fromkeys(map(ord, "⟦⟧⟨⟩"))) == plain.rstrip("\n")
+    assert [word.strip("⟧⟩") for word in legend.split()[1::2]] == ["forced", "drafted", "sampled"]
+
+
+def test_an_unknown_draft_is_named_before_any_weights_are_read(run, weightless_dir):
+    code, out, err = run("Hi", "--model", weightless_dir, "--draft", "copy+coppy")
+    assert (code, out) == (1, "")
+    assert err.startswith("error: draft: must be none, auto,") and "'coppy'" in err

@@ -1,0 +1,1 @@
+"""The speed table: whole calls, beside transformers with and without XGrammar."""

@@ -1,0 +1,155 @@
+"""Times one greedy call, from the schema and the prompt to the text.
+
+A lane is one way to answer: transformers' own `generate`, free or with XGrammar's processor, or
+gramrail with one setting of `draft`. All share the weights. Each gramrail lane has a `Model` of
+its own, so none can reuse a prompt or an answer that another has seen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from ...draft_text import read_draft
+from ...sampler.models.loading import load
+from ...sampler.models.model import Model
+from ...sampler.prompts import Prompt
+from ..generation import FREE, score_fields
+from ..quality import coverage_prompt, json_part
+from ..replay import WARM_UP
+from ..validation import judge
+from .workloads import CODE, EXTRACTION, OPEN_JSON, Job, code_job, text_job
+
+XGRAMMAR = "xgrammar"
+_WARM_UP_TOKENS = 8
+_SHORTEST_DOCUMENT = 48
+"""Enough tokens for the warm-up schema, even with one byte to a token."""
+
+
+class Turn(NamedTuple):
+    lane: str
+    job: Job
+
+
+@dataclass(frozen=True)
+class Call:
+    text: str
+    """Without the start that the prompt gave."""
+    tokens: int
+    passes: int
+    cut: bool
+    """Whether `max_tokens` ended the answer."""
+    seconds: float = 0
+    valid: bool | None = None
+    right_fields: int = 0
+
+
+class Lanes:
+    """The job of the worker."""
+
+    def __init__(
+        self, model_name: str, dtype: str | None, lanes: Sequence[str], max_tokens: int
+    ) -> None:
+        self._model = load(model_name, dtype=dtype)
+        self._max_tokens = max_tokens
+        self._ours = {lane: self._own(lane) for lane in lanes if lane not in (FREE, XGRAMMAR)}
+        self._compiler = _xgrammar_compiler(self._model) if XGRAMMAR in lanes else None
+        self._warm: set[tuple[str, str]] = set()
+
+    def __call__(self, turn: Turn) -> Call:
+        lane, job = turn
+        self._warm_up(lane, job)
+        start = perf_counter()
+        call = self._answer(lane, job, self._max_tokens)
+        call = replace(call, seconds=perf_counter() - start)
+        if job.case is None:
+            return call
+        document = json_part(call.text) if lane == FREE else call.text
+        return replace(
+            call,
+            valid=judge(job.case.schema, document).verdict == "valid",
+            right_fields=score_fields(job.case, document) if job.workload == EXTRACTION else 0,
+        )
+
+    def _own(self, lane: str) -> tuple[Model, Any]:
+        model = Model(self._model.hf_model, self._model.tokenizer)
+        model.vocabulary = self._model.vocabulary
+        return model, read_draft(lane, dtype=self._model.hf_model.dtype)
+
+    def _warm_up(self, lane: str, job: Job) -> None:
+        """Loads kernels and the bundled grammar, on a prompt that is never timed."""
+        if job.case is not None:
+            trial = Job(OPEN_JSON, "", coverage_prompt(WARM_UP)[-1:], WARM_UP)
+        elif job.workload == CODE:
+            trial = code_job("greet(name)", "says hello")
+        else:
+            trial = text_job("Say hello.")
+        if (lane, trial.workload) not in self._warm:
+            self._answer(lane, trial, _SHORTEST_DOCUMENT if job.case else _WARM_UP_TOKENS)
+            self._warm.add((lane, trial.workload))
+
+    def _answer(self, lane: str, job: Job, max_tokens: int) -> Call:
+        if lane not in self._ours:
+            return self._transformers(job, max_tokens, constrained=lane == XGRAMMAR)
+        from ...generator import Generator
+
+        model, draft = self._ours[lane]
+        generator = Generator(
+            model,
+            schema=job.case and (job.case.path or job.case.schema),
+            grammar="python" if job.workload == CODE else None,
+            draft=draft,
+            show_schema=False,
+        )
+        result = generator(job.prompt, max_tokens=max_tokens)
+        text = result.text.removeprefix(Prompt.read(job.prompt).prefill)
+        return Call(
+            text, len(result.tokens), result.stats.model_passes, result.finish_reason != "stop"
+        )
+
+    def _transformers(self, job: Job, max_tokens: int, constrained: bool) -> Call:
+        import torch
+
+        processors = []
+        if constrained and job.case is not None and self._compiler is not None:
+            from xgrammar.contrib.hf import LogitsProcessor
+
+            # The same layout as ours, so that characters mean the same.
+            compiled = self._compiler.compile_json_schema(
+                job.case.schema_text, any_whitespace=False
+            )
+            processors.append(LogitsProcessor(compiled))
+        hf_model, tokenizer = self._model.hf_model, self._model.tokenizer
+        eos_ids = list(self._model.vocabulary.eos_ids)
+        ids = torch.tensor(
+            [Prompt.read(job.prompt).encode(tokenizer, chat=True)], device=hf_model.device
+        )
+        with torch.inference_mode():
+            output = hf_model.generate(
+                ids,
+                attention_mask=torch.ones_like(ids),
+                logits_processor=processors,
+                max_new_tokens=max_tokens,
+                do_sample=False,
+                num_beams=1,
+                repetition_penalty=1.0,
+                eos_token_id=eos_ids,
+                pad_token_id=eos_ids[0],
+            )
+        chosen = output[0, ids.shape[1] :].tolist()
+        cut = chosen[-1] not in eos_ids
+        tokens = chosen if cut else chosen[:-1]
+        return Call(tokenizer.decode(tokens), len(tokens), len(chosen), cut)
+
+
+def _xgrammar_compiler(model: Model) -> Any:
+    import xgrammar
+
+    info = xgrammar.TokenizerInfo.from_huggingface(
+        model.tokenizer,
+        vocab_size=model._text_config.vocab_size,
+        stop_token_ids=list(model.vocabulary.eos_ids),
+    )
+    return xgrammar.GrammarCompiler(info)

@@ -1,0 +1,140 @@
+"""One run of the speed table. Lanes take turns on each prompt, so drift touches all alike."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import monotonic
+
+from rich.console import Console
+
+from ...draft_text import read_draft
+from ...grammar import GramrailError
+from ...sampler.models.loading import DEFAULT_MODEL, open_model
+from ...sampler.prompts import Prompt
+from ..cases import Case
+from ..engines import installed_version
+from ..generation import FREE
+from ..journal import Record
+from ..optional import require
+from ..quality import fields, reference
+from ..run import machine, read_cases
+from ..sources import open_sources, select
+from ..summary import Figures
+from ..workers import Caps, Failure, Worker
+from .figures import summarise
+from .lanes import XGRAMMAR, Call, Lanes, Turn
+from .workloads import EXTRACTION, WORKLOADS, Job, rounds
+
+RESULTS = "speed.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    path: Path
+    out: Path
+    model: str = DEFAULT_MODEL
+    dtype: str | None = None
+    workloads: Sequence[str] = WORKLOADS
+    drafts: Sequence[str] = ("none", "auto")
+    against: Sequence[str] = ()
+    only: Sequence[str] = ()
+    seed: int = 0
+    prompts: int = 20
+    max_tokens: int = 256
+    minutes: float | None = None
+    caps: Caps
+
+
+def run(options: Options, console: Console) -> Figures:
+    """Measures, and writes the results under `options.out` after every prompt."""
+    deadline = monotonic() + 60 * (options.minutes or float("inf"))
+    _check(options)
+    peers = [peer for peer in options.against if _is_installed(peer, console)]
+    lanes = list(dict.fromkeys([FREE, *peers, *options.drafts]))
+    with open_sources([options.path]) as files:
+        jobs = _jobs(options, read_cases(select(files, options.only, None, options.seed), {}))
+        calls: list[Record] = []
+        results = _save(options, peers, calls)
+        start = partial(Lanes, options.model, options.dtype, lanes, options.max_tokens)
+        with Worker[Turn, Call]("--speed", start, options.caps) as worker:
+            for index, job in enumerate(jobs):
+                if calls and monotonic() > deadline:
+                    console.print(f"Out of time after {index} of {len(jobs)} prompts.")
+                    break
+                console.print(f"{index + 1}/{len(jobs)} {job.workload}: {job.name}")
+                able = [lane for lane in lanes if lane != XGRAMMAR or job.case is not None]
+                first = sum(other.workload == job.workload for other in jobs[:index]) % len(able)
+                replies = {
+                    lane: worker.run(Turn(lane, job)) for lane in able[first:] + able[:first]
+                }
+                calls += [_record(lane, job, replies[lane]) for lane in able]
+                results = _save(options, peers, calls)
+    return results
+
+
+def _check(options: Options) -> None:
+    require("psutil", "regress", purpose="the speed table")
+    for option, given, known in (
+        ("--workloads", options.workloads, WORKLOADS),
+        ("--against", options.against, (XGRAMMAR,)),
+    ):
+        for name in given:
+            if name not in known:
+                raise GramrailError(f"--speed knows {', '.join(known)}, not {name!r}", option)
+    for option, given in (("--workloads", options.workloads), ("--drafts", options.drafts)):
+        if not given:
+            raise GramrailError("names nothing", option)
+    for draft in options.drafts:
+        read_draft(draft)
+
+
+def _is_installed(peer: str, console: Console) -> bool:
+    if installed_version(peer) is None:
+        console.print(f"Leaving out {peer}: it is not installed.")
+        return False
+    return True
+
+
+def _jobs(options: Options, cases: Iterable[Case]) -> list[Job]:
+    model = open_model(options.model, dtype=options.dtype)
+    window = model._context_length
+
+    def fits(job: Job) -> bool:
+        length = len(Prompt.read(job.prompt).encode(model.tokenizer, chat=True))
+        return window is None or length + options.max_tokens <= window
+
+    return rounds(options.workloads, cases, options.prompts, fits)
+
+
+def _record(lane: str, job: Job, reply: Call | Failure) -> Record:
+    record: Record = {"workload": job.workload, "prompt": job.name, "lane": lane}
+    if isinstance(reply, Failure):
+        return {**record, "failure": str(reply)}
+    scored = job.case if job.workload == EXTRACTION else None
+    return {**record, **vars(reply), "fields": len([*fields(reference(scored))]) if scored else 0}
+
+
+def _save(options: Options, peers: Sequence[str], calls: Sequence[Record]) -> Figures:
+    results = {
+        "format": FORMAT,
+        "settings": {
+            "machine": machine(),
+            "peers": {peer: installed_version(peer) for peer in peers},
+            **{name: getattr(options, name) for name in ("model", "dtype", "max_tokens", "seed")},
+            "only": list(options.only),
+        },
+        "workloads": summarise(calls),
+        "calls": calls,
+    }
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        (options.out / RESULTS).write_text(json.dumps(results, indent=1) + "\n")
+    except OSError as error:
+        cause = f"cannot keep results here: {error.strerror}"
+        raise GramrailError(cause, str(options.out)) from error
+    return results

@@ -1,0 +1,33 @@
+"""Reads a `draft` as the command line spells it: `none`, `auto`, `copy+recycle`, `org/model`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .drafts import DRAFTERS, DraftLike
+from .sampler.errors import UsageError
+from .sampler.models.loading import open_model
+from .sampler.models.model import Model
+
+
+def read_draft(text: str, device: str | None = None, dtype: Any = None) -> DraftLike:
+    """A smaller model is checked at once, and its weights are read when it first drafts."""
+    if text == "none":
+        return None
+    parts = [text] if _is_folder(text) else text.split("+")
+    drafts = [_read_part(part, device, dtype) for part in parts]
+    return drafts[0] if len(drafts) == 1 else drafts
+
+
+def _read_part(part: str, device: str | None, dtype: Any) -> str | Model:
+    if part == "auto" or part in DRAFTERS:
+        return part
+    if "/" in part or _is_folder(part):
+        return open_model(part, device, dtype)
+    names = ", ".join(("none", "auto", *DRAFTERS))
+    raise UsageError(f"must be {names}, or a model's org/name or folder, not {part!r}", "draft")
+
+
+def _is_folder(text: str) -> bool:
+    return os.path.isdir(os.path.expanduser(text))

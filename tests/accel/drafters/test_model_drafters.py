@@ -1,0 +1,108 @@
+"""Drafters that read the model's scores or run a model, on tiny transformers and a real one."""
+
+from functools import partial
+
+import pytest
+import torch
+import transformers
+
+import gramrail
+from gramrail.accel.drafters import smaller
+from gramrail.accel.drafters.skip import Skip
+from gramrail.accel.drafters.translation import Translation
+from gramrail.drafts import DRAFTERS
+from gramrail.sampler.models import loading
+from toy_models import byte_level_tokenizer, random_model, space_marker_tokenizer
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"name": {"type": "string", "maxLength": 9}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+}
+DIGITS = "[0-9]{24}"
+
+
+def answer(model, draft, prompt="hello world", max_tokens=48, **constraint):
+    return gramrail.generate(prompt, model, draft=draft, max_tokens=max_tokens, **constraint)
+
+
+def confident_model(**overrides):
+    model = random_model(**overrides)
+    with torch.no_grad():
+        model.hf_model.lm_head.weight *= 30
+    return model
+
+
+@pytest.mark.parametrize("constraint", [{"schema": SCHEMA}, {"regex": "[é€😀]{5}"}])
+def test_greedy_output_is_that_without_drafts(constraint):
+    model = random_model(num_hidden_layers=4)
+    run = partial(answer, model, max_tokens=20, **constraint)
+    expected = run(None).tokens
+    others = [random_model(), random_model(space_marker_tokenizer())]
+    for draft in ["recycle", "jacobi", "skip", *others]:
+        assert run(draft).tokens == expected, draft
+
+
+@pytest.mark.parametrize("family", [transformers.LlamaConfig, transformers.GPT2Config])
+def test_skipping_nothing_drafts_what_the_model_then_chooses(family):
+    model = confident_model(family=family, num_hidden_layers=4, tie_word_embeddings=False)
+    plain = answer(model, None, max_tokens=20)
+    whole = answer(model, partial(Skip, share=0), max_tokens=20)
+    assert whole.tokens == plain.tokens == answer(model, "skip", max_tokens=20).tokens
+    assert whole.stats.drafted_tokens >= 15
+
+
+def test_the_skipped_set_is_searched_and_the_model_is_left_whole():
+    model = random_model(num_hidden_layers=6)
+    modules = list(model.hf_model.modules())
+    answer(model, "skip", regex=DIGITS)
+    assert model._memory["skip 0.45"].trials > 0
+    assert list(model.hf_model.modules()) == modules
+
+
+def test_a_model_with_nothing_to_skip_is_refused():
+    with pytest.raises(gramrail.GramrailError, match='"skip" needs layers'):
+        answer(random_model(), "skip")
+
+
+def test_recycled_rows_outlive_the_call_and_its_grammar():
+    model = random_model()
+    first, second = (answer(model, "recycle", max_tokens=12) for _ in range(2))
+    assert second.stats.model_passes < first.stats.model_passes
+    assert answer(model, "recycle", regex=DIGITS).text == answer(model, None, regex=DIGITS).text
+
+
+def test_jacobi_converges_at_once_where_context_does_not_matter():
+    model = random_model()
+    model.hf_model.lm_head.bias = torch.nn.Parameter(
+        100.0 * (torch.arange(len(model.tokenizer)) == 70)
+    )
+    assert answer(model, "jacobi", max_tokens=30).stats.model_passes <= 8
+
+
+def test_a_twin_drafts_nearly_everything_until_its_head_is_trimmed(monkeypatch):
+    run = partial(answer, max_tokens=20)
+    whole = run(confident_model(), confident_model())
+    monkeypatch.setattr(smaller, "_NARROW_ROWS", 0)
+    monkeypatch.setattr(smaller, "_COMMON_ROWS", 100)
+    trimmed = run(confident_model(), confident_model())
+    assert trimmed.tokens == whole.tokens
+    assert trimmed.stats.drafted_tokens < 15 <= whole.stats.drafted_tokens
+
+
+def test_a_translation_keeps_the_bytes_of_split_characters():
+    target, small = random_model(byte_level_tokenizer()), random_model(space_marker_tokenizer())
+    translation = Translation(target, small)
+    tokens = target.tokenizer.encode("international €😀")[:-1]
+    assert small._speller.bytes_of(translation.answer(tokens)) == "international €😀".encode()[:-1]
+    for text, token in zip(small.vocabulary.tokens, translation.to_target, strict=True):
+        assert text is None or text.startswith(target.vocabulary.tokens[token])
+
+
+def test_every_drafter_gives_the_real_models_greedy_output():
+    model = loading.resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert model.hf_model.dtype == torch.float32 or model.hf_model.device.type != "cpu"
+    run = partial(answer, model, prompt="Ada King is 36.", max_tokens=20, schema=SCHEMA)
+    expected = run(None).tokens
+    for draft in ["auto", *DRAFTERS, model]:
+        assert run(draft).tokens == expected, draft
