@@ -40,9 +40,8 @@ class Seat:
 
     def logits(self, tokens: Sequence[int]) -> Tensor:
         self._move_to(tokens)
-        if self.scores is None:  # Only a retreat asks without a request.
+        while self.scores is None:  # Only a retreat asks without a request.
             self._run_pass()
-        assert self.scores is not None
         return self.scores.float().clone()
 
     def _move_to(self, tokens: Sequence[int]) -> None:
@@ -59,16 +58,23 @@ class Batch:
 
     def finish(self, streams: Sequence[Stream]) -> list[Result]:
         """Runs every row to its end. `streams[i]` must take its scores from `seats[i]`."""
+        ready = list(self._live)
         while self._live:
-            for row, seat in list(self._live.items()):
+            for row in ready:
+                seat = self.seats[row]
                 seat.waiting = None
                 if not any(seat.waiting is not None for _ in streams[row]):
                     del self._live[row]
             self._run_pass()
-            seats = list(self._live.values())
-            fill_masks([seat.waiting for seat in seats if seat.waiting is not None], self._masks)
-            for seat, mask in zip(seats, self._masks, strict=False):
-                seat.mask[:] = mask
+            states = {
+                row: seat.waiting
+                for row, seat in self._live.items()
+                if seat.waiting is not None and seat.scores is not None
+            }
+            fill_masks(list(states.values()), self._masks)
+            ready = list(states)
+            for row, mask in zip(ready, self._masks, strict=False):
+                self.seats[row].mask[:] = mask
         return [stream.result for stream in streams]
 
     def _run_pass(self) -> None:

@@ -1,7 +1,8 @@
 """Runs a model on several growing sequences at once. The cache follows them, however they change.
 
 Rows are padded on the left only, and end in the same column. A row with fewer new tokens than
-another reads its last ones again, so the cache has no holes and sliding windows stay true.
+the pass is wide reads its last ones again, so the cache has no holes and sliding windows stay true.
+A row with more takes several passes.
 """
 
 from __future__ import annotations
@@ -15,6 +16,9 @@ from transformers import DynamicCache
 
 from ..spelling import shared_length
 from .abilities import Abilities
+
+_CPU_PASS_COST, _DEVICE_PASS_COST = 16, 256
+"""Roughly what a pass costs before its first token, in tokens."""
 
 
 def can_batch(hf_model: Any, abilities: Abilities) -> bool:
@@ -35,16 +39,41 @@ class BatchContext:
         self._model = hf_model
         self._rows: dict[int, list[int]] = {}
         self._cache: Any = None
+        self._pass_cost = _CPU_PASS_COST if hf_model.device.type == "cpu" else _DEVICE_PASS_COST
         keywords = inspect.signature(hf_model.forward).parameters
         self._keywords = {"logits_to_keep": 1} if "logits_to_keep" in keywords else {}
         self._cache_name = "cache" if "cache" in keywords else "past_key_values"
 
     def logits(self, rows: Mapping[int, list[int]]) -> dict[int, torch.Tensor]:
-        """Scores for the token after each row, from one pass. Rows left out are forgotten."""
-        fresh = (
-            len(row) - shared_length(row, self._rows.get(key, [])) for key, row in rows.items()
-        )
-        width = max(1, *fresh)
+        """Scores for the token after each row that one pass can finish; the others draw nearer.
+
+        Rows left out are forgotten.
+        """
+        if not self._rows:
+            self._read_common_start(rows)
+        known = {key: shared_length(row, self._rows.get(key, [])) for key, row in rows.items()}
+        width = self._best_width([len(row) - known[key] for key, row in rows.items()])
+        found = self._feed({key: row[: known[key] + width] for key, row in rows.items()}, width)
+        return {key: found[key] for key, row in rows.items() if len(row) <= known[key] + width}
+
+    def _read_common_start(self, rows: Mapping[int, list[int]]) -> None:
+        first, *others = rows.values()
+        common = min((shared_length(first, row) for row in others), default=0)
+        if common * len(others) > self._pass_cost:
+            self._feed({0: first[:common]}, common)
+            self._cache.batch_repeat_interleave(len(rows))
+            self._rows = dict.fromkeys(rows, first[:common])
+
+    def _best_width(self, unread: list[int]) -> int:
+        """The one that reads the most new tokens for its cost."""
+
+        def worth(width: int) -> float:
+            new = sum(min(count, width) for count in unread)
+            return new / (self._pass_cost + width * len(unread))
+
+        return max(1, max(unread, key=worth))
+
+    def _feed(self, rows: dict[int, list[int]], width: int) -> dict[int, torch.Tensor]:
         lengths = torch.tensor([len(row) for row in rows.values()])
         columns = int(lengths.max())
         positions = torch.arange(-columns, 0) + lengths[:, None]
@@ -61,7 +90,7 @@ class BatchContext:
                 use_cache=True,
                 **self._keywords,
             )
-        self._rows = {key: list(row) for key, row in rows.items()}
+        self._rows = rows
         return dict(zip(rows, output.logits[:, -1], strict=True))
 
     def _align_cache(self, keys: list[int], positions: torch.Tensor) -> None:

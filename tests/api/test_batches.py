@@ -58,13 +58,14 @@ def test_each_row_equals_its_own_call_and_the_passes_are_shared(options):
     assert {result.finish_reason for result in found} == {"stop", "closed"}
     assert isinstance(found[0].value, Person)
     assert max(rows) == 5  # One row is all forced.
-    assert len(rows) < sum(result.stats.model_passes for result in expected) / 2
+    assert len(rows) < sum(result.stats.model_passes for result in expected)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_scores_equal_a_fresh_pass_as_rows_grow_retreat_join_and_leave(family):
     hf_model = random_model(num_hidden_layers=2, **FAMILIES[family]).hf_model
-    context, rng, rows = BatchContext(hf_model), random.Random(0), {}
+    context, rng = BatchContext(hf_model), random.Random(0)
+    rows = {key: list(range(12)) for key in range(3)}
     for _ in range(25):
         rows = {
             key: rows.get(key, [])[: rng.choice([None, None, None, -3])]
@@ -72,7 +73,10 @@ def test_scores_equal_a_fresh_pass_as_rows_grow_retreat_join_and_leave(family):
             for key in range(3)
             if key == 1 or rng.random() < 0.9
         }
-        for key, scores in context.logits(rows).items():
+        found = {}
+        while len(found) < len(rows):
+            found |= context.logits(rows)
+        for key, scores in found.items():
             expected = hf_model(torch.tensor([rows[key]])).logits[0, -1]
             assert torch.allclose(scores, expected, atol=1e-3)
 
