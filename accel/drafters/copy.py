@@ -9,28 +9,30 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
 from .grammar import closers
-from .sources import Lexicon, Source
+from .sources import LONGEST_RUN, Lexicon, Source
 
 _NEAR = 4096
+_FARTHEST = 400
+"""Beyond this, one distance is as good as another."""
 _MOST_GUESSES = 4
 _LEAST_CHANCE = 0.02
 _FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
 """The chance of a copy, by the length of the match."""
 _STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
 
-# Log odds, against the next token being no copy.
-_BY_RUN = np.array([-8, -3, -1, 0, 0.5, 1, 1.2, 1.4, 1.6, 1.8, 2, 2.2, 2.5])
-_BY_PULL = np.array([2.0, 1.0])
-_BY_AGE = -0.3
-_IN_ANSWER = 0.0
-_ALREADY_COPIED = -1.0
+# Log odds that a position is copied next, against no copy; fitted by logistic regression.
+_BY_RUN = np.array([-11.0, -5.2, *(-2.9 + 0.8 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
+_BY_EVIDENCE = np.array([[2.3, 0.8, 0.9, -3.1, -0.8, 1.2], [0.0, 2.4, 0.5, -1.3, 0.3, 0.8]])
+"""To start a copy, and to go on with one: by the pull of words and of pairs, by distance, for
+lying in the answer, for having been copied before, and for being a word."""
+_NUMBER_BYTES = 20
+"""No more kinds of byte than this may follow a digit of a number."""
 
 
 class Copy(Drafter):
@@ -56,44 +58,35 @@ class Copy(Drafter):
         answer = max(len(tokens) - (len(text) - self._prompt_length), 0)
         places = np.arange(len(tokens))
         pairs = lexicon.keys[tokens] * len(lexicon.keys) + np.roll(lexicon.keys[tokens], -1)
-        self._standing = np.stack(
-            [
-                np.log(len(tokens) - places),
-                places >= answer,
-                np.isin(pairs, pairs[answer:]) & (places < answer),
-            ]
-        )
+        in_answer = places >= answer
+        distance = np.log(np.minimum(len(tokens) - places, _FARTHEST)) - 4
+        copied = np.isin(pairs, pairs[answer:]) & ~in_answer
+        self._standing = np.stack([distance, in_answer, copied, lexicon.is_word[tokens]])
         self._ends_clause = lexicon.is_stop[tokens] & np.roll(lexicon.starts_blank[tokens], -1)
 
-    def _evidence(self, place: Place) -> tuple[NDArray[Any], ...]:
-        source, lexicon = self._source, self._lexicon
-        runs = source.runs(place.sequence)
-        last = (
-            self._speller.bytes_of(place.sequence[-1:])
-            if place.sequence[-1] < len(lexicon.keys)
-            else b""
-        )
-        tokens = source.tokens
+    def _offers(
+        self, place: Place, runs: NDArray[np.intp]
+    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """The token that each position would give, and whether it can be copied here."""
+        tokens, state = self._source.tokens, place.state
+        last = self._speller.bytes_of([min(place.sequence[-1], len(self._lexicon.keys) - 1)])
         if last.endswith((b'"', b" ")):  # A value starts without the space that prose gave it.
-            tokens = np.where(runs == 0, lexicon.bare[tokens], tokens)
+            tokens = np.where(runs == 0, self._lexicon.bare[tokens], tokens)
         allowed = place.mask[tokens >> 5] >> (tokens & 31) & 1 == 1
-        if (
-            last[-1:].isdigit()
-            and not place.state.is_complete
-            and len(place.state.next_bytes()) < 20
-        ):
+        if last[-1:].isdigit() and len(state.next_bytes()) <= _NUMBER_BYTES:
             allowed &= ~self._ends_clause
-        return tokens, runs, source.pulls(place.sequence), allowed
+        return tokens, allowed
+
+    def _evidence(self, place: Place) -> NDArray[np.float64]:
+        pulls = np.log(self._source.pulls(place.sequence) + 0.05) + 1.5
+        return np.concatenate([pulls, self._standing])
 
     def _near_guesses(self, place: Place) -> list[Guess]:
-        tokens, runs, pulls, allowed = self._evidence(place)
-        standing = np.array([_BY_AGE, _IN_ANSWER, _ALREADY_COPIED]) @ self._standing
-        weights = np.exp(_BY_RUN[runs] + _BY_PULL @ pulls + standing)
-        stopped = (
-            weights[~allowed & (runs > 0)].sum()
-            if self._lexicon.is_word[self._source.tokens[-1]] or True
-            else 0
-        )
+        runs = self._source.runs(place.sequence)
+        tokens, allowed = self._offers(place, runs)
+        to_start, to_go_on = _BY_EVIDENCE @ self._evidence(place)
+        weights = np.exp(_BY_RUN[runs] + np.where(runs > 1, to_go_on, to_start))
+        stopped = weights[~allowed & (runs > 0)].sum()
         total = 1 + stopped + weights[allowed].sum()
         guesses = _likeliest(tokens[allowed], weights[allowed] / total, runs[allowed])
         if stopped > 0.25 * total and (ends := closers(place, self._speller)):

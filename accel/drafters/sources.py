@@ -6,6 +6,7 @@ Words are compared without case or leading space, so the key `startDate` finds "
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,11 @@ from ...automata import Vocabulary
 
 LONGEST_RUN = 12
 _RECENT_TOKENS = 24
-_REACH = np.array([[0.6], [0.92]], np.float32)
-"""How a word's pull fades with each token that follows it: a short reach, and a long one."""
-_MEMORY = np.array([[0.6], [0.85]], np.float32)
-"""How a word of the text fades with each later word, for either reach."""
+_MOST_PLACES = 16
+_FADING = 0.9 ** np.arange(32)
+"""A word's pull on the tokens that follow it."""
+_MEMORY = 0.85
+"""How a word of the text fades with each later word."""
 
 
 class Lexicon:
@@ -49,7 +51,7 @@ class Source:
         self._lexicon = lexicon
         self._keys = lexicon.keys[self.tokens]
         self._places = np.arange(len(tokens))
-        self._pulls: dict[int, NDArray[np.float32]] = {}
+        self._pulls: dict[tuple[int | None, int], NDArray[np.float64]] = {}
 
     def runs(self, text: Sequence[int]) -> NDArray[np.intp]:
         """For each position, how many tokens before it are those that `text` ends with."""
@@ -62,24 +64,28 @@ class Source:
             runs[alive] = back
         return runs
 
-    def pulls(self, text: Sequence[int]) -> NDArray[np.float32]:
-        """For each reach and position, how closely it follows the last words of `text`."""
-        total = np.zeros((len(_REACH), len(self.tokens)), np.float32)
-        keys = self._keys_of(text[-_RECENT_TOKENS:])
-        for key in keys[self._lexicon.is_word[keys]].tolist():
-            total *= _MEMORY
-            total += self._pull(key)
+    def pulls(self, text: Sequence[int]) -> NDArray[np.float64]:
+        """How closely each position follows the last words of `text`, and its last pairs."""
+        total = np.zeros((2, len(self.tokens)))
+        keys = self._keys_of(text[-_RECENT_TOKENS:]).tolist()
+        for before, key in pairwise(keys):
+            if self._lexicon.is_word[key]:
+                total *= _MEMORY
+                total[0] += self._pull(None, key)
+                total[1] += self._pull(before, key)
         return total
 
-    def _pull(self, key: int) -> NDArray[np.float32]:
-        if key not in self._pulls:
+    def _pull(self, before: int | None, key: int) -> NDArray[np.float64]:
+        """Fades from each place of a word, and is weaker for a word that has many."""
+        if (before, key) not in self._pulls:
             found = self._keys == key
-            last = np.maximum.accumulate(np.where(found, self._places, -len(found) - 99))
-            distance = np.minimum(self._places - np.roll(last, 1) - 1, 99)
-            distance[0] = 99
-            rarity = max(int(found.sum()), 1) ** -0.5
-            self._pulls[key] = (rarity * _REACH**distance).astype(np.float32)
-        return self._pulls[key]
+            if before is not None:
+                found[1:] &= self._keys[:-1] == before
+            pull = self._pulls[before, key] = np.zeros(len(found) + len(_FADING))
+            places = np.flatnonzero(found).tolist()
+            for place in places[-_MOST_PLACES:]:
+                pull[place + 1 : place + 1 + len(_FADING)] = _FADING / len(places) ** 0.5
+        return self._pulls[before, key][: len(self.tokens)]
 
     def _keys_of(self, tokens: Sequence[int]) -> NDArray[np.intp]:
         keys: NDArray[np.intp] = self._lexicon.keys.take(tokens, mode="clip")

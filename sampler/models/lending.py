@@ -9,6 +9,7 @@ import torch
 
 from .abilities import Abilities, find_abilities
 from .context import Context
+from .linear import with_fast_layers
 from .tree_context import TreeContext
 
 
@@ -16,7 +17,7 @@ class Lender:
     """Lends contexts to calls. One at a time gets the cache that an earlier call left."""
 
     def __init__(self, hf_model: Any) -> None:
-        self._model = hf_model
+        self._model = self._view = hf_model
         self._lock = threading.Lock()
         self._weights: object = None
         self._abilities = Abilities("plain")
@@ -45,10 +46,11 @@ class Lender:
         with self._lock:
             if weights is None or weights != self._weights:
                 self._weights, self._spare = weights, None
+                self._view = self._model if weights is None else with_fast_layers(self._model)
             if reuse and self._spare is not None:
                 context, self._spare = self._spare, None
                 return context
-        return TreeContext(self._model, abilities, weights)
+        return TreeContext(self._view, abilities, weights)
 
     def take_back(self, context: object, tokens: list[int]) -> None:
         if isinstance(context, TreeContext):
@@ -62,6 +64,6 @@ class Lender:
         if hasattr(self._model, "peft_config") or self._model.training:
             return None
         return [
-            (id(weight), 0 if weight.is_inference() else weight._version)
+            (id(weight), weight.dtype, 0 if weight.is_inference() else weight._version)
             for weight in self._model.parameters()
         ]

@@ -1,0 +1,214 @@
+import random
+import warnings
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from gramrail import Generator, Model
+from gramrail.sampler.models import linear
+from gramrail.sampler.models.abilities import find_abilities
+from gramrail.sampler.models.context import Context
+from gramrail.sampler.models.tree_context import TreeContext
+from gramrail.sampler.speculation.acceptance import accept_or_redraw
+from gramrail.sampler.speculation.costs import Costs
+from gramrail.sampler.speculation.drafter import Drafter, Guess
+from gramrail.sampler.speculation.sizing import MeasuredSize
+from gramrail.sampler.speculation.tree import DraftTree, Draws
+from toy_models import random_model
+
+RECORD = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "maxLength": 9},
+        "tags": {"type": "array", "items": {"enum": ["red", "green"]}, "minItems": 2},
+        "ok": {"type": "boolean"},
+    },
+    "required": ["name", "tags", "ok"],
+}
+FAMILIES = {
+    "llama": ("tree", {"num_hidden_layers": 2}),
+    "eager": ("tree", {"attn_implementation": "eager"}),
+    "learned positions": ("tree", {"family": transformers.GPT2Config}),
+    "capped logits": ("tree", {"family": transformers.Gemma2Config, "head_dim": 8}),
+    "scaled logits": ("tree", {"family": transformers.GraniteConfig, "logits_scaling": 4.0}),
+    "sliding window": ("tree", {"family": transformers.MistralConfig, "sliding_window": 14}),
+    "alibi": ("chain", {"family": transformers.BloomConfig}),
+    "recurrent": ("plain", {"family": transformers.MambaConfig, "state_size": 4}),
+}
+
+
+def knowing(tokens):
+    """A drafter that knows the answer, and puts a wrong guess before each right one."""
+
+    class Knowing(Drafter):
+        def __init__(self, setting):
+            self.start = len(setting.prompt)
+
+        def propose(self, place):
+            written = place.sequence[self.start :]
+            if written != tokens[: len(written)] or written == tokens:
+                return []
+            right = tokens[len(written)]
+            return [Guess(right, 0.7), Guess(right + 1, 0.25), Guess(10**9, 0.5), Guess(-1, 0.5)]
+
+    return Knowing
+
+
+@pytest.mark.parametrize("family", ["llama", "eager", "learned positions", "capped logits"])
+def test_every_node_scores_as_a_fresh_pass_does_whichever_branch_is_kept(family):
+    hf_model = random_model(**FAMILIES[family][1]).hf_model
+    context, rng, text = TreeContext(hf_model, find_abilities(hf_model)), random.Random(0), [5, 6]
+    for _ in range(5):
+        tree = DraftTree(len(text), text[-1:])
+        for token in rng.sample(range(2, 200), 6):
+            tree.add(rng.randrange(len(tree)), token)
+        context.score_tree(text, tree)
+        branches = [text + [tree.tokens[step] for step in tree.path(node)] for node in range(7)]
+        passes = context.passes
+        for branch in branches:
+            with torch.no_grad():
+                fresh = hf_model(torch.tensor([branch])).logits[0, -1]
+            torch.testing.assert_close(context.logits(branch), fresh, atol=1e-3, rtol=1e-3)
+        assert context.passes == passes
+        text = [*rng.choice(branches), 201]
+        assert context.unseen(text) == 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family):
+    shape, settings = FAMILIES[family]
+    model, options = random_model(**settings), {"max_tokens": 20, "temperature": 1, "seed": 3}
+    constraint = {"regex": "[a-z ]{30,}", "chat": False}
+    reference = Model(model.hf_model, model.tokenizer)
+    reference._lender.lend = lambda reuse: Context(model.hf_model)
+    plain = Generator(reference, draft=None, **constraint)("Hi", **options)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        drafted = Generator(model, draft=knowing(plain.tokens), **constraint)("Hi", **options)
+    assert drafted == plain
+    assert drafted.stats.drafting == shape
+    assert any("cannot score trees" in str(w.message) for w in caught) == (shape != "tree")
+    assert (drafted.stats.model_passes < plain.stats.model_passes) == (shape != "plain")
+
+
+@pytest.mark.parametrize("fast_forward", [True, False])
+@pytest.mark.parametrize("draft", ["auto", ["grammar", "copy", "ngram"]], ids=["auto", "fixed"])
+def test_any_budget_gives_the_text_that_it_gives_without_drafts(draft, fast_forward):
+    model, drafted = random_model(), 0
+    plain, fast = (
+        Generator(model, schema=RECORD, draft=each, fast_forward=fast_forward)
+        for each in (None, draft)
+    )
+    for budget in range(24, 44, 3):
+        options = {"max_tokens": budget, "temperature": budget % 2, "seed": budget}
+        result = fast("Hi", **options)
+        assert result == plain("Hi", **options)
+        assert len(result.origins) == len(result.tokens) <= budget
+        drafted += result.stats.drafted_tokens
+    assert drafted or draft == "auto"
+
+
+def test_one_pass_crosses_several_fields():
+    names = ["first", "second", "third"]
+    schema = {"properties": {name: {"type": "boolean"} for name in names}, "required": names}
+    model, schema = random_model(), {"type": "object", **schema}
+    plain = Generator(model, schema=schema, draft=None)("Hi")
+    choices = plain.origins.count("sampled")
+
+    class Sure(knowing(plain.tokens)):
+        def propose(self, place):
+            return [guess._replace(chance=1) for guess in super().propose(place)[:1]]
+
+    result = Generator(model, schema=schema, draft=Sure)("Hi")
+    assert plain.stats.model_passes == choices >= 3
+    assert (result.tokens, result.stats.model_passes) == (plain.tokens, 1)
+    assert result.stats.forced_tokens == plain.stats.forced_tokens > 0
+
+
+def test_drafts_drawn_without_replacement_leave_the_targets_law():
+    rng, ids = np.random.default_rng(0), np.array([1, 2, 4, 7])
+    target, offered = np.array([0.5, 0.3, 0.15, 0.05]), np.array([0.05, 0.15, 0.2, 0.6])
+    drafts = np.array([1, 2, 3, 7])
+    found = [
+        accept_or_redraw(
+            ids,
+            target,
+            Draws(rng.choice(drafts, 2, replace=False, p=offered).tolist(), drafts, offered),
+            rng,
+        )
+        for _ in range(4000)
+    ]
+    assert set(found) == set(ids)
+    np.testing.assert_allclose(np.bincount(found)[ids] / 4000, target, atol=0.025)
+
+
+def test_a_narrow_mask_reads_only_its_own_rows_of_the_head():
+    model, calls = random_model(), []
+    generator = Generator(model, regex="[01]{8}", chat=False)
+    expected = generator("Hi")
+    model.hf_model.lm_head.register_forward_hook(lambda *_: calls.append(1))
+    assert (generator("Hi"), calls) == (expected, [])
+
+
+def test_the_start_of_a_prompt_is_reused_until_the_weights_change():
+    model = random_model()
+    generator = Generator(model, regex="[a-z]{9}", chat=False)
+    alone = Generator(model, regex="[a-z]{9}", chat=False, prefix_cache=False)
+    assert generator("hello world yes").stats.reused_tokens == 0
+    second = generator("hello world no")
+    assert (second, second.stats.reused_tokens > 1) == (alone("hello world no"), True)
+    assert alone("hello world no").stats.reused_tokens == 0
+    with torch.no_grad():
+        model.hf_model.model.layers[0].self_attn.v_proj.weight.neg_()
+    changed = generator("hello world no")
+    assert (changed, changed.stats.reused_tokens) == (alone("hello world no"), 0)
+
+
+def test_streams_that_are_read_in_turns_do_not_share_a_cache():
+    generator = Generator(random_model(), regex="[a-z]{20}", chat=False)
+    expected = [generator(prompt).text for prompt in ("yes", "no")]
+    streams = [generator.stream(prompt) for prompt in ("yes", "no")]
+    for _ in zip(*streams, strict=False):
+        pass
+    assert [stream.result.text for stream in streams] == expected
+
+
+def test_a_seed_in_half_precision_depends_on_no_earlier_call():
+    model = random_model()
+    model.hf_model.to(torch.bfloat16)
+    generator = Generator(model, regex="[a-c]{30}")
+    first, second = (generator("Hi", temperature=1, seed=1) for _ in range(2))
+    assert (first.tokens, first.origins) == (second.tokens, second.origins)
+    assert second.stats.reused_tokens == 0
+
+
+def test_fast_layers_give_the_same_scores_and_leave_the_model_alone(monkeypatch):
+    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("torch was built without oneDNN")
+    monkeypatch.setattr(linear, "_pays", lambda: True)
+    monkeypatch.setattr(linear, "_LEAST_WEIGHTS", 0)
+    hf_model, tokens = random_model(attention_bias=True).hf_model, torch.tensor([[5, 6, 7]])
+    view = linear.with_fast_layers(hf_model)
+    assert type(hf_model.lm_head) is torch.nn.Linear is not type(view.lm_head)
+    with torch.inference_mode():
+        expected = hf_model(tokens).logits
+        torch.testing.assert_close(view(tokens).logits, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("per_token", "low", "high"), [(0.002, 0.02, 0.05), (0.5, 0.25, 1)])
+def test_the_bar_for_a_draft_follows_the_measured_cost_of_width(per_token, low, high):
+    sizing = MeasuredSize(Costs(per_token=0.04))
+    for width in [1, 32, 4, 16, 1, 2, 8] * 60:
+        sizing.record(width, width, 1, 0.01 * (1 + per_token * (width - 1)), drafting=0)
+    assert low <= sizing.least_chance() <= high
+
+
+def test_guessing_that_costs_time_and_wins_nothing_is_paused():
+    sizing, tries = MeasuredSize(Costs(per_token=0.04)), 0
+    for _ in range(200):
+        tried = sizing.least_chance() < 1
+        sizing.record(1, 1, 1, 0.01, drafting=0.005 * tried)
+        tries += tried
+    assert 3 < tries < 20
