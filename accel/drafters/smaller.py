@@ -26,10 +26,11 @@ _NARROW_ROWS = 2048
 
 class SmallerModel(Drafter):
     def __init__(self, setting: Setting, small: Model) -> None:
-        translations = setting.memory.setdefault("smaller", WeakKeyDictionary())
-        if small not in translations:
-            translations[small] = Translation(setting.model, small)
-        self._translation: Translation = translations[small]
+        # Not in the setting's memory, which a call with a seed may start afresh.
+        translations = small._memory.setdefault("translations", WeakKeyDictionary())
+        if setting.model not in translations:
+            translations[setting.model] = Translation(setting.model, small)
+        self._translation: Translation = translations[setting.model]
         self._prompt = self._translation.prompt(setting.prompt)
         self._answer_start = len(setting.prompt)
         self._temperature = setting.options.temperature

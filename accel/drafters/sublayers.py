@@ -44,6 +44,8 @@ class Sublayers:
             for layer in list(next(stacks, ()))[1:-1]
             for name, module in layer.named_children()
             if name in _ATTENTION or (name == "mlp" and not hasattr(module, "experts"))
+            # BLOOM's sublayers add the residual themselves, so silence would erase it.
+            if "residual" not in inspect.signature(module.forward).parameters
         ]
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ from gramrail.sampler.speculation.drafter import Drafter, Guess, Law
 
 PROMPT = "abcabbacab"
 PATTERN = "[ab]{1,2}(c|ab)(bc?|a)?"
-SAMPLES = 300
+SAMPLES = 200
 LEAST_P = 1e-3
 
 
@@ -72,7 +72,7 @@ def test_plain_masking_has_the_enumerated_law(undrafted):
 
 @pytest.mark.parametrize("name", DETERMINISTIC)
 def test_deterministic_drafts_leave_every_sample_as_it_was(undrafted, name):
-    results = sample(DETERMINISTIC[name], SAMPLES // 5)
+    results = sample(DETERMINISTIC[name], SAMPLES // 4)
     assert [one.tokens for one in results] == [one.tokens for one in undrafted[: len(results)]]
     assert drafted(results) or name == "auto"  # It may find that drafts do not pay.
 

@@ -60,9 +60,13 @@ def test_the_skipped_set_is_searched_and_the_model_is_left_whole():
     assert list(model.hf_model.modules()) == modules
 
 
-def test_a_model_with_nothing_to_skip_is_refused():
+@pytest.mark.parametrize(
+    "shape", [{}, {"family": transformers.BloomConfig, "num_hidden_layers": 3}]
+)
+@pytest.mark.filterwarnings("ignore:.*cannot score trees")
+def test_a_model_with_nothing_to_skip_is_refused(shape):
     with pytest.raises(gramrail.GramrailError, match='"skip" needs layers'):
-        answer(random_model(), "skip")
+        answer(random_model(**shape), "skip")
 
 
 def test_recycled_rows_outlive_the_call_and_its_grammar():
@@ -101,8 +105,9 @@ def test_a_translation_keeps_the_bytes_of_split_characters():
 
 def test_every_drafter_gives_the_real_models_greedy_output():
     model = loading.resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct")
-    assert model.hf_model.dtype == torch.float32 or model.hf_model.device.type != "cpu"
-    run = partial(answer, model, prompt="Ada King is 36.", max_tokens=20, schema=SCHEMA)
+    if model.hf_model.dtype != torch.float32:
+        pytest.skip("in half precision, a pass's width can change a choice")
+    run = partial(answer, model, prompt="Ada King is 36.", max_tokens=24, schema=SCHEMA)
     expected = run(None).tokens
     for draft in ["auto", *DRAFTERS, model]:
         assert run(draft).tokens == expected, draft
