@@ -67,7 +67,7 @@ class Generator:
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
-    `prefix_cache` lets a call reuse the start of the prompt that the model read last.
+    `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
     chat, for a schema that has descriptions.
 
@@ -144,7 +144,7 @@ class Generator:
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._prepare(prompt, settings)
-        scorer = self._scorer(settings)
+        scorer = self._scorer(request, settings)
         return [
             replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
             for rng in np.random.default_rng(settings.seed).spawn(n)
@@ -195,8 +195,9 @@ class Generator:
             )
         return state
 
-    def _scorer(self, options: Options) -> Scorer:
-        return self.model._lender.lend(self._prefix_cache and not must_repeat(self.model, options))
+    def _scorer(self, request: _Request, options: Options) -> Scorer:
+        may_reuse = self._prefix_cache and not must_repeat(self.model, options)
+        return self.model._lender.lend(request.prompt_ids if may_reuse else ())
 
     def _start(
         self,
@@ -209,7 +210,7 @@ class Generator:
         from .accel import apply_mask  # imports torch
         from .accel.drawing import draw_token
 
-        speller, scorer = self.model._speller, shared or self._scorer(options)
+        speller, scorer = self.model._speller, shared or self._scorer(request, options)
         transcript = Transcript(
             request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
         )

@@ -88,7 +88,8 @@ class Decoding:
             if piece := decoder.decode(transcript.text[shown : transcript.final_bytes], self._done):
                 yield piece
         stats.tokens = len(self.tokens)
-        stats.forced_tokens, stats.drafted_tokens = map(self.origins.count, ("forced", "drafted"))
+        stats.forced_tokens = self.origins.count("forced")
+        stats.drafted_tokens = self.origins.count("drafted")
         if self._verifier is not None:
             stats.reused_tokens = self._verifier.reused_tokens
             stats.draft_seconds = self._verifier.draft_seconds

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
 from .grammar import closers
-from .sources import LONGEST_RUN, Lexicon, Source
+from .sources import LONGEST_RUN, Source, lexicon_of
 
 _NEAR = 4096
 _FARTHEST = 400
@@ -27,8 +27,8 @@ _FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
 _STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
 
 # Log odds that a position is copied next, against no copy; fitted by logistic regression.
-_BY_RUN = np.array([-11.0, -5.2, *(-2.9 + 0.8 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
-_BY_EVIDENCE = np.array([[2.3, 0.8, 0.9, -3.1, -0.8, 1.2], [0.0, 2.4, 0.5, -1.3, 0.3, 0.8]])
+_BY_RUN = np.array([-10.0, -2.7, *(-3.2 + 1.6 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
+_BY_EVIDENCE = np.array([[1.4, 0.8, 0.2, -4.0, -1.3, 0.7], [0.8, 1.6, -0.3, -3.4, 0.4, 1.7]])
 """To start a copy, and to go on with one: by the pull of words and of pairs, by distance, for
 lying in the answer, for having been copied before, and for being a word."""
 _NUMBER_BYTES = 20
@@ -38,9 +38,7 @@ _NUMBER_BYTES = 20
 class Copy(Drafter):
     def __init__(self, setting: Setting) -> None:
         self._speller = setting.speller
-        if "copy" not in setting.memory:
-            setting.memory["copy"] = Lexicon(setting.speller.vocab)
-        self._lexicon: Lexicon = setting.memory["copy"]
+        self._lexicon = lexicon_of(setting.speller.vocab)
         self._corpus = setting.corpus
         self._prompt_length = len(setting.prompt)
         self._text: list[int] = []

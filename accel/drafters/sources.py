@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,13 @@ class Lexicon:
         """The token without its leading space."""
         self.starts_blank = np.array([not text[:1].strip() for text in texts])
         self.is_stop = np.array([text in (b".", b",", b";") for text in texts])
+
+
+_LEXICONS: WeakKeyDictionary[Vocabulary, Lexicon] = WeakKeyDictionary()
+
+
+def lexicon_of(vocab: Vocabulary) -> Lexicon:
+    return _LEXICONS.get(vocab) or _LEXICONS.setdefault(vocab, Lexicon(vocab))
 
 
 class Source:

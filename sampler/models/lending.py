@@ -1,8 +1,9 @@
-"""Keeps one call's cache for the next, so that the start of a prompt is not read twice."""
+"""Keeps the last calls' caches, so that the start of a prompt is not read twice."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,16 +13,18 @@ from .context import Context
 from .linear import with_fast_layers
 from .tree_context import TreeContext
 
+_MOST_CACHES = 4
+_OLDER_BYTES = 256 * 2**20
+"""For all caches but the last call's."""
+
 
 class Lender:
-    """Lends contexts to calls. One at a time gets the cache that an earlier call left."""
-
     def __init__(self, hf_model: Any) -> None:
         self._model = self._view = hf_model
         self._lock = threading.Lock()
         self._weights: object = None
         self._abilities = Abilities("plain")
-        self._spare: TreeContext | None = None
+        self._kept: list[TreeContext] = []
         self._setup: object = None
 
     @property
@@ -35,29 +38,34 @@ class Lender:
         setup = (attention, getattr(model, "dtype", None), model.device)
         with self._lock:
             if setup != self._setup:
-                self._abilities, self._setup, self._spare = find_abilities(model), setup, None
+                self._abilities, self._setup, self._kept = find_abilities(model), setup, []
             return self._abilities
 
-    def lend(self, reuse: bool) -> Context:
+    def lend(self, prompt: Sequence[int]) -> Context:
+        """A context of the caller's own, with as much of `prompt` as any kept cache holds."""
         abilities = self.abilities
         if abilities.drafting == "plain":
             return Context(self._model)
         weights = self._fingerprint()
         with self._lock:
             if weights is None or weights != self._weights:
-                self._weights, self._spare = weights, None
+                self._weights, self._kept = weights, []
                 self._view = self._model if weights is None else with_fast_layers(self._model)
-            if reuse and self._spare is not None:
-                context, self._spare = self._spare, None
-                return context
-        return TreeContext(self._view, abilities, weights)
+            best = max(self._kept, key=lambda kept: kept.shares(prompt), default=None)
+            if best is not None and best.shares(prompt):
+                return best.fork()
+            return TreeContext(self._view, abilities, weights)
 
     def take_back(self, context: object, tokens: list[int]) -> None:
-        if isinstance(context, TreeContext):
-            context.keep(tokens)
-            with self._lock:
-                if context.weights == self._weights and context.abilities is self._abilities:
-                    self._spare = context
+        if not isinstance(context, TreeContext):
+            return
+        context.keep(tokens)
+        with self._lock:
+            if context.weights == self._weights and context.abilities is self._abilities:
+                kept = [context, *self._kept[: _MOST_CACHES - 1]]
+                while sum(older.cache_bytes for older in kept[1:]) > _OLDER_BYTES:
+                    kept.pop()
+                self._kept = kept
 
     def _fingerprint(self) -> object:
         """Changes when the weights do. It is None when a change could not be seen."""

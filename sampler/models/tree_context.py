@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,6 +51,26 @@ class TreeContext(Context):
         """About how many of `tokens` the next pass must take in."""
         seen = shared_length(list(tokens), self._tokens) + len(self._path(tokens) or ())
         return max(len(tokens) - seen, 1)
+
+    def shares(self, tokens: Sequence[int]) -> int:
+        """How many of the first `tokens` a pass would find in the cache."""
+        shared = min(shared_length(list(tokens), self._tokens), max(len(tokens) - 1, 0))
+        return shared if shared == len(self._tokens) or self._can_crop() else 0
+
+    def fork(self) -> TreeContext:
+        """No tensor is copied: a pass makes new ones, and only those are ever written to."""
+        assert self.tree is None
+        twin = copy.copy(self)
+        twin._cache = copy.copy(self._cache)
+        twin._cache.layers = [copy.copy(layer) for layer in self._cache.layers]
+        return twin
+
+    @property
+    def cache_bytes(self) -> int:
+        layers = self._cache.layers if self._cache is not None else ()
+        return sum(
+            layer.keys.nbytes + layer.values.nbytes for layer in layers if layer.is_initialized
+        )
 
     def cached(self, tokens: Sequence[int]) -> list[tuple[torch.Tensor, torch.Tensor]]:
         """Each layer's keys and values for the longest start of `tokens` at hand, to read only."""

@@ -16,10 +16,10 @@ def accept_or_redraw(
 ) -> int:
     """A token of `ids`, with the probabilities `target`: one of `draws` as often as may be."""
     size = int(max(ids.max(), draws.ids.max())) + 1
-    wanted = np.bincount(ids, target, size)
-    offered = np.bincount(draws.ids, draws.chances, size)
+    wanted = np.bincount(ids, target, size).astype(np.float64)
+    offered = np.bincount(draws.ids, draws.chances, size).astype(np.float64)
     for token in draws.tokens:
-        offered /= offered.sum()
+        offered = offered / offered.sum()
         if rng.random() * offered[token] < wanted[token]:
             return token
         rest = np.maximum(wanted - offered, 0)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 
 from .costs import Costs
 from .growing import Growth
 
-_LONGEST_REST = 16
+_REST = 16
+_FIRST_SECONDS = 0.05
 
 
 class FixedSize:
@@ -15,6 +17,11 @@ class FixedSize:
 
     nodes = 32
     insists = True
+
+    @property
+    def seconds(self) -> float:
+        """How long a tree may grow."""
+        return math.inf
 
     def least_chance(self) -> float:
         """For a token to be drafted; 1 to draft nothing."""
@@ -42,6 +49,10 @@ class MeasuredSize(FixedSize):
         """Passes' worth of time that drafting has cost and not won back."""
         self._rest = 0
 
+    @property
+    def seconds(self) -> float:
+        return self._costs.seconds or _FIRST_SECONDS
+
     def least_chance(self) -> float:
         if self._rest:
             self._rest -= 1
@@ -67,4 +78,4 @@ class MeasuredSize(FixedSize):
             # Guessing may take a hundredth of the time for nothing. Beyond that, it pauses.
             self._debt = max(self._debt + drafting / costs.seconds - (choices - 1) - 0.01, -2)
             if self._debt > 0.5 and drafting and not self._rest:
-                self._rest, self._debt = _LONGEST_REST, 0.5
+                self._rest, self._debt = _REST, 0.5

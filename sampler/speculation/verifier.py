@@ -104,6 +104,7 @@ class Verifier:
             nodes=min(sizing.nodes, abilities.window - 1 - len(transcript.sequence)),
             depth=transcript.room,
             branches=abilities.drafting == "tree",
+            deadline=perf_counter() + sizing.seconds,
             least_chance=sizing.least_chance(),
             insists=sizing.insists * max((one.window for one in self._means.drafters), default=0),
         )

@@ -82,7 +82,7 @@ def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family
     model, options = random_model(**settings), {"max_tokens": 20, "temperature": 1, "seed": 3}
     constraint = {"regex": "[a-z ]{30,}", "chat": False}
     reference = Model(model.hf_model, model.tokenizer)
-    reference._lender.lend = lambda reuse: Context(model.hf_model)
+    reference._lender.lend = lambda prompt: Context(model.hf_model)
     plain = Generator(reference, draft=None, **constraint)("Hi", **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -157,6 +157,7 @@ def test_the_start_of_a_prompt_is_reused_until_the_weights_change():
     generator = Generator(model, regex="[a-z]{9}", chat=False)
     alone = Generator(model, regex="[a-z]{9}", chat=False, prefix_cache=False)
     assert generator("hello world yes").stats.reused_tokens == 0
+    generator("international")
     second = generator("hello world no")
     assert (second, second.stats.reused_tokens > 1) == (alone("hello world no"), True)
     assert alone("hello world no").stats.reused_tokens == 0
