@@ -21,7 +21,7 @@ def print_trace(result: Result, vocab: Vocabulary, console: Console) -> None:
     """Where there is no colour, brackets take its place."""
     coloured = console.color_system is not None and not console.no_color
 
-    def mark(text: str, origin: str) -> Text:
+    def mark(text: str, origin: Origin) -> Text:
         if coloured:
             return Text(text, style=f"not dim black on {_COLOURS[origin]}")
         return Text(text.join(part.strip() for part in _BRACKETS[origin]))
@@ -32,7 +32,7 @@ def print_trace(result: Result, vocab: Vocabulary, console: Console) -> None:
     console.print(Text("  ").join(legend))
 
 
-def _runs(result: Result, vocab: Vocabulary) -> Iterator[tuple[str, str]]:
+def _runs(result: Result, vocab: Vocabulary) -> Iterator[tuple[str, Origin]]:
     """A character that is split between tokens goes with the one that ends it."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     pairs = zip(result.tokens, result.origins, strict=True)
