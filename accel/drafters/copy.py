@@ -27,8 +27,8 @@ _FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
 _STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
 
 # Log odds that a position is copied next, against no copy; fitted by logistic regression.
-_BY_RUN = np.array([-10.0, -2.7, *(-3.2 + 1.6 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
-_BY_EVIDENCE = np.array([[1.4, 0.8, 0.2, -4.0, -1.3, 0.7], [0.8, 1.6, -0.3, -3.4, 0.4, 1.7]])
+_BY_RUN = np.array([-10.0, -2.9, *(-2.7 + 1.6 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
+_BY_EVIDENCE = np.array([[1.2, 0.8, 0.6, -2.4, -1.2, 0.6], [0.8, 1.1, 0.1, -2.0, 0.2, 1.3]])
 """To start a copy, and to go on with one: by the pull of words and of pairs, by distance, for
 lying in the answer, for having been copied before, and for being a word."""
 _NUMBER_BYTES = 20

@@ -7,6 +7,8 @@ import math
 _WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 _LARGEST_ERROR = 0.3
 """In log time. One pass that the machine held up must not bend the curve."""
+_FORGETTING = 0.001
+"""So that a width that once seemed dear is tried again."""
 
 
 class Costs:
@@ -15,6 +17,7 @@ class Costs:
 
     def __init__(self, per_token: float) -> None:
         self._shape = [math.log(1 + per_token * (width - 1 + 3 * (width > 1))) for width in _WIDTHS]
+        self._guess = list(self._shape)
         self._seen = [0.0] * len(_WIDTHS)
         self._level: float | None = None
         self._overhead, self._choices = 1.0, 1.5
@@ -46,10 +49,12 @@ class Costs:
             self._level = level
         error = min(max(level - self._level, -_LARGEST_ERROR), _LARGEST_ERROR)
         self._level += 0.25 * error
+        for knot, guess in enumerate(self._guess):
+            self._shape[knot] += _FORGETTING * (guess - self._shape[knot])
         below, share = _between(width)
         for knot, weight in ((below, 1 - share), (below + 1, share)):
             self._seen[knot] += weight
-            self._shape[knot] += weight * error * max(1 / (self._seen[knot] + 2), 0.05)
+            self._shape[knot] += weight * error * max(1 / (self._seen[knot] + 2), 0.08)
         overhead = max(self.of(width) - self.per_token * kept, 0.1)
         self._overhead += 0.1 * (overhead - self._overhead)
         self._choices += 0.1 * (choices - self._choices)
