@@ -80,9 +80,12 @@ def _splits(hf_model: Any, tokens: torch.Tensor, logits: torch.Tensor) -> bool:
         return False
     if getattr(hf_model.config.get_text_config(), "final_logit_softcapping", None):
         return False
-    hidden = getattr(body(input_ids=tokens, use_cache=True), "last_hidden_state", None)
-    fits = hidden is not None and hidden.shape[-1] == head.in_features
-    return fits and torch.equal(head(hidden).float(), logits.float())
+    try:
+        output = body(input_ids=tokens, use_cache=True)
+        found = head(output.last_hidden_state)
+    except (AttributeError, RuntimeError, TypeError, ValueError):
+        return False
+    return cache_of(output)[1] is not None and torch.equal(found.float(), logits.float())
 
 
 def _why_no_trees(hf_model: Any) -> str:
