@@ -9,8 +9,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
+from .sampler.budget.transcript import Transcript
 from .sampler.choosing import Chooser
 from .sampler.errors import UsageError
+from .sampler.free_text import FreeText
 from .sampler.models.model import Model
 from .sampler.options import Options
 from .sampler.protocols import Scorer
@@ -51,7 +53,7 @@ class Speculation:
         self,
         model: Model,
         scorer: Scorer,
-        prompt: list[int],
+        transcript: Transcript,
         chooser: Chooser,
         options: Options,
         fast_forward: bool,
@@ -67,12 +69,13 @@ class Speculation:
             options.seed is not None and not (self._is_auto or chooser.is_greedy)
         )
         memory = {} if is_alone else model._memory
+        prompt, kind = list(transcript.sequence), type(transcript.state)
         setting = Setting(
             model, model._speller, prompt, options, memory, scorer, self._packed(model)
         )
         means = Means(
             [make(setting) for make in self._makers],
-            Odds(memory.setdefault("odds", {})),
+            Odds(memory.setdefault(f"odds under {kind.__name__}", {}), kind is FreeText),
             model._speller,
             fast_forward,
             None if chooser.is_greedy else chooser.rng,

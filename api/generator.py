@@ -216,7 +216,7 @@ class Generator:
         )
         chooser = Chooser(options, rng, apply_mask, draw_token)
         verifier = self._speculation.verifier(
-            self.model, scorer, request.prompt_ids, chooser, options, self._fast_forward
+            self.model, scorer, transcript, chooser, options, self._fast_forward
         )
         decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward, verifier)
         if verifier is not None or shared is None:

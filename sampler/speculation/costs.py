@@ -16,7 +16,7 @@ class Costs:
     that a longer context or a busy machine is not mistaken for the cost of a width."""
 
     def __init__(self, per_token: float) -> None:
-        self._shape = [math.log(1 + per_token * (width - 1 + 3 * (width > 1))) for width in _WIDTHS]
+        self._shape = [math.log(1 + per_token * (width - 1 + 8 * (width > 1))) for width in _WIDTHS]
         self._guess = list(self._shape)
         self._seen = [0.0] * len(_WIDTHS)
         self._level: float | None = None

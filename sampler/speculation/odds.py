@@ -15,7 +15,10 @@ from .drafter import Guess
 _AGREEMENT = 0.7
 """The log odds that a token gains, at first, from each further drafter that guesses it."""
 _LASTING_RATE = 0.08
-_CALL_RATE = 0.08
+_CALL_RATE = 0.15
+_TRUST_RATE = 0.2
+_FREE_TEXT_TRUST = -2.0
+"""The drafters' own chances suit structured text."""
 _WIDEST = 12.0
 
 
@@ -26,8 +29,10 @@ class Candidate(NamedTuple):
 
 
 class Odds:
-    def __init__(self, lasting: dict[Hashable, float]) -> None:
+    def __init__(self, lasting: dict[Hashable, float], is_free_text: bool) -> None:
         self._lasting = lasting
+        self._trust = _FREE_TEXT_TRUST * is_free_text
+        """Log odds for every guess of this call. It moves fast, as text turns old or new."""
         self._own: dict[Hashable, float] = {}
         """How this call differs from those before it, by drafter and kind."""
 
@@ -42,7 +47,7 @@ class Odds:
                 features.setdefault(token, []).extend([(name, kind), (name, kind, band)])
         for token, found in features.items():
             learnt = sum(self._lasting.get(key, 0) + self._own.get(key, 0) for key in found)
-            learnt += _AGREEMENT * (len(found) // 2 - 1)
+            learnt += self._trust + _AGREEMENT * (len(found) // 2 - 1)
             odds[token] *= math.exp(min(max(learnt, -_WIDEST), _WIDEST))
         total = 1 + sum(odds.values())
         return [Candidate(token, odds[token] / total, features[token]) for token in odds]
@@ -50,6 +55,7 @@ class Odds:
     def learn(self, candidates: Sequence[Candidate], chosen: int) -> None:
         for token, chance, features in candidates:
             error = (token == chosen) - chance
+            self._trust += _TRUST_RATE * error
             for key in features:
                 self._lasting[key] = self._lasting.get(key, 0) + _LASTING_RATE * error
             for key in features[::2]:
