@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import abc
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 import numpy as np
 
 from .automata import Matcher
-from .constraints import resolve_constraint
+from .batches import BatchOptions, Row, RowConstraint, read_rows, run_rows
+from .constraints import Constraint, resolve_constraint
+from .drafts import DraftLike, Speculation, must_repeat
 from .grammar import LimitError
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
@@ -34,7 +38,9 @@ class GeneratorOptions(TypedDict, total=False):
     choices: abc.Iterable[str] | None
     grammar: GrammarSource | None
     sampler: Literal["mask"]
-    draft: Literal["auto"] | None
+    draft: DraftLike
+    corpus: abc.Iterable[str] | None
+    prefix_cache: bool
     fast_forward: bool
     chat: bool
     show_schema: bool | None
@@ -60,6 +66,8 @@ class Generator:
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
+    `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
+    `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
     chat, for a schema that has descriptions.
 
@@ -76,23 +84,28 @@ class Generator:
         choices: abc.Iterable[str] | None = None,
         grammar: GrammarSource | None = None,
         sampler: Literal["mask"] = "mask",
-        draft: Literal["auto"] | None = "auto",
+        draft: DraftLike = "auto",
+        corpus: abc.Iterable[str] | None = None,
+        prefix_cache: bool = True,
         fast_forward: bool = True,
         chat: bool = True,
         show_schema: bool | None = None,
     ) -> None:
         if sampler != "mask":
             raise UsageError(f'must be "mask", not {sampler!r}', "sampler")
-        if draft not in ("auto", None):
-            raise UsageError(f'must be "auto" or None, not {draft!r}', "draft")
-        self._constraint = resolve_constraint(schema, regex, choices, grammar)
+        self._speculation = Speculation(draft, corpus)
+        self._prefix_cache = prefix_cache
         self._fast_forward = fast_forward
         self._chat = chat
-        self._note = None
-        if (chat if show_schema is None else show_schema) and self._constraint.grammar is not None:
-            json_schema = self._constraint.grammar.json_schema
-            self._note = None if json_schema is None else schema_note(json_schema, not show_schema)
+        self._show_schema = show_schema
+        self._constrain(resolve_constraint(schema, regex, choices, grammar))
         self.model = resolve_model(model)
+
+    def _constrain(self, constraint: Constraint) -> None:
+        self._constraint, self._note, shown = constraint, None, self._show_schema
+        if (self._chat if shown is None else shown) and constraint.grammar is not None:
+            json_schema = constraint.grammar.json_schema
+            self._note = None if json_schema is None else schema_note(json_schema, not shown)
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
         return self.stream(prompt, **options).result
@@ -101,29 +114,37 @@ class Generator:
         """The answer in pieces of text as it is written; `.result` has the rest."""
         settings = Options.from_call(options)
         request = self._prepare(prompt, settings)
-        return self._start(request, settings, np.random.default_rng(settings.seed), self._scorer())
+        return self._start(request, settings, np.random.default_rng(settings.seed))
 
     def batch(
-        self, prompts: abc.Iterable[PromptLike], **options: Unpack[CallOptions]
+        self,
+        prompts: abc.Iterable[PromptLike],
+        *,
+        constraints: abc.Iterable[RowConstraint] | None = None,
+        batch_size: int = 16,
+        **options: Unpack[BatchOptions],
     ) -> list[Result]:
-        """One result for each prompt, the same as that of a call of its own."""
-        if isinstance(prompts, str | abc.Mapping) or not isinstance(prompts, abc.Iterable):
-            raise UsageError(f"must be a list of prompts, not {type(prompts).__name__}", "prompts")
-        settings = Options.from_call(options)
-        requests = [self._prepare(prompt, settings) for prompt in prompts]
-        return [
-            self._start(
-                request, settings, np.random.default_rng(settings.seed), self._scorer()
-            ).result
-            for request in requests
-        ]
+        """One result for each prompt, from passes that up to `batch_size` prompts share.
+
+        `constraints` has for each prompt a `Grammar`, a dict such as `{"schema": Person}`, or None
+        for the generator's own. Any option of a call may be a list, with a value for each prompt.
+        """
+        require_integer("batch_size", batch_size, least=1)
+        rows = []
+        for prompt, constraint, settings in read_rows(prompts, constraints, options):
+            own = copy(self)
+            if constraint is not None:
+                own._constrain(constraint)
+            request, rng = own._prepare(prompt, settings), np.random.default_rng(settings.seed)
+            rows.append(Row(len(request.prompt_ids), partial(own._start, request, settings, rng)))
+        return run_rows(self.model, rows, batch_size)
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
         """`n` independent results of equal weight, at temperature 1 unless told otherwise."""
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._prepare(prompt, settings)
-        scorer = self._scorer()
+        scorer = self._scorer(request, settings)
         return [
             replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
             for rng in np.random.default_rng(settings.seed).spawn(n)
@@ -174,36 +195,52 @@ class Generator:
             )
         return state
 
-    def _scorer(self) -> Scorer:
-        from .sampler.models.context import Context  # imports torch
-
-        return Context(self.model.hf_model)
+    def _scorer(self, request: _Request, options: Options) -> Scorer:
+        may_reuse = self._prefix_cache and not must_repeat(self.model, options)
+        return self.model._lender.lend(request.prompt_ids if may_reuse else ())
 
     def _start(
-        self, request: _Request, options: Options, rng: np.random.Generator, scorer: Scorer
+        self,
+        request: _Request,
+        options: Options,
+        rng: np.random.Generator,
+        shared: Scorer | None = None,
     ) -> Stream:
+        """Without a `shared` scorer, the call borrows one from the model."""
         from .accel import apply_mask  # imports torch
+        from .accel.drawing import draw_token
 
-        speller = self.model._speller
+        speller, scorer = self.model._speller, shared or self._scorer(request, options)
         transcript = Transcript(
             request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
         )
-        chooser = Chooser(options, rng, apply_mask)
-        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward)
-        return Stream(self._pieces(decoding, request.prefill))
+        chooser = Chooser(options, rng, apply_mask, draw_token)
+        verifier = self._speculation.verifier(
+            self.model, scorer, transcript, chooser, options, self._fast_forward
+        )
+        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward, verifier)
+        if verifier is not None or shared is None:
+            decoding.stats.drafting = self._speculation.shape(self.model)
+        borrowed = scorer if shared is None and self._prefix_cache else None
+        return Stream(self._pieces(decoding, request, borrowed))
 
-    def _pieces(self, decoding: Decoding, prefill: str) -> abc.Generator[str, None, Result]:
+    def _pieces(
+        self, decoding: Decoding, request: _Request, borrowed: Scorer | None
+    ) -> abc.Generator[str, None, Result]:
+        prefill = request.prefill
         pieces = [prefill]
         if prefill:
             yield prefill
         for piece in decoding.run():
             pieces.append(piece)
             yield piece
+        self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
         return Result(
             text="".join(pieces),
             tokens=decoding.tokens,
             finish_reason=decoding.finish_reason,
             stats=decoding.stats,
+            origins=decoding.origins,
             _parse=self._constraint.parse,
         )
 

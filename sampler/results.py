@@ -11,6 +11,8 @@ from ..grammar import GramrailError
 from .errors import OutputError
 
 FinishReason = Literal["stop", "closed"]
+Drafting = Literal["tree", "chain", "plain"]
+Origin = Literal["forced", "drafted", "sampled"]
 
 
 @dataclass(kw_only=True)
@@ -18,16 +20,23 @@ class Stats:
     """The work behind one result. Passes and times include work that was rolled back."""
 
     prompt_tokens: int = 0
+    reused_tokens: int = 0
+    """Tokens of the prompt that an earlier call had left in the cache."""
     tokens: int = 0
     forced_tokens: int = 0
     """Tokens of the result that were written without asking the model."""
+    drafted_tokens: int = 0
+    """Tokens of the result that the model chose and a drafter had guessed, saving a pass."""
     model_passes: int = 0
+    drafting: Drafting = "plain"
+    """The shape that drafts could take."""
     dead_ends: int = 0
     seconds: float = 0.0
     first_token_seconds: float = 0.0
     """Time until the model's first choice; the whole time if it had none to make."""
     model_seconds: float = 0.0
     """Time in model passes and in choosing from their logits."""
+    draft_seconds: float = 0.0
     mask_seconds: float = 0.0
     """The rest of the time: masks, forced text and keeping to the budget."""
 
@@ -44,6 +53,8 @@ class Result:
     """"closed" when `max_tokens` changed the text, else "stop"."""
     stats: Stats = field(compare=False)
     weight: float = 1.0
+    origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
+    """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
     _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
 
     @cached_property

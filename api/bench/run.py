@@ -125,7 +125,7 @@ def _chosen_files(options: Options, stack: ExitStack) -> list[CaseFile]:
     return chosen
 
 
-def _read(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[Case]:
+def read_cases(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[Case]:
     for file in files:
         try:
             yield from file.read()
@@ -140,8 +140,8 @@ def _generation_tasks(files: Sequence[CaseFile], options: Options) -> list[Gener
     fits = partial(open_window(options.model), options.max_tokens)
     files = [file for file in files if file.remotes is None]
     sides = (
-        (GenerationTask("generation", case) for case in _read(files, {})),
-        (GenerationTask("quality", case) for case in _read(files, {}) if is_extraction(case)),
+        (GenerationTask("generation", case) for case in read_cases(files, {})),
+        (GenerationTask("quality", case) for case in read_cases(files, {}) if is_extraction(case)),
     )
     tasks = [task for side in sides for task in islice(filter(fits, side), options.model_sample)]
     if not tasks:
@@ -179,7 +179,7 @@ class _Run:
                 job = partial(Replayer.warmed, engine, self._options.tokenizer)
                 workers[engine] = stack.enter_context(Worker(engine, job, self._options.caps))
             turns = list(workers)
-            cases = _read(self._progress.track(files, description="Masks"), self.skipped)
+            cases = read_cases(self._progress.track(files, description="Masks"), self.skipped)
             while batch := list(islice(cases, self._options.turn)):
                 for engine, key, case, task, facts in self._replays_due(batch, turns):
                     replay = Replay.of(workers[engine].run(task))
