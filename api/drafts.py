@@ -64,11 +64,7 @@ class Speculation:
         if not isinstance(scorer, TreeContext):
             return None
         is_exact = must_repeat(model, options)
-        # What earlier calls taught would change which tokens are drawn as drafts.
-        is_alone = is_exact or (
-            options.seed is not None and not (self._is_auto or chooser.is_greedy)
-        )
-        memory = {} if is_alone else model._memory
+        memory = {} if self.is_alone(model, options) else model._memory
         prompt, kind = list(transcript.sequence), type(transcript.state)
         setting = Setting(
             model, model._speller, prompt, options, memory, scorer, self._packed(model)
@@ -85,6 +81,12 @@ class Speculation:
             per_token = 0.04 if model.hf_model.device.type == "cpu" else 0.005
             sizing = MeasuredSize(memory.setdefault("costs", Costs(per_token)))
         return Verifier(scorer, chooser, means, sizing)
+
+    def is_alone(self, model: Model, options: Options) -> bool:
+        """Whether a call must take nothing from earlier ones: what they taught or left in the
+        cache would change which tokens its seed draws as drafts."""
+        may_draw = bool(self._makers) and not self._is_auto and options.temperature != 0
+        return must_repeat(model, options) or (may_draw and options.seed is not None)
 
     def shape(self, model: Model) -> Drafting:
         """The shape of this model's drafts. A fallback is warned of."""
@@ -138,7 +140,8 @@ def resolve_draft(draft: DraftLike) -> list[DrafterMaker]:
         return resolve_draft(AUTO)
     if isinstance(draft, str) and draft in DRAFTERS:
         return [partial(_make, DRAFTERS[draft])]
-    if callable(draft) and not hasattr(draft, "config"):
+    kind = draft.func if isinstance(draft, partial) else draft
+    if callable(draft) and isinstance(kind, type) and issubclass(kind, Drafter):
         return [draft]
     names = ", ".join(f'"{name}"' for name in ("auto", *DRAFTERS))
     cause = f"must be {names}, a smaller Model, a list of these, or None, not {draft!r:.60}"

@@ -13,8 +13,8 @@ import numpy as np
 from .automata import Matcher
 from .batches import BatchOptions, Row, RowConstraint, read_rows, run_rows
 from .constraints import Constraint, resolve_constraint
-from .drafts import DraftLike, Speculation, must_repeat
-from .grammar import LimitError
+from .drafts import DraftLike, Speculation
+from .grammar import GramrailError, LimitError
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
@@ -130,12 +130,18 @@ class Generator:
         for the generator's own. Any option of a call may be a list, with a value for each prompt.
         """
         require_integer("batch_size", batch_size, least=1)
-        rows = []
-        for prompt, constraint, settings in read_rows(prompts, constraints, options):
+        given, rows = read_rows(prompts, constraints, options), []
+        for row, (prompt, constraint, settings) in enumerate(given):
             own = copy(self)
             if constraint is not None:
                 own._constrain(constraint)
-            request, rng = own._prepare(prompt, settings), np.random.default_rng(settings.seed)
+            try:
+                request = own._prepare(prompt, settings)
+            except GramrailError as error:
+                within = "" if error.place in (None, "prompt") else f", {error.place}"
+                error.place = f"prompts[{row}]{within}"
+                raise
+            rng = np.random.default_rng(settings.seed)
             rows.append(Row(len(request.prompt_ids), partial(own._start, request, settings, rng)))
         return run_rows(self.model, rows, batch_size)
 
@@ -196,7 +202,7 @@ class Generator:
         return state
 
     def _scorer(self, request: _Request, options: Options) -> Scorer:
-        may_reuse = self._prefix_cache and not must_repeat(self.model, options)
+        may_reuse = self._prefix_cache and not self._speculation.is_alone(self.model, options)
         return self.model._lender.lend(request.prompt_ids if may_reuse else ())
 
     def _start(

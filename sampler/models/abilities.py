@@ -30,19 +30,37 @@ class Abilities:
 def find_abilities(hf_model: Any) -> Abilities:
     if not isinstance(hf_model, PreTrainedModel):
         return Abilities("plain", "it is not a transformers model with a cache")
+    rope = str(getattr(hf_model.config.get_text_config(), "rope_parameters", ""))
+    if any(kind in rope for kind in ("dynamic", "longrope")):
+        return Abilities("plain", "its positions are scaled by the length of the text")
     tokens = (
         torch.tensor([[3, 1, 2]], device=hf_model.device)
         % hf_model.config.get_text_config().vocab_size
     )
     with torch.inference_mode():
         output = hf_model(input_ids=tokens, use_cache=True)
-        layers = getattr(cache_of(output)[1], "layers", [None])
+        cache = cache_of(output)[1]
+        layers = getattr(cache, "layers", [None])
         if not layers or any(type(layer) not in _ATTENTION for layer in layers):
             return Abilities("plain", "its cache cannot take tokens back")
+        if type(cache) is not cache_utils.DynamicCache or cache.get_seq_length() != 3:
+            return Abilities("plain", "its cache is not one entry for each token")
         window = min(getattr(layer, "sliding_window", sys.maxsize) for layer in layers)
-        splits = _splits(hf_model, tokens, output.logits)
+        splits = not outer_hooks(hf_model) and _splits(hf_model, tokens, output.logits)
         cause = _why_no_trees(hf_model) or _try_tree(hf_model, tokens, output.logits)
     return Abilities("chain" if cause else "tree", cause, splits, window)
+
+
+def outer_hooks(hf_model: Any) -> list[int]:
+    """The ids of the hooks that would be missed if the body and the head were run apart."""
+    if not isinstance(hf_model, PreTrainedModel):
+        return []
+    return [
+        hook
+        for module in (hf_model, hf_model.get_output_embeddings())
+        for kind in ("_forward_hooks", "_forward_pre_hooks")
+        for hook in getattr(module, kind, ())
+    ]
 
 
 def cache_of(output: Any) -> tuple[str, Any]:

@@ -23,14 +23,11 @@ _CPU_PASS_COST, _DEVICE_PASS_COST = 16, 256
 
 def can_batch(hf_model: Any, abilities: Abilities) -> bool:
     """Whether a row's scores are the same beside other rows."""
-    rope = str(getattr(hf_model.config.get_text_config(), "rope_parameters", ""))
     keywords = set(inspect.signature(hf_model.forward).parameters)
     return (
         abilities.drafting != "plain"
         and keywords >= {"attention_mask", "position_ids"}
         and not keywords.isdisjoint({"cache", "past_key_values"})
-        # These rotations are scaled by the length of the longest row.
-        and not any(kind in rope for kind in ("dynamic", "longrope"))
     )
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .abilities import Abilities, find_abilities
+from .abilities import Abilities, find_abilities, outer_hooks
 from .context import Context
 from .linear import with_fast_layers
 from .tree_context import TreeContext
@@ -16,6 +17,17 @@ from .tree_context import TreeContext
 _MOST_CACHES = 4
 _OLDER_BYTES = 256 * 2**20
 """For all caches but the last call's."""
+
+_optimiser_steps = 0
+"""A fused optimiser changes weights without raising their versions."""
+
+
+def _count_step(*_: object) -> None:
+    global _optimiser_steps
+    _optimiser_steps += 1
+
+
+register_optimizer_step_post_hook(_count_step)
 
 
 class Lender:
@@ -35,7 +47,7 @@ class Lender:
     def abilities(self) -> Abilities:
         model = self._model
         attention = getattr(model.config, "_attn_implementation", None)
-        setup = (attention, getattr(model, "dtype", None), model.device)
+        setup = (attention, getattr(model, "dtype", None), model.device, outer_hooks(model))
         with self._lock:
             if setup != self._setup:
                 self._abilities, self._setup, self._kept = find_abilities(model), setup, []
@@ -57,7 +69,7 @@ class Lender:
             return TreeContext(self._view, abilities, weights)
 
     def take_back(self, context: object, tokens: list[int]) -> None:
-        if not isinstance(context, TreeContext):
+        if not isinstance(context, TreeContext) or context.weights is None:
             return
         context.keep(tokens)
         with self._lock:
@@ -71,7 +83,7 @@ class Lender:
         """Changes when the weights do. It is None when a change could not be seen."""
         if hasattr(self._model, "peft_config") or self._model.training:
             return None
-        return [
-            (id(weight), weight.dtype, 0 if weight.is_inference() else weight._version)
-            for weight in self._model.parameters()
-        ]
+        weights = list(self._model.parameters())
+        if any(weight.is_inference() for weight in weights):  # These have no versions.
+            return None
+        return _optimiser_steps, [(id(weight), weight.dtype, weight._version) for weight in weights]

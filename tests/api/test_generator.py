@@ -252,3 +252,23 @@ def test_importing_every_public_name_loads_no_heavy_library():
     assert "gramrail.generator" in loaded.stdout.split()
     heavy = {"torch", "transformers", "pydantic", "jsonschema", "rich", "typer"}
     assert heavy.isdisjoint(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("second", "options", "message"),
+    [
+        ("x" * 2000, {}, ": is too long"),
+        (3, {}, ": must be"),
+        ("Hi", {"max_tokens": [40, 1]}, ".*max_tokens"),
+    ],
+    ids=["length", "type", "budget"],
+)
+def test_an_error_in_a_batch_names_its_row(second, options, message):
+    with pytest.raises(GramrailError, match=r"^prompts\[1\]" + message):
+        Generator(reciting("yes"), regex="[xz]{20}").batch(["Hi", second], **options)
+
+
+@pytest.mark.parametrize("draft", [print, lambda: 1, dict, ["copy", gramrail.load]])
+def test_a_callable_is_no_drafter(draft):
+    with pytest.raises(GramrailError, match='draft: must be "auto"'):
+        Generator(reciting("yes"), draft=draft)

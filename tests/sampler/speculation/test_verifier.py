@@ -144,11 +144,11 @@ def test_drafts_drawn_without_replacement_leave_the_targets_law():
     np.testing.assert_allclose(np.bincount(found)[ids] / 4000, target, atol=0.025)
 
 
-def test_a_narrow_mask_reads_only_its_own_rows_of_the_head():
+def test_a_narrow_mask_reads_only_its_own_rows_of_the_head(monkeypatch):
     model, calls = random_model(), []
     generator = Generator(model, regex="[01]{8}", chat=False)
     expected = generator("Hi")
-    model.hf_model.lm_head.register_forward_hook(lambda *_: calls.append(1))
+    monkeypatch.setattr(model.hf_model.lm_head, "forward", calls.append)
     assert (generator("Hi"), calls) == (expected, [])
 
 

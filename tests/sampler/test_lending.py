@@ -1,0 +1,76 @@
+"""Shortcuts are given up wherever they would change a text."""
+
+import pytest
+import torch
+import transformers
+
+from gramrail import Generator, Model
+from toy_models import random_model
+
+PROMPT = "hello world the answer is here information yes no hello world"
+WORDS = {"regex": "[a-z ]{20}", "chat": False}
+
+
+def afresh(model, prompt=PROMPT):
+    return Generator(Model(model.hf_model, model.tokenizer), draft=None, **WORDS)(prompt).text
+
+
+def test_a_fused_optimiser_step_clears_the_caches():
+    model = random_model(num_hidden_layers=2)
+    generator, tokens = Generator(model, **WORDS), torch.tensor([[5, 6, 7, 8]])
+    generator(PROMPT)
+    model.hf_model(tokens, labels=tokens).loss.backward()
+    torch.optim.AdamW(model.hf_model.parameters(), lr=0.3, fused=True).step()
+    result = generator(PROMPT)
+    assert (result.text, result.stats.reused_tokens) == (afresh(model), 0)
+    assert generator(PROMPT).stats.reused_tokens > 0
+
+
+def test_weights_without_versions_get_no_cache():
+    with torch.inference_mode():
+        model = random_model()
+        generator = Generator(model, **WORDS)
+        generator(PROMPT)
+        model.hf_model.model.layers[0].self_attn.v_proj.weight.neg_()
+    result = generator(PROMPT)
+    assert (result.text, result.stats.reused_tokens) == (afresh(model), 0)
+
+
+def test_longrope_does_not_mix_the_caches_of_long_and_short_texts():
+    short = {"original_max_position_embeddings": 64}
+    factors = {"short_factor": [1.0] * 4, "long_factor": [2.0, 4.0, 8.0, 16.0]}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, **factors, **short}
+    model = random_model(family=transformers.Phi3Config, rope_parameters=rope, **short)
+    generator = Generator(model, **WORDS)
+    with pytest.warns(UserWarning, match="scaled by the length of the text"):
+        _, result = generator(PROMPT + " qzx" * 30), generator(PROMPT)
+    assert (result.text, result.stats.drafting) == (afresh(model), "plain")
+
+
+def test_a_cache_of_the_models_own_kind_is_decoded_plainly():
+    model = random_model(family=transformers.MiniMaxConfig, num_hidden_layers=2, head_dim=8)
+    with pytest.warns(UserWarning, match="its cache"):
+        result = Generator(model, **WORDS)(PROMPT)
+    assert (result.text, result.stats.drafting) == (afresh(model), "plain")
+
+
+def test_a_seed_repeats_drawn_drafts_after_the_same_prompt():
+    model = random_model(num_hidden_layers=4)
+    for draft, reuses in (("skip", False), (None, True)):
+        generator = Generator(model, draft=draft, **WORDS)
+        first, second = (generator(PROMPT, temperature=1, seed=0) for _ in range(2))
+        assert (second.text, second.stats.reused_tokens > 0) == (first.text, reuses)
+
+
+@pytest.mark.parametrize("on_head", [False, True])
+def test_a_hook_added_after_the_first_call_is_obeyed(on_head):
+    model = random_model()
+    generator = Generator(model, regex="[xyz]{8}")
+    before = generator(PROMPT).text
+
+    def favour_z(module, inputs, output):
+        (output if on_head else output.logits)[..., model.tokenizer.encode("z")] += 1000
+
+    with (model.hf_model.lm_head if on_head else model.hf_model).register_forward_hook(favour_z):
+        assert generator(PROMPT).text == "z" * 8 != before
+    assert generator(PROMPT).text == before
