@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
@@ -54,6 +55,16 @@ def read_rows(
     return list(zip(sources, resolved, _row_options(options, count), strict=True))
 
 
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts a row's place before that of any error."""
+    try:
+        yield
+    except GramrailError as error:
+        error.place = place if error.place in (None, "", "prompt") else f"{place}, {error.place}"
+        raise
+
+
 def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
     if not _is_list(values):
         raise UsageError(f"must be a list, not {type(values).__name__}", name)
@@ -67,10 +78,12 @@ def _row_options(options: BatchOptions, count: int) -> list[Options]:
     shared = {name: value for name, value in options.items() if not _is_list(value)}
     Options.from_call(cast(CallOptions, shared))
     own = {name: _listed(name, each, count) for name, each in options.items() if name not in shared}
-    return [
-        Options.from_call(cast(CallOptions, shared | {name: own[name][row] for name in own}))
-        for row in range(count)
-    ]
+    settings = []
+    for row in range(count):
+        values = shared | {name: own[name][row] for name in own}
+        with naming(f"prompts[{row}]"):
+            settings.append(Options.from_call(cast(CallOptions, values)))
+    return settings
 
 
 def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
@@ -84,11 +97,8 @@ def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
             f' as in {{"schema": ...}}, not {given!r:.60}',
             place,
         )
-    try:
+    with naming(place):
         return resolve_constraint(**given)
-    except GramrailError as error:
-        error.place = f"{place}, {error.place}" if error.place else place
-        raise
 
 
 def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]:
