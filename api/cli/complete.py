@@ -9,11 +9,10 @@ import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
-from .grammar_options import Database, Lexer, Start
+from .grammar_options import Database, Lexer, Start, optional_grammar
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, Device, Dtype, ModelName, Seed, Temperature
 
 _BUNDLED = {".json": "json", ".py": "python", ".pyi": "python", ".sql": "sql"}
-_MODEL = "Model"
-_SAMPLING = "Sampling"
 
 
 def complete(
@@ -42,35 +41,26 @@ def complete(
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
-    model: Annotated[
-        str | None,
-        Option(
-            help="A Hugging Face name or a folder.",
-            show_default="SmolLM2-360M-Instruct",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    device: Annotated[str | None, Option(help="cpu, cuda, mps…", rich_help_panel=_MODEL)] = None,
-    dtype: Annotated[
-        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)
-    ] = None,
+    model: ModelName = None,
+    device: Device = None,
+    dtype: Dtype = None,
     context_tokens: Annotated[
-        int, Option(min=1, help="How much of the file the model reads.", rich_help_panel=_MODEL)
+        int,
+        Option(min=1, help="How much of the file the model reads.", rich_help_panel=MODEL_PANEL),
     ] = 1024,
     fim: Annotated[
-        bool, Option(help="Use the model's fill-in-the-middle tokens.", rich_help_panel=_MODEL)
+        bool, Option(help="Use the model's fill-in-the-middle tokens.", rich_help_panel=MODEL_PANEL)
     ] = True,
     max_tokens: Annotated[
-        int, Option(help="The text is valid within this budget.", rich_help_panel=_SAMPLING)
+        int, Option(help="The text is valid within this budget.", rich_help_panel=SAMPLING_PANEL)
     ] = 512,
-    temperature: Annotated[float, Option(help="0 is greedy.", rich_help_panel=_SAMPLING)] = 0,
-    seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+    temperature: Temperature = 0,
+    seed: Seed = None,
 ) -> None:
     """Write text at a cursor, so that the whole file is valid. The file is not changed."""
     from ..completion import Cursor
     from ..constraints import resolve_constraint
     from ..grammar import DEFAULT_LIMITS
-    from ..grammar_sources import resolve_grammar
     from ..sampler.options import Options
     from ..schemas.loading import decode_text, read_file
     from .running import open_notes_and_model, summary
@@ -84,9 +74,7 @@ def complete(
         grammar = _BUNDLED.get(file.suffix.lower())
         if grammar is None:
             raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
-    if grammar is None and (start, lexer, database) != (None, None, None):
-        raise UsageError("--start, --lexer and --database need it", "--grammar")
-    compiled = None if grammar is None else resolve_grammar(grammar, start, lexer, database)
+    compiled = optional_grammar(grammar, start, lexer, database)
     constraint = resolve_constraint(schema=schema, grammar=compiled)
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 

@@ -8,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
-from .grammar_options import Database, Lexer, Start
+from .grammar_options import Database, Lexer, Start, optional_grammar
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, Device, Dtype, ModelName, Seed, Temperature
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from ..sampler.results import Stream
 
 _CONSTRAINT = "Constraint (one at most)"
-_MODEL = "Model"
-_SAMPLING = "Sampling"
 _SPEED = "Speed"
 
 
@@ -46,35 +45,28 @@ def generate(
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
-    model: Annotated[
-        str | None,
-        Option(
-            help="A Hugging Face name or a folder.",
-            show_default="SmolLM2-360M-Instruct",
-            rich_help_panel=_MODEL,
-        ),
-    ] = None,
-    device: Annotated[str | None, Option(help="cpu, cuda, mps…", rich_help_panel=_MODEL)] = None,
-    dtype: Annotated[
-        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)
-    ] = None,
-    chat: Annotated[bool, Option(help="Use the chat template.", rich_help_panel=_MODEL)] = True,
+    model: ModelName = None,
+    device: Device = None,
+    dtype: Dtype = None,
+    chat: Annotated[
+        bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)
+    ] = True,
     show_schema: Annotated[
         bool | None,
         Option(
             help="Add an outline of the schema to the prompt.",
             show_default="as --chat, if the schema has descriptions",
-            rich_help_panel=_MODEL,
+            rich_help_panel=MODEL_PANEL,
         ),
     ] = None,
     max_tokens: Annotated[
-        int, Option(help="The output is valid within this budget.", rich_help_panel=_SAMPLING)
+        int, Option(help="The output is valid within this budget.", rich_help_panel=SAMPLING_PANEL)
     ] = 512,
-    temperature: Annotated[float, Option(help="0 is greedy.", rich_help_panel=_SAMPLING)] = 0,
-    top_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
-    top_k: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
-    min_p: Annotated[float | None, Option(rich_help_panel=_SAMPLING)] = None,
-    seed: Annotated[int | None, Option(rich_help_panel=_SAMPLING)] = None,
+    temperature: Temperature = 0,
+    top_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None,
+    top_k: Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)] = None,
+    min_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None,
+    seed: Seed = None,
     draft: Annotated[
         str,
         Option(
@@ -96,7 +88,6 @@ def generate(
     from ..constraints import resolve_constraint
     from ..draft_text import read_draft
     from ..generator import Generator
-    from ..grammar_sources import resolve_grammar
     from ..sampler.models.loading import DEFAULT_MODEL
     from ..sampler.options import CallOptions, Options
     from .running import open_notes_and_model, summary
@@ -111,9 +102,7 @@ def generate(
         seed=seed,
     )
     Options.from_call(options)
-    if grammar is None and (start, lexer, database) != (None, None, None):
-        raise UsageError("--start, --lexer and --database need it", "--grammar")
-    compiled = None if grammar is None else resolve_grammar(grammar, start, lexer, database)
+    compiled = optional_grammar(grammar, start, lexer, database)
     constraint = resolve_constraint(schema, regex, choice or None, compiled)
     text = _read_prompt(prompt)
 

@@ -1,8 +1,13 @@
 """The options that go with a grammar, in every command that takes one."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+
+from ..sampler.errors import UsageError
+
+if TYPE_CHECKING:
+    from ..grammar_object import Grammar
 
 _PANEL = "Grammar options"
 
@@ -31,3 +36,16 @@ Database = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+
+
+def optional_grammar(
+    source: str | None, start: str | None, lexer: str | None, database: str | None
+) -> "Grammar | None":
+    """The grammar of `--grammar`, without which the other three mean nothing."""
+    from ..grammar_sources import resolve_grammar
+
+    if source is not None:
+        return resolve_grammar(source, start, lexer, database)
+    if (start, lexer, database) != (None, None, None):
+        raise UsageError("--start, --lexer and --database need it", "--grammar")
+    return None
