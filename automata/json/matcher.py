@@ -102,7 +102,7 @@ class JsonMatcher(Matcher):
     def is_complete(self) -> bool:
         return bool(self._heap.item(self._states[-1] + at.IS_COMPLETE))
 
-    # These two run once a token, so they try the kernel first and check their input after.
+    # These two run once a token, so they call the kernel directly and leave all else to the base.
 
     def fill_mask(self, row: Words) -> None:
         steps = self._steps

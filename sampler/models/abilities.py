@@ -12,8 +12,7 @@ from transformers import PreTrainedModel, cache_utils
 
 from ..results import Drafting
 from ..speculation.tree import ROOT, DraftTree
-
-_ATTENTION = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
+from .context import ATTENTION_LAYERS
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def find_abilities(hf_model: Any) -> Abilities:
         output = hf_model(input_ids=tokens, use_cache=True)
         cache = cache_of(output)[1]
         layers = getattr(cache, "layers", [None])
-        if not layers or any(type(layer) not in _ATTENTION for layer in layers):
+        if not layers or any(type(layer) not in ATTENTION_LAYERS for layer in layers):
             return Abilities("plain", "its cache cannot take tokens back")
         if type(cache) is not cache_utils.DynamicCache or cache.get_seq_length() != 3:
             return Abilities("plain", "its cache is not one entry for each token")

@@ -18,7 +18,7 @@ from ..spelling import shared_length
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """By model and version of transformers. A model takes its cache under the name it gave it."""
 
-_ATTENTION = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
+ATTENTION_LAYERS = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
 
 
 class Context:
@@ -39,7 +39,9 @@ class Context:
             kept = self._cut_cache(min(shared_length(tokens, self._tokens), len(tokens) - 1))
             self._tokens = []  # An interrupted pass leaves the cache half written.
             # Recurrent layers take a whole prompt, or else one token at a time.
-            stepwise = kept > 0 and not all(type(layer) in _ATTENTION for layer in self._layers())
+            stepwise = kept > 0 and not all(
+                type(layer) in ATTENTION_LAYERS for layer in self._layers()
+            )
             fresh = tokens[kept:]
             for piece in [[token] for token in fresh] if stepwise else [fresh]:
                 self._feed(piece)

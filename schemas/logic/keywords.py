@@ -13,13 +13,12 @@ from ...automata.regular.terms import ANY_TEXT, NO_TEXT, UNBOUNDED, Term
 from ...grammar.regex.tree import Tree
 from .array_case import ANY_ARRAY, Arrays, Tally
 from .nodes import ANYTHING, NOTHING, OBJECT, STRING, Combination, Node, all_of, any_of, typed
-from .object_case import Objects
+from .object_case import NO_OTHER_KEYS, Objects
 from .scalar_cases import ANY_NUMBER, ANY_STRING, FALSE, NULL, TRUE, Numbers, Strings
 
 Number = int | float | Decimal
 
 _NOT_OBJECTS = (NULL, TRUE, FALSE, ANY_NUMBER, ANY_STRING, ANY_ARRAY)
-_NO_OTHER_KEYS = ((ANY_TEXT, NOTHING),)
 _LONG_REPEAT = 8
 _REMEMBERED_TREES = 1024
 
@@ -140,7 +139,7 @@ def objects(
             for key, node in properties.items()
         }
     if additional is NOTHING and not rules:
-        rules = _NO_OTHER_KEYS
+        rules = NO_OTHER_KEYS
     elif additional is not None:
         if additional is not ANYTHING:
             rules += ((terms.complement(invited), additional),)

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 from ...automata.regular import terms
 from ...automata.regular.derivatives import accepts
-from ...automata.regular.terms import NO_TEXT, UNBOUNDED, Term
+from ...automata.regular.terms import ANY_TEXT, NO_TEXT, UNBOUNDED, Term
 from .nodes import (
     ANYTHING,
+    NOTHING,
     OBJECT,
     Node,
     all_of,
@@ -20,6 +21,9 @@ from .nodes import (
     surely_disjoint,
     surely_within,
 )
+
+NO_OTHER_KEYS = ((ANY_TEXT, NOTHING),)
+"""The rules of an object that holds only its names."""
 
 _FEW_BRANCHES = 3
 

@@ -12,11 +12,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ...automata.numeric.sets import NumberSet, exact
-from ...automata.regular.terms import ANY_TEXT
 from ...grammar import GrammarError
 from .array_case import Arrays
 from .nodes import NOTHING, Case, Node, Typed, any_of
-from .object_case import Objects
+from .object_case import NO_OTHER_KEYS, Objects
 from .scalar_cases import FALSE, NULL, TRUE, Constant, Numbers, Strings
 
 _listings: WeakValueDictionary[frozenset[Hashable], Node] = WeakValueDictionary()
@@ -77,7 +76,7 @@ def listing(frozen: Iterable[Any]) -> Node:
             cases.append(Arrays(items, NOTHING, len(items), len(items)))
         elif isinstance(value, FrozenObject):
             named = {key: listing([item]) for key, item in value.items()}
-            cases.append(Objects(named, frozenset(named), ((ANY_TEXT, NOTHING),)))
+            cases.append(Objects(named, frozenset(named), NO_OTHER_KEYS))
         else:
             points.append(value)
     if texts:

@@ -13,14 +13,12 @@ from ...automata.json.forms import Move, ShapeForm
 from ...automata.json.layout import DERIVE_SHAPES, REMEMBER_STRINGS, REPEATS_ALLOWED
 from ...automata.regular.terms import ANY_TEXT, UNBOUNDED, Term
 from ..logic.array_case import Arrays
-from ..logic.nodes import ANYTHING, NOTHING, Node, all_of
-from ..logic.object_case import Objects
+from ..logic.nodes import ANYTHING, Node, all_of
+from ..logic.object_case import NO_OTHER_KEYS, Objects
 from ..logic.values import first_value
 from . import arrays, objects
 from .classes import key_classes, unused_keys, value_classes, without_used_up
 from .liveness import Liveness
-
-_NO_OTHER_KEYS = ((ANY_TEXT, NOTHING),)
 
 
 def object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
@@ -43,7 +41,7 @@ def object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
 
 
 def _other_members(case: Objects, liveness: Liveness) -> list[tuple[Term, Node]]:
-    if not case.rules or case.rules == _NO_OTHER_KEYS:
+    if not case.rules or case.rules == NO_OTHER_KEYS:
         return [] if case.rules else [(ANY_TEXT, ANYTHING)]
     if len(case.rules) == 1 and case.rules[0][0] is ANY_TEXT:
         return list(case.rules)

@@ -13,11 +13,10 @@ from ...automata.regular.terms import UNBOUNDED
 from ...grammar import LimitError, Limits
 from ..logic.array_case import Arrays
 from ..logic.nodes import (
-    ARRAY,
     CONSTANT,
+    KINDS,
     NUMBER,
     OBJECT,
-    SCALAR_KINDS,
     STRING,
     Node,
     TooManyCasesError,
@@ -87,7 +86,7 @@ class SchemaSource:
         cases: Iterable[Any] = (
             node.listed
             if type(node) is Typed
-            else [case for kind in (*SCALAR_KINDS, ARRAY, OBJECT) for case in node.cases(kind)]
+            else [case for kind in KINDS for case in node.cases(kind)]
         )
         lists = []
         for case in cases:
