@@ -10,11 +10,13 @@ from typer import Argument, Option
 
 from ..sampler.errors import UsageError
 from .grammar_options import Database, Lexer, Start, optional_grammar
-from .model_options import MODEL_PANEL, SAMPLING_PANEL, Device, Dtype, ModelName, Seed, Temperature
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
+from .option_groups import with_option_groups
 
 _BUNDLED = {".json": "json", ".py": "python", ".pyi": "python", ".sql": "sql"}
 
 
+@with_option_groups
 def complete(
     file: Annotated[Path, Argument(metavar="FILE", help="The text to complete; - is stdin.")],
     at: Annotated[
@@ -41,9 +43,8 @@ def complete(
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
-    model: ModelName = None,
-    device: Device = None,
-    dtype: Dtype = None,
+    *,
+    source: ModelFlags,
     context_tokens: Annotated[
         int,
         Option(min=1, help="How much of the file the model reads.", rich_help_panel=MODEL_PANEL),
@@ -78,7 +79,7 @@ def complete(
     constraint = resolve_constraint(schema=schema, grammar=compiled)
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 
-    notes, opened = open_notes_and_model(model, device, dtype)
+    notes, opened = open_notes_and_model(source)
     with notes.status("Writing"):
         result = cursor.complete(opened, options, context_tokens, fim)
     answer = text[:offset] + result.text + text[offset:] if whole else result.text

@@ -1,8 +1,12 @@
 """The options that every command which runs a model shares."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from ..sampler.models.model import Model
 
 MODEL_PANEL = "Model"
 SAMPLING_PANEL = "Sampling"
@@ -21,3 +25,22 @@ Dtype = Annotated[
 ]
 Temperature = Annotated[float, Option(help="0 is greedy.", rich_help_panel=SAMPLING_PANEL)]
 Seed = Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    model: ModelName = None
+    device: Device = None
+    dtype: Dtype = None
+
+    @property
+    def name(self) -> str:
+        from ..sampler.models.loading import DEFAULT_MODEL
+
+        return DEFAULT_MODEL if self.model is None else self.model
+
+    def open(self) -> "Model":
+        """The model, whose weights wait until a prompt has passed its checks."""
+        from ..sampler.models.loading import open_model
+
+        return open_model(self.name, self.device, self.dtype)

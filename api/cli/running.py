@@ -6,23 +6,20 @@ import os
 
 from rich.console import Console
 
-from ..sampler.models.loading import DEFAULT_MODEL, open_model
 from ..sampler.models.model import Model
 from ..sampler.results import Result
+from .model_options import ModelFlags
 
 
-def open_notes_and_model(
-    name: str | None, device: str | None, dtype: str | None
-) -> tuple[Console, Model]:
-    name = DEFAULT_MODEL if name is None else name
+def open_notes_and_model(source: ModelFlags) -> tuple[Console, Model]:
     notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, style="dim")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if notes.is_terminal:
-        notes.print(f"Loading {name}")
+        notes.print(f"Loading {source.name}")
     else:  # In a log, bad input leaves its error and nothing else.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    return notes, open_model(name, device, dtype)
+    return notes, source.open()
 
 
 def summary(result: Result, closed: str = "closed early to fit the token budget") -> str:

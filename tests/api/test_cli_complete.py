@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from gramrail.cli import main, running
+from gramrail.cli import main
+from gramrail.cli.model_options import ModelFlags
 from toy_models import continuing
 
 SOURCE = "é = 1\nx = f()\n"
@@ -17,7 +18,7 @@ def run(monkeypatch, capsys, tmp_path):
     (tmp_path / "a.py").write_text(SOURCE, encoding="utf-8")
 
     def run(*arguments, stdin="", draft="é = 1\nx = f(é)\n"):
-        monkeypatch.setattr(running, "open_model", lambda *_: continuing(draft))
+        monkeypatch.setattr(ModelFlags, "open", lambda _: continuing(draft))
         monkeypatch.setattr(sys, "argv", ["gramrail", "complete", *arguments])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as end:

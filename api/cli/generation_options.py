@@ -1,0 +1,105 @@
+"""The options that stand for the keywords of `Generator` and of its calls. They can be pickled."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Option
+
+from .grammar_options import Database, Lexer, Start, optional_grammar
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
+
+if TYPE_CHECKING:
+    from ..generator import Generator
+    from ..sampler.models.model import Model
+    from ..sampler.options import CallOptions
+
+SPEED_PANEL = "Speed"
+_CONSTRAINT = "Constraint (one at most)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstraintFlags:
+    schema: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A JSON Schema, as JSON or YAML.", rich_help_panel=_CONSTRAINT),
+    ] = None
+    regex: Annotated[
+        str | None, Option(help="A Python regex for the whole text.", rich_help_panel=_CONSTRAINT)
+    ] = None
+    choice: Annotated[
+        list[str] | None,
+        Option(help="An allowed answer. Repeat it for each one.", rich_help_panel=_CONSTRAINT),
+    ] = None
+    grammar: Annotated[
+        str | None,
+        Option(
+            help="A .lark or .gbnf file, Lark or GBNF text, or json, python or sql.",
+            rich_help_panel=_CONSTRAINT,
+        ),
+    ] = None
+    start: Start = None
+    lexer: Lexer = None
+    database: Database = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The constraint as the library's entry points take it, compiled and so checked."""
+        from ..constraints import resolve_constraint
+
+        grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
+        constraint = resolve_constraint(self.schema, self.regex, self.choice or None, grammar)
+        return {"grammar": constraint.grammar}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallFlags:
+    max_tokens: Annotated[
+        int, Option(help="The output is valid within this budget.", rich_help_panel=SAMPLING_PANEL)
+    ] = 512
+    temperature: Temperature = 0
+    top_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
+    top_k: Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
+    min_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
+    seed: Seed = None
+
+    def keywords(self) -> "CallOptions":
+        """The options of a call, checked."""
+        from ..sampler.options import Options
+
+        options = cast("CallOptions", asdict(self))
+        Options.from_call(options)
+        return options
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneratorFlags:
+    constraint: ConstraintFlags
+    source: ModelFlags
+    call: CallFlags
+    chat: Annotated[bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)] = True
+    show_schema: Annotated[
+        bool | None,
+        Option(
+            help="Add an outline of the schema to the prompt.",
+            show_default="as --chat, if the schema has descriptions",
+            rich_help_panel=MODEL_PANEL,
+        ),
+    ] = None
+    draft: Annotated[
+        str,
+        Option(
+            help="auto, none, grammar, copy, ngram, recycle, jacobi, skip, or a smaller model's "
+            "name or folder. Join several with +.",
+            rich_help_panel=SPEED_PANEL,
+        ),
+    ] = "auto"
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of `Generator` that can be checked without looking for a model."""
+        return {**self.constraint.keywords(), "chat": self.chat, "show_schema": self.show_schema}
+
+    def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
+        from ..draft_text import read_draft
+        from ..generator import Generator
+
+        draft = read_draft(self.draft, self.source.device, self.source.dtype)
+        return Generator(model, draft=draft, **keywords)
