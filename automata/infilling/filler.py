@@ -1,0 +1,103 @@
+"""What every kind of language offers for texts with gaps, and the memory between calls.
+
+A template is a sequence of byte fragments with a gap between each two. So `[b"a", b""]` stands for
+the texts that begin with "a", and a single fragment has no gap. A gap takes any bytes, or none.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+
+Fragments = tuple[bytes, ...]
+
+_RECENT = 4
+_MOST_REMEMBERED_BYTES = 4 * 2**20
+_BYTES_PER_FRAGMENT = 100
+
+
+def gaps_in(text: bytes, fragments: Sequence[bytes]) -> list[bytes] | None:
+    """What the gaps hold if `text` fits the template. Each fragment stands as early as it can."""
+    if len(fragments) == 1:
+        return [] if text == fragments[0] else None
+    start, end = len(fragments[0]), len(text) - len(fragments[-1])
+    if start > end or not text.startswith(fragments[0]) or not text.endswith(fragments[-1]):
+        return None
+    gaps = []
+    for fragment in fragments[1:-1]:
+        found = text.find(fragment, start, end)
+        if found < 0:
+            return None
+        gaps.append(text[start:found])
+        start = found + len(fragment)
+    return [*gaps, text[start:end]]
+
+
+def joined(fragments: Sequence[bytes], gaps: Sequence[bytes]) -> bytes:
+    return b"".join(map(bytes.__add__, fragments, [*gaps, b""]))
+
+
+class Filler:
+    """Answers for one run of similar templates. Use it from one thread at a time.
+
+    Answers are exact, whatever was asked before. An exhausted budget raises `LimitError`.
+    """
+
+    def __init__(self) -> None:
+        self._answers: dict[Fragments, bytes | None] = {}
+        self._remembered_bytes = 0
+        self._witnesses: deque[bytes] = deque(maxlen=_RECENT)
+        """Valid texts, the latest first."""
+
+    def fits(self, fragments: Sequence[bytes]) -> bool:
+        """Whether some valid text fits. It needs no search if a recent witness still does."""
+        if any(gaps_in(text, fragments) is not None for text in self._witnesses):
+            return True
+        return self.witness(fragments) is not None
+
+    def witness(self, fragments: Sequence[bytes]) -> bytes | None:
+        """A short valid text that fits, or None if there is none."""
+        key = _without_double_gaps(fragments)
+        if key not in self._answers:
+            self._remember(key, self._search(key))
+        text = self._answers[key]
+        if text is not None and text not in self._witnesses:
+            self._witnesses.appendleft(text)
+        return text
+
+    def fill(self, fragments: Sequence[bytes]) -> list[bytes] | None:
+        """The bytes of each gap in that text."""
+        text = self.witness(fragments)
+        return None if text is None else gaps_in(text, fragments)
+
+    def first_misfit(self, fragments: Sequence[bytes]) -> int | None:
+        """The index of the first fragment that cannot follow those before it, or None if all fit.
+
+        The last fragment must also end the text.
+        """
+        if self.fits(fragments):
+            return None
+        return bisect_left(
+            range(len(fragments) - 1),
+            True,
+            key=lambda index: not self.fits([*fragments[: index + 1], b""]),
+        )
+
+    def _remember(self, fragments: Fragments, text: bytes | None) -> None:
+        size = sum(map(len, fragments)) + _BYTES_PER_FRAGMENT * len(fragments) + len(text or b"")
+        if self._remembered_bytes + size > _MOST_REMEMBERED_BYTES:
+            self._answers.clear()
+            self._remembered_bytes = 0
+        self._answers[fragments] = text
+        self._remembered_bytes += size
+
+    def _search(self, fragments: Fragments) -> bytes | None:
+        """What each language provides: a whole text. Only the outer fragments can be empty."""
+        raise NotImplementedError
+
+
+def _without_double_gaps(fragments: Sequence[bytes]) -> Fragments:
+    if len(fragments) < 3:
+        return tuple(fragments)
+    return (fragments[0], *filter(None, fragments[1:-1]), fragments[-1])
