@@ -9,11 +9,35 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import ModelError, first_line
+from ..errors import ModelError, UsageError, first_line
+from .families import Family, family_of
+
+_LOADERS: dict[Family, str] = {
+    "causal": "AutoModelForCausalLM",
+    "masked": "AutoModelForMaskedLM",
+    "llada": "AutoModel",
+    "dream": "AutoModel",
+    "diffusion_gemma": "DiffusionGemmaForBlockDiffusion",
+}
+_NEEDS_TRUST = (
+    "it comes with Python code of its own, which would run on this machine; if you trust that"
+    " code, use load(name, trust_remote_code=True), or --trust-remote-code on the command line"
+)
 
 
 class Checkpoint:
-    def __init__(self, name_or_path: str | os.PathLike[str], device: Any, dtype: Any) -> None:
+    def __init__(
+        self,
+        name_or_path: str | os.PathLike[str],
+        device: Any,
+        dtype: Any,
+        trust_remote_code: bool = False,
+    ) -> None:
+        # With None, transformers would ask at the terminal, and "no" would count as true.
+        if not isinstance(trust_remote_code, bool):
+            cause = f"must be True or False, not {trust_remote_code!r}"
+            raise UsageError(cause, "trust_remote_code")
+        self._trusted = trust_remote_code
         self.name = _locate(name_or_path)
 
         import transformers
@@ -26,13 +50,12 @@ class Checkpoint:
         self._lock = threading.Lock()
         with self._reading("configuration"):
             self.config = transformers.AutoConfig.from_pretrained(
-                self.name, trust_remote_code=False
+                self.name, trust_remote_code=self._trusted
             )
-        if not _is_causal(self.config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
-            raise ModelError(f"this {self.config.model_type} is not a causal model", self.name)
+        self.family = self._find_family(transformers)
         with self._reading("tokenizer"):
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                self.name, trust_remote_code=False
+                self.name, trust_remote_code=self._trusted
             )
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError("the tokenizer's files are missing", self.name)
@@ -47,27 +70,36 @@ class Checkpoint:
 
         with self._lock, self._reading("weights"):
             if self._weights is None:
-                model = transformers.AutoModelForCausalLM.from_pretrained(
-                    self.name, dtype=self._dtype, trust_remote_code=False
+                model = getattr(transformers, _LOADERS[self.family]).from_pretrained(
+                    self.name, dtype=self._dtype, trust_remote_code=self._trusted
                 )
                 self._weights = model.to(self._device).eval()
         return self._weights
+
+    def _find_family(self, transformers: Any) -> Family:
+        config = self.config
+        family = family_of(config, config.architectures or [])
+        is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+        if is_masked and not is_causal and not config.architectures:
+            family = "masked"
+        is_built_in = {"causal": is_causal, "masked": is_masked}.get(family, True)
+        brings_code = _LOADERS[family] in (getattr(config, "auto_map", None) or {})
+        if getattr(config, "is_encoder_decoder", False) or not (is_built_in or brings_code):
+            cause = f"this {config.model_type} is not a causal model, nor a masked or diffusion one"
+            raise ModelError(cause, self.name)
+        if not is_built_in and not self._trusted:
+            raise ModelError(_NEEDS_TRUST, self.name)
+        return family
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Each file format has errors of its own.
+            if not self._trusted and "trust_remote_code" in str(error):
+                raise ModelError(_NEEDS_TRUST, self.name) from error
             raise ModelError(f"cannot load the {part}: {first_line(error)}", self.name) from error
-
-
-def _is_causal(config: Any, causal_models: Any) -> bool:
-    """BERT and its kin are listed as causal too, but their checkpoints are not trained so."""
-    return (
-        type(config) in causal_models
-        and not getattr(config, "is_encoder_decoder", False)
-        and not any(name.endswith("ForMaskedLM") for name in config.architectures or [])
-    )
 
 
 def _locate(name_or_path: str | os.PathLike[str]) -> str:

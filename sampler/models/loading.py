@@ -22,20 +22,27 @@ def load(
     name_or_path: str | os.PathLike[str] = DEFAULT_MODEL,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
+    *,
+    trust_remote_code: bool = False,
 ) -> Model:
-    """Loads a causal model from the Hugging Face Hub or a folder.
+    """Loads a causal, masked or diffusion model from the Hugging Face Hub or a folder.
 
     It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
+    Python code that comes with a model runs only with `trust_remote_code=True`.
     """
-    checkpoint = Checkpoint(name_or_path, device, dtype)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
+    Model(checkpoint, checkpoint.tokenizer)  # What it refuses need not wait for the weights.
     return Model(checkpoint.weights(), checkpoint.tokenizer)
 
 
 def open_model(
-    name_or_path: str | os.PathLike[str], device: str | None = None, dtype: str | None = None
+    name_or_path: str | os.PathLike[str],
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
 ) -> Model:
     """Like `load`, but the weights wait until a prompt has passed its checks."""
-    checkpoint = Checkpoint(name_or_path, device, dtype)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
     return Model(checkpoint, checkpoint.tokenizer)
 
 
