@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .completion import complete
     from .generator import Generator, generate, stream
     from .grammar_object import Grammar
+    from .integration.fast_loop import custom_generate
+    from .integration.processor import LogitsProcessor
     from .sampler.models.loading import load
     from .sampler.models.model import Model
     from .sampler.results import Result
@@ -24,11 +26,13 @@ __all__ = [
     "GramrailError",
     "LimitError",
     "Limits",
+    "LogitsProcessor",
     "Matcher",
     "Model",
     "Result",
     "Vocabulary",
     "complete",
+    "custom_generate",
     "fill_masks",
     "generate",
     "load",
@@ -38,11 +42,13 @@ __all__ = [
 _HOMES = {
     "Generator": ".generator",
     "Grammar": ".grammar_object",
+    "LogitsProcessor": ".integration.processor",
     "Matcher": ".automata",
     "Model": ".sampler.models.model",
     "Result": ".sampler.results",
     "Vocabulary": ".automata",
     "complete": ".completion",
+    "custom_generate": ".integration.fast_loop",
     "fill_masks": ".automata",
     "generate": ".generator",
     "load": ".sampler.models.loading",

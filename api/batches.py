@@ -9,7 +9,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from .constraints import Constraint, resolve_constraint
+from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .grammar import GramrailError
 from .grammar_object import Grammar
 from .sampler.batching import Batch
@@ -22,7 +22,7 @@ from .sampler.results import Result, Stream
 
 RowConstraint = Grammar | Mapping[str, Any] | None
 
-_KEYWORDS = ("schema", "regex", "choices", "grammar")
+_KEYWORDS = tuple(ConstraintKeywords.__annotations__)
 
 
 class BatchOptions(TypedDict, total=False):
@@ -50,9 +50,15 @@ def read_rows(
 ) -> list[tuple[PromptLike, Constraint | None, Options]]:
     sources = _listed("prompts", prompts)
     count = len(sources)
-    given = [None] * count if constraints is None else _listed("constraints", constraints, count)
-    resolved = [_row_constraint(each, f"constraints[{row}]") for row, each in enumerate(given)]
+    resolved = row_constraints([None] * count if constraints is None else constraints, count)
     return list(zip(sources, resolved, _row_options(options, count), strict=True))
+
+
+def row_constraints(
+    constraints: Iterable[RowConstraint], count: int | None = None
+) -> list[Constraint | None]:
+    given = _listed("constraints", constraints, count)
+    return [_row_constraint(each, f"constraints[{row}]") for row, each in enumerate(given)]
 
 
 @contextmanager

@@ -6,12 +6,23 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
+from .automata import Matcher, Vocabulary
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
+from .sampler.errors import UsageError
+from .sampler.free_text import FreeText
+from .sampler.protocols import State
 from .schemas.python_types import is_python_type, parse_instance
+
+
+class ConstraintKeywords(TypedDict, total=False):
+    schema: Any
+    regex: str | None
+    choices: Iterable[str] | None
+    grammar: GrammarSource | None
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,29 @@ class Constraint:
 
     @property
     def limits(self) -> Limits:
-        arguments = () if self.grammar is None else self.grammar._recipe[1]
-        return next((each for each in arguments if isinstance(each, Limits)), DEFAULT_LIMITS)
+        return DEFAULT_LIMITS if self.grammar is None else self.grammar._limits
+
+    def reach(self, vocab: Vocabulary, text: bytes) -> tuple[State, int]:
+        """The state after as much of `text` as can start an answer, and how many bytes that is."""
+        if self.grammar is None:
+            return FreeText(vocab), len(text)
+        state = Matcher(self.grammar, vocab)
+        taken = state.advance_bytes(text)
+        if taken < len(text) and self.loosened is not None:
+            state = Matcher(self.loosened(), vocab)
+            taken = state.advance_bytes(text)
+        return state, taken
+
+    def state_after(self, vocab: Vocabulary, prefill: bytes) -> State:
+        state, taken = self.reach(vocab, prefill)
+        if taken < len(prefill):
+            good = len(prefill[:taken].decode(errors="ignore"))
+            raise UsageError(
+                f"the prefilled answer breaks the constraint at character {good}:"
+                f" {prefill.decode()[good : good + 20]!r}",
+                "prompt",
+            )
+        return state
 
 
 def resolve_constraint(
@@ -59,4 +91,4 @@ def _from_schema(schema: Any) -> Constraint:
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:
-    return Constraint(grammar, str if grammar.json_schema is None else json.loads)
+    return Constraint(grammar, json.loads if grammar._is_json_schema else str)

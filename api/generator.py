@@ -6,21 +6,19 @@ from collections import abc
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 
-from .automata import Matcher
-from .batches import BatchOptions, Row, RowConstraint, read_rows, run_rows
-from .constraints import Constraint, resolve_constraint
+from .batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
+from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .drafts import DraftLike, Speculation
-from .grammar import GramrailError, LimitError
+from .grammar import LimitError
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
 from .sampler.choosing import Chooser
 from .sampler.errors import UsageError
-from .sampler.free_text import FreeText
 from .sampler.loop import Decoding
 from .sampler.models.loading import ModelLike, resolve_model
 from .sampler.options import CallOptions, Options, require_integer
@@ -30,13 +28,9 @@ from .sampler.results import Result, Stream
 from .schema_outline import schema_note
 
 
-class GeneratorOptions(TypedDict, total=False):
+class GeneratorOptions(ConstraintKeywords, total=False):
     """The keywords of `Generator`."""
 
-    schema: Any
-    regex: str | None
-    choices: abc.Iterable[str] | None
-    grammar: GrammarSource | None
     sampler: Literal["mask"]
     draft: DraftLike
     corpus: abc.Iterable[str] | None
@@ -132,17 +126,9 @@ class Generator:
         require_integer("batch_size", batch_size, least=1)
         given, rows = read_rows(prompts, constraints, options), []
         for row, (prompt, constraint, settings) in enumerate(given):
-            own = copy(self)
-            if constraint is not None:
-                own._constrain(constraint)
-            try:
-                request = own._prepare(prompt, settings)
-            except GramrailError as error:
-                within = "" if error.place in (None, "prompt") else f", {error.place}"
-                error.place = f"prompts[{row}]{within}"
-                raise
-            rng = np.random.default_rng(settings.seed)
-            rows.append(Row(len(request.prompt_ids), partial(own._start, request, settings, rng)))
+            own = self._under(constraint)
+            with naming(f"prompts[{row}]"):
+                rows.append(own._row(own._prepare(prompt, settings), settings))
         return run_rows(self.model, rows, batch_size)
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
@@ -156,9 +142,22 @@ class Generator:
             for rng in np.random.default_rng(settings.seed).spawn(n)
         ]
 
+    def _under(self, constraint: Constraint | None) -> Generator:
+        """The same generator with another constraint, if one is given."""
+        twin = copy(self)
+        if constraint is not None:
+            twin._constrain(constraint)
+        return twin
+
+    def _row(self, request: _Request, options: Options) -> Row:
+        rng = np.random.default_rng(options.seed)
+        return Row(len(request.prompt_ids), partial(self._start, request, options, rng))
+
     def _prepare(self, source: PromptLike, options: Options) -> _Request:
         prompt = Prompt.read(source)
-        prompt_ids = self._encode(prompt, options.max_tokens)
+        return self._prepare_ids(self._encode(prompt, options.max_tokens), prompt.prefill, options)
+
+    def _prepare_ids(self, prompt_ids: list[int], prefill: str, options: Options) -> _Request:
         budget, room = int(options.max_tokens), f"max_tokens={options.max_tokens}"
         window = self.model._context_length
         if window is not None and len(prompt_ids) >= window:
@@ -170,9 +169,9 @@ class Generator:
         if window is not None and len(prompt_ids) + budget > window:
             budget = window - len(prompt_ids)
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
-        state = self._state_after(prompt.prefill.encode())
+        state = self._constraint.state_after(self.model.vocabulary, prefill.encode())
         plan = first_plan(state, self.model._speller, budget, self._constraint.limits, room)
-        return _Request(prompt_ids, prompt.prefill, state, budget, plan)
+        return _Request(prompt_ids, prefill, state, budget, plan)
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
@@ -182,24 +181,6 @@ class Generator:
             if window is None or len(ids) + min(max_tokens, window // 2) <= window:
                 return ids
         return prompt.encode(tokenizer, self._chat)
-
-    def _state_after(self, prefill: bytes) -> State:
-        constraint, vocab = self._constraint, self.model.vocabulary
-        if constraint.grammar is None:
-            return FreeText(vocab)
-        state = Matcher(constraint.grammar, vocab)
-        taken = state.advance_bytes(prefill)
-        if taken < len(prefill) and constraint.loosened is not None:
-            state = Matcher(constraint.loosened(), vocab)
-            taken = state.advance_bytes(prefill)
-        if taken < len(prefill):
-            good = len(prefill[:taken].decode(errors="ignore"))
-            raise UsageError(
-                f"the prefilled answer breaks the constraint at character {good}:"
-                f" {prefill.decode()[good : good + 20]!r}",
-                "prompt",
-            )
-        return state
 
     def _scorer(self, request: _Request, options: Options) -> Scorer:
         may_reuse = self._prefix_cache and not self._speculation.is_alone(self.model, options)

@@ -149,8 +149,15 @@ class Grammar:
     @property
     def json_schema(self) -> Any:
         """A copy of the schema that this grammar was built from, or None."""
-        build, arguments = self._recipe
-        return unpickled(arguments[0]).schema if build is from_snapshot else None
+        return unpickled(self._recipe[1][0]).schema if self._is_json_schema else None
+
+    @property
+    def _is_json_schema(self) -> bool:
+        return self._recipe[0] is from_snapshot
+
+    @property
+    def _limits(self) -> Limits:
+        return next((each for each in self._recipe[1] if isinstance(each, Limits)), DEFAULT_LIMITS)
 
     def accepts(self, text: str | bytes) -> bool:
         """Whether the whole text is valid."""

@@ -1,0 +1,55 @@
+"""Finds the `generate` call that is running, which transformers does not pass on.
+
+Tokens alone cannot tell a second call, whose prompt extends the first one's, from a rejected
+draft. Nor do they show which ids end a text. Both stand in the frame of `generate`.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from inspect import unwrap
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+from transformers import GenerationMixin
+
+_GENERATE = unwrap(GenerationMixin.generate).__code__
+
+
+@dataclass(frozen=True)
+class Call:
+    config: Any
+    """A copy that `generate` made for this call alone, so it serves as the call's identity."""
+    prompts: Tensor
+    """A row for each beam, or each sequence to return."""
+    streamer: Any
+    is_drafting: bool
+    """Whether an assistant model is at work within the call."""
+
+    @property
+    def eos_ids(self) -> tuple[int, ...]:
+        ids = self.config.eos_token_id
+        ids = ids.tolist() if isinstance(ids, Tensor) else ids
+        return (ids,) if isinstance(ids, int) else tuple(ids or ())
+
+    @property
+    def rows_per_prompt(self) -> int:
+        return max(self.config.num_beams or 1, self.config.num_return_sequences or 1)
+
+
+def running_call() -> Call | None:
+    """None in a loop of the user's own."""
+    frame: FrameType | None = sys._getframe(1)
+    is_drafting = False
+    while frame is not None:
+        if frame.f_code is _GENERATE:
+            names = frame.f_locals
+            config, prompts = names.get("generation_config"), names.get("input_ids")
+            if getattr(config, "is_assistant", False):
+                is_drafting = True
+            elif config is not None and prompts is not None:
+                return Call(config, prompts, names.get("streamer"), is_drafting)
+        frame = frame.f_back
+    return None

@@ -1,0 +1,178 @@
+"""`custom_generate`: gramrail's decode loop behind transformers' `model.generate`.
+
+A call that asks for something the loop does not do runs on transformers' own loop instead, under
+a `LogitsProcessor`, so that no setting is ignored.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Unpack
+
+import torch
+from torch import Tensor
+from transformers.generation.utils import GenerateDecoderOnlyOutput
+
+from ..batches import Row, RowConstraint, naming, run_rows
+from ..constraints import ConstraintKeywords
+from ..drafts import DraftLike, resolve_draft
+from ..generator import Generator
+from ..sampler.models.model import Model
+from ..sampler.options import Options
+from ..sampler.results import Result
+from .calls import running_call
+from .processor import LogitsProcessor
+from .setup import Setup
+
+_OWN_PROCESSORS = {f"{name}LogitsWarper" for name in ("Temperature", "TopK", "TopP", "MinP")}
+_OWN_CRITERIA = {"MaxLengthCriteria", "EosTokenCriteria"}
+_OWN_INPUTS = {"attention_mask", "position_ids", "use_cache", "logits_to_keep"}
+_CACHE_INPUTS = {"cache", "past_key_values", "cache_params", "cache_position"}
+_OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
+
+
+def custom_generate(
+    tokenizer: Any,
+    *,
+    constraints: Iterable[RowConstraint] | None = None,
+    prefill: str | Sequence[str] | None = None,
+    draft: DraftLike = "auto",
+    fast_forward: bool = True,
+    **constraint: Unpack[ConstraintKeywords],
+) -> Callable[..., Any]:
+    """A callable for `model.generate(..., custom_generate=...)`. Keep it: it learns the model.
+
+    The constraint and `prefill` are as for `LogitsProcessor`; `draft` and `fast_forward` are as
+    for `Generator`. Every answer finishes within the call's `max_new_tokens`.
+    """
+    resolve_draft(draft)
+    return _FastLoop(Setup(tokenizer, constraint, constraints, prefill, ()), draft, fast_forward)
+
+
+class _FastLoop:
+    def __init__(self, setup: Setup, draft: DraftLike, fast_forward: bool) -> None:
+        self._setup = setup
+        self._draft = draft
+        self._fast_forward = fast_forward
+        self._generator: Generator | None = None
+
+    def __call__(
+        self,
+        model: Any,
+        input_ids: Tensor,
+        logits_processor: Any,
+        stopping_criteria: Any,
+        generation_config: Any,
+        **model_kwargs: Any,
+    ) -> Any:
+        config, call = generation_config, running_call()
+        streamer = None if call is None else call.streamer
+        budget = config.max_length - input_ids.shape[1]
+        obstacles = _obstacles(model, logits_processor, stopping_criteria, config, model_kwargs)
+        if (obstacle := next(obstacles, None)) is not None:
+            warnings.warn(f"using transformers' slower loop, because of {obstacle}", stacklevel=1)
+            names = [type(each).__name__ for each in logits_processor]
+            first_warper = next(
+                (at for at, name in enumerate(names) if "Warper" in name), len(names)
+            )
+            logits_processor.insert(first_warper, LogitsProcessor._of(self._setup, budget))
+            loop = model._beam_search if (config.num_beams or 1) > 1 else model._sample
+            streaming = {} if streamer is None else {"streamer": streamer}
+            return loop(
+                input_ids, logits_processor, stopping_criteria, config, **streaming, **model_kwargs
+            )
+        kept = model_kwargs.get("attention_mask")
+        prompts = [
+            (row if kept is None else row[kept[at].bool().to(row.device)]).tolist()
+            for at, row in enumerate(input_ids)
+        ]
+        was_training = model.training
+        try:
+            results = self._write(model, prompts, config, budget)
+        finally:
+            model.train(was_training)
+        if any(result.finish_reason == "closed" for result in results):
+            warnings.warn(f"an answer was closed early to fit {budget} new tokens", stacklevel=1)
+        answers = _padded(results, config, budget).to(input_ids)
+        if streamer is not None:
+            for column in answers.cpu().T:
+                streamer.put(column)
+            streamer.end()
+        sequences = torch.cat([input_ids, answers], dim=1)
+        if config.return_dict_in_generate:
+            return GenerateDecoderOnlyOutput(sequences=sequences)
+        return sequences
+
+    def _write(
+        self, hf_model: Any, prompts: list[list[int]], config: Any, budget: int
+    ) -> list[Result]:
+        generator, setup = self._generator_for(hf_model), self._setup
+        numbers = setup.numbers(len(prompts), config.num_return_sequences or 1)
+        rows: list[Row] = []
+        for prompt, number in zip(prompts, numbers, strict=True):
+            with naming(setup.place(number)):
+                constraint, prefill = setup.start(number, prompt, generator.model._speller)
+                own, options = generator._under(constraint), _options(config, budget)
+                rows.append(own._row(own._prepare_ids(prompt, prefill, options), options))
+        return run_rows(generator.model, rows, len(rows))
+
+    def _generator_for(self, hf_model: Any) -> Generator:
+        generator = self._generator
+        if generator is None or generator.model.hf_model is not hf_model:
+            # Weights may be trained between calls, which would leave a kept cache stale.
+            generator = self._generator = Generator(
+                Model(hf_model, self._setup.tokenizer),
+                draft=self._draft,
+                fast_forward=self._fast_forward,
+                prefix_cache=False,
+                chat=False,
+            )
+        hf_model.eval()
+        return generator
+
+
+def _obstacles(
+    model: Any, processors: Any, criteria: Any, config: Any, inputs: dict[str, Any]
+) -> Iterator[str]:
+    """What the call asks for that gramrail's loop does not do."""
+    if model.config.is_encoder_decoder:
+        yield "the encoder-decoder model"
+    if (config.num_beams or 1) > 1:
+        yield "num_beams"
+    if config.return_dict_in_generate:
+        yield from (name for name in _OUTPUTS if getattr(config, name))
+    names = [type(each).__name__ for each in (*processors, *criteria)]
+    yield from (name for name in names if name not in _OWN_PROCESSORS | _OWN_CRITERIA)
+    if not _ends(config) <= _ends(model.generation_config) | _ends(model.config):
+        yield "eos_token_id"
+    for name, value in inputs.items():
+        is_own_cache = name in _CACHE_INPUTS and not getattr(value, "_is_user_defined", False)
+        if value is not None and name not in _OWN_INPUTS and not is_own_cache:
+            yield name
+
+
+def _ends(config: Any) -> set[int]:
+    ids = getattr(config, "eos_token_id", None)
+    return set() if ids is None else set(torch.as_tensor(ids).flatten().tolist())
+
+
+def _options(config: Any, budget: int) -> Options:
+    if not config.do_sample:
+        return Options(max_tokens=budget)
+    return Options(
+        max_tokens=budget,
+        temperature=1 if config.temperature is None else config.temperature,
+        top_k=config.top_k,
+        top_p=config.top_p,
+        min_p=config.min_p,
+        seed=int(torch.randint(2**62, ())),  # so that `set_seed` still fixes the draws
+    )
+
+
+def _padded(results: list[Result], config: Any, budget: int) -> Tensor:
+    """The answers as `generate` gives them: ended where there is room, and then padded."""
+    end = [] if config._eos_token_tensor is None else config._eos_token_tensor[:1].tolist()
+    rows = [torch.tensor((each.tokens + end)[:budget], dtype=torch.long) for each in results]
+    pad = 0 if config._pad_token_tensor is None else int(config._pad_token_tensor)
+    return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=pad)

@@ -1,0 +1,100 @@
+"""The arguments that `LogitsProcessor` and `custom_generate` share, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from ..automata import Vocabulary
+from ..batches import RowConstraint, row_constraints
+from ..constraints import Constraint, ConstraintKeywords, resolve_constraint
+from ..sampler.errors import UsageError
+from ..sampler.prompts import checked_text
+from ..sampler.spelling import Speller
+from .prefills import as_prefill, open_turn, turn_openings
+
+
+class Setup:
+    def __init__(
+        self,
+        tokenizer: Any,
+        constraint: ConstraintKeywords,
+        constraints: Iterable[RowConstraint] | None,
+        prefill: str | Sequence[str] | None,
+        eos_ids: Iterable[int] | int,
+    ) -> None:
+        for name in constraint.keys() - ConstraintKeywords.__annotations__.keys():
+            known = ", ".join(ConstraintKeywords.__annotations__)
+            raise UsageError(f"no such option; a constraint is given with {known}", name)
+        shared = resolve_constraint(**constraint)
+        if shared.grammar is None and constraints is None:
+            raise UsageError("give a constraint, such as schema=, or constraints= for each prompt")
+        listed = [None] if constraints is None else constraints
+        self._constraints = [each or shared for each in row_constraints(listed)]
+        self._prefills = (
+            [checked_text(each, f"prefill[{at}]") for at, each in enumerate(prefill)]
+            if isinstance(prefill, list | tuple)
+            else [prefill if prefill is None else checked_text(prefill, "prefill")]
+        )
+        if not self._constraints:
+            raise UsageError("needs an entry for each prompt, but is empty", "constraints")
+        sizes = {len(self._constraints), len(self._prefills)} - {1}
+        if 0 in sizes or len(sizes) > 1:
+            raise UsageError("needs as many entries as there are prompts", "prefill")
+        self._count = max(sizes, default=1)
+        self.tokenizer = tokenizer
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            cause = f"must be a transformers tokenizer, not {type(tokenizer).__name__}"
+            raise UsageError(cause, "tokenizer")
+        given = tuple(eos_ids) if isinstance(eos_ids, Iterable) else (eos_ids,)
+        self._eos_ids = _vocabulary(tokenizer, len(tokenizer), given).eos_ids
+        self._openings = turn_openings(tokenizer)
+
+    def speller(self, eos_ids: tuple[int, ...], width: int) -> Speller:
+        """For logits of this `width`, and with these further ends of text."""
+        ends = tuple(sorted({*self._eos_ids, *eos_ids}))
+        return _speller(self.tokenizer, len(self.tokenizer), ends, width)
+
+    def numbers(self, rows: int, copies: int | None) -> list[int]:
+        """The prompt that each row stands for. Each has `copies` rows, if that is known."""
+        if self._count == 1:
+            return [0] * rows
+        if rows % self._count or copies not in (None, rows // self._count):
+            raise UsageError(
+                f"there are entries for {self._count} prompts, but the batch has"
+                f" {rows // (copies or 1)}",
+                "constraints" if len(self._constraints) > 1 else "prefill",
+            )
+        return [row * self._count // rows for row in range(rows)]
+
+    def place(self, number: int) -> str:
+        return "prompt" if self._count == 1 else f"prompts[{number}]"
+
+    def start(self, number: int, prompt: list[int], speller: Speller) -> tuple[Constraint, str]:
+        """A prompt's constraint, and the part of the answer that the prompt holds."""
+        constraint = self._constraints[number % len(self._constraints)]
+        prefill = self._prefills[number % len(self._prefills)]
+        if prefill is None:
+            turn = open_turn(self.tokenizer, self._openings, prompt, speller)
+            prefill = as_prefill(turn, constraint, speller)
+        return constraint, prefill
+
+
+# Processors are often made anew for each call. `size` notices tokens that were added since.
+@lru_cache(maxsize=2)
+def _vocabulary(tokenizer: Any, size: int, eos_ids: tuple[int, ...]) -> Vocabulary:
+    return Vocabulary.from_tokenizer(tokenizer, eos_ids)
+
+
+@lru_cache(maxsize=2)
+def _speller(tokenizer: Any, size: int, eos_ids: tuple[int, ...], width: int) -> Speller:
+    named = _vocabulary(tokenizer, size, ())
+    ends = [token for token in eos_ids if 0 <= token < width]
+    if not ends:
+        raise UsageError("neither the tokenizer nor the call names an end of text", "eos_ids")
+    tokens = [*named.tokens[:width], *[None] * (max(ends) + 1 - len(named))]
+    encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
+    return Speller(Vocabulary(tokens, ends), encode)

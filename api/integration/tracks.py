@@ -1,0 +1,104 @@
+"""One row's place in its constraint, which follows the row's tokens forwards and back.
+
+Under a budget, each place has a plan that finishes the text in the tokens that are left, and
+only tokens that lead to another such place are offered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from copy import copy
+from itertools import islice
+
+from ..grammar import GramrailError, LimitError
+from ..sampler.budget.plans import shortest_plan
+from ..sampler.protocols import Mask, State
+from ..sampler.spelling import Speller, shared_length
+
+
+class Track:
+    def __init__(
+        self, state: State, speller: Speller, prompt: list[int], budget: int | None, plan: bytes
+    ) -> None:
+        self.prompt = prompt
+        self.answer: list[int] = []
+        self._state = state
+        self._speller = speller
+        self._budget = budget
+        self._plans = [plan]
+        """One before the first token, and one after each that the state has taken."""
+
+    def fork(self) -> Track:
+        twin = copy(self)
+        twin._state, twin._plans = self._state.fork(), self._plans.copy()
+        return twin
+
+    @property
+    def is_writing(self) -> bool:
+        """False after an end-of-text id, and after a token that was never offered."""
+        return len(self._plans) > len(self.answer)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the row left the constraint, as a rejected draft or a dead beam does."""
+        if self.is_writing:
+            return False
+        ending = self.answer[len(self._plans) - 1]
+        return not (ending in self._speller.vocab.eos_ids and self._state.is_complete)
+
+    def leads_to(self, sequence: list[int]) -> bool:
+        """Whether `sequence` is at most one token past a place where this track has been."""
+        start = len(self.prompt)
+        return (
+            sequence[start:-1] == self.answer[: max(len(sequence) - start - 1, 0)]
+            and sequence[:start] == self.prompt
+        )
+
+    def follow(self, sequence: list[int]) -> None:
+        answer = sequence[len(self.prompt) :]
+        kept = min(shared_length(self.answer, answer), len(self._plans) - 1)
+        self._state.rollback(len(self._plans) - 1 - kept)
+        del self._plans[kept + 1 :]
+        self.answer = answer
+        for token in answer[kept:]:
+            plan = self._advance(token)
+            if plan is None:
+                break
+            self._plans.append(plan)
+
+    def fill_mask(self, row: Mask) -> None:
+        self._state.fill_mask(row)
+        if not row.any():
+            text = self._speller.bytes_of(self.answer).decode(errors="replace")
+            raise GramrailError(f"no token of this model can follow {text[-60:]!r}")
+
+    def finishing(self, ranked: Iterable[int], count: int) -> list[int]:
+        """The first `count` of `ranked` after which the text can finish, and the plan's own."""
+        own = self._speller.prefixes(self._plans[-1])
+        ends = self._speller.vocab.eos_ids if self._state.is_complete else ()
+        best = islice(filter(self._can_finish_after, ranked), count)
+        return [*best, *filter(self._can_finish_after, own), *ends]
+
+    def _can_finish_after(self, token: int) -> bool:
+        if self._advance(token) is None:
+            return False
+        self._state.rollback(1)
+        return True
+
+    def _advance(self, token: int) -> bytes | None:
+        """The plan after `token`. If there is none, the state stays as it was."""
+        if token in self._speller.vocab.eos_ids or not self._state.advance(token):
+            return None
+        if self._budget is None:
+            return b""
+        room, written = self._budget - len(self._plans), self._speller.bytes_of([token])
+        earlier = self._plans[-1]
+        if earlier.startswith(written) and self._speller.fits(earlier[len(written) :], room):
+            return earlier[len(written) :]
+        with suppress(LimitError):  # The earlier plan still stands.
+            plan = shortest_plan(self._state)
+            if plan is not None and self._speller.fits(plan, room):
+                return plan
+        self._state.rollback(1)
+        return None
