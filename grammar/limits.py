@@ -47,6 +47,9 @@ class Limits:
     parser_bytes: int = 512 * 2**20
     """Memory for the parses of one text that are still open."""
 
+    fill_steps: int = 50_000_000
+    """Steps spent on deciding whether one text with gaps can be completed."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
