@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .sampler.models.loading import load
     from .sampler.models.model import Model
     from .sampler.results import Result
+    from .sampler.tool_calls import ToolCall
 
 __all__ = [
     "Generator",
@@ -30,6 +31,7 @@ __all__ = [
     "Matcher",
     "Model",
     "Result",
+    "ToolCall",
     "Vocabulary",
     "complete",
     "custom_generate",
@@ -46,6 +48,7 @@ _HOMES = {
     "Matcher": ".automata",
     "Model": ".sampler.models.model",
     "Result": ".sampler.results",
+    "ToolCall": ".sampler.tool_calls",
     "Vocabulary": ".automata",
     "complete": ".completion",
     "custom_generate": ".integration.fast_loop",

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
 
 from .automata import Matcher, Vocabulary
+from .calling.tools import ToolChoice, Toolset, ToolsLike, read_toolset
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
+from .reasoning import Reasoning, ReasoningLike, read_reasoning
 from .sampler.errors import UsageError
 from .sampler.free_text import FreeText
 from .sampler.protocols import State
@@ -23,6 +25,10 @@ class ConstraintKeywords(TypedDict, total=False):
     regex: str | None
     choices: Iterable[str] | None
     grammar: GrammarSource | None
+    tools: ToolsLike | None
+    tool_choice: ToolChoice | None
+    parallel_tool_calls: bool | None
+    reasoning: ReasoningLike
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,25 @@ class Constraint:
     parse: Callable[[str], Any] = str
     loosened: Callable[[], Grammar] | None = None
     """Builds the grammar in any layout, for a prefilled answer that is not in the usual one."""
+    toolset: Toolset | None = None
+    reasoning: Reasoning | None = None
+    """With either of these, `grammar` is only the answer's, and a `Turn` lays out the whole."""
 
     @property
     def limits(self) -> Limits:
         return DEFAULT_LIMITS if self.grammar is None else self.grammar._limits
 
+    @property
+    def is_free(self) -> bool:
+        return self.grammar is None and self.toolset is None and self.reasoning is None
+
+    def under(self, shared: Constraint) -> Constraint:
+        """A row's own constraint, with the reasoning that all rows share unless it has its own."""
+        return replace(self, reasoning=self.reasoning or shared.reasoning)
+
     def reach(self, vocab: Vocabulary, text: bytes) -> tuple[State, int]:
         """The state after as much of `text` as can start an answer, and how many bytes that is."""
+        assert self.toolset is None and self.reasoning is None, "a Turn lays these out"
         if self.grammar is None:
             return FreeText(vocab), len(text)
         state = Matcher(self.grammar, vocab)
@@ -65,6 +83,23 @@ def resolve_constraint(
     regex: str | None = None,
     choices: Iterable[str] | None = None,
     grammar: GrammarSource | None = None,
+    *,
+    tools: ToolsLike | None = None,
+    tool_choice: ToolChoice | None = None,
+    parallel_tool_calls: bool | None = None,
+    reasoning: ReasoningLike = None,
+) -> Constraint:
+    if tools is not None and any(each is not None for each in (regex, choices, grammar)):
+        raise GrammarError("give one constraint: only a schema can stand beside tools")
+    return replace(
+        _answer_constraint(schema, regex, choices, grammar),
+        toolset=read_toolset(tools, tool_choice, parallel_tool_calls),
+        reasoning=read_reasoning(reasoning),
+    )
+
+
+def _answer_constraint(
+    schema: Any, regex: str | None, choices: Iterable[str] | None, grammar: GrammarSource | None
 ) -> Constraint:
     keywords = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
     given = [name for name, value in keywords.items() if value is not None]

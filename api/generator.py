@@ -11,10 +11,12 @@ from typing import Any, Literal, Unpack, cast
 import numpy as np
 
 from .batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
+from .calling.tools import ToolChoice, ToolsLike
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .drafts import DraftLike, Speculation
 from .grammar import LimitError
 from .grammar_sources import GrammarSource
+from .reasoning import ReasoningLike
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
 from .sampler.choosing import Chooser
@@ -26,6 +28,7 @@ from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer, State
 from .sampler.results import Result, Stream
 from .schema_outline import schema_note
+from .turns import Turn
 
 
 class GeneratorOptions(ConstraintKeywords, total=False):
@@ -59,6 +62,8 @@ class Generator:
     """A model and a constraint, ready for many prompts. Threads may share one.
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
+    `tools` lets the model call functions, and a `schema` beside them is for the answer.
+    `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
     `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
@@ -77,6 +82,10 @@ class Generator:
         regex: str | None = None,
         choices: abc.Iterable[str] | None = None,
         grammar: GrammarSource | None = None,
+        tools: ToolsLike | None = None,
+        tool_choice: ToolChoice | None = None,
+        parallel_tool_calls: bool | None = None,
+        reasoning: ReasoningLike = None,
         sampler: Literal["mask"] = "mask",
         draft: DraftLike = "auto",
         corpus: abc.Iterable[str] | None = None,
@@ -92,14 +101,26 @@ class Generator:
         self._fast_forward = fast_forward
         self._chat = chat
         self._show_schema = show_schema
-        self._constrain(resolve_constraint(schema, regex, choices, grammar))
+        self._given = resolve_constraint(
+            schema,
+            regex,
+            choices,
+            grammar,
+            tools=tools,
+            tool_choice=tool_choice,
+            parallel_tool_calls=parallel_tool_calls,
+            reasoning=reasoning,
+        )
         self.model = resolve_model(model)
+        self._constrain(self._given)
 
     def _constrain(self, constraint: Constraint) -> None:
-        self._constraint, self._note, shown = constraint, None, self._show_schema
+        self._turn = Turn(constraint, self.model.tokenizer, self._chat)
+        self._constraint, outline, shown = self._turn.constraint, None, self._show_schema
         if (self._chat if shown is None else shown) and constraint.grammar is not None:
             json_schema = constraint.grammar.json_schema
-            self._note = None if json_schema is None else schema_note(json_schema, not shown)
+            outline = None if json_schema is None else schema_note(json_schema, not shown)
+        self._note = self._turn.note(outline)
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
         return self.stream(prompt, **options).result
@@ -146,7 +167,7 @@ class Generator:
         """The same generator with another constraint, if one is given."""
         twin = copy(self)
         if constraint is not None:
-            twin._constrain(constraint)
+            twin._constrain(constraint.under(self._given))
         return twin
 
     def _row(self, request: _Request, options: Options) -> Row:
@@ -154,7 +175,7 @@ class Generator:
         return Row(len(request.prompt_ids), partial(self._start, request, options, rng))
 
     def _prepare(self, source: PromptLike, options: Options) -> _Request:
-        prompt = Prompt.read(source)
+        prompt = self._turn.framed(Prompt.read(source))
         return self._prepare_ids(self._encode(prompt, options.max_tokens), prompt.prefill, options)
 
     def _prepare_ids(self, prompt_ids: list[int], prefill: str, options: Options) -> _Request:
@@ -170,6 +191,7 @@ class Generator:
             budget = window - len(prompt_ids)
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
         state = self._constraint.state_after(self.model.vocabulary, prefill.encode())
+        state = self._turn.budgeted(state, self.model._speller, prefill.encode(), budget)
         plan = first_plan(state, self.model._speller, budget, self._constraint.limits, room)
         return _Request(prompt_ids, prefill, state, budget, plan)
 
@@ -209,7 +231,7 @@ class Generator:
         if verifier is not None or shared is None:
             decoding.stats.drafting = self._speculation.shape(self.model)
         borrowed = scorer if shared is None and self._prefix_cache else None
-        return Stream(self._pieces(decoding, request, borrowed))
+        return Stream(self._turn.present(self._pieces(decoding, request, borrowed)))
 
     def _pieces(
         self, decoding: Decoding, request: _Request, borrowed: Scorer | None

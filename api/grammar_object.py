@@ -115,8 +115,16 @@ class Grammar:
         without: str | Iterable[str] = (),
         limits: Limits = DEFAULT_LIMITS,
     ) -> Grammar:
-        """Any text, up to and including the first marker in `until`, with none of `without`."""
+        """Any text, up to and including the first marker in `until`, with none of `without`.
+
+        A marker in `until` may be written as the special token of that name.
+        """
         return _assemble(composition.free_text_recipe(until, without, _checked(limits)))
+
+    @classmethod
+    def special_token(cls, name: str, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
+        """The text `name`, which may be written as the special token of that name."""
+        return _assemble(composition.special_token_recipe(name, _checked(limits)))
 
     @classmethod
     def sequence(cls, *parts: Grammar | str, limits: Limits = DEFAULT_LIMITS) -> Grammar:

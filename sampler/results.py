@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from ..grammar import GramrailError
 from .errors import OutputError
+from .pieces import Piece
+from .tool_calls import ToolCall
 
 FinishReason = Literal["stop", "closed"]
 Drafting = Literal["tree", "chain", "plain"]
@@ -46,7 +48,7 @@ class Result:
     """One finished text that satisfies its constraint."""
 
     text: str
-    """The whole answer, with any prefilled start."""
+    """The whole answer, with any prefilled start and without the reasoning."""
     tokens: list[int]
     """The ids that follow the prompt, without an end-of-text id."""
     finish_reason: FinishReason
@@ -55,7 +57,15 @@ class Result:
     weight: float = 1.0
     origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
     """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
+    reasoning: str | None = None
+    """What the model thought before it answered, under `reasoning=`."""
     _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
+    _has_calls: bool = field(default=False, repr=False, compare=False)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls that the model made. If there are any, they are also the `value`."""
+        return self.value if self._has_calls else []
 
     @cached_property
     def value(self) -> Any:
@@ -69,16 +79,16 @@ class Result:
             raise OutputError(cause, "value") from error
 
 
-class Stream(Iterator[str]):
+class Stream(Iterator[Piece]):
     """Pieces of one answer, in whole characters. No piece is ever taken back."""
 
     def __init__(self, pieces: Generator[str, None, Result]) -> None:
         self._pieces = pieces
         self._result: Result | None = None
 
-    def __next__(self) -> str:
+    def __next__(self) -> Piece:
         try:
-            return next(self._pieces)
+            return cast(Piece, next(self._pieces))
         except StopIteration as end:
             self._result = self._result or end.value
             raise StopIteration from None

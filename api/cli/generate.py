@@ -10,6 +10,7 @@ from typer import Argument, Option
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, GeneratorFlags
 from .option_groups import with_option_groups
+from .tool_options import printed_reply
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -43,7 +44,9 @@ def generate(
     notes, model = open_notes_and_model(flags.source)
     stream = flags.generator(model, keywords).stream(text, **options)
     notes.print(f"Generating with {flags.source.name} on {model.hf_model.device}")
-    _print_answer(stream, notes)
+    _print_answer(stream, notes, is_live=sys.stdout.isatty() and "tools" not in keywords)
+    if stream.result.reasoning:
+        notes.print(stream.result.reasoning)
     if trace:
         print_trace(stream.result, model.vocabulary, notes)
     notes.print(summary(stream.result))
@@ -61,9 +64,9 @@ def _read_prompt(prompt: str | None) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _print_answer(stream: "Stream", notes: "Console") -> None:
+def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> None:
     """A terminal sees the text as it is written; a pipe gets all of it or nothing."""
-    if sys.stdout.isatty():
+    if is_live:
         for piece in stream:
             typer.echo(piece.encode(), nl=False)
         typer.echo()
@@ -73,4 +76,4 @@ def _print_answer(stream: "Stream", notes: "Console") -> None:
         for piece in stream:
             written += len(piece)
             status.update(f"Writing: {written:,} characters")
-    typer.echo(stream.result.text.encode())
+    typer.echo(printed_reply(stream.result).encode())

@@ -7,6 +7,7 @@ from typer import Option
 
 from .grammar_options import Database, Lexer, Start, optional_grammar
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
+from .tool_options import ToolFlags
 
 if TYPE_CHECKING:
     from ..generator import Generator
@@ -41,13 +42,15 @@ class ConstraintFlags:
     lexer: Lexer = None
     database: Database = None
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, **calling: Any) -> dict[str, Any]:
         """The constraint as the library's entry points take it, compiled and so checked."""
         from ..constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
-        constraint = resolve_constraint(self.schema, self.regex, self.choice or None, grammar)
-        return {"grammar": constraint.grammar}
+        constraint = resolve_constraint(
+            self.schema, self.regex, self.choice or None, grammar, **calling
+        )
+        return {"schema" if "tools" in calling else "grammar": constraint.grammar, **calling}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +76,7 @@ class CallFlags:
 @dataclass(frozen=True, kw_only=True)
 class GeneratorFlags:
     constraint: ConstraintFlags
+    calling: ToolFlags
     source: ModelFlags
     call: CallFlags
     chat: Annotated[bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)] = True
@@ -95,7 +99,8 @@ class GeneratorFlags:
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `Generator` that can be checked without looking for a model."""
-        return {**self.constraint.keywords(), "chat": self.chat, "show_schema": self.show_schema}
+        constraint = self.constraint.keywords(**self.calling.keywords())
+        return {**constraint, "chat": self.chat, "show_schema": self.show_schema}
 
     def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
         from ..draft_text import read_draft

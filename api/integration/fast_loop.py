@@ -112,8 +112,8 @@ class _FastLoop:
         rows: list[Row] = []
         for prompt, number in zip(prompts, numbers, strict=True):
             with naming(setup.place(number)):
-                constraint, prefill = setup.start(number, prompt, generator.model._speller)
-                own, options = generator._under(constraint), _options(config, budget)
+                prefill = setup.prefill(number, prompt, generator.model._speller)
+                own, options = generator._under(setup.constraint(number)), _options(config, budget)
                 rows.append(own._row(own._prepare_ids(prompt, prefill, options), options))
         return run_rows(generator.model, rows, len(rows))
 
@@ -126,7 +126,7 @@ class _FastLoop:
                 draft=self._draft,
                 fast_forward=self._fast_forward,
                 prefix_cache=False,
-                chat=False,
+                show_schema=False,
             )
         hf_model.eval()
         return generator

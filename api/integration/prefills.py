@@ -32,15 +32,12 @@ def open_turn(tokenizer: Any, openings: list[str], prompt: list[int], speller: S
     """What the assistant has written in a turn that the prompt leaves open."""
     if not openings:
         return ""
-    known = [token for token in prompt if 0 <= token < len(tokenizer)]
+    known = [token for token in prompt if 0 <= token < len(speller.vocab)]
     text: str = tokenizer.decode(known, clean_up_tokenization_spaces=False)
     start = max((text.rfind(each) + len(each) for each in openings if each in text), default=None)
     turn = "" if start is None else text[start:]
-    # A special token in the turn has closed it, and then the turn is not the prompt's last bytes.
-    last_special = max(
-        (at for at, token in enumerate(known) if not speller.bytes_of([token])), default=-1
-    )
-    return turn if speller.bytes_of(known[last_special + 1 :]).endswith(turn.encode()) else ""
+    # An end of text has no bytes, so a turn that it has closed is not the prompt's last bytes.
+    return turn if speller.bytes_of(known).endswith(turn.encode()) else ""
 
 
 def as_prefill(turn: str, constraint: Constraint, speller: Speller) -> str:

@@ -115,8 +115,13 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         rows = []
         for prompt, number in zip(prompts, self._setup.numbers(len(prompts), copies), strict=True):
             with naming(self._setup.place(number)):
-                constraint, prefill = self._setup.start(number, prompt, speller)
-                state, plan = constraint.state_after(speller.vocab, prefill.encode()), b""
+                turn, prefill = (
+                    self._setup.turn(number),
+                    self._setup.prefill(number, prompt, speller),
+                )
+                constraint, plan = turn.constraint, b""
+                state = constraint.state_after(speller.vocab, prefill.encode())
+                state = turn.budgeted(state, speller, prefill.encode(), self._budget)
                 if self._budget is not None:
                     room = f"max_tokens={self._budget}"
                     plan = first_plan(state, speller, self._budget, constraint.limits, room)

@@ -12,8 +12,10 @@ from ..automata import Vocabulary
 from ..batches import RowConstraint, row_constraints
 from ..constraints import Constraint, ConstraintKeywords, resolve_constraint
 from ..sampler.errors import UsageError
+from ..sampler.models.scored import scored_vocabulary
 from ..sampler.prompts import checked_text
 from ..sampler.spelling import Speller
+from ..turns import Turn
 from .prefills import as_prefill, open_turn, turn_openings
 
 
@@ -30,10 +32,12 @@ class Setup:
             known = ", ".join(ConstraintKeywords.__annotations__)
             raise UsageError(f"no such option; a constraint is given with {known}", name)
         shared = resolve_constraint(**constraint)
-        if shared.grammar is None and constraints is None:
+        if shared.is_free and constraints is None:
             raise UsageError("give a constraint, such as schema=, or constraints= for each prompt")
         listed = [None] if constraints is None else constraints
-        self._constraints = [each or shared for each in row_constraints(listed)]
+        self._constraints = [
+            each.under(shared) if each else shared for each in row_constraints(listed)
+        ]
         self._prefills = (
             [checked_text(each, f"prefill[{at}]") for at, each in enumerate(prefill)]
             if isinstance(prefill, list | tuple)
@@ -51,6 +55,7 @@ class Setup:
             raise UsageError(cause, "tokenizer")
         given = tuple(eos_ids) if isinstance(eos_ids, Iterable) else (eos_ids,)
         self._eos_ids = _vocabulary(tokenizer, len(tokenizer), given).eos_ids
+        self._turns = [Turn(each, tokenizer) for each in self._constraints]
         self._openings = turn_openings(tokenizer)
 
     def speller(self, eos_ids: tuple[int, ...], width: int) -> Speller:
@@ -73,14 +78,19 @@ class Setup:
     def place(self, number: int) -> str:
         return "prompt" if self._count == 1 else f"prompts[{number}]"
 
-    def start(self, number: int, prompt: list[int], speller: Speller) -> tuple[Constraint, str]:
-        """A prompt's constraint, and the part of the answer that the prompt holds."""
-        constraint = self._constraints[number % len(self._constraints)]
-        prefill = self._prefills[number % len(self._prefills)]
-        if prefill is None:
-            turn = open_turn(self.tokenizer, self._openings, prompt, speller)
-            prefill = as_prefill(turn, constraint, speller)
-        return constraint, prefill
+    def constraint(self, number: int) -> Constraint:
+        return self._constraints[number % len(self._constraints)]
+
+    def turn(self, number: int) -> Turn:
+        return self._turns[number % len(self._turns)]
+
+    def prefill(self, number: int, prompt: list[int], speller: Speller) -> str:
+        """The part of the answer that the prompt holds."""
+        given = self._prefills[number % len(self._prefills)]
+        if given is not None:
+            return given
+        written = open_turn(self.tokenizer, self._openings, prompt, speller)
+        return as_prefill(written, self.turn(number).constraint, speller)
 
 
 # Processors are often made anew for each call. `size` notices tokens that were added since.
@@ -91,10 +101,5 @@ def _vocabulary(tokenizer: Any, size: int, eos_ids: tuple[int, ...]) -> Vocabula
 
 @lru_cache(maxsize=2)
 def _speller(tokenizer: Any, size: int, eos_ids: tuple[int, ...], width: int) -> Speller:
-    named = _vocabulary(tokenizer, size, ())
-    ends = [token for token in eos_ids if 0 <= token < width]
-    if not ends:
-        raise UsageError("neither the tokenizer nor the call names an end of text", "eos_ids")
-    tokens = [*named.tokens[:width], *[None] * (max(ends) + 1 - len(named))]
-    encode = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
-    return Speller(Vocabulary(tokens, ends), encode)
+    vocab = scored_vocabulary(_vocabulary(tokenizer, size, ()), eos_ids, width)
+    return Speller(vocab, partial(tokenizer.encode, add_special_tokens=False, verbose=False))

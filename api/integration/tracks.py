@@ -75,7 +75,8 @@ class Track:
 
     def finishing(self, ranked: Iterable[int], count: int) -> list[int]:
         """The first `count` of `ranked` after which the text can finish, and the plan's own."""
-        own = self._speller.prefixes(self._plans[-1])
+        own = (self._speller.fewest(self._plans[-1], self._state) or [])[:1]
+        own += self._speller.prefixes(self._plans[-1])
         ends = self._speller.vocab.eos_ids if self._state.is_complete else ()
         best = islice(filter(self._can_finish_after, ranked), count)
         return [*best, *filter(self._can_finish_after, own), *ends]
@@ -93,12 +94,12 @@ class Track:
         if self._budget is None:
             return b""
         room, written = self._budget - len(self._plans), self._speller.bytes_of([token])
-        earlier = self._plans[-1]
-        if earlier.startswith(written) and self._speller.fits(earlier[len(written) :], room):
-            return earlier[len(written) :]
+        earlier, rest = self._plans[-1], self._plans[-1][len(written) :]
+        if earlier.startswith(written) and self._speller.fits(rest, room, self._state):
+            return rest
         with suppress(LimitError):  # The earlier plan still stands.
             plan = shortest_plan(self._state)
-            if plan is not None and self._speller.fits(plan, room):
+            if plan is not None and self._speller.fits(plan, room, self._state):
                 return plan
         self._state.rollback(1)
         return None
