@@ -11,20 +11,22 @@ from .sampler.models.loading import open_model
 from .sampler.models.model import Model
 
 
-def read_draft(text: str, device: str | None = None, dtype: Any = None) -> DraftLike:
+def read_draft(
+    text: str, device: str | None = None, dtype: Any = None, trust_remote_code: bool = False
+) -> DraftLike:
     """A smaller model is checked at once, and its weights are read when it first drafts."""
     if text == "none":
         return None
     parts = [text] if _is_folder(text) else text.split("+")
-    drafts = [_read_part(part, device, dtype) for part in parts]
+    drafts = [_read_part(part, device, dtype, trust_remote_code) for part in parts]
     return drafts[0] if len(drafts) == 1 else drafts
 
 
-def _read_part(part: str, device: str | None, dtype: Any) -> str | Model:
+def _read_part(part: str, device: str | None, dtype: Any, trust_remote_code: bool) -> str | Model:
     if part == "auto" or part in DRAFTERS:
         return part
     if "/" in part or _is_folder(part):
-        return open_model(part, device, dtype)
+        return open_model(part, device, dtype, trust_remote_code)
     names = ", ".join(("none", "auto", *DRAFTERS))
     raise UsageError(f"must be {names}, or a model's org/name or folder, not {part!r}", "draft")
 

@@ -38,6 +38,7 @@ DRAFTERS: dict[str, str] = {
 
 AUTO = ("grammar", "copy", "ngram")
 _SMALLER_MODEL = "smaller.SmallerModel"
+_DIFFUSION_MODEL = "diffusion.DiffusionModel"
 
 
 class Speculation:
@@ -135,7 +136,9 @@ def resolve_draft(draft: DraftLike) -> list[DrafterMaker]:
     if isinstance(draft, list | tuple):
         return [maker for part in draft for maker in resolve_draft(part)]
     if isinstance(draft, Model):
-        return [partial(_make, _SMALLER_MODEL, small=draft)]
+        return [
+            partial(_make, _DIFFUSION_MODEL if draft._is_diffusion else _SMALLER_MODEL, small=draft)
+        ]
     if isinstance(draft, str) and draft == "auto":
         return resolve_draft(AUTO)
     if isinstance(draft, str) and draft in DRAFTERS:

@@ -197,12 +197,12 @@ class Generator:
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
-        tokenizer, window = self.model.tokenizer, self.model._context_length
+        encode, window = self.model._encode_prompt, self.model._context_length
         if self._note is not None:
-            ids = prompt.with_note(self._note).encode(tokenizer, self._chat)
+            ids = encode(prompt.with_note(self._note), self._chat)
             if window is None or len(ids) + min(max_tokens, window // 2) <= window:
                 return ids
-        return prompt.encode(tokenizer, self._chat)
+        return encode(prompt, self._chat)
 
     def _scorer(self, request: _Request, options: Options) -> Scorer:
         may_reuse = self._prefix_cache and not self._speculation.is_alone(self.model, options)

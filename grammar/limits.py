@@ -50,6 +50,12 @@ class Limits:
     fill_steps: int = 50_000_000
     """Steps spent on deciding whether one text with gaps can be completed."""
 
+    attempts: int = 1000
+    """Failed attempts, of those that need the model, that ASAp or CARS may make for one sample."""
+
+    trie_bytes: int = 128 * 2**20
+    """Memory for what ASAp and CARS have learnt in one generator. Past it, they forget."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)

@@ -106,5 +106,6 @@ class GeneratorFlags:
         from ..draft_text import read_draft
         from ..generator import Generator
 
-        draft = read_draft(self.draft, self.source.device, self.source.dtype)
+        source = self.source
+        draft = read_draft(self.draft, source.device, source.dtype, source.trust_remote_code)
         return Generator(model, draft=draft, **keywords)

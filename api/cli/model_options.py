@@ -23,6 +23,14 @@ Device = Annotated[str | None, Option(help="cpu, cuda, mps…", rich_help_panel=
 Dtype = Annotated[
     str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=MODEL_PANEL)
 ]
+TrustRemoteCode = Annotated[
+    bool,
+    Option(
+        "--trust-remote-code",
+        help="Run the Python code that comes with a model, as with LLaDA and Dream.",
+        rich_help_panel=MODEL_PANEL,
+    ),
+]
 Temperature = Annotated[float, Option(help="0 is greedy.", rich_help_panel=SAMPLING_PANEL)]
 Seed = Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)]
 
@@ -32,6 +40,7 @@ class ModelFlags:
     model: ModelName = None
     device: Device = None
     dtype: Dtype = None
+    trust_remote_code: TrustRemoteCode = False
 
     @property
     def name(self) -> str:
@@ -43,4 +52,4 @@ class ModelFlags:
         """The model, whose weights wait until a prompt has passed its checks."""
         from ..sampler.models.loading import open_model
 
-        return open_model(self.name, self.device, self.dtype)
+        return open_model(self.name, self.device, self.dtype, self.trust_remote_code)
