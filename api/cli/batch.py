@@ -1,0 +1,133 @@
+"""`gramrail batch`: the rows of a file, answered into another. Progress goes to stderr."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+from typer.core import TyperCommand
+
+from ..sampler.errors import UsageError
+from .generation_options import SPEED_PANEL, GeneratorFlags
+from .option_groups import with_option_groups
+
+if TYPE_CHECKING:
+    from ..generator import Generator
+
+_RAY = "Ray"
+
+
+class BatchCommand(TyperCommand):
+    """Typer has no options whose value may be left out, so a bare `--ray` is given one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        following = [*args[1:], "-"][: len(args)]
+        spelt = [
+            "--ray=local" if word == "--ray" and not _is_address(after) else word
+            for word, after in zip(args, following, strict=True)
+        ]
+        return super().parse_args(ctx, spelt)
+
+
+def _is_address(word: str) -> bool:
+    return word in ("auto", "local") or (
+        ":" in word and word[0] != "-" and not os.path.exists(word)
+    )
+
+
+@with_option_groups
+def batch(
+    rows: Annotated[
+        Path,
+        Argument(
+            metavar="IN",
+            help="JSON Lines or CSV. Each row has a prompt, and may have its own schema.",
+        ),
+    ],
+    *,
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .jsonl, .csv or .tsv file. If the job has begun it, the job goes on.",
+        ),
+    ],
+    encoding: Annotated[
+        str | None, Option(help="The input's, such as cp1252.", show_default="UTF-8 or UTF-16")
+    ] = None,
+    flags: GeneratorFlags,
+    batch_size: Annotated[
+        int | None,
+        Option(
+            help="Rows that share each model pass.",
+            show_default="16, or 1 with a named --draft",
+            rich_help_panel=SPEED_PANEL,
+        ),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="[ADDRESS]",
+            help="Run on Ray Data: on a new local Ray, or on the cluster at host:port or auto.",
+            rich_help_panel=_RAY,
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(
+            help="How many copies of the model to run.",
+            show_default="one for each GPU, or for every four CPUs",
+            rich_help_panel=_RAY,
+        ),
+    ] = None,
+) -> None:
+    """Answer every row of a file. If it is stopped, the same command goes on from there."""
+    from ..jobs.answering import Recipe, answer_here, batch_size_for
+    from ..jobs.layouts import choose_layout
+    from ..jobs.on_ray import Cluster, answer_on_ray
+    from ..jobs.output import open_output
+    from ..jobs.source import Source
+    from .batch_progress import reporting
+    from .batch_settings import settings_of
+
+    if workers is not None and ray is None:
+        raise UsageError("needs --ray", "--workers")
+    flags, rows, output = _with_whole_path(flags), rows.expanduser(), output.expanduser()
+    size, options = batch_size_for(batch_size, flags.draft), flags.call.keywords()
+    answer = answer_here
+    if ray is not None:
+        answer = partial(answer_on_ray, Cluster(ray, workers, flags.source.device))
+    keywords, added = flags.keywords(), ("value", "finish_reason", "error")
+    source = Source(rows, encoding, added)
+    layout = choose_layout(output, source, added)
+    recipe = Recipe(partial(_open_generator, flags, keywords), options, source.path.parent)
+
+    with (
+        open_output(output, source, layout, settings_of(flags, keywords)) as written,
+        reporting(source, layout, written) as advance,
+    ):
+        if written.done < source.count:
+            with closing(answer(recipe, source, written.done, size)) as batches:
+                for answered in batches:
+                    written.append(answered)
+                    advance()
+            written.require_all()
+
+
+def _with_whole_path(flags: GeneratorFlags) -> GeneratorFlags:
+    """A worker, or a later run, may stand in another folder."""
+    name = os.path.expanduser(flags.source.name)
+    if not os.path.isdir(name):
+        return flags
+    return replace(flags, source=replace(flags.source, model=os.path.abspath(name)))
+
+
+def _open_generator(flags: GeneratorFlags, keywords: dict[str, Any]) -> "Generator":
+    from .running import open_notes_and_model
+
+    return flags.generator(open_notes_and_model(flags.source)[1], keywords)

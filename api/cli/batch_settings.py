@@ -1,0 +1,53 @@
+"""The options on which a job's answers depend, in the form in which a later run compares them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from ..grammar_object import Grammar
+from ..jobs.settings import Settings
+from .generation_options import GeneratorFlags
+
+_FREE_TO_CHANGE = ("device", "draft", "trust_remote_code")
+_KNOWN_BY_NAME = ("regex", "database")
+"""Any other option that names a file is known by its content."""
+
+
+def settings_of(flags: GeneratorFlags, keywords: dict[str, Any]) -> Settings:
+    """Defaults are left out, so that a job outlives the arrival of a new option."""
+    settings = {"--model": flags.source.name}
+    for name, value in _given(flags):
+        if name not in _FREE_TO_CHANGE:
+            settings[f"--{name.replace('_', '-')}"] = _lasting(name, value)
+    for grammar in keywords.values():
+        # A pipe cannot be read again, and a schema is the same in any layout.
+        if isinstance(grammar, Grammar) and (schema := grammar.json_schema) is not None:
+            settings["--schema"] = _digest(json.dumps(schema, default=str).encode())
+    return dict(json.loads(json.dumps(settings, default=str)))
+
+
+def _given(group: Any) -> Iterator[tuple[str, Any]]:
+    for field in fields(group):
+        value = getattr(group, field.name)
+        if is_dataclass(value):
+            yield from _given(value)
+        elif value != field.default:
+            yield field.name, value
+
+
+def _lasting(name: str, value: Any) -> Any:
+    if isinstance(value, str) and name not in _KNOWN_BY_NAME:
+        path = os.path.expanduser(value)
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, "rb") as file:
+                return _digest(file.read())
+    return value
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"

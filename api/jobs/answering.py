@@ -1,0 +1,142 @@
+"""Answers batches of rows with one model. A row's failure becomes its `error`.
+
+A row's seed comes from the job's seed and the row's index alone. Shared passes and the automatic
+drafts take the same numbers from it as plain decoding, so a row's draw does not depend on its
+company. Other drafts may take more, and run only on rows that are alone; see `batch_size_for`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import abc
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..constraints import resolve_constraint
+from ..grammar import DEFAULT_LIMITS, GramrailError
+from ..grammar_object import Grammar
+from ..sampler.errors import ModelError, UsageError
+from ..sampler.options import CallOptions, Options, require_integer
+from ..sampler.prompts import Prompt
+from ..sampler.results import Result
+from .rows import Answered, Fields, Row, to_json
+from .source import Source
+
+if TYPE_CHECKING:
+    from ..generator import Generator
+
+_BATCH_SIZE = 16
+_SEEDS_PER_JOB = 2**32
+_SCHEMA_FILE = re.compile(r"(?!https?://)[^\n]*\.(?:json|ya?ml)", re.IGNORECASE)
+_KEPT_SCHEMA_BYTES = DEFAULT_LIMITS.source_bytes // 64
+"""A compiled schema takes some ten times as much memory as its text."""
+_LEAST_SCHEMA_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a process needs to answer rows. It can be pickled."""
+
+    open_generator: abc.Callable[[], Generator]
+    options: CallOptions
+    folder: Path
+    """Where the schema files that rows name are."""
+
+
+def batch_size_for(given: int | None, draft: str) -> int:
+    """Shared passes take no drafts, so a draft that was asked for by name rules them out."""
+    if given is not None:
+        require_integer("--batch-size", given, least=1)
+    if draft in ("auto", "none"):
+        return given or _BATCH_SIZE
+    if given not in (None, 1):
+        cause = f"rows that share passes take no drafts; leave it out to use --draft {draft}"
+        raise UsageError(cause, "--batch-size")
+    return 1
+
+
+class Answerer:
+    def __init__(self, recipe: Recipe) -> None:
+        """What would fail every row fails here, and if it can, before the weights are read."""
+        self._recipe = recipe
+        self._generator = recipe.open_generator()
+        self._generator._prepare("", Options.from_call(recipe.options))
+        _ = self._generator.model.hf_model
+        self._grammars: dict[str, Grammar | None] = {}
+        self._kept_bytes = 0
+
+    def __call__(self, rows: list[Row]) -> Answered:
+        answers: dict[int, Fields] = {}
+        sound: list[tuple[Row, Any]] = []
+        for row in rows:
+            try:
+                sound.append((row, self._checked_constraint(row)))
+            except GramrailError as error:
+                answers[row.index] = _failure(error)
+        if sound:
+            answers.update(self._answer(sound))
+        return [(row, answers[row.index]) for row in rows]
+
+    def _answer(self, rows: list[tuple[Row, Any]]) -> dict[int, Fields]:
+        """A batch fails as a whole, so it is halved until the row at fault stands alone."""
+        options: dict[str, Any] = dict(self._recipe.options)
+        if (seed := options.get("seed")) is not None:
+            options["seed"] = [seed * _SEEDS_PER_JOB + row.index for row, _ in rows]
+        try:
+            results = self._generator.batch(
+                [row.prompt for row, _ in rows],
+                constraints=[constraint for _, constraint in rows],
+                batch_size=len(rows),
+                **options,
+            )
+            return {row.index: _answer(each) for (row, _), each in zip(rows, results, strict=True)}
+        except GramrailError as error:
+            if isinstance(error, ModelError) and error.place:  # It names a model, not a row.
+                raise
+            if len(rows) == 1:
+                return {rows[0][0].index: _failure(error)}
+        half = len(rows) // 2
+        return self._answer(rows[:half]) | self._answer(rows[half:])
+
+    def _checked_constraint(self, row: Row) -> Any:
+        if row.fault is not None:
+            raise UsageError(row.fault)
+        if row.prompt is None or (isinstance(row.prompt, str) and not row.prompt.strip()):
+            raise UsageError("is empty", "prompt")
+        Prompt.read(row.prompt)
+        try:
+            return None if row.schema is None else {"schema": self._grammar(row.schema)}
+        except GramrailError as error:
+            error.place = f"schema, {error.place}" if error.place else "schema"
+            raise
+
+    def _grammar(self, schema: str) -> Grammar | None:
+        if schema not in self._grammars:
+            path = self._recipe.folder / schema if _SCHEMA_FILE.fullmatch(schema) else None
+            text = schema.encode(errors="backslashreplace")
+            grammar = resolve_constraint(schema=path or text).grammar
+            size = max(path.stat().st_size if path else len(text), _LEAST_SCHEMA_BYTES)
+            if self._kept_bytes > _KEPT_SCHEMA_BYTES:
+                self._grammars, self._kept_bytes = {}, 0
+            self._grammars[schema] = grammar
+            self._kept_bytes += size
+        return self._grammars[schema]
+
+
+def answer_here(
+    recipe: Recipe, source: Source, start: int, batch_size: int
+) -> abc.Generator[Answered, None, None]:
+    yield from map(Answerer(recipe), source.batches(start, batch_size))
+
+
+def _answer(result: Result) -> Fields:
+    """JSON is kept as the model wrote it, since a float would round its numbers."""
+    is_text = isinstance(result.value, str)
+    value = to_json(result.value) if is_text else re.sub(r"[\r\n]", " ", result.text).strip()
+    return {"value": value, "finish_reason": to_json(result.finish_reason)}
+
+
+def _failure(error: GramrailError) -> Fields:
+    message = re.sub(r"^(?:prompts|constraints)\[0\](?:, |(?=: ))", "", str(error))
+    return {"error": to_json(f"prompt{message}" if message.startswith(":") else message)}

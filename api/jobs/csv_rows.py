@@ -1,0 +1,137 @@
+"""Reads the rows of a table. Its header is the first row with a `prompt` cell, and the separator
+is the one that sets that cell apart.
+
+Broken quoting stops the whole file, because it hides where the rows end.
+"""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from ..grammar import DEFAULT_LIMITS
+from .rows import JobError, Row, listed, spellings, to_json, unused
+
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\udfff"
+"""A table of one column is saved with the separators of other locales unquoted."""
+_LINES_SEARCHED = 30
+_MESSAGES_OPENING = re.compile(r'\s*\[\s*\{\s*"')
+
+
+@dataclass(frozen=True)
+class Header:
+    cells: list[str]
+    separator: str
+    is_spaced: bool
+    """Whether a space follows each separator."""
+    first_line: int
+    last_line: int
+
+    def names(self, count: int = 0) -> list[str]:
+        """A different name for each column, and for any further ones up to `count`."""
+        names: dict[str, None] = {}
+        taken = ChainMap(names, dict.fromkeys(self.cells))
+        for place, title in enumerate(self.cells + [""] * (count - len(self.cells)), 1):
+            is_its_own = title and title not in names
+            name = title or f"column_{place}"
+            names[title if is_its_own else unused(name, taken)] = None
+        return list(names)
+
+    @property
+    def titled_names(self) -> list[str]:
+        """A column without a title is a field only where it holds something."""
+        return [name for name, title in zip(self.names(), self.cells, strict=True) if title]
+
+
+def find_header(lines: Iterable[str], name: str) -> Header:
+    csv.field_size_limit(DEFAULT_LIMITS.source_bytes)
+    opening = list(islice(lines, _LINES_SEARCHED))
+    found = [header for each in _SEPARATORS if (header := _header_under(each, opening))]
+    if not found:
+        first = next((line.strip() for line in opening if line.strip()), "")
+        raise JobError(f'has no column named "prompt"; it begins {first!r:.120}', name)
+    header = min(found, key=lambda each: (each.last_line, -len(each.cells)))
+    for wanted in ("prompt", "schema"):
+        if len(names := spellings(wanted, header.cells)) > 1:
+            cause = f"only one of the columns {listed(names)} can be used; rename the others"
+            raise JobError(cause, f"{name}:{header.first_line}")
+    return header
+
+
+def _header_under(separator: str, lines: list[str]) -> Header | None:
+    reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    with suppress(csv.Error):
+        for cells in reader:
+            if spellings("prompt", cells):
+                text = "".join(lines[above : reader.line_num])
+                is_spaced = text.count(f"{separator} ") >= len(cells) - 1 > 0
+                return Header(cells, separator, is_spaced, above + 1, reader.line_num)
+            above = reader.line_num
+    return None
+
+
+def read_csv_rows(lines: Iterable[str], name: str, header: Header) -> Iterator[Row]:
+    names, titled = header.names(), set(header.titled_names)
+    (prompt,), schemas = spellings("prompt", header.cells), spellings("schema", header.cells)
+    for index, (line, cells) in enumerate(_records(lines, name, header)):
+        if len(names) < len(cells):
+            names = header.names(len(cells))
+        named = {
+            key: cell for key, cell in zip(names, cells, strict=False) if cell or key in titled
+        }
+        fields = {key: to_json(cell) for key, cell in named.items()}
+        if any(cell.strip() for cell in cells[len(header.cells) :]):
+            fault = (
+                f"there are {len(cells)} cells under a header of {len(header.cells)};"
+                f" put quotes around any cell that holds {header.separator!r}"
+            )
+            yield Row(index, line, fields, fault=fault)
+        else:
+            schema = named.get(schemas[0], "").strip() if schemas else ""
+            yield Row(index, line, fields, _prompt(named.get(prompt, "")), schema or None)
+
+
+def _records(lines: Iterable[str], name: str, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """The line and cells of each row below the header. Joined files repeat the header."""
+    csv.field_size_limit(DEFAULT_LIMITS.source_bytes)
+    is_wide = len(header.cells) > 1
+    reader = csv.reader(
+        islice(lines, header.last_line, None),
+        delimiter=header.separator if is_wide else _NO_SEPARATOR,
+        skipinitialspace=header.is_spaced,
+        strict=True,
+    )
+    line = header.last_line + 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)) and not (is_wide and cells == header.cells):
+                yield line, cells
+            line = header.last_line + reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise DEFAULT_LIMITS.exceeded("source_bytes", "a cell", f"{name}:{line}") from None
+        raise JobError(
+            "a cell of this row opens with a quote but does not end with one;"
+            " quote the whole cell, and double the quotes inside it",
+            f"{name}:{line}",
+        ) from None
+
+
+def _prompt(cell: str) -> Any:
+    """Chat messages, if the cell holds a JSON list of them, and else its text."""
+    if _MESSAGES_OPENING.match(cell):
+        with suppress(ValueError, RecursionError):
+            messages = json.loads(cell)
+            if all(
+                isinstance(each, dict) and {"role", "content"} <= set(each) for each in messages
+            ):
+                return messages
+    return re.sub(r"\r\n?", "\n", cell)

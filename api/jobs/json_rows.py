@@ -1,0 +1,72 @@
+"""Reads JSON Lines. A line that is no JSON object is a faulty row that holds its text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from .rows import Fields, JobError, Row, listed, spellings, to_json
+
+UNCONVERTED = json.JSONDecoder(parse_int=len, parse_float=len)
+"""Checks and skips JSON, even with numbers that are too long for Python."""
+
+_PUNCTUATION = re.compile(r"[\s,:]*")
+
+
+def read_json_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
+    numbered = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+    for index, (number, line) in enumerate(numbered):
+        if index == 0 and line.lstrip().startswith("["):
+            raise JobError("holds a JSON array; write one object on each line instead", name)
+        try:
+            yield _row(index, number, _members(line.strip()))
+        except (ValueError, RecursionError) as error:
+            text = to_json(line.rstrip("\r\n"))
+            yield Row(index, number, {"input_line": text}, fault=_explained(error))
+
+
+def _members(text: str) -> Fields:
+    if not isinstance(UNCONVERTED.decode(text), dict):
+        raise ValueError('a row is a JSON object, as in {"prompt": "…"}')
+    fields: Fields = {}
+    end = 1
+    while text[start := _skip(text, end)] != "}":
+        key, end = UNCONVERTED.raw_decode(text, start)
+        if key in fields:
+            raise ValueError(f"the field {key!r} appears twice")
+        start = _skip(text, end)
+        _, end = UNCONVERTED.raw_decode(text, start)
+        fields[key] = text[start:end]
+    return fields
+
+
+def _skip(text: str, start: int) -> int:
+    match = _PUNCTUATION.match(text, start)
+    assert match is not None
+    return match.end()
+
+
+def _row(index: int, line: int, fields: Fields) -> Row:
+    prompts, schemas = spellings("prompt", fields), spellings("schema", fields)
+    if not prompts:
+        fault = f'there is no "prompt" among the fields ({listed(fields)})'
+        return Row(index, line, fields, fault=fault)
+    for names in (prompts, schemas):
+        if len(names) > 1:
+            return Row(index, line, fields, fault=f"only one of {listed(names)} can be used")
+    schema = fields[schemas[0]] if schemas else "null"
+    if schema.startswith('"'):
+        schema = json.loads(schema).strip()
+    prompt = json.loads(fields[prompts[0]])
+    return Row(index, line, fields, prompt, None if schema in ("", "null") else schema)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        cause = error.msg.removesuffix(" at")
+        return (
+            f"not valid JSON: {cause[0].lower()}{cause[1:]} at column {error.colno};"
+            " each row is one object on one line"
+        )
+    return "the JSON nests too deeply" if isinstance(error, RecursionError) else str(error)

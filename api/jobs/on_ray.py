@@ -1,0 +1,169 @@
+"""Answers a job's batches on Ray Data, with a model in each actor, and yields them in order.
+
+One task on the driver's node streams the input, and the driver alone writes the output, so other
+nodes need neither file. A block is one pickled batch: Arrow never sees, or converts, a field.
+Ray replaces an actor that dies, and gives its batches out again.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+from unittest import mock
+
+from ..grammar import GramrailError
+from ..sampler.errors import UsageError, first_line
+from ..sampler.options import require_integer
+from .answering import Answerer, Recipe
+from .rows import Answered, JobError
+from .source import Source
+
+LOCAL = "local"
+
+_CPUS_PER_WORKER = 4
+_RETRIES = 3
+"""How often a batch may be given out again. One that kills every worker must end the job."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    workers: int | None = None
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            require_integer("--workers", self.workers, least=1)
+        if self.address.startswith(("ray://", "http://", "https://")):
+            raise UsageError(
+                "Ray Data must be driven from a node of the cluster;"
+                " run this there with --ray auto, or through `ray job submit`",
+                "--ray",
+            )
+        if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
+            raise UsageError("needs Ray Data; install gramrail with its [ray] extra", "--ray")
+
+
+class _Worker:
+    def __init__(self, recipe: bytes) -> None:
+        """An error waits for the first batch, since Ray would start the actor again and again."""
+        self._answerer: Answerer | GramrailError
+        try:
+            self._answerer = Answerer(pickle.loads(recipe))
+        except GramrailError as error:
+            self._answerer = error
+
+    def __call__(self, block: Any) -> Any:
+        return _block(*map(self._answer, _contents(block)))
+
+    def _answer(self, batch: Any) -> Answered | GramrailError:
+        try:
+            return self._answerer(batch) if callable(self._answerer) else self._answerer
+        except GramrailError as error:
+            return error
+
+
+def answer_on_ray(
+    cluster: Cluster, recipe: Recipe, source: Source, start: int, batch_size: int
+) -> Generator[Answered, None, None]:
+    with _connected(cluster) as ray:
+        batches = -(-source.count // batch_size) - start // batch_size
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        workers, cpus, gpus = plan_workers(nodes, cluster.workers, cluster.device, batches)
+        dataset = _read(ray, source, start, batch_size).map_batches(
+            _Worker,
+            fn_constructor_args=[pickle.dumps(recipe)],
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=workers),
+            num_cpus=cpus,
+            num_gpus=gpus,
+            max_task_retries=_RETRIES,
+        )
+        try:
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
+                for answered in _contents(block):
+                    if isinstance(answered, GramrailError):
+                        raise answered
+                    yield answered
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None) or error
+            if isinstance(cause, GramrailError):
+                raise cause from None
+            advice = "run the job again to go on, perhaps with fewer --workers"
+            raise JobError(f"the workers failed ({first_line(cause)}); {advice}", "--ray") from None
+
+
+def plan_workers(
+    nodes: list[dict[str, float]], wanted: int | None, device: str | None, batches: int
+) -> tuple[int, int, int]:
+    """How many workers to start, and the CPUs and GPUs of each."""
+    cpus = [int(node.get("CPU", 0)) for node in nodes]
+    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
+    if device.startswith("cuda") if device else gpus:
+        return min(wanted or max(gpus, 1), batches), 1, 1
+    workers = min(wanted or max(sum(cpus) // _CPUS_PER_WORKER, 1), batches)
+    fitting = (n for n in range(1, max(cpus) + 1) if sum(each // n for each in cpus) >= workers)
+    return workers, max(fitting, default=1), 0
+
+
+@contextmanager
+def _connected(cluster: Cluster) -> Iterator[Any]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if cluster.address == LOCAL:
+        # Ray reads this on import. Without it, even 127.0.0.1 is replaced by an outward address.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with ExitStack() as starting:
+        if cluster.address == LOCAL:
+            # Even with no dashboard and no statistics, that server asks the metadata services of
+            # three clouds where it is running. Nothing here needs it.
+            starting.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            cpus = os.cpu_count() or 1
+            options["include_dashboard"] = False
+            options["num_cpus"] = cluster.workers if (cluster.workers or 0) > cpus else None
+        try:
+            ray.init(cluster.address, **options)
+        except Exception as error:  # Ray has no one root for these.
+            action = "start Ray" if cluster.address == LOCAL else f"join {cluster.address}"
+            raise JobError(f"cannot {action} ({first_line(error)})", "--ray") from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _read(ray: Any, source: Source, start: int, batch_size: int) -> Any:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.target_max_block_size = 1  # Each batch moves on as soon as it is ready.
+    context.enable_progress_bars = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    here = ray.get_runtime_context().get_node_id()
+    return ray.data.from_arrow(_block(None)).map_batches(
+        lambda _: (yield from map(_block, source.batches(start, batch_size))),
+        batch_size=None,
+        batch_format="pyarrow",
+        num_cpus=0,
+        label_selector={"ray.io/node-id": here},
+    )
+
+
+def _block(*contents: object) -> Any:
+    import pyarrow
+
+    return pyarrow.table({"pickled": [pickle.dumps(each) for each in contents]})
+
+
+def _contents(block: Any) -> Iterator[Any]:
+    return map(pickle.loads, block["pickled"].to_pylist())

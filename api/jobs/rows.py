@@ -1,0 +1,60 @@
+"""A row and its answer, whatever file they are in.
+
+Values are held as JSON text, so that what passes through is never converted.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..grammar import GramrailError
+
+Fields = dict[str, str]
+"""Names, in order, with the JSON text of their values."""
+
+
+class JobError(GramrailError, ValueError):
+    """A job's files cannot be used, or its workers have failed."""
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    """Its place among the rows, from 0. Blank lines are no rows."""
+    line: int
+    fields: Fields
+    prompt: Any = None
+    schema: str | None = None
+    """JSON text, or the name of a file."""
+    fault: str | None = None
+    """Why it cannot be answered."""
+
+
+Answered = list[tuple[Row, Fields]]
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def spellings(wanted: str, names: Iterable[str]) -> list[str]:
+    """The names that are `wanted` exactly, or else but for their case and spaces."""
+    alike = [name for name in names if name.strip().lower() == wanted]
+    return [name for name in alike if name == wanted] or alike
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """`name`, or failing that the first free one of `name_2`, `name_3` and so on."""
+    free, count = name, 1
+    while free in taken:
+        count += 1
+        free = f"{name}_{count}"
+    return free
+
+
+def listed(names: Iterable[str]) -> str:
+    text = ", ".join(map(repr, names))
+    return text if len(text) <= 120 else f"{text[:120]}…"
