@@ -61,6 +61,13 @@ def free_text_recipe(until: object, without: object, limits: Limits) -> Recipe:
     return building.free_text, (_markers(until, "until"), _markers(without, "without"), limits)
 
 
+def special_token_recipe(name: object, limits: Limits) -> Recipe:
+    if not isinstance(name, str) or not name:
+        raise GrammarError(f"must be the token's printed name, not {name!r:.60}", "name")
+    _check_spelling(name, "name")
+    return building.special_token, (name, limits)
+
+
 def _languages(parts: Parts, limits: Limits) -> list[Language]:
     return [
         choices_language((item,), limits) if isinstance(item, str) else item._language

@@ -44,7 +44,8 @@ class Matcher:
     """The state of one sequence under a grammar. Use each matcher from one thread at a time.
 
     A token is allowed if and only if the text, with its bytes, can still be completed. An
-    end-of-text id is allowed where the text is complete, and after it only such ids are.
+    end-of-text id is allowed where the text is complete, and after it only such ids are. Any
+    other special token is allowed only where the grammar names it.
     """
 
     __slots__ = ("_states", "_steps", "_tokens", "_vocab")
@@ -54,9 +55,13 @@ class Matcher:
 
     def __new__(cls, grammar: Constraint, vocab: Vocabulary) -> Matcher:
         try:
-            return object.__new__(grammar._language.matcher_class())
+            language = grammar._language
+            kind = language.matcher_class()
         except AttributeError:
             raise GrammarError(f"must be a Grammar, not {grammar!r:.60}", "grammar") from None
+        if (naming := getattr(language, "naming", None)) and isinstance(vocab, Vocabulary):
+            kind = naming.matcher_class(vocab) or kind
+        return object.__new__(kind)
 
     def __init__(self, grammar: Constraint, vocab: Vocabulary) -> None:
         if not isinstance(vocab, Vocabulary):
@@ -160,6 +165,13 @@ class Matcher:
     def completion(self) -> bytes:
         """A short run of bytes that makes the text complete."""
         return b"" if self.is_complete else self._completion()
+
+    def _ends_with(self, data: bytes) -> bool:
+        """Whether the text would be complete after `data`."""
+        taken = self.advance_bytes(data)
+        ends = taken == len(data) and self.is_complete
+        self.rollback(int(taken > 0))
+        return ends
 
     def _after_token(self, token: int) -> Any:
         if not 0 <= index(token) < len(self._tokens):

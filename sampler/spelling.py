@@ -1,8 +1,13 @@
-"""Turns bytes into tokens: the fewest that will do, or those the tokenizer itself would use."""
+"""Turns bytes into tokens: the fewest that will do, or those the tokenizer itself would use.
+
+A special token stands for its printed name. It is used only when the caller gives the state that
+the bytes follow, and that state allows the token at its place.
+"""
 
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -11,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..automata import Vocabulary
+from .protocols import State
 
 _CONTEXT_TOKENS = 8
 
@@ -32,9 +38,12 @@ class Speller:
         self.lengths = np.array([len(data or b"") for data in vocab.tokens], dtype=np.intp)
         self.longest = int(self.lengths.max(initial=1))
         self._count = lru_cache(maxsize=64)(self._count_fewest)  # Plans repeat from step to step.
+        self._special = {name.encode(): token for name, token in vocab.special_tokens.items()}
+        self._names = sorted(self._special)
+        self._any_name = re.compile(b"|".join(map(re.escape, self._names[::-1])) or b"(?!)")
 
     def bytes_of(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(self.vocab.tokens[token] or b"" for token in tokens)
+        return b"".join(self.vocab._printed[token] or b"" for token in tokens)
 
     def prefixes(self, data: bytes, start: int = 0) -> Iterator[int]:
         """The tokens that `data[start:]` begins with."""
@@ -44,25 +53,52 @@ class Speller:
                 yield token
 
     def extensions(self, data: bytes) -> NDArray[np.intp]:
-        """The tokens that begin with `data` and are longer."""
-        first = bisect_left(self._sorted, data + b"\x00")
-        last = bisect_left(self._sorted, data + b"\xff" * self.longest)
-        return self._sorted_ids[first:last]
+        """The tokens, special ones too, that begin with `data` and are longer."""
+        first, end = data + b"\x00", data + b"\xff" * self.longest
+        ids = self._sorted_ids[bisect_left(self._sorted, first) : bisect_left(self._sorted, end)]
+        names = self._names[bisect_left(self._names, first) : bisect_left(self._names, end)]
+        return np.append(ids, [self._special[name] for name in names]) if names else ids
 
-    def fits(self, data: bytes, room: int) -> bool:
+    def fits(self, data: bytes, room: int, state: State | None = None) -> bool:
         """Whether some spelling of `data` takes at most `room` tokens."""
         if len(data) <= room and not data.translate(None, self._single_bytes):
             return True
-        if len(data) > room * self.longest:
+        runs, special = self._split(data, state)
+        if sum(map(len, runs)) > (room - len(special)) * self.longest:
             return False
-        return self._count(data) <= room
+        return sum(map(self._count, runs)) + len(special) <= room
 
     def _count_fewest(self, data: bytes) -> float:
-        tokens = self.fewest(data)
+        tokens = self._fewest_ordinary(data)
         return math.inf if tokens is None else len(tokens)
 
-    def fewest(self, data: bytes) -> list[int] | None:
+    def fewest(self, data: bytes, state: State | None = None) -> list[int] | None:
         """A spelling in the fewest tokens, or None if the vocabulary cannot write `data`."""
+        runs, special = self._split(data, state)
+        tokens: list[int] = []
+        for number, run in enumerate(runs):
+            if (spelling := self._fewest_ordinary(run)) is None:
+                return None
+            tokens += spelling + special[number : number + 1]
+        return tokens
+
+    def _split(self, data: bytes, state: State | None) -> tuple[list[bytes], list[int]]:
+        """The runs of `data` between the special tokens that `state` allows, and those tokens."""
+        runs, special, start, read, steps = [], [], 0, 0, 0
+        if state is not None and self._special:
+            try:
+                for found in self._any_name.finditer(data):
+                    taken = state.advance_bytes(data[read : found.start()])
+                    read, steps = read + taken, steps + (taken > 0)
+                    if read == found.start() and state.advance(token := self._special[found[0]]):
+                        runs.append(data[start:read])
+                        special.append(token)
+                        start, read, steps = found.end(), found.end(), steps + 1
+            finally:
+                state.rollback(steps)
+        return [*runs, data[start:]], special
+
+    def _fewest_ordinary(self, data: bytes) -> list[int] | None:
         texts = self.vocab.tokens
         unwritable = len(data) + 1
         count = [unwritable] * len(data) + [0]
@@ -80,11 +116,24 @@ class Speller:
             start += len(texts[first[start]] or b"")
         return tokens
 
-    def canonical(self, before: Sequence[int], data: bytes) -> list[int]:
+    def canonical(
+        self, before: Sequence[int], data: bytes, state: State | None = None
+    ) -> list[int]:
         """The tokenizer's spelling of `data` after the tokens `before`.
 
-        It is empty when the tokenizer would put no boundary there, or would alter the bytes.
+        It stops short, at the start or at a special token, where the tokenizer would put no
+        boundary or would alter the bytes.
         """
+        runs, special = self._split(data, state)
+        tokens: list[int] = []
+        for number, run in enumerate(runs):
+            spelling = self._canonical_run(tokens or before, run) if run else []
+            if run and not spelling:
+                break
+            tokens += spelling + special[number : number + 1]
+        return tokens
+
+    def _canonical_run(self, before: Sequence[int], data: bytes) -> list[int]:
         context = b""
         for token in reversed(before[-_CONTEXT_TOKENS:]):
             if (text := self.vocab.tokens[token]) is None:

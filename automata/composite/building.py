@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 
 from ...grammar import GrammarError, Limits
@@ -14,38 +14,27 @@ from ..regular.reach import is_empty
 from ..regular.terms import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, UNBOUNDED, Term
 from ..text.matcher import TextLanguage
 from .matcher import CompositeLanguage
+from .special import Naming
 from .structure import Choice, Node, Part, Repeat, Sequence
 
 
-def sequence(parts: Iterable[Language], limits: Limits) -> Language:
-    items: list[Language] = []
-    for folds, group in groupby(parts, lambda part: _folds(part, limits)):
-        run = list(group)
-        items += [_fold(run, _chain, limits)] if folds else run
-    if len(items) <= 1:
-        return items[0] if items else TextLanguage(EMPTY_TEXT, limits)
-    return CompositeLanguage(Sequence(tuple(map(_node, items))), limits)
+def sequence(parts: list[Language], limits: Limits) -> Language:
+    return _joined(partial(_sequence, limits=limits), parts)
 
 
-def choice(parts: Iterable[Language], limits: Limits) -> Language:
-    regular: list[Language] = []
-    options: list[Language] = []
-    for part in parts:
-        (regular if _folds(part, limits) else options).append(part)
-    if regular:
-        options.insert(0, _fold(regular, terms.union, limits))
-    if len(options) == 1:
-        return options[0]
-    return CompositeLanguage(Choice(tuple(map(_node, options))), limits)
+def choice(parts: list[Language], limits: Limits) -> Language:
+    return _joined(partial(_choice, limits=limits), parts)
 
 
 def repetition(part: Language, least: int, most: int | None, limits: Limits) -> Language:
     if most == 0:
         return TextLanguage(EMPTY_TEXT, limits)
-    if _folds(part, limits):
-        bound = UNBOUNDED if most is None else most
-        return _fold([part], lambda only: terms.repeat(only[0], least, bound), limits)
-    return CompositeLanguage(Repeat(_node(part), least, most), limits)
+    return _joined(lambda only: _repetition(only[0], least, most, limits), [part])
+
+
+def special_token(name: str, limits: Limits) -> Language:
+    with BUILD_LOCK:
+        return _ending_in((name,), terms.literals((name,)), limits)
 
 
 def free_text(until: tuple[str, ...], without: tuple[str, ...], limits: Limits) -> Language:
@@ -61,11 +50,74 @@ def free_text(until: tuple[str, ...], without: tuple[str, ...], limits: Limits) 
         term = terms.both(conditions)
         if is_empty(term, limits):
             raise GrammarError("rules out every marker in `until`, so no text is valid", "without")
-    return TextLanguage(term, limits)
+    return _ending_in(until, term, limits) if until else TextLanguage(term, limits)
+
+
+def _ending_in(names: tuple[str, ...], term: Term, limits: Limits) -> Language:
+    """The texts of `term`, whose ends may be written as the special tokens of these names."""
+
+    def unfold() -> CompositeLanguage:
+        part = Part(TextLanguage(term, limits), frozenset(map(str.encode, names)))
+        return CompositeLanguage(part, limits)
+
+    return TextLanguage(term, limits, Naming(frozenset(names), unfold))
+
+
+def _joined(join: Callable[[list[Language]], Language], parts: list[Language]) -> Language:
+    """`join(parts)`, which names every special token that one of them names."""
+    joined = join(parts)
+    namings: list[Naming | None] = [getattr(part, "naming", None) for part in parts]
+    if not any(namings):
+        return joined
+
+    def unfold() -> CompositeLanguage:
+        pairs = zip(parts, namings, strict=True)
+        unfolded = join([naming.unfolded if naming else part for part, naming in pairs])
+        assert isinstance(unfolded, CompositeLanguage), "a composed part never folds"
+        return unfolded
+
+    naming = Naming(frozenset().union(*(each.names for each in namings if each)), unfold)
+    if isinstance(joined, TextLanguage):
+        return TextLanguage(joined.term, joined.limits, naming)
+    assert isinstance(joined, CompositeLanguage)
+    return CompositeLanguage(joined.root, joined.limits, naming)
+
+
+def _sequence(parts: Iterable[Language], limits: Limits) -> Language:
+    items: list[Language] = []
+    for folds, group in groupby(parts, lambda part: _folds(part, limits)):
+        run = list(group)
+        items += [_fold(run, _chain, limits)] if folds else run
+    if len(items) <= 1:
+        return items[0] if items else TextLanguage(EMPTY_TEXT, limits)
+    return CompositeLanguage(Sequence(tuple(map(_node, items))), limits)
+
+
+def _choice(parts: Iterable[Language], limits: Limits) -> Language:
+    regular: list[Language] = []
+    options: list[Language] = []
+    for part in parts:
+        (regular if _folds(part, limits) else options).append(part)
+    if regular:
+        options.insert(0, _fold(regular, terms.union, limits))
+    if len(options) == 1:
+        return options[0]
+    return CompositeLanguage(Choice(tuple(map(_node, options))), limits)
+
+
+def _repetition(part: Language, least: int, most: int | None, limits: Limits) -> Language:
+    if _folds(part, limits):
+        bound = UNBOUNDED if most is None else most
+        return _fold([part], lambda only: terms.repeat(only[0], least, bound), limits)
+    return CompositeLanguage(Repeat(_node(part), least, most), limits)
 
 
 def _node(language: Language) -> Node:
-    return language.root if isinstance(language, CompositeLanguage) else Part(language)
+    if isinstance(language, CompositeLanguage):
+        return language.root
+    if isinstance(language, TextLanguage):  # Its names belong to its unfolded twin.
+        language = TextLanguage(language.term, language.limits)
+    return Part(language)
 
 
 def _chain(items: list[Term]) -> Term:

@@ -105,7 +105,7 @@ class Masks:
             head = heads.texts[number]
             # Where the tails are known to fail, the part need not be asked.
             known = self._memo.entries.get((place.rest, head))
-            if (known is None or len(known[0])) and _completes(matcher, head):
+            if (known is None or len(known[0])) and matcher._ends_with(head):
                 words, bits = known or self._beyond(place.rest, head)
                 row[words] |= bits
 
@@ -134,11 +134,3 @@ class Masks:
             verdict = isinstance(reader.read(before(rest), tail), State)
             self._memo.keep((tail, rest), verdict)
         return verdict
-
-
-def _completes(matcher: Matcher, head: bytes) -> bool:
-    """`head` must be viable."""
-    matcher.advance_bytes(head)
-    complete = matcher.is_complete
-    matcher.rollback()
-    return complete

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,14 +16,18 @@ from .places import Places
 from .reading import Reader, State, before
 from .structure import Node
 
+if TYPE_CHECKING:
+    from .special import Naming
+
 _CHUNK_BYTES = 128
 """Long input is read in pieces, so that the cap on threads is checked along the way."""
 
 
 class CompositeLanguage:
-    def __init__(self, root: Node, limits: Limits) -> None:
+    def __init__(self, root: Node, limits: Limits, naming: Naming | None = None) -> None:
         self.root = root
         self.limits = limits
+        self.naming = naming
         self.places = Places(root, limits)
         self._memos: WeakKeyDictionary[Vocabulary, Memo] = WeakKeyDictionary()
 

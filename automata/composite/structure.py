@@ -7,14 +7,17 @@ from .endings import ending_of
 
 
 class Part:
-    """A language that runs on a matcher of its own."""
+    """A language that runs on a matcher of its own. It may end in the special tokens `names`."""
 
-    def __init__(self, language: Language) -> None:
+    def __init__(self, language: Language, names: frozenset[bytes] = frozenset()) -> None:
         self._language = language
         start = Matcher(self, byte_vocabulary())
         self.nullable = start.is_complete
         self.first_bytes = start.next_bytes()
         self.ending = ending_of(language, self.first_bytes)
+        self.names = names
+        self.whole_names = frozenset(filter(start._ends_with, names))
+        """Those of the names that are a whole text of the part."""
         self._shortest: bytes | None = None
 
     @property

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
 from . import kernels
 
+if TYPE_CHECKING:
+    from ..composite.special import Naming
+
 
 @dataclass(frozen=True)
 class TextLanguage:
@@ -28,6 +32,7 @@ class TextLanguage:
 
     term: Term
     limits: Limits
+    naming: Naming | None = field(default=None, compare=False)
 
     def matcher_class(self) -> type[Matcher]:
         return TextMatcher

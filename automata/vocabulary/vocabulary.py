@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any
 
 from ...grammar import GrammarError
@@ -13,19 +14,31 @@ from .tokenizers import read_tokenizer
 class Vocabulary:
     """`tokens[i]` is the bytes that id `i` adds to a text, or None for a special or unused id.
 
-    Empty tokens and end-of-text ids are never text, so they read as None. A vocabulary is
-    immutable and compares by identity. Keep and reuse it: its indexes are built on first use.
+    Empty tokens and end-of-text ids are never text, so they read as None. `special_tokens` maps
+    printed names to special ids, which are allowed only where a grammar names them. A vocabulary
+    is immutable and compares by identity. Keep and reuse it: its indexes are built on first use.
     """
 
-    __slots__ = ("__weakref__", "_eos_ids", "_index", "_tokens")
+    __slots__ = ("__weakref__", "_eos_ids", "_index", "_printed", "_special", "_tokens")
 
-    def __init__(self, tokens: Iterable[bytes | None], eos_ids: Iterable[int] | int = ()) -> None:
+    def __init__(
+        self,
+        tokens: Iterable[bytes | None],
+        eos_ids: Iterable[int] | int = (),
+        special_tokens: Mapping[str, int] | None = None,
+    ) -> None:
         texts = _checked_tokens(tokens)
         self._eos_ids = _checked_ids(eos_ids, len(texts))
         for eos_id in self._eos_ids:
             texts[eos_id] = None
         self._tokens = tuple(texts)
         self._index: Any = None
+        named = _checked_names({} if special_tokens is None else special_tokens, texts)
+        self._special = {name: each for name, each in named.items() if each not in self._eos_ids}
+        for name, token_id in self._special.items():
+            texts[token_id] = name.encode()
+        self._printed = tuple(texts) if self._special else self._tokens
+        """What each id adds to a text, where it is allowed."""
 
     @classmethod
     def from_tokenizer(
@@ -39,13 +52,13 @@ class Vocabulary:
         """
         table = read_tokenizer(tokenizer)
         if eos_ids is not None:
-            return cls(table.tokens, (*table.eos_ids, *_checked_ids(eos_ids, len(table.tokens))))
-        found = table.eos_ids or table.customary_eos_ids()
-        if not found:
+            found = (*table.eos_ids, *_checked_ids(eos_ids, len(table.tokens)))
+        elif not (found := table.eos_ids or table.customary_eos_ids()):
             raise GrammarError(
                 "it names no end-of-text token; pass eos_ids", type(tokenizer).__name__
             )
-        return cls(table.tokens, found)
+        names = {each: name for name, each in table.special_ids.items() if not table.tokens[each]}
+        return cls(table.tokens, found, {name: each for each, name in names.items() if name})
 
     @property
     def tokens(self) -> tuple[bytes | None, ...]:
@@ -55,6 +68,11 @@ class Vocabulary:
     def eos_ids(self) -> tuple[int, ...]:
         """The ids that end a text, in the order given."""
         return self._eos_ids
+
+    @property
+    def special_tokens(self) -> Mapping[str, int]:
+        """The id of each special token that a grammar can name: all but those that end a text."""
+        return MappingProxyType(self._special)
 
     @property
     def mask_words(self) -> int:
@@ -68,7 +86,7 @@ class Vocabulary:
         return f"<Vocabulary of {len(self):,} ids, eos_ids={list(self._eos_ids)}>"
 
     def __reduce__(self) -> tuple[type[Vocabulary], tuple[object, ...]]:
-        return type(self), (self._tokens, self._eos_ids)
+        return type(self), (self._tokens, self._eos_ids, self._special)
 
 
 def _checked_tokens(tokens: object) -> list[bytes | None]:
@@ -89,14 +107,29 @@ def _checked_tokens(tokens: object) -> list[bytes | None]:
     return [bytes(token) if token else None for token in listed]
 
 
-def _checked_ids(eos_ids: object, size: int) -> tuple[int, ...]:
+def _checked_ids(eos_ids: object, size: int, place: str = "eos_ids") -> tuple[int, ...]:
     if not isinstance(eos_ids, Iterable) or isinstance(eos_ids, str | bytes):
         eos_ids = [eos_ids]
     checked = []
     for eos_id in eos_ids:
         if isinstance(eos_id, bool) or not isinstance(eos_id, Integral):
-            raise GrammarError(f"must be integers, but holds {eos_id!r:.60}", "eos_ids")
+            raise GrammarError(f"must be integers, but holds {eos_id!r:.60}", place)
         if not 0 <= int(eos_id) < size:
-            raise GrammarError(f"{eos_id} is not an id from 0 to {size - 1}", "eos_ids")
+            raise GrammarError(f"{eos_id} is not an id from 0 to {size - 1}", place)
         checked.append(int(eos_id))
     return tuple(dict.fromkeys(checked))
+
+
+def _checked_names(named: object, tokens: list[bytes | None]) -> dict[str, int]:
+    place = "special_tokens"
+    if not isinstance(named, Mapping):
+        raise GrammarError(f"must map names to ids, but is a {type(named).__name__}", place)
+    ids = _checked_ids(list(named.values()), len(tokens), place)
+    if len(ids) < len(named):
+        raise GrammarError("gives two names to one id", place)
+    for name, token_id in zip(named, ids, strict=True):
+        if not isinstance(name, str) or not name or name.encode(errors="ignore").decode() != name:
+            raise GrammarError(f"a name must be text that is not empty, not {name!r:.60}", place)
+        if tokens[token_id] is not None:
+            raise GrammarError(f"{name!r:.60} names id {token_id}, which has bytes", place)
+    return dict(zip(named, ids, strict=True))

@@ -1,0 +1,70 @@
+"""Special tokens that a grammar names. Exact.
+
+A special token reads as its printed name, and is allowed only where that name ends a part which
+names it. Ordinary tokens may spell the name too, so a state still depends on the bytes alone.
+Such parts must not be folded into their neighbours. That is slower, so the unfolded twin of a
+language runs only on a vocabulary that has one of its tokens.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from ..jit import Words
+from ..matcher import Matcher
+from ..vocabulary.vocabulary import Vocabulary
+from .matcher import CompositeLanguage, CompositeMatcher
+from .reading import State
+
+
+class Naming:
+    """The names that a language gives to special tokens, and its twin that knows where."""
+
+    def __init__(self, names: frozenset[str], unfold: Callable[[], CompositeLanguage]) -> None:
+        self.names = names
+        self._unfold = unfold
+
+    @cached_property
+    def unfolded(self) -> CompositeLanguage:
+        return self._unfold()
+
+    def matcher_class(self, vocab: Vocabulary) -> type[Matcher] | None:
+        """None if the vocabulary has no token of any of the names."""
+        return None if vocab.special_tokens.keys().isdisjoint(self.names) else NamingMatcher
+
+
+class NamingMatcher(CompositeMatcher):
+    __slots__ = ("_named",)
+
+    def _start(self, language: Any) -> State:
+        naming, ids = language.naming, self._vocab.special_tokens
+        self._named = {ids[name]: name.encode() for name in naming.names if name in ids}
+        self._tokens = self._vocab._printed
+        return super()._start(naming.unfolded)
+
+    def _fill(self, row: Words, vocab: Vocabulary) -> None:
+        super()._fill(row, vocab)
+        if vocab is self._vocab:
+            for token, name in self._named.items():
+                if self._is_named(name):
+                    row.view("u4")[token >> 5] |= 1 << (token & 31)
+
+    def _after_text_token(self, token: int) -> State | None:
+        if self._vocab.tokens[token] is not None:
+            return super()._after_text_token(token)
+        name = self._named.get(token)
+        if name is None or not self._is_named(name):
+            return None
+        state: State = self._after_bytes(name)[0]
+        return state
+
+    def _is_named(self, name: bytes) -> bool:
+        """Whether `name`, read from here, ends a part that names it."""
+        state, places = self._states[-1], self._composite.places
+        for thread in state.threads:
+            if name in thread[0].part.names and self._reader.matcher_of(thread)._ends_with(name):
+                return True
+        opened = (place for rest in state.rests for place in places.opening(rest).places)
+        return any(name in place.part.whole_names for place in opened)
