@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .errors import UsageError, first_line
+from .tool_calls import json_text, message_call
 
 PromptLike = str | Sequence[Mapping[str, Any]]
 
@@ -16,6 +17,10 @@ class Prompt:
     messages: tuple[dict[str, Any], ...]
     prefill: str = ""
     """The start of the answer: the text of a last message from the assistant."""
+    tools: list[dict[str, Any]] | None = None
+    """Definitions for the chat template to list."""
+    thinking: bool = False
+    """Whether the template should let the model reason."""
 
     @classmethod
     def read(cls, prompt: PromptLike) -> Prompt:
@@ -26,6 +31,9 @@ class Prompt:
             raise UsageError(f"must be text or a list of chat messages, not {found}", "prompt")
         messages = [_message(item, f"prompt[{index}]") for index, item in enumerate(prompt)]
         if messages[-1]["role"] == "assistant":
+            if "tool_calls" in messages[-1]:
+                cause = 'the calls of the last message need their results, in the role "tool"'
+                raise UsageError(cause, f"prompt[{len(messages) - 1}]")
             return cls(tuple(messages[:-1]), messages[-1]["content"])
         return cls(tuple(messages))
 
@@ -55,12 +63,13 @@ class Prompt:
 
     def _through_template(self, tokenizer: Any) -> str:
         try:
-            # A reasoning block would have to come before the constraint starts.
             text: str = tokenizer.apply_chat_template(
                 list(self.messages),
                 tokenize=False,
                 add_generation_prompt=True,
-                enable_thinking=False,
+                enable_thinking=self.thinking,
+                **({"thinking": True} if self.thinking else {}),
+                **({"tools": self.tools} if self.tools else {}),
             )
         except Exception as error:  # A template is a program, and may raise anything.
             cause = f"the model's chat template refused the messages: {first_line(error)}"
@@ -71,14 +80,24 @@ class Prompt:
 def _message(message: object, place: str) -> dict[str, Any]:
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise UsageError('a chat message is a dict with a "role" and a "content"', place)
-    content = message.get("content")
-    if content is None and message.get("tool_calls"):
-        content = ""
-    if isinstance(content, list) and all(_is_text_part(part) for part in content):
+    read = dict(message)
+    content, calls = read.get("content"), read.pop("tool_calls", None)
+    if calls:
+        if not isinstance(calls, list | tuple):
+            raise UsageError('"tool_calls" must be a list', place)
+        read["tool_calls"] = [
+            message_call(call, f"{place}, tool_calls[{number}]")
+            for number, call in enumerate(calls)
+        ]
+        content = content or ""
+    in_parts = isinstance(content, list) and all(_is_text_part(part) for part in content)
+    if read["role"] == "tool" and "content" in read and not (in_parts and content):
+        content = json_text(content, place)
+    elif in_parts and content is not None:
         content = "".join(part["text"] for part in content)
     if not isinstance(content, str):
         raise UsageError('"content" must be text, or a list of text parts', place)
-    return {**message, "content": checked_text(content, place)}
+    return {**read, "content": checked_text(content, place)}
 
 
 def _is_text_part(part: object) -> bool:

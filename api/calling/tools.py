@@ -1,0 +1,166 @@
+"""Reads `tools=` and its options. All is checked and compiled here, before any model is needed."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..automata import Matcher, byte_vocabulary
+from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError
+from ..grammar_object import Grammar, writing_grammar
+from ..sampler.prompts import checked_text
+from ..schemas.loading import load_file, load_schema
+from ..schemas.python_types import is_python_type
+from .functions import Function, read_function
+
+ToolSource = Callable[..., Any] | Mapping[str, Any]
+ToolsLike = Iterable[ToolSource] | str | os.PathLike[str]
+ToolChoice = str | Mapping[str, Any]
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_DEFINITION_KEYS = frozenset({"type", "name", "description", *_SCHEMA_KEYS})
+_OPENING_KEYS = frozenset(
+    {"$ref", "additionalProperties", "allOf", "anyOf", "oneOf", "if", "minProperties", "required"}
+    | {"patternProperties", "propertyNames", "unevaluatedProperties", "const", "enum"}
+)
+"""Keywords by which a schema with no `properties` may still speak of members."""
+
+
+class Tool:
+    def __init__(self, source: ToolSource) -> None:
+        self._source = source
+        function = read_function(source) if callable(source) else _read_definition(source)
+        self.name = checked_text(function.name, "name")
+        self.convert = function.convert
+        self.arguments = _arguments_grammar(function.parameters)
+        described = {"description": function.description} if function.description else {}
+        parameters = json.loads(json.dumps(function.parameters, default=float))
+        self.definition = {"name": self.name, **described, "parameters": parameters}
+        """What the model is shown."""
+
+    def __reduce__(self) -> tuple[type[Tool], tuple[ToolSource]]:
+        return Tool, (self._source,)
+
+
+@dataclass(frozen=True)
+class Toolset:
+    offered: tuple[Tool, ...]
+    """The tools that the model is told of."""
+    callable: tuple[Tool, ...]
+    must_call: bool
+    parallel: bool
+
+
+def read_toolset(
+    tools: ToolsLike | None, choice: ToolChoice | None, parallel: bool | None
+) -> Toolset | None:
+    if tools is None:
+        for name, value in (("tool_choice", choice), ("parallel_tool_calls", parallel)):
+            if value is not None:
+                raise GrammarError("needs tools", name)
+        return None
+    if not isinstance(parallel, bool | None):
+        raise GrammarError(f"must be True or False, not {parallel!r:.60}", "parallel_tool_calls")
+    known = _read_tools(tools)
+    offered = tuple(known.values())
+    match _read_choice("auto" if choice is None else choice, known):
+        case "none":
+            return Toolset((), (), must_call=False, parallel=False)
+        case Tool() as tool:
+            return Toolset(offered, (tool,), must_call=True, parallel=bool(parallel))
+        case mode:
+            return Toolset(offered, offered, mode == "required", parallel is not False)
+
+
+def _read_tools(given: object) -> dict[str, Tool]:
+    if isinstance(given, str | os.PathLike):
+        given = load_file(Path(os.path.expanduser(given)))
+        given = given.get("tools", [given]) if isinstance(given, dict) else given
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | str | bytes):
+        cause = f"must be a list of functions or definitions, not {given!r:.60}"
+        raise GrammarError(cause, "tools")
+    tools: dict[str, Tool] = {}
+    for number, source in enumerate(given):
+        try:
+            tool = Tool(source)
+        except GramrailError as error:
+            error.place = ", ".join(filter(None, [f"tools[{number}]", error.place]))
+            raise
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise GrammarError(f"another tool is called {tool.name!r} too", f"tools[{number}]")
+        if len(tools) >= DEFAULT_LIMITS.alternatives // 2:
+            raise DEFAULT_LIMITS.exceeded("alternatives", "twice the number of tools", "tools")
+    if not tools:
+        raise GrammarError("must hold at least one tool", "tools")
+    return tools
+
+
+def _read_choice(
+    given: object, tools: dict[str, Tool]
+) -> Tool | Literal["auto", "required", "none"]:
+    if given in ("auto", "required", "none"):
+        return given
+    name = given
+    if isinstance(given, Mapping) and given.get("type", "function") == "function":
+        inner = given.get("function", given)
+        name = inner.get("name") if isinstance(inner, Mapping) else None
+    elif callable(given):
+        name = getattr(given, "__name__", None)
+    if isinstance(name, str) and name in tools:
+        return tools[name]
+    raise GrammarError(
+        f'must be "auto", "required", "none" or the name of a tool ({", ".join(tools):.200}),'
+        f" not {given!r:.80}",
+        "tool_choice",
+    )
+
+
+def _read_definition(given: object) -> Function:
+    """OpenAI's nested and flat forms. The flat one may name its schema as Anthropic or MCP do."""
+    if not isinstance(given, Mapping):
+        raise GrammarError(f"must be a function or a definition, not {given!r:.60}")
+    definition = given.get("function", given)
+    if not isinstance(definition, Mapping) or given.get("type", "function") != "function":
+        raise GrammarError('a definition is {"name": ..., "parameters": ...}, of type "function"')
+    name, description = definition.get("name"), definition.get("description") or ""
+    if not isinstance(name, str) or not name.strip():
+        raise GrammarError(f"must be text that is not empty, not {name!r:.60}", "name")
+    schemas = [definition[key] for key in _SCHEMA_KEYS if definition.get(key) is not None]
+    strays = [key for key in definition.keys() - _DEFINITION_KEYS if definition[key]]
+    if not schemas and (strays := [key for key in strays if isinstance(definition[key], Mapping)]):
+        raise GrammarError(f'its arguments belong under "parameters", not {strays[0]!r}')
+    if schemas and is_python_type(schemas[0]) and isinstance(schemas[0], type):
+        typed = read_function(schemas[0])
+        return typed._replace(name=name, description=description or typed.description)
+    if schemas and not isinstance(schemas[0], dict):
+        raise GrammarError(f"must be a JSON Schema, not {schemas[0]!r:.60}", "parameters")
+    parameters = load_schema(schemas[0]).schema if schemas else {"type": "object", "properties": {}}
+    return Function(name, checked_text(description, "description"), parameters, json.loads)
+
+
+def _arguments_grammar(schema: dict[str, Any]) -> Grammar:
+    """Arguments are an object, and an empty one where the schema speaks of no member."""
+    kinds = schema.get("type", "object")
+    if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
+        raise GrammarError(f"must describe an object, not {kinds!r:.60}", "parameters")
+    narrowed = schema | {"type": "object"}
+    if not schema.get("properties") and not any(
+        schema.get(key) != [] for key in _OPENING_KEYS & schema.keys()
+    ):
+        if strays := [key for key, value in schema.items() if _looks_like_a_member(key, value)]:
+            raise GrammarError(f'{strays[0]!r} belongs under "properties"', "parameters")
+        narrowed["additionalProperties"] = False
+    grammar = writing_grammar(narrowed)
+    if Matcher(grammar, byte_vocabulary()).next_bytes() != b"{":  # Old drafts ignore all but $ref.
+        raise GrammarError("must describe an object, and nothing else", "parameters")
+    return grammar
+
+
+def _looks_like_a_member(key: str, value: object) -> bool:
+    return (
+        isinstance(value, dict) and "type" in value and key not in ("$defs", "definitions", "not")
+    )

@@ -1,0 +1,159 @@
+"""Lays out the model's turn for one tokenizer: any reasoning, and then calls or the answer.
+
+The whole turn is one grammar, so every loop writes it as it would any other text. The text is
+taken apart afterwards, which is exact, since the grammar has allowed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from .automata import Matcher, byte_vocabulary
+from .calling.conversation import has_tool_messages, with_tools
+from .calling.formats import CallFormat
+from .calling.reading import GrowingReply, read_calls
+from .calling.templates import Template, read_template, template_source
+from .constraints import Constraint
+from .grammar_object import Grammar
+from .partial_values import GrowingJson, GrowingText, Growth, with_values
+from .sampler.budget.plans import shortest_plan
+from .sampler.prompts import Prompt
+from .sampler.protocols import State
+from .sampler.results import Result
+from .sampler.spelling import Speller
+from .sampler.thinking import Thinking
+
+Pieces = Generator[str, None, Result]
+
+_BLANKS = " \n"
+
+
+class Turn:
+    """Without tools and reasoning, `constraint` is the one given, and only streams change."""
+
+    def __init__(self, given: Constraint, tokenizer: Any, chat: bool = True) -> None:
+        self._answer, self._toolset, self._reasoning = given, given.toolset, given.reasoning
+        self._tokenizer, self._chat = tokenizer, chat
+        self._is_json = given.grammar is not None and given.grammar._is_json_schema
+        self._calls: Grammar | None = None
+        self.constraint = given
+        """That of the whole turn."""
+        if self._toolset is None and self._reasoning is None:
+            return
+        if self._toolset is not None and self._toolset.callable:
+            with_prose = given.grammar is None and not self._toolset.must_call
+            self._calls = self._template.format.calls(self._toolset, with_prose)
+        loosened = given.loosened
+        self.constraint = replace(
+            given,
+            grammar=self._whole(given.grammar),
+            parse=self._value,
+            loosened=(lambda: self._whole(loosened())) if loosened else None,
+            toolset=None,
+            reasoning=None,
+        )
+
+    def framed(self, prompt: Prompt) -> Prompt:
+        """The prompt with the tools, earlier calls, and leave to reason."""
+        if self._toolset is not None or has_tool_messages(prompt):
+            prompt = with_tools(prompt, self._template, self._toolset)
+        if self._reasoning is None:
+            return prompt
+        source, marker = template_source(self._tokenizer), self._reasoning.until
+        is_trained = marker in source or self._reasoning.opener in getattr(
+            self._tokenizer, "added_tokens_encoder", ()
+        )
+        if is_trained:
+            return replace(prompt, thinking=True)
+        return prompt.with_note(self._reasoning.request()) if source and self._chat else prompt
+
+    def note(self, outline: str | None) -> str | None:
+        """What to say of the schema, given what would be said if there were no tools."""
+        if outline is None or self._calls is None:
+            return outline
+        assert self._toolset is not None
+        return None if self._toolset.must_call else f"If you call no tool: {outline}"
+
+    def budgeted(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
+        """`state`, after `prefill`, with reasoning held to its share of `total` tokens."""
+        if self._reasoning is None:
+            return state
+        tokens = self._reasoning.max_tokens
+        if total is not None:
+            shortest = speller.fewest(shortest_plan(state) or b"", state) or ()
+            tokens = self._reasoning.budget(total, len(shortest))
+        if tokens is None:
+            return state
+        assert isinstance(state, Matcher)
+        return Thinking(state, speller, self._reasoning.until.encode(), tokens, prefill)
+
+    def finish(self, whole: Result) -> Result:
+        """The result of the whole turn, as users see it."""
+        if self.constraint is self._answer:
+            return whole
+        reasoning, text = self._split(whole.text)
+        calls = self._calls_reader(text)
+        parse = calls or self._answer.parse
+        return replace(whole, text=text, reasoning=reasoning, _parse=parse, _has_calls=bool(calls))
+
+    def present(self, whole: Pieces) -> Pieces:
+        """The answer's pieces, each with its value. Empty ones, which mark a wait, pass through."""
+        pieces = whole if self._reasoning is None else self._reasoning.skipped(whole, self._gap)
+        return self.finish((yield from with_values(pieces, self._growth, self._is_json)))
+
+    @cached_property
+    def _template(self) -> Template:
+        if self._chat and template_source(self._tokenizer):
+            return read_template(self._tokenizer, with_tools=self._toolset is not None)
+        return Template(CallFormat())
+
+    @cached_property
+    def _gap(self) -> str:
+        """The blanks that may part the reasoning from the answer without being the answer's."""
+        if self._answer.grammar is None or self._is_json:
+            return _BLANKS
+        first = Matcher(self._answer.grammar, byte_vocabulary()).next_bytes()
+        return "".join(blank for blank in _BLANKS if ord(blank) not in first)
+
+    def _whole(self, answer: Grammar | None) -> Grammar:
+        toolset, calls = self._toolset, self._calls
+        if answer is None:
+            answer = Grammar.free_text() if toolset is None else self._template.format.prose()
+        limits = answer._limits
+        if toolset is not None and calls is not None:
+            answer = calls if toolset.must_call else Grammar.choice(calls, answer, limits=limits)
+        return answer if self._reasoning is None else self._reasoning.before(answer, self._gap)
+
+    def _split(self, whole: str) -> tuple[str | None, str]:
+        return (None, whole) if self._reasoning is None else self._reasoning.split(whole, self._gap)
+
+    def _calls_reader(self, text: str) -> Callable[[str], Any] | None:
+        """None if the reply is an answer. One that could be either makes calls."""
+        if self._toolset is None or self._calls is None or not self._calls.accepts(text):
+            return None
+        return partial(read_calls, self._template.format, self._toolset.callable)
+
+    def _value(self, whole: str) -> Any:
+        text = self._split(whole)[1]
+        return (self._calls_reader(text) or self._answer.parse)(text)
+
+    def _growth(self) -> Growth:
+        answer = GrowingJson() if self._is_json else GrowingText()
+        if self._toolset is None or self._calls is None:
+            return answer
+        form, schema = self._template.format, self._answer.grammar
+        leads = [
+            opener + form.head(tool.name)
+            for opener in form.openers
+            for tool in self._toolset.callable
+        ]
+        if schema is not None and not self._toolset.must_call:
+            leads = [lead for lead in leads if not _can_start(schema, lead.encode())]
+        return GrowingReply(form, leads, answer)
+
+
+def _can_start(grammar: Grammar, data: bytes) -> bool:
+    return Matcher(grammar, byte_vocabulary()).advance_bytes(data) == len(data)

@@ -1,0 +1,59 @@
+"""A call of a tool, as a model wrote it or as a chat message holds it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .errors import UsageError, first_line
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A tool's name and the arguments that the model gave it. Nothing has been run."""
+
+    name: str
+    arguments: dict[str, Any]
+    """By parameter name. For a Python function, they have the types that it declares."""
+    _written: str | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def _json(self) -> Any:
+        """The arguments as plain JSON values."""
+        return json.loads(self._written or json_text(self.arguments, "arguments"))
+
+
+def message_call(call: object, place: str) -> dict[str, Any]:
+    """An item of a message's `tool_calls`, in the form that chat templates read."""
+    if isinstance(call, ToolCall):
+        call = {"name": call.name, "arguments": call._json}
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+        raise UsageError(
+            'a tool call is a ToolCall, or a dict with a "name" and "arguments"', place
+        )
+    arguments = function.get("arguments") or {}
+    try:
+        arguments = json.loads(json_text(arguments, place))
+    except ValueError:
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise UsageError('"arguments" must be a JSON object, as a dict or as text', place)
+    assert isinstance(call, Mapping)
+    identity = {"id": call["id"]} if "id" in call else {}
+    function = {"name": function["name"], "arguments": arguments}
+    return {**identity, "type": "function", "function": function}
+
+
+def json_text(value: object, place: str) -> str:
+    """Text as it is, and anything else as JSON."""
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(to_jsonable_python(value), ensure_ascii=False)
+    except ValueError as error:
+        raise UsageError(f"cannot be written as JSON: {first_line(error)}", place) from None
