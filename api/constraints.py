@@ -51,8 +51,13 @@ class Constraint:
         return self.grammar is None and self.toolset is None and self.reasoning is None
 
     def under(self, shared: Constraint) -> Constraint:
-        """A row's own constraint, with the reasoning that all rows share unless it has its own."""
-        return replace(self, reasoning=self.reasoning or shared.reasoning)
+        """A row's own constraint, with the shared reasoning, and shared tools beside a schema."""
+        is_schema = self.grammar is not None and self.grammar._is_json_schema
+        return replace(
+            self,
+            toolset=self.toolset or (shared.toolset if is_schema else None),
+            reasoning=self.reasoning or shared.reasoning,
+        )
 
     def reach(self, vocab: Vocabulary, text: bytes) -> tuple[State, int]:
         """The state after as much of `text` as can start an answer, and how many bytes that is."""

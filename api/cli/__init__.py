@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ..grammar import GramrailError
+from .batch import BatchCommand, batch
 from .bench import bench
 from .check import check
 from .complete import complete
@@ -13,6 +14,7 @@ from .generate import generate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(generate)
+app.command(cls=BatchCommand)(batch)
 app.command()(complete)
 app.command()(check)
 app.command()(examples)
