@@ -35,6 +35,10 @@ class BatchContext:
     def __init__(self, hf_model: Any) -> None:
         self._model = hf_model
         self._rows: dict[int, list[int]] = {}
+        self._places: dict[int, int] = {}
+        """Which row of the cache holds each."""
+        self._size = (0, 0)
+        """The rows and columns of the cache."""
         self._cache: Any = None
         self._pass_cost = _CPU_PASS_COST if hf_model.device.type == "cpu" else _DEVICE_PASS_COST
         keywords = inspect.signature(hf_model.forward).parameters
@@ -53,6 +57,17 @@ class BatchContext:
         found = self._feed({key: row[: known[key] + width] for key, row in rows.items()}, width)
         return {key: found[key] for key, row in rows.items() if len(row) <= known[key] + width}
 
+    def inherit(self, rows: Mapping[int, list[int]]) -> None:
+        """Lets each of `rows` start from whichever row in the cache shares most with it."""
+        if self._rows:
+            held = self._rows
+            sources = {
+                key: max(held, key=lambda old: shared_length(row, held[old]))
+                for key, row in rows.items()
+            }
+            self._rows = {key: held[old] for key, old in sources.items()}
+            self._places = {key: self._places[old] for key, old in sources.items()}
+
     def _read_common_start(self, rows: Mapping[int, list[int]]) -> None:
         first, *others = rows.values()
         common = min((shared_length(first, row) for row in others), default=0)
@@ -60,6 +75,8 @@ class BatchContext:
             self._feed({0: first[:common]}, common)
             self._cache.batch_repeat_interleave(len(rows))
             self._rows = dict.fromkeys(rows, first[:common])
+            self._places = {key: place for place, key in enumerate(rows)}
+            self._size = (len(rows), common)
 
     def _best_width(self, unread: list[int]) -> int:
         """The one that reads the most new tokens for its cost."""
@@ -87,7 +104,8 @@ class BatchContext:
                 use_cache=True,
                 **self._keywords,
             )
-        self._rows = rows
+        self._rows, self._places = rows, {key: place for place, key in enumerate(rows)}
+        self._size = (len(rows), columns)
         return dict(zip(rows, output.logits[:, -1], strict=True))
 
     def _align_cache(self, keys: list[int], positions: torch.Tensor) -> None:
@@ -96,14 +114,15 @@ class BatchContext:
             # Without a configuration, even a sliding layer keeps every token, and can go back.
             self._cache = DynamicCache()
             return
-        places = {key: place for place, key in enumerate(self._rows)}
-        held = max(map(len, self._rows.values()))
+        count, held = self._size
         padding = torch.tensor([held - len(self._rows.get(key, [])) for key in keys])
         # Padding is never attended to, so any entry will do for it.
         columns = (positions + padding[:, None]).clamp(0, held - 1)
-        if keys == list(places) and torch.equal(columns, torch.arange(held).expand(len(keys), -1)):
+        places = [self._places.get(key, 0) for key in keys]
+        unmoved = torch.arange(held).expand(len(keys), -1)
+        if places == list(range(count)) and torch.equal(columns, unmoved):
             return
-        sources = torch.tensor([[places.get(key, 0)] for key in keys])
+        sources = torch.tensor(places)[:, None]
         for layer in self._cache.layers:
             if layer.is_initialized:
                 sources, columns = sources.to(layer.keys.device), columns.to(layer.keys.device)

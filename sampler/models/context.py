@@ -6,9 +6,10 @@ cut back (a full sliding window, a recurrent state) is rebuilt instead.
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from transformers import cache_utils
@@ -47,6 +48,18 @@ class Context:
                 self._feed(piece)
             self._tokens = tokens
         return self._last_logits.to(torch.float32, copy=True)
+
+    def holds(self, tokens: Sequence[int]) -> int:
+        """How many of the first `tokens` a call would not have to read again."""
+        shared = shared_length(list(tokens), self._tokens)
+        return shared if shared == len(self._tokens) or self._can_crop() else 0
+
+    def clone(self) -> Self:
+        """With a copy of the cache, since recurrent layers write to theirs in place."""
+        twin = copy.copy(self)
+        with torch.inference_mode():
+            twin._cache = copy.deepcopy(self._cache)
+        return twin
 
     def _cut_cache(self, length: int) -> int:
         """Keeps at most `length` tokens in the cache, and says how many it kept."""

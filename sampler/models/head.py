@@ -27,6 +27,12 @@ class Scores:
                 self._states, self._head = self._head(self._states), None
         return self._states
 
+    def rows(self, nodes: list[int]) -> torch.Tensor:
+        """The whole logits of these nodes, in float32 on the host."""
+        with torch.inference_mode():
+            states = self._states[nodes]
+            return (states if self._head is None else self._head(states)).float().cpu()
+
     def row(self, node: int, mask: Mask | None = None, ahead: Sequence[int] = ()) -> torch.Tensor:
         """Float32 logits of the caller's own, right wherever `mask` allows.
 

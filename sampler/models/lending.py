@@ -58,7 +58,7 @@ class Lender:
         abilities = self.abilities
         if abilities.drafting == "plain":
             return Context(self._model)
-        weights = self._fingerprint()
+        weights = self.fingerprint()
         with self._lock:
             if weights is None or weights != self._weights:
                 self._weights, self._kept = weights, []
@@ -79,7 +79,7 @@ class Lender:
                     kept.pop()
                 self._kept = kept
 
-    def _fingerprint(self) -> object:
+    def fingerprint(self) -> object:
         """Changes when the weights do. It is None when a change could not be seen."""
         if hasattr(self._model, "peft_config") or self._model.training:
             return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from transformers import DynamicCache
 
 from ..speculation.tree import ROOT, DraftTree
 from ..spelling import shared_length
@@ -112,6 +113,38 @@ class TreeContext(Context):
         if excess := len(tree) - 1 - len(path):
             self._cache.crop(-excess)
         self._tokens = text + [tree.tokens[node] for node in path]
+
+    def sprout(self) -> TreeContext:
+        """A twin that holds the text and the whole tree, for `grow` and `thin` alone."""
+        twin = copy.copy(self)
+        # Without a configuration, a sliding layer does not drop entries by their count.
+        twin._cache = DynamicCache()
+        with torch.inference_mode():
+            for index, layer in enumerate(self._cache.layers):
+                if layer.is_initialized:
+                    twin._cache.update(layer.keys, layer.values, index)
+        return twin
+
+    def grow(self, tokens: list[int], sees: torch.Tensor, positions: list[int]) -> Scores:
+        """Appends entries to the cache. `sees[new, entry]` is true where one attends to another."""
+        model = self._model
+        mask = torch.zeros(sees.shape, dtype=model.dtype)
+        mask.masked_fill_(~sees, torch.finfo(model.dtype).min)
+        shape = {
+            "attention_mask": mask[None, None].to(model.device),
+            "position_ids": torch.tensor([positions], device=model.device),
+        }
+        return self._run(tokens, len(tokens), shape)
+
+    def thin(self, entries: list[int]) -> None:
+        """Keeps only these entries of the cache."""
+        kept = torch.tensor(entries)
+        with torch.inference_mode():
+            for layer in self._cache.layers:
+                if layer.is_initialized:
+                    kept = kept.to(layer.keys.device)
+                    layer.keys = layer.keys.index_select(-2, kept)
+                    layer.values = layer.values.index_select(-2, kept)
 
     def _path(self, tokens: Sequence[int]) -> list[int] | None:
         tree = self.tree
