@@ -1,20 +1,54 @@
-"""`--trace`: the answer again, with each token coloured by where it came from."""
+"""`--trace`: a diffusion model's canvas after each step, and any answer coloured by origin."""
 
 from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
 from ..automata import Vocabulary
-from ..sampler.results import Origin, Result
+from ..denoising import watched_by
+from ..sampler.results import Origin, Result, Stats
+
+if TYPE_CHECKING:
+    from ..accel.diffusion.canvas import Canvas
+    from ..sampler.models.model import Model
 
 _COLOURS: dict[Origin, str] = {"forced": "blue", "drafted": "green", "sampled": "yellow"}
 _BRACKETS = {"forced": "⟦⟧", "drafted": "⟨⟩", "sampled": "  "}
 _CONTROLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
+_ONE_LINE = {code: 0x2400 + code for code in range(32)}
+_SLOT = "░"
+_MOST_SLOTS_DRAWN = 16
+
+
+def watching(console: Console) -> AbstractContextManager[None]:
+    """Meanwhile, each step of a diffusion model prints a line: its pass and its canvas."""
+
+    def show(canvas: Canvas, model: Model, stats: Stats) -> None:
+        line = Text(f"{stats.model_passes:>4}  ")
+        for fragment, gap in zip(canvas.fragments, (*canvas.gaps, None), strict=True):
+            runs = [
+                (model._speller.bytes_of([cell.token for cell in cells]), origin)
+                for origin, cells in groupby(fragment.cells, key=lambda cell: cell.origin)
+            ]
+            unseen = len(fragment.text) - sum(len(data) for data, _ in runs)
+            for data, origin in [(fragment.text[:unseen], "given"), *runs]:
+                style = "not dim" if origin == "given" else f"not dim {_COLOURS[origin]}"
+                line.append(data.decode(errors="replace").translate(_ONE_LINE), style)
+            line.append(_slots(len(gap.slots)) if gap else "")
+        console.print(line)
+
+    return watched_by(show)
+
+
+def _slots(count: int) -> str:
+    return _SLOT * count if count <= _MOST_SLOTS_DRAWN else f"{_SLOT * 3}{count}{_SLOT * 3}"
 
 
 def print_trace(result: Result, vocab: Vocabulary, console: Console) -> None:

@@ -1,0 +1,123 @@
+"""Commits tokens to a canvas. Each edit is checked against all that was committed before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from .canvas import Canvas, Cell, Fragment, Gap
+from .witnesses import Failure, Witnesses
+
+_PATIENCE = 2
+"""After this many checks have run out of steps, only the first open slot is worth a search."""
+
+
+class Editor:
+    def __init__(self, witnesses: Witnesses) -> None:
+        self._witnesses = witnesses
+        self._speller = witnesses.speller
+        self.end = self._speller.vocab.eos_ids[0]
+        """The token that stands for "the gap ends here"."""
+
+    def commit(
+        self, canvas: Canvas, slot: int, tokens: Sequence[int], may_widen: bool = False
+    ) -> Canvas | Failure:
+        """Writes `tokens` from `slot` on. The last may be `end`, which drops the slots after it.
+
+        Tokens that come to stand side by side must fit with nothing between them, unless the gap
+        `may_widen`.
+        """
+        place = canvas.find(slot)
+        assert place is not None
+        index, first = place
+        ends = tokens[-1] == self.end
+        tokens = tokens[: len(tokens) - ends]
+        if first and not tokens:
+            return self._seal(canvas, index, first)
+        outcome = self._write(canvas, index, first, tokens, ends, may_widen)
+        if outcome is Failure.INVALID and (kept := self._without_overlap(canvas, index, tokens)):
+            retried = self._write(canvas, index, first, kept, ends=True, may_widen=False)
+            return retried if isinstance(retried, Canvas) else outcome
+        return outcome
+
+    def spelled(
+        self, before: Fragment, text: bytes, origin: Literal["given", "forced"]
+    ) -> Fragment | None:
+        """`text` as the tokenizer would go on from `before`, or else in any tokens."""
+        context = [cell.token for cell in before.cells[-8:]]
+        tokens = self._speller.canonical(context, text) or self._speller.canonical([], text)
+        spelling = tokens or self._speller.fewest(text)
+        return None if spelling is None else self.fragment(spelling, origin)
+
+    def fragment(
+        self, tokens: Sequence[int], origin: Literal["given", "forced", "sampled"]
+    ) -> Fragment:
+        return Fragment(self._speller.bytes_of(tokens), tuple(Cell(t, origin) for t in tokens))
+
+    def follow_witness(self, canvas: Canvas) -> Canvas:
+        """Writes a token of the first gap's filling, or closes that gap. This cannot fail."""
+        gap = canvas.gaps[0]
+        tokens = self._speller.fewest(gap.filling)
+        assert tokens is not None, "the witness fits the budget"
+        written = self.fragment(tokens[:1], "sampled")
+        rest = replace(gap, filling=gap.filling[len(written.text) :], slots=gap.slots[1:], lead=b"")
+        return canvas.split(0, None, written, rest if tokens else None)
+
+    def _seal(self, canvas: Canvas, index: int, length: int) -> Canvas | Failure:
+        gap = canvas.gaps[index]
+        if self._witnesses.cost(gap.filling) > length:
+            return Failure.INVALID
+        sealed = replace(gap, slots=gap.slots[:length], is_sealed=True)
+        return canvas.split(index, sealed, Fragment(), None)
+
+    def _write(
+        self,
+        canvas: Canvas,
+        index: int,
+        first: int,
+        tokens: Sequence[int],
+        ends: bool,
+        may_widen: bool,
+    ) -> Canvas | Failure:
+        gap = canvas.gaps[index]
+        middle = self.fragment(tokens, "sampled")
+        if not first and not middle.text.startswith(gap.lead):
+            middle = self.fragment(self._speller.fewest(gap.lead) or (), "forced") + middle
+        left = None
+        if first:
+            left = replace(gap, slots=gap.slots[:first], is_last=False, is_sealed=True)
+        rest = gap.slots[first + len(tokens) :]
+        stays_open = not ends and (rest or may_widen or not gap.is_sealed)
+        right = replace(gap, slots=rest, lead=b"") if stays_open else None
+        edited = canvas.split(index, left, middle, right)
+        repairs = _repairs(gap, middle.text, left is not None, right is not None)
+        may_search = canvas.undecided < _PATIENCE or not (index or first)
+        outcome = self._witnesses.prove(edited, index, repairs, may_search)
+        if left and isinstance(outcome, Canvas):
+            # A gap can take any text, so a token may be legal only far from where it was proposed.
+            is_crowded = self._witnesses.cost(outcome.gaps[index].filling) > first
+            return Failure.INVALID if is_crowded else outcome
+        return outcome
+
+    def _without_overlap(self, canvas: Canvas, index: int, tokens: Sequence[int]) -> list[int]:
+        """Respells a last token that runs on into the fixed text, as `."` does at a quote."""
+        gap = canvas.gaps[index]
+        if not (tokens and gap.is_last and gap.region.after):
+            return []
+        text = self._speller.bytes_of(tokens[-1:])
+        cut = text.find(gap.region.after[:1], 1)
+        head = self._speller.fewest(text[:cut]) if cut > 0 else None
+        return [*tokens[:-1], *head] if head else []
+
+
+def _repairs(gap: Gap, text: bytes, has_left: bool, has_right: bool) -> Iterator[list[bytes]]:
+    """Fillings that are likely to work on each side of `text`, roughly the shortest first."""
+    old, lead = gap.filling, gap.lead if has_left else b""
+    pairs = [(lead, b"")]
+    if (at := old.find(text)) >= 0:
+        pairs.append((old[:at], old[at + len(text) :]))
+    pairs += [(lead, old[len(lead + text) :]), (old, b""), (lead, old[len(lead) :])]
+    for left, right in dict.fromkeys(pairs):
+        if (has_left or not left) and (has_right or not right):
+            yield [left] * has_left + [right] * has_right

@@ -1,0 +1,116 @@
+"""The first canvas: the template, and within it the skeleton of the constraint."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...automata.matcher import Language
+from .canvas import Canvas, Fragment, Gap, Region
+from .editing import Editor
+from .skeleton import Bone, Hole, skeleton_of
+from .witnesses import Witnesses
+
+_WORD_AT_END = re.compile(rb" ?[A-Za-z]*\Z")
+_WORD_AT_START = re.compile(rb"[A-Za-z]*")
+
+
+class _Pin(NamedTuple):
+    """Where a text of the skeleton lies in the witness."""
+
+    start: int
+    end: int
+    bone: int
+
+
+def template_canvas(given: Sequence[Fragment], fillings: Sequence[bytes]) -> Canvas:
+    gaps = []
+    for number, (filling, after) in enumerate(zip(fillings, given[1:], strict=True)):
+        is_tail = number + 1 == len(fillings) and not after.text
+        gaps.append(Gap(Region(number, Hole(is_wide=False), after.text, is_tail), filling))
+    return Canvas(tuple(given), tuple(gaps))
+
+
+def first_canvas(plain: Canvas, language: Language | None, witnesses: Witnesses) -> Canvas:
+    """With the skeleton of `language` and with spaces lent, as far as the budget allows.
+
+    Among several gaps, a template's text could lie at several places of the skeleton, so none is
+    pinned.
+    """
+    editor, canvas = Editor(witnesses), plain
+    if language is not None and len(plain.gaps) == 1:
+        pinned = _with_skeleton(plain, skeleton_of(language), editor)
+        canvas = pinned if witnesses.spare(pinned) >= 0 else plain
+    lent = _with_spaces_lent(canvas, editor)
+    return lent if witnesses.spare(lent) >= 0 else canvas
+
+
+def _with_spaces_lent(canvas: Canvas, editor: Editor) -> Canvas:
+    """Moves the template's space before a gap into it, as tokenizers join it to the next word."""
+    fragments, gaps = list(canvas.fragments), list(canvas.gaps)
+    space = editor.spelled(Fragment(), b" ", "given")
+    for index, before in enumerate(canvas.fragments[:-1]):
+        if space is None or before.cells[-1:] != space.cells or (index and before.text == b" "):
+            continue
+        fragments[index] = Fragment(before.text[:-1], before.cells[:-1])
+        gaps[index] = replace(gaps[index], filling=b" " + gaps[index].filling, lead=b" ")
+        if index:
+            region = replace(gaps[index - 1].region, after=before.text[:-1])
+            gaps[index - 1] = replace(gaps[index - 1], region=region)
+    return replace(canvas, fragments=tuple(fragments), gaps=tuple(gaps))
+
+
+def _with_skeleton(canvas: Canvas, bones: Sequence[Bone], editor: Editor) -> Canvas:
+    """Pins the texts of a skeleton that fall within the canvas's one gap."""
+    (gap,), (before, after), text = canvas.gaps, canvas.fragments, canvas.witness
+    start, end = len(before.text), len(text) - len(after.text)
+    pins = [pin for pin in _pins(bones, text) if start <= pin.start < pin.end <= end]
+    fragments, gaps, bone = [before], list[Gap](), -1
+    for pin in [*pins, _Pin(end, end, len(bones))]:
+        fixed = editor.spelled(Fragment(), text[pin.start : pin.end], "forced")
+        if fixed is None:
+            return canvas
+        if pin.bone == len(bones):
+            fixed = after
+        between = bones[bone + 1 : pin.bone]
+        if between or start < pin.start:
+            is_tail = pin.bone == len(bones) and not after.text
+            hole = _hole(between, pin.bone == len(bones) and not is_tail)
+            region = Region(len(gaps), hole, fixed.text, is_tail)
+            gaps.append(replace(gap, region=region, filling=text[start : pin.start]))
+            fragments.append(fixed)
+        else:
+            fragments[-1] += fixed
+        start, bone = pin.end, pin.bone
+    return Canvas(tuple(fragments), tuple(gaps))
+
+
+def _hole(bones: Sequence[Bone], is_before_template: bool) -> Hole:
+    """The hole that stands for all that lies between two pins."""
+    holes = [bone for bone in bones if isinstance(bone, Hole)]
+    if len(bones) == len(holes) == 1:
+        return replace(holes[0], is_delimited=None) if is_before_template else holes[0]
+    longest = sum(len(bone) if isinstance(bone, str) else bone.longest for bone in bones)
+    is_wide = len(holes) > 1 or any(hole.is_wide for hole in holes)
+    return Hole(max(longest, 1), is_wide, not holes or holes[0].is_fenced)
+
+
+def _pins(bones: Sequence[Bone], text: bytes) -> Iterator[_Pin]:
+    """Each text at its first place, less the edges that a token would join to a hole."""
+    end = 0
+    for number, bone in enumerate(bones):
+        if isinstance(bone, Hole):
+            continue
+        data, is_last = bone.encode(), number + 1 == len(bones)
+        start = len(text) - len(data) if is_last else text.find(data, end)
+        if start < end or not text.startswith(data, start):
+            return
+        first, end = start, start + len(data)
+        last = end
+        if number and text[start - 1 : start].isalpha():
+            first += len(_WORD_AT_START.findall(data)[0])
+        if not is_last and (data.endswith(b" ") or text[end : end + 1].isalpha()):
+            last -= len(_WORD_AT_END.findall(data)[0])
+        yield _Pin(first, last, number)

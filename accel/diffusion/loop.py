@@ -1,0 +1,100 @@
+"""The denoising loop. Its text is always valid, and never longer than the budget.
+
+Every canvas carries a witness, a valid text within the budget that holds all it has committed.
+A step keeps that true and makes progress, so the loop ends with a canvas that is its own witness.
+
+A policy with `lookahead` has each pass also score the canvases that the next steps would reach if
+the last predictions held. Those scores are used only for the very same canvas, so guessing saves
+passes and cannot change the text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+from typing import NamedTuple
+
+import torch
+
+from ...sampler.choosing import Chooser
+from ...sampler.results import Stats
+from .canvas import Canvas
+from .policies.base import Policy
+from .stepping import Stepper
+
+Ids = tuple[int, ...]
+
+
+class Guesser(NamedTuple):
+    """Takes guessed steps with its own memory and random draws, to leave the real ones alone."""
+
+    stepper: Stepper
+    chooser: Chooser
+
+
+class Loop:
+    """One run, which adds its work to `stats`."""
+
+    def __init__(
+        self,
+        score: Callable[[Sequence[Ids]], list[torch.Tensor]],
+        stepper: Stepper,
+        policy: Policy,
+        chooser: Chooser,
+        guesser: Guesser | None,
+        stats: Stats,
+    ) -> None:
+        self._score = score
+        self._stepper = stepper
+        self._policy = policy
+        self._chooser = chooser
+        self._guesser = guesser
+        self._stats = stats
+        self._scored: dict[Ids, torch.Tensor] = {}
+        self._latest: dict[int, torch.Tensor] = {}
+
+    def run(self, canvas: Canvas) -> Iterator[Canvas]:
+        """The canvas before the first pass and after each step. The last has no gap."""
+        with self._timing():
+            canvas = self._stepper.settle(canvas)
+        yield canvas
+        number = 0
+        while canvas.gaps:
+            with self._timing():
+                logits = self._logits(canvas)
+                canvas = self._stepper.step(canvas, logits, self._policy, self._chooser, number)
+            self._stats.first_token_seconds = self._stats.first_token_seconds or self._stats.seconds
+            number += 1
+            yield canvas
+
+    def _logits(self, canvas: Canvas) -> torch.Tensor:
+        if canvas.ids not in self._scored:
+            started = perf_counter()
+            batch = list(dict.fromkeys(each.ids for each in (canvas, *self._guesses(canvas))))
+            self._stats.draft_seconds += (perf_counter() - started) if self._guesser else 0
+            self._scored = dict(zip(batch, self._score(batch), strict=True))
+            self._stats.model_passes += 1
+        found = self._scored[canvas.ids]
+        if self._guesser:
+            self._latest = dict(zip(canvas.slots, found, strict=True))
+        return found
+
+    def _guesses(self, canvas: Canvas) -> Iterator[Canvas]:
+        baseline = Policy(block=self._policy.block)
+        for _ in range(self._policy.lookahead):
+            if self._guesser is None or not self._latest.keys() >= set(canvas.slots):
+                return
+            logits = torch.stack([self._latest[slot] for slot in canvas.slots])
+            canvas = self._guesser.stepper.step(canvas, logits, baseline, self._guesser.chooser, 0)
+            if not canvas.gaps:
+                return
+            yield canvas
+
+    @contextmanager
+    def _timing(self) -> Iterator[None]:
+        stats, started, before = self._stats, perf_counter(), self._stepper.constraint_seconds
+        yield
+        stats.seconds += perf_counter() - started
+        stats.mask_seconds += self._stepper.constraint_seconds - before
+        stats.model_seconds = stats.seconds - stats.mask_seconds - stats.draft_seconds

@@ -1,0 +1,31 @@
+"""Unmasking policies for diffusion models, to pass as `policy=` or to subclass."""
+
+from .accel.diffusion.policies import (
+    CCD,
+    AdaBlock,
+    CreditDecoding,
+    EndOfText,
+    FreeDave,
+    Learn2PD,
+    LocalLeap,
+    OnePerStep,
+    Policy,
+    Prophet,
+    Step,
+    Threshold,
+)
+
+__all__ = [
+    "CCD",
+    "AdaBlock",
+    "CreditDecoding",
+    "EndOfText",
+    "FreeDave",
+    "Learn2PD",
+    "LocalLeap",
+    "OnePerStep",
+    "Policy",
+    "Prophet",
+    "Step",
+    "Threshold",
+]
