@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 from ...grammar import GrammarError
+from ..composite.matcher import CompositeLanguage
+from ..earley import CfgLanguage
 from ..matcher import Language
+from ..text import TextLanguage
+from .composite import CompositeFiller
+from .context_free import ContextFreeFiller
 from .filler import Filler
+from .regular import RegularFiller
 
 
 def filler_for(language: Language) -> Filler:
     """A new filler. What it compiles is shared with later ones for the same language."""
+    if isinstance(language, TextLanguage):
+        return RegularFiller(language)
+    if isinstance(language, CfgLanguage):
+        return ContextFreeFiller(language)
+    if isinstance(language, CompositeLanguage):
+        return CompositeFiller(language, filler_for)
     raise GrammarError(f"cannot fill the gaps of a {type(language).__name__}", "grammar")

@@ -52,19 +52,20 @@ class Filler:
 
     def fits(self, fragments: Sequence[bytes]) -> bool:
         """Whether some valid text fits. It needs no search if a recent witness still does."""
-        if any(gaps_in(text, fragments) is not None for text in self._witnesses):
-            return True
-        return self.witness(fragments) is not None
+        return self.any_witness(fragments) is not None
+
+    def any_witness(self, fragments: Sequence[bytes]) -> bytes | None:
+        """The valid text that is quickest to find, which may be one from an earlier call."""
+        for text in self._witnesses:
+            if gaps_in(text, fragments) is not None:
+                return text
+        return self._answer(_without_double_gaps(fragments))
 
     def witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """A short valid text that fits, or None if there is none."""
         key = _without_double_gaps(fragments)
-        if key not in self._answers:
-            self._remember(key, self._search(key))
-        text = self._answers[key]
-        if text is not None and text not in self._witnesses:
-            self._witnesses.appendleft(text)
-        return text
+        text = self._answer(key)
+        return None if text is None else self._noted(self._shortened(key, text))
 
     def fill(self, fragments: Sequence[bytes]) -> list[bytes] | None:
         """The bytes of each gap in that text."""
@@ -84,6 +85,25 @@ class Filler:
             key=lambda index: not self.fits([*fragments[: index + 1], b""]),
         )
 
+    def fitting_length(self, before: Sequence[bytes], fragment: bytes) -> int:
+        """How many bytes of `fragment` can follow the fragments `before` it."""
+        return bisect_left(
+            range(1, len(fragment) + 1),
+            True,
+            key=lambda end: not self.fits([*before, fragment[:end], b""]),
+        )
+
+    def _answer(self, fragments: Fragments) -> bytes | None:
+        if fragments not in self._answers:
+            self._remember(fragments, self._search(fragments))
+        text = self._answers[fragments]
+        return None if text is None else self._noted(text)
+
+    def _noted(self, text: bytes) -> bytes:
+        if text not in self._witnesses:
+            self._witnesses.appendleft(text)
+        return text
+
     def _remember(self, fragments: Fragments, text: bytes | None) -> None:
         size = sum(map(len, fragments)) + _BYTES_PER_FRAGMENT * len(fragments) + len(text or b"")
         if self._remembered_bytes + size > _MOST_REMEMBERED_BYTES:
@@ -95,6 +115,10 @@ class Filler:
     def _search(self, fragments: Fragments) -> bytes | None:
         """What each language provides: a whole text. Only the outer fragments can be empty."""
         raise NotImplementedError
+
+    def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
+        """A better witness, for callers that want the text and not only the verdict."""
+        return text
 
 
 def _without_double_gaps(fragments: Sequence[bytes]) -> Fragments:

@@ -1,0 +1,70 @@
+"""Texts with gaps as users write them: a list of strings and `...`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
+
+from .automata.infilling import Filler, filler_for
+from .automata.matcher import Language
+from .grammar import GrammarError
+
+Part = str | EllipsisType
+
+_SHOWN_CHARS = 40
+
+
+def checked_parts(parts: Iterable[Part]) -> list[Part]:
+    if isinstance(parts, str | bytes | set | frozenset | dict) or not isinstance(parts, Iterable):
+        raise GrammarError(f"must be a list of strings and `...`, not {parts!r:.60}", "parts")
+    listed = list(parts)
+    for number, part in enumerate(listed):
+        if part is not ... and not isinstance(part, str):
+            raise GrammarError(f"must be a string or `...`, not {part!r:.60}", f"parts[{number}]")
+    return listed
+
+
+def fragments_of(parts: Iterable[Part]) -> list[bytes]:
+    """The bytes before, between and after the gaps. Half a surrogate pair fits no grammar."""
+    runs: list[list[str]] = [[]]
+    for part in checked_parts(parts):
+        if isinstance(part, str):
+            runs[-1].append(part)
+        else:
+            runs.append([])
+    return ["".join(run).encode(errors="surrogatepass") for run in runs]
+
+
+def filled(language: Language, parts: Iterable[Part]) -> str | None:
+    fragments = fragments_of(parts)
+    text = filler_for(language).witness(fragments)
+    return None if text is None else text.decode()
+
+
+def require_fit(filler: Filler, parts: Sequence[Part]) -> None:
+    """Raise an error that points at the first part that cannot fit, if there is one."""
+    fragments = fragments_of(parts)
+    misfit = filler.first_misfit(fragments)
+    if misfit is None:
+        return
+    fragment = fragments[misfit]
+    taken = filler.fitting_length(fragments[:misfit], fragment)
+    gaps = [number for number, part in enumerate(parts) if part is ...]
+    number = gaps[misfit - 1] + 1 if misfit else 0
+    if taken == len(fragment):
+        cause = "a valid text cannot end here; put a gap or the missing text after it"
+        raise GrammarError(cause, f"parts[{len(parts) - 1}]" if parts else "parts")
+    offset = len(fragment[:taken].decode(errors="ignore"))
+    while offset >= len(text := str(parts[number])):
+        offset, number = offset - len(text), number + 1
+    where = "after what comes before it, whatever the gaps hold" if misfit else "at the start"
+    raise GrammarError(
+        f"{_shown(text, 0)} cannot fit {where}; "
+        f"no valid text goes on with {_shown(text, offset)} (character {offset + 1})",
+        f"parts[{number}]",
+    )
+
+
+def _shown(text: str, start: int) -> str:
+    end = start + _SHOWN_CHARS
+    return repr(text[start:end] + "…" * (len(text) > end))

@@ -1,0 +1,1 @@
+"""Writes regular and context-free languages into programs for the search."""

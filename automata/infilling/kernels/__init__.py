@@ -1,0 +1,1 @@
+"""The search for a text in both a language and a template."""
