@@ -26,7 +26,7 @@ _HISTORY = [
     },
     {"role": "tool", "tool_call_id": "abcde1234", "name": _TOOL, "content": _RESULT},
 ]
-_TAGGED_OBJECT = re.compile(r"<tool_call>\s*\{")
+_TAGGED_OBJECT = re.compile(r"""<tool_call>\s*\{\s*["'](?:name|arguments)""")
 
 
 class Template(NamedTuple):
