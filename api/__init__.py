@@ -61,7 +61,7 @@ _HOMES = {
 if not TYPE_CHECKING:  # A type checker would let any misspelt name through.
 
     def __getattr__(name: str) -> object:
-        if name in ("accel", "testing"):
+        if name in ("accel", "checks", "policies", "testing"):
             return import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

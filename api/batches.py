@@ -111,7 +111,8 @@ def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]
     """Rows of like length go together, since the shorter ones are padded."""
     from .sampler.models.batch_context import BatchContext, can_batch  # imports torch
 
-    if min(len(rows), batch_size) < 2 or not can_batch(model.hf_model, model._lender.abilities):
+    is_single = min(len(rows), batch_size) < 2 or model._is_diffusion
+    if is_single or not can_batch(model.hf_model, model._lender.abilities):
         return [row.start(None).result for row in rows]
     order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)
     results: dict[int, Result] = {}

@@ -14,6 +14,7 @@ from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
 from .reasoning import Reasoning, ReasoningLike, read_reasoning
+from .sampler.checking.check import Check
 from .sampler.errors import UsageError
 from .sampler.free_text import FreeText
 from .sampler.protocols import State
@@ -38,6 +39,7 @@ class Constraint:
     parse: Callable[[str], Any] = str
     loosened: Callable[[], Grammar] | None = None
     """Builds the grammar in any layout, for a prefilled answer that is not in the usual one."""
+    checks: tuple[Check, ...] = ()
     toolset: Toolset | None = None
     reasoning: Reasoning | None = None
     """With either of these, `grammar` is only the answer's, and a `Turn` lays out the whole."""

@@ -6,13 +6,14 @@ from collections import abc
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from .batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
 from .calling.tools import ToolChoice, ToolsLike
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
+from .denoising import Denoising, PolicyLike
 from .drafts import DraftLike, Speculation
 from .grammar import LimitError
 from .grammar_sources import GrammarSource
@@ -20,21 +21,26 @@ from .reasoning import ReasoningLike
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
 from .sampler.choosing import Chooser
-from .sampler.errors import UsageError
 from .sampler.loop import Decoding
 from .sampler.models.loading import ModelLike, resolve_model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer, State
 from .sampler.results import Result, Stream
+from .sampling import RewardLike, SamplerName, Sampling
 from .schema_outline import schema_note
+from .searching import choice_probabilities
 from .turns import Turn
 
 
 class GeneratorOptions(ConstraintKeywords, total=False):
     """The keywords of `Generator`."""
 
-    sampler: Literal["mask"]
+    sampler: SamplerName
+    particles: int
+    reward: RewardLike | None
+    diversity: float
+    policy: PolicyLike
     draft: DraftLike
     corpus: abc.Iterable[str] | None
     prefix_cache: bool
@@ -64,6 +70,8 @@ class Generator:
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `tools` lets the model call functions, and a `schema` beside them is for the answer.
     `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
+    `sampler` names the method of decoding; `particles`, `reward` and `diversity` are its options.
+    `policy` sets how many tokens a diffusion model commits in a pass.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
     `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
@@ -86,7 +94,11 @@ class Generator:
         tool_choice: ToolChoice | None = None,
         parallel_tool_calls: bool | None = None,
         reasoning: ReasoningLike = None,
-        sampler: Literal["mask"] = "mask",
+        sampler: SamplerName = "mask",
+        particles: int = 8,
+        reward: RewardLike | None = None,
+        diversity: float = 0,
+        policy: PolicyLike = None,
         draft: DraftLike = "auto",
         corpus: abc.Iterable[str] | None = None,
         prefix_cache: bool = True,
@@ -94,8 +106,6 @@ class Generator:
         chat: bool = True,
         show_schema: bool | None = None,
     ) -> None:
-        if sampler != "mask":
-            raise UsageError(f'must be "mask", not {sampler!r}', "sampler")
         self._speculation = Speculation(draft, corpus)
         self._prefix_cache = prefix_cache
         self._fast_forward = fast_forward
@@ -111,7 +121,16 @@ class Generator:
             parallel_tool_calls=parallel_tool_calls,
             reasoning=reasoning,
         )
+        self._sampling = Sampling(self._given, sampler, particles, reward, diversity, draft, corpus)
+        self._denoising = Denoising(policy, fast_forward)
         self.model = resolve_model(model)
+        self._denoising.require_fit(
+            self.model,
+            sampler=sampler != "mask",
+            draft=draft not in ("auto", None, [], ()),
+            corpus=corpus is not None,
+            reasoning=self._given.reasoning is not None,
+        )
         self._constrain(self._given)
 
     def _constrain(self, constraint: Constraint) -> None:
@@ -127,7 +146,7 @@ class Generator:
 
     def stream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Stream:
         """The answer in pieces of text as it is written; `.result` has the rest."""
-        settings = Options.from_call(options)
+        settings = Options.from_call({**self._sampling.defaults, **options})
         request = self._prepare(prompt, settings)
         return self._start(request, settings, np.random.default_rng(settings.seed))
 
@@ -145,7 +164,7 @@ class Generator:
         for the generator's own. Any option of a call may be a list, with a value for each prompt.
         """
         require_integer("batch_size", batch_size, least=1)
-        given, rows = read_rows(prompts, constraints, options), []
+        given, rows = read_rows(prompts, constraints, {**self._sampling.defaults, **options}), []
         for row, (prompt, constraint, settings) in enumerate(given):
             own = self._under(constraint)
             with naming(f"prompts[{row}]"):
@@ -157,11 +176,20 @@ class Generator:
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._prepare(prompt, settings)
-        scorer = self._scorer(request, settings)
+        if self._sampling.searches:
+            rng = np.random.default_rng(settings.seed)
+            return list(
+                map(self._turn.finish, self._sampling.sample(self, request, settings, rng, n))
+            )
+        scorer = None if self.model._is_diffusion else self._scorer(request, settings)
         return [
             replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
             for rng in np.random.default_rng(settings.seed).spawn(n)
         ]
+
+    def probabilities(self, prompt: PromptLike) -> dict[str, float]:
+        """The model's probability of each of `choices`, given that it answers with one of them."""
+        return choice_probabilities(self, prompt)
 
     def _under(self, constraint: Constraint | None) -> Generator:
         """The same generator with another constraint, if one is given."""
@@ -215,6 +243,28 @@ class Generator:
         rng: np.random.Generator,
         shared: Scorer | None = None,
     ) -> Stream:
+        if self.model._is_diffusion:
+            whole = self._denoising.prepare_answer(
+                self.model,
+                self._constraint,
+                request.prompt_ids,
+                request.prefill,
+                request.plan,
+                options,
+            ).start(rng)
+        elif self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
+            whole = self._sampling.stream(self, request, options, rng)
+        else:
+            whole = self._decode(request, options, rng, shared)
+        return Stream(self._turn.present(whole._pieces))
+
+    def _decode(
+        self,
+        request: _Request,
+        options: Options,
+        rng: np.random.Generator,
+        shared: Scorer | None = None,
+    ) -> Stream:
         """Without a `shared` scorer, the call borrows one from the model."""
         from .accel import apply_mask  # imports torch
         from .accel.drawing import draw_token
@@ -231,7 +281,7 @@ class Generator:
         if verifier is not None or shared is None:
             decoding.stats.drafting = self._speculation.shape(self.model)
         borrowed = scorer if shared is None and self._prefix_cache else None
-        return Stream(self._turn.present(self._pieces(decoding, request, borrowed)))
+        return Stream(self._pieces(decoding, request, borrowed))
 
     def _pieces(
         self, decoding: Decoding, request: _Request, borrowed: Scorer | None

@@ -14,6 +14,8 @@ from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .schemas.compiling import compile_schema, from_snapshot, unpickled
 
 if TYPE_CHECKING:
+    from types import EllipsisType
+
     from .grammar.bundled.database import Database
 
 Recipe = tuple[Callable[..., Language], tuple[Any, ...]]
@@ -174,6 +176,15 @@ class Grammar:
         data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
         matcher = Matcher(self, byte_vocabulary())
         return matcher.advance_bytes(data) == len(data) and matcher.is_complete
+
+    def fill(self, parts: Iterable[str | EllipsisType]) -> str | None:
+        """A short valid text made of these parts, or None if there is none.
+
+        Each `...` stands for any text, the empty one included.
+        """
+        from .templates import filled
+
+        return filled(self._language, parts)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Grammar is immutable")

@@ -50,6 +50,9 @@ class Limits:
     fill_steps: int = 50_000_000
     """Steps spent on deciding whether one text with gaps can be completed."""
 
+    check_attempts: int = 100
+    """Times that one answer may back out of a text that a check has refused."""
+
     attempts: int = 1000
     """Failed attempts, of those that need the model, that ASAp or CARS may make for one sample."""
 

@@ -14,6 +14,7 @@ from .tool_calls import ToolCall
 
 FinishReason = Literal["stop", "closed"]
 Drafting = Literal["tree", "chain", "plain"]
+Guarantee = Literal["global", "local", "valid"]
 Origin = Literal["forced", "drafted", "sampled"]
 
 
@@ -33,6 +34,10 @@ class Stats:
     drafting: Drafting = "plain"
     """The shape that drafts could take."""
     dead_ends: int = 0
+    checks: int = 0
+    """Calls of `check=` and of validators."""
+    undecided_checks: int = 0
+    """Proposals of a diffusion model that were passed over because `Limits` ran out."""
     seconds: float = 0.0
     first_token_seconds: float = 0.0
     """Time until the model's first choice; the whole time if it had none to make."""
@@ -55,12 +60,26 @@ class Result:
     """"closed" when `max_tokens` changed the text, else "stop"."""
     stats: Stats = field(compare=False)
     weight: float = 1.0
+    """Its share among the results of one call of `sample`."""
+    log_weight: float = field(default=0.0, compare=False)
+    """The log of its importance weight, before the shares were made to sum to 1."""
+    guarantee: Guarantee = field(default="valid", compare=False)
+    """The law that it was drawn from; see the page on samplers."""
     origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
     """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
     reasoning: str | None = None
     """What the model thought before it answered, under `reasoning=`."""
     _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
     _has_calls: bool = field(default=False, repr=False, compare=False)
+    _logprob: float | Callable[[], float] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def logprob(self) -> float | None:
+        """The model's own log-probability of the tokens and then an end of text.
+
+        The first read may cost a model pass. A diffusion model has none.
+        """
+        return self._logprob() if callable(self._logprob) else self._logprob
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -11,6 +11,7 @@ from .check import check
 from .complete import complete
 from .examples import examples
 from .generate import generate
+from .train_filter import train_filter
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(generate)
@@ -19,6 +20,7 @@ app.command()(complete)
 app.command()(check)
 app.command()(examples)
 app.command()(bench)
+app.command()(train_filter)
 
 
 @app.callback()

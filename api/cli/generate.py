@@ -1,7 +1,9 @@
 """`gramrail generate`: the result alone on stdout; progress and a summary on stderr."""
 
+import json
 import re
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,13 +11,14 @@ from typer import Argument, Option
 
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, GeneratorFlags
+from .model_options import SAMPLING_PANEL
 from .option_groups import with_option_groups
 from .tool_options import printed_reply
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..sampler.results import Stream
+    from ..sampler.results import Result, Stream
 
 
 @with_option_groups
@@ -25,31 +28,53 @@ def generate(
     ] = None,
     *,
     flags: GeneratorFlags,
+    samples: Annotated[
+        int | None,
+        Option(
+            "-n",
+            "--samples",
+            min=1,
+            help="Draw this many answers, a line each. Their weights go to stderr.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None,
     trace: Annotated[
         bool,
         Option(
             "--trace",
-            help="Show on stderr which tokens were forced, drafted or sampled.",
+            help="Show on stderr which tokens were forced, drafted or sampled, and a diffusion"
+            " model's canvas.",
             rich_help_panel=SPEED_PANEL,
         ),
     ] = False,
 ) -> None:
     """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
+    from ..sampler.options import Options
     from .running import open_notes_and_model, summary
-    from .trace import print_trace
+    from .trace import print_trace, watching
 
     options, keywords = flags.call.keywords(), flags.keywords()
     text = _read_prompt(prompt)
 
     notes, model = open_notes_and_model(flags.source)
-    stream = flags.generator(model, keywords).stream(text, **options)
+    generator = flags.generator(model, keywords)
+    generator._prepare(text, Options.from_call(options))  # before the weights are read
     notes.print(f"Generating with {flags.source.name} on {model.hf_model.device}")
-    _print_answer(stream, notes, is_live=sys.stdout.isatty() and "tools" not in keywords)
-    if stream.result.reasoning:
-        notes.print(stream.result.reasoning)
-    if trace:
-        print_trace(stream.result, model.vocabulary, notes)
-    notes.print(summary(stream.result))
+    shows_canvas = trace and model._is_diffusion
+    with watching(notes) if shows_canvas else nullcontext():
+        if samples is None:
+            is_live = sys.stdout.isatty() and "tools" not in keywords and not shows_canvas
+            results = [_print_answer(generator.stream(text, **options), notes, is_live)]
+        else:
+            with notes.status("Sampling"):
+                results = generator.sample(text, samples, **options)
+            _print_samples(results)
+    for result in results:
+        if result.reasoning:
+            notes.print(result.reasoning)
+        if trace:
+            print_trace(result, model.vocabulary, notes)
+        notes.print(summary(result) if samples is None else _standing(result) + summary(result))
 
 
 def _read_prompt(prompt: str | None) -> str:
@@ -64,16 +89,30 @@ def _read_prompt(prompt: str | None) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> None:
+def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> "Result":
     """A terminal sees the text as it is written; a pipe gets all of it or nothing."""
     if is_live:
         for piece in stream:
             typer.echo(piece.encode(), nl=False)
         typer.echo()
-        return
+        return stream.result
     with notes.status("Writing") as status:
         written = 0
         for piece in stream:
             written += len(piece)
             status.update(f"Writing: {written:,} characters")
     typer.echo(printed_reply(stream.result).encode())
+    return stream.result
+
+
+def _print_samples(results: list["Result"]) -> None:
+    """If any text has a line break, every line is a JSON string."""
+    lines = [printed_reply(result) for result in results]
+    if any(len((line + ".").splitlines()) > 1 for line in lines):
+        lines = [json.dumps(line) for line in lines]
+    typer.echo("\n".join(lines).encode())
+
+
+def _standing(result: "Result") -> str:
+    logprob = "" if result.logprob is None else f", log-probability {result.logprob:.2f}"
+    return f"weight {result.weight:.3g}{logprob}, {result.guarantee}: "

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option
 
 from .grammar_options import Database, Lexer, Start, optional_grammar
-from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed
+from .policy_options import PolicyName
 from .tool_options import ToolFlags
 
 if TYPE_CHECKING:
@@ -58,7 +59,14 @@ class CallFlags:
     max_tokens: Annotated[
         int, Option(help="The output is valid within this budget.", rich_help_panel=SAMPLING_PANEL)
     ] = 512
-    temperature: Temperature = 0
+    temperature: Annotated[
+        float | None,
+        Option(
+            help="0 is greedy.",
+            show_default="0, or 1 with -n or a sampler that draws",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None
     top_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
     top_k: Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
     min_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
@@ -68,7 +76,8 @@ class CallFlags:
         """The options of a call, checked."""
         from ..sampler.options import Options
 
-        options = cast("CallOptions", asdict(self))
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        options = cast("CallOptions", given)
         Options.from_call(options)
         return options
 
@@ -88,6 +97,25 @@ class GeneratorFlags:
             rich_help_panel=MODEL_PANEL,
         ),
     ] = None
+    sampler: Annotated[
+        str,
+        Option(
+            help="mask, awrs, asap, cars, smc, beam or first-finish.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = "mask"
+    particles: Annotated[
+        int,
+        Option(
+            help="SMC's particles, the beam's width, or the samples that race.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = 8
+    diversity: Annotated[
+        float,
+        Option(help="The beam's penalty for texts that are alike.", rich_help_panel=SAMPLING_PANEL),
+    ] = 0
+    policy: PolicyName = None
     draft: Annotated[
         str,
         Option(
@@ -99,8 +127,25 @@ class GeneratorFlags:
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `Generator` that can be checked without looking for a model."""
+        from ..constraints import Constraint
+        from ..denoising import Denoising
+        from ..sampling import Sampling
+
+        sampling: dict[str, Any] = {
+            "sampler": self.sampler,
+            "particles": self.particles,
+            "diversity": self.diversity,
+        }
+        Sampling(Constraint(None), draft=None if self.draft == "none" else self.draft, **sampling)
+        Denoising(self.policy)
         constraint = self.constraint.keywords(**self.calling.keywords())
-        return {**constraint, "chat": self.chat, "show_schema": self.show_schema}
+        return {
+            **constraint,
+            **sampling,
+            "policy": self.policy,
+            "chat": self.chat,
+            "show_schema": self.show_schema,
+        }
 
     def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
         from ..draft_text import read_draft
