@@ -7,9 +7,9 @@ import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, processors
-from toy_models import byte_level_tokenizer, tiny_config
 
 import gramrail
+from toy_models import byte_level_tokenizer, tiny_config
 
 
 @functools.cache

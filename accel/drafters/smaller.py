@@ -7,8 +7,6 @@ prompt and the answer. A trimmed token keeps its rate, since the verifier can al
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -17,7 +15,7 @@ from ...sampler.models.context import Context
 from ...sampler.models.model import Model
 from ...sampler.speculation.drafter import Drafter, Guess, Law, Place, Setting
 from .laws import allowed_bits, tempered_law
-from .translation import NONE, Translation
+from .translation import NONE, translation_between
 from .views import with_modules
 
 _COMMON_ROWS = 8192
@@ -26,11 +24,7 @@ _NARROW_ROWS = 2048
 
 class SmallerModel(Drafter):
     def __init__(self, setting: Setting, small: Model) -> None:
-        # Not in the setting's memory, which a call with a seed may start afresh.
-        translations = small._memory.setdefault("translations", WeakKeyDictionary())
-        if setting.model not in translations:
-            translations[setting.model] = Translation(setting.model, small)
-        self._translation: Translation = translations[setting.model]
+        self._translation = translation_between(setting.model, small)
         self._prompt = self._translation.prompt(setting.prompt)
         self._answer_start = len(setting.prompt)
         self._temperature = setting.options.temperature

@@ -6,6 +6,7 @@ A poor translation only makes poor drafts: the verifier needs no more than the l
 from __future__ import annotations
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -44,3 +45,12 @@ class Translation:
         for token in set(tokens) - self._spellings.keys():
             self._spellings[token] = self._speller.fewest(self._texts[token] or b"") or []
         return [piece for token in tokens for piece in self._spellings[token]]
+
+
+def translation_between(target: Model, small: Model) -> Translation:
+    """It is kept by the small model, since a call with a seed may start its memory afresh."""
+    known: WeakKeyDictionary[Model, Translation]
+    known = small._memory.setdefault("translations", WeakKeyDictionary())
+    if target not in known:
+        known[target] = Translation(target, small)
+    return known[target]

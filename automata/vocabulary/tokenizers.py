@@ -83,8 +83,11 @@ def _read_transformers(tokenizer: Any) -> TokenTable:
     else:
         table = _read_slow(tokenizer)
     for token_id in tokenizer.all_special_ids:
-        if token_id is not None:
-            table.assign(token_id, None)
+        if token_id is None:
+            continue
+        table.assign(token_id, None)
+        if isinstance(name := tokenizer.convert_ids_to_tokens(token_id), str):
+            table.mark_special(name, token_id)
     if tokenizer.eos_token_id is not None:
         table.eos_ids = (tokenizer.eos_token_id,)
     return table

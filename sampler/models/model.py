@@ -13,6 +13,7 @@ from ..spelling import Speller
 from .checkpoint import Checkpoint
 from .denoiser import Denoiser
 from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
+from .scored import scored_vocabulary
 
 if TYPE_CHECKING:
     from .lending import Lender
@@ -61,13 +62,7 @@ class Model:
             eos_ids.update([ids] if isinstance(ids, int) else ids or [])
         named = Vocabulary.from_tokenizer(self.tokenizer, () if eos_ids else None)
         width = getattr(self._text_config, "vocab_size", len(named))
-        eos_ids = {token for token in eos_ids.union(named.eos_ids) if 0 <= token < width}
-        if not eos_ids:
-            raise ModelError("neither the tokenizer nor the model names an end-of-text token")
-        tokens = [*named.tokens[:width], *[None] * (max(eos_ids) + 1 - len(named))]
-        if self._mask_id is not None and self._mask_id < len(tokens):
-            tokens[self._mask_id] = None
-        return Vocabulary(tokens, eos_ids=sorted(eos_ids))
+        return scored_vocabulary(named, eos_ids, width, barred=self._mask_id)
 
     def _require_exact_tokens(self) -> None:
         try:
@@ -87,12 +82,14 @@ class Model:
 
     @cached_property
     def _lender(self) -> Lender:
-        if self._is_diffusion:
-            raise UsageError("this needs a causal model, not a diffusion model", "model")
-
         from .lending import Lender  # imports torch
 
+        self._require_causal()
         return Lender(self.hf_model)
+
+    def _require_causal(self) -> None:
+        if self._is_diffusion:
+            raise UsageError("this needs a causal model, not a diffusion model", "model")
 
     @cached_property
     def _denoiser(self) -> Denoiser:
@@ -111,8 +108,10 @@ class Model:
         )
 
     def _encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
+        return self._without_closing(prompt.encode(self.tokenizer, chat))
+
+    def _without_closing(self, ids: list[int]) -> list[int]:
         """A masked model's closing token goes after the canvas, and not after the prompt."""
-        ids = prompt.encode(self.tokenizer, chat)
         return ids[:-1] if len(ids) > 1 and ids[-1:] == self._closing_ids else ids
 
     def _canvas_room(self, prompt_length: int) -> int | None:

@@ -8,6 +8,7 @@ from enumerable_model import enumerable_model, masked_law, p_value
 from gramrail.drafts import DRAFTERS
 from gramrail.sampler.speculation import verifier
 from gramrail.sampler.speculation.drafter import Drafter, Guess, Law
+from toy_denoisers import function_denoiser
 
 PROMPT = "abcabbacab"
 PATTERN = "[ab]{1,2}(c|ab)(bc?|a)?"
@@ -32,8 +33,19 @@ class BadLaw(BadGuesses):
         return Law(np.array([0, 1, 2, 4]), np.array([1.0, 6.0, 3.0, 2.0]))
 
 
+def diffusing(pieces):
+    """A diffusion model with random scores, which knows nothing of the target."""
+
+    def score(ids):
+        return np.random.default_rng(ids).normal(size=(len(ids), len(pieces) + 2))
+
+    return function_denoiser(score, tokenizer=enumerable_model(pieces).tokenizer)
+
+
 DETERMINISTIC = {name: name for name in ("auto", *DRAFTERS) if name != "skip"} | {
-    "bad guesses": BadGuesses
+    "bad guesses": BadGuesses,
+    "diffusion": diffusing(("a", "b", "c", "ab")),
+    "diffusion with another tokenizer": diffusing(("c", "b", "a", "bc", "ba")),
 }
 SAMPLED = {
     "skip": "skip",

@@ -12,6 +12,7 @@ from gramrail.accel.drafters.skip import Skip
 from gramrail.accel.drafters.translation import Translation
 from gramrail.drafts import DRAFTERS
 from gramrail.sampler.models import loading
+from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
 from toy_models import byte_level_tokenizer, random_model, space_marker_tokenizer
 
 SCHEMA = {
@@ -38,7 +39,7 @@ def test_greedy_output_is_that_without_drafts(constraint):
     model = random_model(num_hidden_layers=4)
     run = partial(answer, model, max_tokens=20, **constraint)
     expected = run(None).tokens
-    others = [random_model(), random_model(space_marker_tokenizer())]
+    others = [random_model(), random_model(space_marker_tokenizer()), random_masked_lm()]
     for draft in ["recycle", "jacobi", "skip", *others]:
         assert run(draft).tokens == expected, draft
 
@@ -92,6 +93,34 @@ def test_a_twin_drafts_nearly_everything_until_its_head_is_trimmed(monkeypatch):
     trimmed = run(confident_model(), confident_model())
     assert trimmed.tokens == whole.tokens
     assert trimmed.stats.drafted_tokens < 15 <= whole.stats.drafted_tokens
+
+
+@pytest.mark.parametrize("tokenizer", [byte_level_tokenizer, space_marker_tokenizer])
+def test_a_diffusion_model_drafts_a_block_in_a_pass_and_the_grammar_mends_its_path(tokenizer):
+    model, own = confident_model(), tokenizer()
+    plain = answer(model, None, regex=DIGITS)
+    texts, passes = gramrail.Vocabulary.from_tokenizer(own).tokens, []
+
+    def score(ids):
+        """Knows the answer, but likes a forbidden letter better everywhere."""
+        passes.append(ids)
+        start = ids.index(len(own))
+        written = b"".join(texts[token] or b"" for token in ids[:start]).rpartition(b":\n")[2]
+        logits = torch.zeros(len(ids), len(own) + 1)
+        logits[:, texts.index(b"a")] = 20.5
+        for row, digit in zip(logits[start:], plain.text[len(written) :], strict=False):
+            row[texts.index(digit.encode())] = 20
+        return logits
+
+    drafted = answer(model, function_denoiser(score, tokenizer=own), regex=DIGITS)
+    assert drafted.tokens == plain.tokens
+    assert len(passes) <= drafted.stats.model_passes <= plain.stats.model_passes / 4
+
+
+def test_diffusion_gemma_drafts_too():
+    model = random_model()
+    run = partial(answer, model, max_tokens=8, regex="[ab]{8}")
+    assert run(random_diffusion_gemma()).tokens == run(None).tokens
 
 
 def test_a_translation_keeps_the_bytes_of_split_characters():

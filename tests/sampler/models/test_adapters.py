@@ -8,6 +8,11 @@ import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models
+
+import gramrail
+from gramrail.sampler.errors import ModelError, UsageError
+from gramrail.sampler.models.denoiser import OPEN
+from gramrail.sampler.prompts import Prompt
 from toy_denoisers import (
     function_denoiser,
     masked_tokenizer,
@@ -15,11 +20,6 @@ from toy_denoisers import (
     random_masked_lm,
 )
 from toy_models import byte_level_tokenizer, random_model, tiny_config
-
-import gramrail
-from gramrail.sampler.errors import ModelError, UsageError
-from gramrail.sampler.models.denoiser import OPEN
-from gramrail.sampler.prompts import Prompt
 
 PROMPT = [40, 41, 42]
 CANVASES = [[50, OPEN, 51, OPEN], [OPEN, 52], [53, 54, OPEN, OPEN], [55]]
@@ -173,7 +173,7 @@ def test_remote_code_runs_only_when_trusted(model_type, loader, tmp_path, monkey
     config |= {"model_type": model_type, "mask_token_id": 1}
     (folder / "config.json").write_text(json.dumps(config))
 
-    with pytest.raises(ModelError, match="trust_remote_code=True.*--trust-remote-code"):
+    with pytest.raises(ModelError, match=r"trust_remote_code=True.*--trust-remote-code"):
         gramrail.load(folder)
     for vague in (None, "no"):
         with pytest.raises(UsageError, match="True or False"):
