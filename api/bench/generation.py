@@ -74,10 +74,11 @@ class Generation:
 Answerer = Callable[[Chat], Generation]
 
 
-def open_window(model_name: str) -> Callable[[int, GenerationTask], bool]:
+def open_window(model_name: str, trusted: bool) -> Callable[[int, GenerationTask], bool]:
     """Checks the model without reading its weights; returns whether a task fits its window."""
     require("regress", purpose="judging generated texts")
-    model = open_model(model_name)
+    model = open_model(model_name, trust_remote_code=trusted)
+    model._require_causal()
 
     def fits(max_tokens: int, task: GenerationTask) -> bool:
         window = model._context_length
@@ -90,9 +91,11 @@ def open_window(model_name: str) -> Callable[[int, GenerationTask], bool]:
 class Writer:
     """The job of one engine's worker."""
 
-    def __init__(self, engine_name: str, model_name: str, max_tokens: int) -> None:
+    def __init__(
+        self, engine_name: str, model_name: str, max_tokens: int, trusted: bool = False
+    ) -> None:
         self._name = engine_name
-        self._model = load(model_name)
+        self._model = load(model_name, trust_remote_code=trusted)
         self._tokenizer = from_transformers(self._model.tokenizer, self._model.vocabulary)
         self._engine = None
         if engine_name not in (OURS, FREE):

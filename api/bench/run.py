@@ -46,6 +46,7 @@ class Options:
     resume: bool = False
     caps: Caps = field(default_factory=Caps)
     model: str | None = None
+    trust_remote_code: bool = False
     model_sample: int = 20
     model_seconds: float = 300
     max_tokens: int = 256
@@ -137,7 +138,7 @@ def _generation_tasks(files: Sequence[CaseFile], options: Options) -> list[Gener
     """The first cases whose prompts leave the model room to answer."""
     if options.model is None:
         return []
-    fits = partial(open_window(options.model), options.max_tokens)
+    fits = partial(open_window(options.model, options.trust_remote_code), options.max_tokens)
     files = [file for file in files if file.remotes is None]
     sides = (
         (GenerationTask("generation", case) for case in read_cases(files, {})),
@@ -211,7 +212,7 @@ class _Run:
         options = self._options
         caps = Caps(options.model_seconds, options.caps.megabytes)
         for engine in [*self._versions, FREE]:
-            job = partial(Writer, engine, model, options.max_tokens)
+            job = partial(Writer, engine, model, options.max_tokens, options.trust_remote_code)
             with Worker[GenerationTask, Generation](engine, job, caps) as worker:
                 for task in self._progress.track(tasks, description=f"Generating: {engine}"):
                     digest = f"{task.case.digest} {model} {options.max_tokens} {caps.seconds:g}"

@@ -57,6 +57,14 @@ def bench(
             rich_help_panel=_MODEL,
         ),
     ] = None,
+    trust_remote_code: Annotated[
+        bool,
+        Option(
+            "--trust-remote-code",
+            help="Run the Python code that comes with the model.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = False,
     model_sample: Annotated[
         int,
         Option(
@@ -116,6 +124,7 @@ def bench(
             out=out,
             model=model or timing.Options.model,
             dtype=dtype,
+            trust_remote_code=trust_remote_code,
             workloads=timing.Options.workloads if workloads is None else _names(workloads),
             drafts=timing.Options.drafts if drafts is None else _names(drafts),
             against=_names(against.lower()),
@@ -145,6 +154,7 @@ def bench(
         resume=resume,
         caps=Caps(timeout, memory),
         model=model,
+        trust_remote_code=trust_remote_code,
         model_sample=model_sample,
         model_seconds=model_timeout,
         max_tokens=max_tokens,

@@ -50,9 +50,15 @@ class Lanes:
     """The job of the worker."""
 
     def __init__(
-        self, model_name: str, dtype: str | None, lanes: Sequence[str], max_tokens: int
+        self,
+        model_name: str,
+        dtype: str | None,
+        lanes: Sequence[str],
+        max_tokens: int,
+        trusted: bool = False,
     ) -> None:
-        self._model = load(model_name, dtype=dtype)
+        self._model = load(model_name, dtype=dtype, trust_remote_code=trusted)
+        self._trusted = trusted
         self._max_tokens = max_tokens
         self._ours = {lane: self._own(lane) for lane in lanes if lane not in (FREE, XGRAMMAR)}
         self._compiler = _xgrammar_compiler(self._model) if XGRAMMAR in lanes else None
@@ -76,7 +82,7 @@ class Lanes:
     def _own(self, lane: str) -> tuple[Model, Any]:
         model = Model(self._model.hf_model, self._model.tokenizer)
         model.vocabulary = self._model.vocabulary
-        return model, read_draft(lane, dtype=self._model.hf_model.dtype)
+        return model, read_draft(lane, None, self._model.hf_model.dtype, self._trusted)
 
     def _warm_up(self, lane: str, job: Job) -> None:
         """Loads kernels and the bundled grammar, on a prompt that is never timed."""

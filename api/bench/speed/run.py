@@ -39,6 +39,7 @@ class Options:
     out: Path
     model: str = DEFAULT_MODEL
     dtype: str | None = None
+    trust_remote_code: bool = False
     workloads: Sequence[str] = WORKLOADS
     drafts: Sequence[str] = ("none", "auto")
     against: Sequence[str] = ()
@@ -60,7 +61,14 @@ def run(options: Options, console: Console) -> Figures:
         jobs = _jobs(options, read_cases(select(files, options.only, None, options.seed), {}))
         calls: list[Record] = []
         results = _save(options, peers, calls)
-        start = partial(Lanes, options.model, options.dtype, lanes, options.max_tokens)
+        start = partial(
+            Lanes,
+            options.model,
+            options.dtype,
+            lanes,
+            options.max_tokens,
+            options.trust_remote_code,
+        )
         with Worker[Turn, Call]("--speed", start, options.caps) as worker:
             for index, job in enumerate(jobs):
                 if calls and monotonic() > deadline:
@@ -90,7 +98,7 @@ def _check(options: Options) -> None:
         if not given:
             raise GramrailError("names nothing", option)
     for draft in options.drafts:
-        read_draft(draft)
+        read_draft(draft, trust_remote_code=options.trust_remote_code)
 
 
 def _is_installed(peer: str, console: Console) -> bool:
@@ -101,7 +109,10 @@ def _is_installed(peer: str, console: Console) -> bool:
 
 
 def _jobs(options: Options, cases: Iterable[Case]) -> list[Job]:
-    model = open_model(options.model, dtype=options.dtype)
+    model = open_model(
+        options.model, dtype=options.dtype, trust_remote_code=options.trust_remote_code
+    )
+    model._require_causal()
     window = model._context_length
 
     def fits(job: Job) -> bool:

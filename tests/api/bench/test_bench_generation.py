@@ -23,7 +23,7 @@ def writer(monkeypatch):
     def build(engine, answer, max_tokens=60):
         if engine != "free" and installed_version(engine) is None:
             pytest.skip(f"{engine} is not installed")
-        monkeypatch.setattr(generation, "load", reciting)
+        monkeypatch.setattr(generation, "load", lambda name, **_: reciting(name))
         return Writer(engine, answer, max_tokens)
 
     return build
