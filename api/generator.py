@@ -111,7 +111,7 @@ class Generator:
         self._fast_forward = fast_forward
         self._chat = chat
         self._show_schema = show_schema
-        self._given = resolve_constraint(
+        given = resolve_constraint(
             schema,
             regex,
             choices,
@@ -121,7 +121,7 @@ class Generator:
             parallel_tool_calls=parallel_tool_calls,
             reasoning=reasoning,
         )
-        self._sampling = Sampling(self._given, sampler, particles, reward, diversity, draft, corpus)
+        self._sampling = Sampling(given, sampler, particles, reward, diversity, draft, corpus)
         self._denoising = Denoising(policy, fast_forward)
         self.model = resolve_model(model)
         self._denoising.require_fit(
@@ -129,11 +129,12 @@ class Generator:
             sampler=sampler != "mask",
             draft=draft not in ("auto", None, [], ()),
             corpus=corpus is not None,
-            reasoning=self._given.reasoning is not None,
+            reasoning=given.reasoning is not None,
         )
-        self._constrain(self._given)
+        self._constrain(given)
 
     def _constrain(self, constraint: Constraint) -> None:
+        self._given = constraint
         self._turn = Turn(constraint, self.model.tokenizer, self._chat)
         self._constraint, outline, shown = self._turn.constraint, None, self._show_schema
         if (self._chat if shown is None else shown) and constraint.grammar is not None:
