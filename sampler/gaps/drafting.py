@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from time import perf_counter
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -13,7 +14,17 @@ from ..protocols import Mask, Scorer, State
 from ..results import Stats
 from ..spelling import Speller
 from .framing import Frame
-from .gap import Gap
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Opening(Protocol):
+    """What a draft needs to know of its gap."""
+
+    suffix: bytes
+
+    def fits(self, middle: bytes) -> bool: ...
 
 
 class Draft:
@@ -21,7 +32,7 @@ class Draft:
 
     def __init__(
         self,
-        gap: Gap,
+        gap: Opening,
         frame: Frame,
         state: State,
         scorer: Scorer,
@@ -60,7 +71,7 @@ class Draft:
         if not self._fill_mask():
             return False
         started = perf_counter()
-        token = self._chooser.choose(self._scorer.logits(self.sequence), self._mask)
+        token = self._choose(self._scorer.logits(self.sequence))
         self.stats.model_seconds += perf_counter() - started
         self.stats.model_passes = self._scorer.passes
         self.stats.first_token_seconds = self.stats.first_token_seconds or self.stats.model_seconds
@@ -68,6 +79,9 @@ class Draft:
         if not self.ended:
             self._write([token])
         return not self.ended
+
+    def _choose(self, logits: Tensor) -> int:
+        return self._chooser.choose(logits, self._mask)
 
     def _write(self, tokens: list[int]) -> None:
         for token in tokens:

@@ -6,6 +6,7 @@ prefix are held back, and the model writes their bytes again in a spelling of it
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,17 +43,22 @@ class Frame:
 
 
 def frame_gap(
-    prefix: str, suffix: str, tokenizer: Any, speller: Speller, size: int, fim: bool
+    prefix: str,
+    suffix: str,
+    tokenizer: Any,
+    speller: Speller,
+    size: int,
+    fim: bool,
+    lead: Sequence[int] = (),
 ) -> Frame:
-    """A prompt with about `size` tokens of the text that is nearest to the cursor."""
+    """A prompt with about `size` tokens of the text that is nearest to the cursor, after `lead`."""
 
     def encode(text: str) -> list[int]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         return list(tokenizer.encode(text, **options))
 
     known = _named_ids(tokenizer, len(speller.vocab)) if fim else {}
-    names = next((names for names in _MARKERS if known.keys() >= set(names)), ())
-    markers = tuple(known[name] for name in names)
+    markers = _markers_among(known)
     reach = size * speller.longest
     after = encode(suffix[:reach])[: size // 4] if markers else []
     before = encode(prefix[-reach:])[len(after) - size :]
@@ -65,9 +71,18 @@ def frame_gap(
         ids = [markers[1], *after, markers[0], *before] if markers else before
     start = [token for token in tokenizer.encode("a")[:1] if token == tokenizer.bos_token_id]
     ends = [known[name] for name in _ENDS if markers and name in known]
-    return Frame(
-        start + ids or [opening_id(tokenizer)], healed, markers, (*speller.vocab.eos_ids, *ends)
-    )
+    ids = [*(lead or start), *ids] or [opening_id(tokenizer)]
+    return Frame(ids, healed, markers, (*speller.vocab.eos_ids, *ends))
+
+
+def reads_suffixes(tokenizer: Any, speller: Speller) -> bool:
+    """Whether the model has fill-in-the-middle tokens."""
+    return bool(_markers_among(_named_ids(tokenizer, len(speller.vocab))))
+
+
+def _markers_among(known: dict[str, int]) -> tuple[int, ...]:
+    names = next((names for names in _MARKERS if known.keys() >= set(names)), ())
+    return tuple(known[name] for name in names)
 
 
 def _named_ids(tokenizer: Any, width: int) -> dict[str, int]:

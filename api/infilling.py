@@ -1,0 +1,197 @@
+"""Infilling of any number of gaps. The template is checked before the model is looked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from types import EllipsisType
+from typing import Any, Unpack
+
+import numpy as np
+
+from .automata import Matcher
+from .automata.infilling import filler_for
+from .constraints import Constraint, resolve_constraint
+from .denoising import Denoising, PolicyLike
+from .grammar import LimitError
+from .grammar_object import Grammar
+from .grammar_sources import GrammarSource
+from .sampler.choosing import Chooser
+from .sampler.errors import UsageError
+from .sampler.gaps.cuts import Cuts
+from .sampler.gaps.framing import frame_gap, reads_suffixes
+from .sampler.gaps.infilling import Infilling
+from .sampler.gaps.steering import SteeredDraft
+from .sampler.gaps.template_gap import TemplateGap
+from .sampler.models.loading import ModelLike, resolve_model
+from .sampler.models.model import Model
+from .sampler.options import CallOptions, Options
+from .sampler.prompts import Prompt, PromptLike
+from .sampler.results import Result
+from .schema_outline import schema_note
+from .templates import checked_parts, fragments_of, require_fit
+
+_BLANK = "___"
+_CONTEXT_TOKENS = 1024
+"""How much of the text around a gap a causal model reads."""
+_MARKER_TOKENS = 4
+
+
+def infill(
+    parts: Sequence[str | EllipsisType],
+    schema: Any = None,
+    model: ModelLike = None,
+    prompt: PromptLike = "",
+    *,
+    regex: str | None = None,
+    choices: Iterable[str] | None = None,
+    grammar: GrammarSource | None = None,
+    policy: PolicyLike = None,
+    chat: bool = True,
+    show_schema: bool | None = None,
+    show_template: bool = True,
+    **options: Unpack[CallOptions],
+) -> Result:
+    """Fills every `...` among the strings of `parts`, so that the whole is valid.
+
+    `.text` is the whole; `.tokens` and `max_tokens` count only what goes into the gaps. A causal
+    model writes gap by gap, and is shown what follows unless `show_template=False`. A diffusion
+    model writes all gaps at once, under its `policy`.
+    """
+    settings = Options.from_call(options)
+    asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
+    denoising = Denoising(policy)
+    template = Template(resolve_constraint(schema, regex, choices, grammar), parts)
+    return template.fill(resolve_model(model), asking, denoising, settings)
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What the model is told beside the text itself."""
+
+    prompt: Prompt
+    chat: bool = True
+    show_schema: bool | None = None
+    show_template: bool = True
+
+    def __post_init__(self) -> None:
+        if self.prompt.prefill:
+            raise UsageError("cannot start the answer here; put that text in the parts", "prompt")
+
+    def ids(self, model: Model, notes: Sequence[str], room: float) -> list[int]:
+        """The prompt with as many of the notes as fit in `room`; nothing if it has no words."""
+        prompt = self.prompt
+        if not any(message["content"] for message in prompt.messages):
+            prompt = Prompt(())
+        for count in reversed(range(len(notes) + 1)):
+            noted = prompt.with_note("\n\n".join(notes[:count])) if count else prompt
+            ids = self._encode(model, noted) if noted.messages else []
+            if len(ids) <= room:
+                break
+        return ids
+
+    def _encode(self, model: Model, prompt: Prompt) -> list[int]:
+        """Plain text gets a blank line before the answer where it would end in our own words."""
+        is_chat = self.chat and getattr(model.tokenizer, "chat_template", None)
+        if not is_chat and prompt.messages != self.prompt.messages:
+            prompt = replace(prompt, prefill="\n\n")
+        return model._encode_prompt(prompt, self.chat)
+
+
+class Template:
+    """Parts that some valid text fits. A bare schema takes any layout that they call for."""
+
+    def __init__(self, constraint: Constraint, parts: Sequence[str | EllipsisType]) -> None:
+        parts = checked_parts(parts)
+        first, *others = fragments_of(parts)
+        self._fragments = [first, *filter(None, others[:-1]), *others[-1:]]
+        self._parts = parts
+        self._constraint = constraint
+        self._grammar = constraint.grammar or Grammar.from_regex("(?s).*")
+        self._filler = filler_for(self._grammar._language)
+        if constraint.loosened is not None and not self._filler.fits(self._fragments):
+            self._grammar = constraint.loosened()
+            self._filler = filler_for(self._grammar._language)
+            self._constraint = replace(constraint, grammar=self._grammar, loosened=None)
+        require_fit(self._filler, parts)
+
+    def fill(self, model: Model, asking: Asking, denoising: Denoising, options: Options) -> Result:
+        rng, window = np.random.default_rng(options.seed), model._context_length or math.inf
+        notes = self._schema_notes(asking)
+        denoising.require_fit(model)
+        if model._is_diffusion:
+            ids = asking.ids(model, notes, window // 2)
+            ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
+            job = denoising.prepare(model, self._constraint, ids, self._parts, options)
+            return job.start(rng).result
+        return self._fill_in_order(model, asking, notes, options, rng)
+
+    def _schema_notes(self, asking: Asking) -> list[str]:
+        schema, shown = self._grammar.json_schema, asking.show_schema
+        if schema is None or not (asking.chat if shown is None else shown):
+            return []
+        return list(filter(None, [schema_note(schema, not shown)]))
+
+    def _fill_in_order(
+        self,
+        model: Model,
+        asking: Asking,
+        notes: list[str],
+        options: Options,
+        rng: np.random.Generator,
+    ) -> Result:
+        speller, budget = model._speller, int(options.max_tokens)
+        infilling = Infilling(self._filler, self._fragments, speller, budget)
+        window = model._context_length or math.inf
+        room = window - min(budget, window // 4) - _MARKER_TOKENS
+        # Fill-in-the-middle tokens were trained on plain text, with no request before it.
+        fim = (
+            asking.show_template
+            and not asking.ids(model, [], room)
+            and reads_suffixes(model.tokenizer, speller)
+        )
+        shows_blanks = asking.show_template and not fim and any(self._fragments[1:])
+        if shows_blanks:
+            notes = [f"Fill in each {_BLANK}:\n{_with_blanks(self._fragments)}", *notes]
+        lead = [] if fim else asking.ids(model, notes, min(room // 2, 4 * _CONTEXT_TOKENS))
+        if len(lead) >= room:
+            raise LimitError(
+                f"is too long: it takes {len(lead):,} tokens, and the model has {window:,} for the"
+                " prompt and the text together",
+                "prompt",
+            )
+        size = int(min(_CONTEXT_TOKENS, room - len(lead)))
+
+        from .accel import apply_mask  # imports torch
+        from .sampler.models.context import Context
+
+        scorer, chooser = Context(model.hf_model), Chooser(options, rng, apply_mask)
+        shunned = _BLANK.encode() if shows_blanks else None
+
+        def make_draft(gap: TemplateGap, text: bytes, following: Sequence[bytes]) -> SteeredDraft:
+            after = _with_blanks(following)
+            frame = frame_gap(text.decode(), after, model.tokenizer, speller, size, fim, lead)
+            state = Matcher(self._grammar, model.vocabulary)
+            state.advance_bytes(text.removesuffix(frame.healed))
+            cuts = Cuts(text, gap.suffix) if self._grammar.json_schema is None else None
+            return SteeredDraft(gap, frame, state, scorer, chooser, speller, cuts, shunned)
+
+        started = perf_counter()
+        infilling.run(make_draft, window)
+        stats = infilling.stats
+        stats.model_passes, stats.seconds = scorer.passes, perf_counter() - started
+        stats.mask_seconds = stats.seconds - stats.model_seconds
+        return Result(
+            text=infilling.text.decode(),
+            tokens=infilling.tokens,
+            finish_reason=infilling.finish_reason,
+            stats=stats,
+            origins=infilling.origins,
+            _parse=self._constraint.parse,
+        )
+
+
+def _with_blanks(fragments: Sequence[bytes]) -> str:
+    return _BLANK.join(fragment.decode() for fragment in fragments)
