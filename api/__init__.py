@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .completion import complete
     from .generator import Generator, generate, stream
     from .grammar_object import Grammar
+    from .infilling import infill
     from .integration.fast_loop import custom_generate
     from .integration.processor import LogitsProcessor
     from .sampler.models.loading import load
@@ -37,6 +38,7 @@ __all__ = [
     "custom_generate",
     "fill_masks",
     "generate",
+    "infill",
     "load",
     "stream",
 ]
@@ -54,6 +56,7 @@ _HOMES = {
     "custom_generate": ".integration.fast_loop",
     "fill_masks": ".automata",
     "generate": ".generator",
+    "infill": ".infilling",
     "load": ".sampler.models.loading",
     "stream": ".generator",
 }

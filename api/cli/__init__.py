@@ -11,12 +11,14 @@ from .check import check
 from .complete import complete
 from .examples import examples
 from .generate import generate
+from .infill import infill
 from .train_filter import train_filter
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(generate)
 app.command(cls=BatchCommand)(batch)
 app.command()(complete)
+app.command()(infill)
 app.command()(check)
 app.command()(examples)
 app.command()(bench)
