@@ -6,7 +6,7 @@ taken apart afterwards, which is exact, since the grammar has allowed it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,12 +14,16 @@ from typing import Any
 from .automata import Matcher, byte_vocabulary
 from .calling.conversation import has_tool_messages, with_tools
 from .calling.formats import CallFormat
-from .calling.reading import GrowingReply, read_calls
+from .calling.reading import GrowingReply, WrittenCall, read_calls, written_calls
 from .calling.templates import Template, read_template, template_source
+from .calling.validating import CallValidators
 from .constraints import Constraint
 from .grammar_object import Grammar
 from .partial_values import GrowingJson, GrowingText, Growth, with_values
 from .sampler.budget.plans import shortest_plan
+from .sampler.checking.check import Check
+from .sampler.checking.parts import OfAnswer
+from .sampler.errors import UsageError
 from .sampler.prompts import Prompt
 from .sampler.protocols import State
 from .sampler.results import Result
@@ -90,13 +94,31 @@ class Turn:
         assert isinstance(state, Matcher)
         return Thinking(state, speller, self._reasoning.until.encode(), tokens, prefill)
 
+    def checks(self, given: Sequence[Check]) -> tuple[Check, ...]:
+        """The checks of the whole turn: those `given` for the answer, and the tools' validators."""
+        if self.constraint is self._answer:
+            return tuple(given)
+        stepwise = tuple(OfAnswer(each, self._answer_in) for each in given if not each.is_final)
+        final: Check | None = next(
+            (OfAnswer(each, self._answer_in) for each in given if each.is_final), None
+        )
+        if (toolset := self._toolset) is not None:
+            if stepwise and toolset.must_call:
+                raise UsageError(
+                    "holds the answer, but this tool_choice allows only calls", "check"
+                )
+            if any(tool.validators for tool in toolset.callable):
+                final = CallValidators(toolset.callable, self._calls_in, final)
+        return (*stepwise, final) if final else stepwise
+
     def finish(self, whole: Result) -> Result:
         """The result of the whole turn, as users see it."""
         if self.constraint is self._answer:
             return whole
         reasoning, text = self._split(whole.text)
         calls = self._calls_reader(text)
-        parse = calls or self._answer.parse
+        # A loop that has validated the value hands it over in a parser of its own.
+        parse = (calls or self._answer.parse) if whole._parse == self._value else whole._parse
         return replace(whole, text=text, reasoning=reasoning, _parse=parse, _has_calls=bool(calls))
 
     def present(self, whole: Pieces) -> Pieces:
@@ -135,6 +157,21 @@ class Turn:
         if self._toolset is None or self._calls is None or not self._calls.accepts(text):
             return None
         return partial(read_calls, self._template.format, self._toolset.callable)
+
+    def _calls_in(self, whole: str) -> list[WrittenCall]:
+        text = self._split(whole)[1]
+        if self._calls_reader(text) is None:
+            return []
+        return list(written_calls(self._template.format, whole, len(whole) - len(text)))
+
+    def _answer_in(self, start: str) -> str | None:
+        """The answer so far. None during reasoning, and in a reply that may be making calls."""
+        if self._reasoning is not None and self._reasoning.until not in start:
+            return None
+        text = self._split(start)[1]
+        if self._calls is not None and (self._template.format.marker or "{") in text:
+            return None if _can_start(self._calls, text.encode()) else text
+        return text
 
     def _value(self, whole: str) -> Any:
         text = self._split(whole)[1]

@@ -15,7 +15,8 @@ HERMES = """\
 {"name": ..., "arguments": ...}
 </tool_call><|turn|>{% endif %}
 {%- for message in messages %}{{ message.role }}: {{ message.content }}
-{%- for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor -%}
+{%- for call in message.tool_calls -%}
+<tool_call>{{ call.function | tojson }}</tool_call>{% endfor -%}
 <|turn|>{% endfor %}assistant:{{ "\\n" }}"""
 
 LLAMA = """\

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple, NotRequired, Required
 
 from ..grammar import GrammarError
 from ..sampler.errors import first_line
-from ..schemas.python_types import parse_instance, schema_of
+from ..schemas.python_types import schema_of
 from .docstrings import read_docstring
 
 
@@ -18,8 +18,8 @@ class Function(NamedTuple):
     name: str
     description: str
     parameters: dict[str, Any]
-    convert: Callable[[str], dict[str, Any]]
-    """From the JSON text of the arguments to their values."""
+    record: type | None = None
+    """The type that the arguments are read into, if there is one."""
 
 
 def read_function(given: Callable[..., Any]) -> Function:
@@ -42,15 +42,7 @@ def read_function(given: Callable[..., Any]) -> Function:
     parameters = {
         key: value for key, value in schema.items() if key not in ("title", "description")
     }
-    return Function(name, summary, parameters, partial(_arguments, record))
-
-
-def _arguments(record: type, text: str) -> dict[str, Any]:
-    value = parse_instance(record, text)
-    if isinstance(value, dict):
-        return value
-    names = getattr(record, "model_fields", None) or inspect.signature(record).parameters
-    return {name: getattr(value, name) for name in names}
+    return Function(name, summary, parameters, record)
 
 
 def _arguments_type(given: Callable[..., Any], function: Callable[..., Any], name: str) -> type:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..partial_values import GrowingJson, GrowingText, Growth, View
 from ..sampler.tool_calls import ToolCall
@@ -13,21 +13,29 @@ from .formats import CallFormat
 from .tools import Tool
 
 
+class WrittenCall(NamedTuple):
+    name: str
+    start: int
+    """Of the arguments, in the text."""
+    arguments: str
+
+
 def read_calls(form: CallFormat, tools: Sequence[Tool], text: str) -> list[ToolCall]:
     """A tool's own validators may raise `ValueError`."""
-    converters = {tool.name: tool.convert for tool in tools}
+    by_name = {tool.name: tool for tool in tools}
     return [
-        ToolCall(name, converters[name](arguments), arguments)
-        for name, arguments in _written_calls(form, text)
+        ToolCall(name, by_name[name].convert(arguments), arguments)
+        for name, _, arguments in written_calls(form, text)
     ]
 
 
-def _written_calls(form: CallFormat, text: str) -> Iterator[tuple[str, str]]:
-    """Between the prose and the end, a brace outside a call can only open the next one."""
-    decoder, end = json.JSONDecoder(), text.index(form.marker)
+def written_calls(form: CallFormat, text: str, start: int = 0) -> Iterator[WrittenCall]:
+    """The reply begins at `start`. After any prose, a brace outside a call opens the next one."""
+    decoder, end = json.JSONDecoder(), text.index(form.marker, start)
     while (start := text.find("{", end)) >= 0:
         call, end = decoder.raw_decode(text, start)
-        yield call["name"], text[start + len(form.head(call["name"])) : end - 1]
+        start += len(form.head(call["name"]))
+        yield WrittenCall(call["name"], start, text[start : end - 1])
 
 
 class GrowingReply:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from ..automata import Matcher, byte_vocabulary
 from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError
 from ..grammar_object import Grammar, writing_grammar
+from ..sampler.checking.check import Check
+from ..sampler.checking.validators import validators_of
 from ..sampler.prompts import checked_text
 from ..schemas.loading import load_file, load_schema
-from ..schemas.python_types import is_python_type
+from ..schemas.python_types import parse_instance
 from .functions import Function, read_function
 
 ToolSource = Callable[..., Any] | Mapping[str, Any]
@@ -35,12 +39,30 @@ class Tool:
         self._source = source
         function = read_function(source) if callable(source) else _read_definition(source)
         self.name = checked_text(function.name, "name")
-        self.convert = function.convert
+        self._record = function.record
         self.arguments = _arguments_grammar(function.parameters)
         described = {"description": function.description} if function.description else {}
         parameters = json.loads(json.dumps(function.parameters, default=float))
         self.definition = {"name": self.name, **described, "parameters": parameters}
         """What the model is shown."""
+
+    @cached_property
+    def validators(self) -> Check | None:
+        """What the parameters' types check beyond their JSON Schema."""
+        return next(iter(validators_of(self._record)), None) if self._record else None
+
+    def convert(self, text: str) -> dict[str, Any]:
+        """From the JSON text of the arguments to their values. Validators raise `ValueError`."""
+        return self.by_name(
+            parse_instance(self._record, text) if self._record else json.loads(text)
+        )
+
+    def by_name(self, record: Any) -> dict[str, Any]:
+        if isinstance(record, dict):
+            return record
+        kind = type(record)
+        names = getattr(kind, "model_fields", None) or inspect.signature(kind).parameters
+        return {name: getattr(record, name) for name in names}
 
     def __reduce__(self) -> tuple[type[Tool], tuple[ToolSource]]:
         return Tool, (self._source,)
@@ -133,13 +155,13 @@ def _read_definition(given: object) -> Function:
     strays = [key for key in definition.keys() - _DEFINITION_KEYS if definition[key]]
     if not schemas and (strays := [key for key in strays if isinstance(definition[key], Mapping)]):
         raise GrammarError(f'its arguments belong under "parameters", not {strays[0]!r}')
-    if schemas and is_python_type(schemas[0]) and isinstance(schemas[0], type):
+    if schemas and isinstance(schemas[0], type):
         typed = read_function(schemas[0])
         return typed._replace(name=name, description=description or typed.description)
     if schemas and not isinstance(schemas[0], dict):
         raise GrammarError(f"must be a JSON Schema, not {schemas[0]!r:.60}", "parameters")
     parameters = load_schema(schemas[0]).schema if schemas else {"type": "object", "properties": {}}
-    return Function(name, checked_text(description, "description"), parameters, json.loads)
+    return Function(name, checked_text(description, "description"), parameters)
 
 
 def _arguments_grammar(schema: dict[str, Any]) -> Grammar:

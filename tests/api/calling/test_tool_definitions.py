@@ -102,8 +102,8 @@ def test_methods_partials_callable_objects_and_classes_are_tools():
 @pytest.mark.parametrize(
     "text",
     [
-        "Do it.\n\nArgs:\n    a (tuple(int)): One:\n        b: two.\n    b: B.\n\nReturns:\n    a: No.",
-        "Do it.\n\nParameters\n----------\na : int\n    One:\n    b: two.\nb\n    B.\n\nNotes\n-----\na",
+        "Do it.\n\nArgs:\n  a (tuple(int)): One:\n    b: two.\n  b: B.\n\nReturns:\n  a: No.",
+        "Do it.\n\nParameters\n----------\na : int\n  One:\n  b: two.\nb\n  B.\n\nNotes\n-----\na",
         "Do it.\n\n:param a: One:\n    b: two.\n:type a: int\n:param str b: B.\n:returns: No.",
     ],
 )
