@@ -5,16 +5,20 @@ from __future__ import annotations
 from ...grammar import GrammarError
 from ..composite.matcher import CompositeLanguage
 from ..earley import CfgLanguage
+from ..json.matcher import JsonLanguage
 from ..matcher import Language
 from ..text import TextLanguage
 from .composite import CompositeFiller
 from .context_free import ContextFreeFiller
 from .filler import Filler
+from .json.filler import JsonFiller
 from .regular import RegularFiller
 
 
 def filler_for(language: Language) -> Filler:
     """A new filler. What it compiles is shared with later ones for the same language."""
+    if isinstance(language, JsonLanguage):
+        return JsonFiller(language)
     if isinstance(language, TextLanguage):
         return RegularFiller(language)
     if isinstance(language, CfgLanguage):

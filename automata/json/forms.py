@@ -96,3 +96,20 @@ class Source(Protocol):
 
     def last_members(self, shape: Any, progress: Progress) -> list[str] | None:
         """The shortest members after which the container may end, or None if there are none."""
+
+    # What filling gaps needs as well.
+
+    def identity(self, shape: Any) -> Hashable:
+        """Equal for two shapes that follow from one only if they take the same members."""
+
+    def without_avoiding(self, shape: Any) -> Hashable:
+        """An object's shape that no member changes and that takes all it does; perhaps itself."""
+
+    def without_comparing(self, shape: Any) -> Sequence[Hashable]:
+        """Shapes that take every array that this one does, even if none is ever derived."""
+
+    def value_of(self, text: str) -> Hashable:
+        """Equal for texts of equal values. A string stands for itself."""
+
+    def split(self, node: Any, values: Sequence[Hashable]) -> Sequence[Hashable | None]:
+        """The part of a node that is each of these values, and then the rest; None if empty."""

@@ -29,6 +29,19 @@ class Shape(NamedTuple):
     moves: Sequence[Move]
 
 
+def add_word_list(table: Table, words: Sequence[str]) -> int:
+    """`words` must be sorted."""
+    if not words:
+        return EMPTY_LIST
+    first = table.size + len(words) + 2
+    record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
+    try:
+        record.frombytes("".join(words).encode("utf-32")[_BYTE_ORDER_MARK:])
+    except UnicodeEncodeError:
+        raise GrammarError("a key holds half of a surrogate pair") from None
+    return table.add(record)
+
+
 class Program:
     """The records of one style of writing, shared by all its grammars. Use under BUILD_LOCK."""
 
@@ -88,15 +101,7 @@ class Program:
         return self.table.add([len(items), *items]) if items else EMPTY_LIST
 
     def _word_list(self, words: Sequence[str]) -> int:
-        if not words:
-            return EMPTY_LIST
-        first = self.table.size + len(words) + 2
-        record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
-        try:
-            record.frombytes("".join(words).encode("utf-32")[_BYTE_ORDER_MARK:])
-        except UnicodeEncodeError:
-            raise GrammarError("a key holds half of a surrogate pair") from None
-        address = self.table.add(record)
+        address = add_word_list(self.table, words)
         self.word_lists[address] = words
         return address
 

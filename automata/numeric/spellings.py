@@ -83,6 +83,16 @@ class NumberState:
             self._moves = tuple([step(self._prefix, char) for char in _CLASS_CHARS])
         return self._moves
 
+    @property
+    def is_whole(self) -> bool:
+        """True only if every member of its set is an integer."""
+        return self._spelling.is_whole
+
+    @property
+    def writes_floats(self) -> bool:
+        """Whether any spelling of its set has a fraction or an exponent."""
+        return self._spelling.as_float
+
     def takes_any_digits(self, count: int) -> bool:
         """True only if every run of up to `count` digits can follow."""
         return isinstance(self._prefix, _Mantissa) and self._spelling.is_open(self._prefix, count)
@@ -101,12 +111,13 @@ class _Spelling:
         whole = numbers.step is not None and numbers.step.denominator == 1
         if numbers.points is not None:
             whole = all(point.denominator == 1 for point in numbers.points)
+        self.is_whole = whole
         self._as_integer = bool(numbers.spellings & AS_INTEGER)
-        self._as_float = bool(numbers.spellings & AS_FLOAT) and not (
+        self.as_float = bool(numbers.spellings & AS_FLOAT) and not (
             plain and whole and self._as_integer
         )
         # A listed value needs no second spelling, and so it can be forced.
-        self._exponents = self._as_float and not (plain and numbers.points is not None)
+        self._exponents = self.as_float and not (plain and numbers.points is not None)
         self._sides = (Magnitudes(numbers), Magnitudes(numbers.mirrored()))
         self._states: dict[object, NumberState | None] = {}
 
@@ -181,7 +192,7 @@ class _Spelling:
     def _ends(self, prefix: _Mantissa) -> bool:
         if not prefix.written or prefix.decimals == 0:
             return False
-        if not (self._as_integer if prefix.decimals == _NO_POINT else self._as_float):
+        if not (self._as_integer if prefix.decimals == _NO_POINT else self.as_float):
             return False
         if not prefix.digits:
             return self._zero_fits(prefix)
@@ -204,7 +215,7 @@ class _Spelling:
     def _viable(self, prefix: _Mantissa, most_digits: int, free_scale: bool) -> bool:
         """Whether a mantissa of at most `most_digits` digits can finish this prefix."""
         room = most_digits - prefix.written
-        if room < (prefix.decimals == 0) or (prefix.decimals != _NO_POINT and not self._as_float):
+        if room < (prefix.decimals == 0) or (prefix.decimals != _NO_POINT and not self.as_float):
             return False
         if not prefix.written:
             chars = _DIGITS + "-"
@@ -215,7 +226,7 @@ class _Spelling:
         if not prefix.digits:
             if self._zero_fits(prefix) and room >= point_due:
                 return True
-            return self._as_float and self._fraction_fits(prefix, room, free_scale)
+            return self.as_float and self._fraction_fits(prefix, room, free_scale)
         if free_scale:
             return side.can_extend(prefix.digits, room, -ORDER_BIAS, ORDER_BIAS)
         last = prefix.order + (room - point_due if prefix.decimals == _NO_POINT else 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,11 +21,12 @@ from ..logic.nodes import (
     Node,
     TooManyCasesError,
     Typed,
+    all_of,
 )
 from ..logic.object_case import Objects
 from ..logic.scalar_cases import FALSE, NULL, TRUE
-from ..logic.values import first_value
-from . import arrays, objects, shapes
+from ..logic.values import first_value, interned_listing
+from . import arrays, objects, outlines, shapes
 from .examples import Examples
 from .liveness import Liveness
 from .plenty import Plenty
@@ -193,3 +194,33 @@ class SchemaSource:
             )
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None
+
+    def identity(self, handle: Handle) -> Hashable:
+        shape = _case_of(handle)
+        return outlines.identity(shape) if isinstance(shape, Objects) else shape
+
+    def without_avoiding(self, shape: Objects) -> Objects:
+        return (
+            replace(objects.with_names(shape, shape.family()), avoid=()) if shape.avoid else shape
+        )
+
+    def without_comparing(self, shape: Arrays) -> list[Arrays]:
+        try:
+            cases = outlines.without_comparing(shape)
+            return [case for case in cases if case is shape or self._liveness.has_array(case)]
+        except OVERRUNS as error:
+            raise limit_error(error, None, self._limits) from None
+
+    def value_of(self, text: str) -> Hashable:
+        try:
+            return first_value(text)
+        except RecursionError as error:
+            raise limit_error(error, None, self._limits) from None
+
+    def split(self, node: Node, values: Sequence[Hashable]) -> list[Node | None]:
+        try:
+            parts = [all_of([node, interned_listing(frozenset([value]))]) for value in values]
+            parts.append(arrays.excluding(node, frozenset(values)))
+            return [part.resolved() if self._liveness.is_live(part) else None for part in parts]
+        except OVERRUNS as error:
+            raise limit_error(error, node, self._limits) from None

@@ -1,0 +1,1 @@
+"""Fills the gaps of a JSON document: `filler` says how."""

@@ -1,0 +1,124 @@
+"""Fills the gaps of a JSON document.
+
+The template is parsed against an outline of the schema, which takes every valid text, so finding
+no parse proves that there is no answer. A parse is an answer once the matcher accepts its text.
+The matcher refuses one only for a repeated key or item; the outline then learns to track that one,
+and the template is parsed again. Deciding this is NP-hard, so it runs under `Limits.fill_steps`.
+"""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from ....grammar import LimitError
+from ...dfa.table import current_table
+from ...jit import BUILD_LOCK, Words
+from ...json.forms import Source, Style
+from ...json.matcher import JsonLanguage
+from ...matcher import Matcher, byte_vocabulary
+from ..filler import Filler, Fragments
+from . import layout as at
+from .outline import Outline, Records, Tracked
+from .parsing import Budget, Parser
+from .repeats import with_repeats
+
+_NOTHING_TRACKED = Tracked()
+_STEPS_PER_OUTLINE = 50_000
+_STEPS_PER_TRACKED = 5_000
+_MOST_KEPT_TRACKED = 64
+
+
+class _Constraint:
+    def __init__(self, language: JsonLanguage) -> None:
+        self._language = language
+
+
+class _Shared(NamedTuple):
+    """What the fillers of one style of writing have in common."""
+
+    records: Records
+    source: Source
+    outline: Outline
+
+
+def _shared(language: JsonLanguage) -> _Shared:
+    with BUILD_LOCK:
+        table, key = current_table(), (Outline, language.style)
+        if key not in table.attachments:
+            records, source = Records(table), language.make_source(language.style)
+            outline = Outline(records, source, _NOTHING_TRACKED, None)
+            table.attachments[key] = _Shared(records, source, outline)
+        shared: _Shared = table.attachments[key]
+    return shared
+
+
+def _symbols(fragments: Fragments) -> Words:
+    symbols = np.frombuffer(b"".join([*fragments, b"\0"]), np.uint8).astype(np.int32)
+    symbols[-1] = at.END_OF_TEMPLATE
+    symbols[list(accumulate(map(len, fragments[:-1])))] |= at.GAP
+    return symbols
+
+
+class JsonFiller(Filler):
+    def __init__(self, language: JsonLanguage) -> None:
+        super().__init__()
+        self._language = language
+        self._matcher = Matcher(_Constraint(language), byte_vocabulary())
+        self._shared = _shared(language)
+        self._parser = Parser(self._shared.outline, language)
+        self._tracked = _NOTHING_TRACKED
+        self._finer: dict[bool, tuple[Tracked, Parser]] = {}
+
+    def _search(self, fragments: Fragments) -> bytes | None:
+        if len(fragments) == 1:
+            return fragments[0] if self._refused_at(fragments[0]) is None else None
+        symbols, budget = _symbols(fragments), Budget(self._language.style.limits)
+        if sum(map(len, self._tracked)) > _MOST_KEPT_TRACKED:
+            self._tracked = _NOTHING_TRACKED
+        parser, tracked, any_style = self._parser, _NOTHING_TRACKED, False
+        while True:
+            text = parser.parse(symbols, budget)
+            if text is None:
+                if any_style or not self._may_lose_spellings(tracked):
+                    return None
+                any_style = True
+            elif (place := self._refused_at(text)) is None:
+                return text
+            else:
+                self._tracked = self._with_repeats(text, place)
+                if self._tracked == tracked:
+                    raise LimitError(
+                        "cannot tell whether any text fits: it depends on which items are equal"
+                    )
+            tracked = self._tracked
+            parser = self._finer_parser(any_style, budget)
+
+    def _refused_at(self, text: bytes) -> int | None:
+        taken = self._matcher.advance_bytes(text)
+        is_valid = taken == len(text) and self._matcher.is_complete
+        self._matcher.rollback(min(taken, 1))
+        return None if is_valid else taken
+
+    def _with_repeats(self, text: bytes, place: int) -> Tracked:
+        with BUILD_LOCK:
+            return with_repeats(self._tracked, text, place, self._shared.source.value_of)
+
+    def _may_lose_spellings(self, tracked: Tracked) -> bool:
+        """A strict style writes one value in fewer ways than a set that holds it, such as 1.0."""
+        style = self._language.style
+        is_strict = style.plain or style.ordered or not style.extra_keys
+        return is_strict and not all(isinstance(value, str) for value in tracked.values)
+
+    def _finer_parser(self, any_style: bool, budget: Budget) -> Parser:
+        """With `any_style`, the items of unique arrays may be written in any way."""
+        tracked, language = self._tracked, self._language
+        if any_style not in self._finer or self._finer[any_style][0] != tracked:
+            budget.spend(_STEPS_PER_OUTLINE + _STEPS_PER_TRACKED * sum(map(len, tracked)))
+            lenient = Style("flexible", False, True, language.style.limits)
+            items = language.make_source(lenient) if any_style else None
+            outline = Outline(self._shared.records, self._shared.source, tracked, items)
+            self._finer[any_style] = (tracked, Parser(outline, language))
+        return self._finer[any_style][1]
