@@ -23,14 +23,14 @@ def forced_tokens(state: State, speller: Speller, before: Sequence[int]) -> list
     whole = forced[: len(forced) - unfinished_bytes(forced)]
     if not whole:
         return []
-    tokens = speller.canonical(before, whole)
+    tokens = speller.canonical(before, whole, state)
     settled = max(len(tokens) - _UNSETTLED_TOKENS, 0)
     start = len(speller.bytes_of(tokens[:settled]))
     for token in tokens[settled:]:
         end = start + int(speller.lengths[token])
         if any(_overruns(state, speller, whole, offset) for offset in range(start, end)):
             break
-        settled, start = settled + 1, end
+        settled, start = settled + 1, start + len(speller.bytes_of([token]))
     return tokens[:settled]
 
 

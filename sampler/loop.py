@@ -10,7 +10,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .batching import Seat
 from .budget.transcript import Transcript
 from .choosing import Chooser
 from .fast_forward import forced_tokens
-from .protocols import Mask, Scorer
+from .protocols import Mask, Pick, Scorer
 from .results import FinishReason, Origin, Stats
 from .speculation.verifier import Verifier
 from .spelling import Speller
@@ -49,6 +49,7 @@ class Decoding:
         self._state = transcript.state
         self._scorer = scorer
         self._chooser = chooser
+        self._pick: Pick = chooser.choose
         self._speller = speller
         self._fast_forward = fast_forward
         self._verifier = verifier
@@ -62,7 +63,7 @@ class Decoding:
 
     @property
     def tokens(self) -> list[int]:
-        return self._transcript.sequence[self.stats.prompt_tokens :]
+        return self._transcript.tokens
 
     @property
     def origins(self) -> list[Origin]:
@@ -73,8 +74,26 @@ class Decoding:
         altered = self._overran and bytes(self._transcript.text) != self._intended
         return "closed" if altered else "stop"
 
+    @property
+    def guarantee(self) -> Literal["local", "valid"]:
+        """Forcing text, closing it and backing up all depart from plain masked sampling."""
+        departed = self._overran or self.stats.dead_ends or "forced" in self.origins
+        return "valid" if departed else "local"
+
+    @property
+    def log_weight(self) -> float:
+        return 0.0
+
+    def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
+        """What gives the finished text's value."""
+        return parse
+
     def run(self) -> Iterator[str]:
         """Yields the text as it becomes final, and an empty piece where it waits for a batch."""
+        yield from self._pieces()
+        self._tally()
+
+    def _pieces(self) -> Iterator[str]:
         transcript, stats = self._transcript, self.stats
         # Only free text can hold bytes that are not UTF-8.
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -87,6 +106,9 @@ class Decoding:
                 stats.first_token_seconds = stats.seconds
             if piece := decoder.decode(transcript.text[shown : transcript.final_bytes], self._done):
                 yield piece
+
+    def _tally(self) -> None:
+        stats = self.stats
         stats.tokens = len(self.tokens)
         stats.forced_tokens = self.origins.count("forced")
         stats.drafted_tokens = self.origins.count("drafted")
@@ -120,23 +142,33 @@ class Decoding:
             yield ""
             self.stats.model_seconds += perf_counter() - started
             self._mask[:] = seat.mask
-            return (self._ask_model(self._chooser.choose), "sampled") if seat.mask.any() else None
+            return self._sample() if seat.mask.any() else None
         if verifier is None:
-            return (self._ask_model(self._chooser.choose), "sampled") if self._fill_mask() else None
+            return self._sample() if self._fill_mask() else None
         self._timed(verifier.launch, transcript)
         return self._timed(verifier.choose, transcript, self._mask) if self._fill_mask() else None
+
+    def _sample(self) -> tuple[int, Origin] | None:
+        token = self._ask_model(self._pick)
+        return None if token is None else (token, "sampled")
 
     def _write(self, tokens: list[int], origin: Origin) -> None:
         transcript, forced = self._transcript, origin == "forced"
         transcript.extend(tokens, origin)
-        plan = transcript.find_plan()
+        plan = self._find_plan()
         if plan is not None:
             if transcript.is_good_ending(plan, b"" if forced else self._speller.bytes_of(tokens)):
                 transcript.commit(plan)
         elif transcript.room < 0 or self._overran:
-            if not self._overran:
-                self._overran, self._intended = True, self._settled_text()
+            self._note_overrun()
             self._recover(closing=True)
+
+    def _find_plan(self) -> bytes | None:
+        return self._transcript.find_plan()
+
+    def _note_overrun(self) -> None:
+        if not self._overran:
+            self._overran, self._intended = True, self._settled_text()
 
     def _settled_text(self) -> bytes | None:
         """The whole text, if no choice is left to make."""
@@ -149,18 +181,20 @@ class Decoding:
         """Goes back to the checkpoint, and on from there by one token that is known to be safe."""
         transcript = self._transcript
         transcript.retreat()
-        if self._state.is_complete and (closing or transcript.room == 0):
+        if not transcript.plan and (closing or transcript.room == 0):
             self._finish()
             return
-        spelling = self._speller.fewest(transcript.plan) or []
+        spelling = self._speller.fewest(transcript.plan, self._state) or []
         sure = spelling[:1]
         forced = self._fast_forward and self._is_forced(sure)
-        for token in sure if forced else self._favourites():
+        for token in sure if forced else self._favourites(sure):
             if token in self._eos_ids:
+                if transcript.plan:  # A check wants more text, though the grammar does not.
+                    continue
                 self._finish()
                 return
             transcript.extend([token], "forced" if forced else "sampled")
-            plan = transcript.find_plan()
+            plan = self._find_plan()
             if plan is not None and (
                 not closing or len(plan) < len(transcript.plan) or token in sure
             ):
@@ -174,11 +208,12 @@ class Decoding:
             self._speller.bytes_of(tokens)
         )
 
-    def _favourites(self) -> list[int]:
+    def _favourites(self, sure: list[int]) -> list[int]:
         """The model's best tokens and those that follow the plan, in the model's order."""
         self._fill_mask()
         ranked = self._ask_model(self._chooser.rank)
-        kept = np.isin(ranked, [*self._speller.prefixes(self._transcript.plan), *self._eos_ids])
+        planned = self._speller.prefixes(self._transcript.plan)
+        kept = np.isin(ranked, [*planned, *sure, *self._eos_ids])
         kept[:_FAVOURITES_TRIED] = True
         return [int(token) for token in ranked[kept]]
 

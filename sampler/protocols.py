@@ -43,5 +43,10 @@ class MaskStep(Protocol):
         """Sets the logits of forbidden ids to minus infinity, in place."""
 
 
+class Pick(Protocol):
+    def __call__(self, logits: Tensor, mask: Mask, /) -> int | None:
+        """One of the tokens that the mask allows, or None if a check refuses them all."""
+
+
 def allowed_ids(mask: Mask) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little"))

@@ -49,6 +49,11 @@ def parse_instance(python_type: Any, text: str) -> Any:
     return _adapter(python_type).validate_json(text)
 
 
+def core_schema_of(python_type: Any) -> Any:
+    """Pydantic's own account of how it validates the type."""
+    return _adapter(python_type).core_schema
+
+
 def _adapter(python_type: Any) -> TypeAdapter[Any]:
     # Only classes are cached: typing forms compare equal when their members differ in order.
     build = _build_for_class if isinstance(python_type, type) else _build

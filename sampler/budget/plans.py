@@ -13,7 +13,12 @@ def shortest_plan(state: State) -> bytes | None:
     if state.is_complete:
         return b""
     plan = state.completion()
+    return plan if finishes(state, plan) else None
+
+
+def finishes(state: State, plan: bytes) -> bool:
+    """`state` is left as it was."""
     taken = state.advance_bytes(plan)
-    finishes = taken == len(plan) and state.is_complete
+    is_complete = taken == len(plan) and state.is_complete
     state.rollback(int(taken > 0))
-    return plan if finishes else None
+    return is_complete

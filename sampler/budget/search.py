@@ -33,7 +33,7 @@ Candidates = Callable[[NDArray[np.intp], bytes], Sequence[int]]
 def first_plan(state: State, speller: Speller, budget: int, limits: Limits, room: str) -> bytes:
     """A plan of at most `budget` tokens. `room` names the budget in the error."""
     plan = shortest_plan(state)
-    if plan is not None and speller.fits(plan, budget):
+    if plan is not None and speller.fits(plan, budget, state):
         return plan
     size = len(plan or b"")
     if size > limits.search_steps and (least := math.ceil(size / speller.longest)) > budget:
@@ -44,11 +44,11 @@ def first_plan(state: State, speller: Speller, budget: int, limits: Limits, room
     search.run(search.every_token, exact=True)
     if search.best_cost <= budget:
         return search.best_plan
-    if search.best_cost == math.inf:
+    spelling = None if plan is None else speller.fewest(plan, state)
+    cost = min(search.best_cost, math.inf if spelling is None else len(spelling))
+    if cost == math.inf:
         raise GrammarError("found no valid output that this model's tokens can write")
-    raise LimitError(
-        f"{room} is too small: the shortest valid output found takes {search.best_cost:,} tokens"
-    )
+    raise LimitError(f"{room} is too small: the shortest valid output found takes {cost:,} tokens")
 
 
 class _Search:

@@ -15,7 +15,7 @@ from ..results import Origin
 from ..spelling import Speller, unfinished_bytes
 from .plans import shortest_plan
 
-_RESERVE = 16
+RESERVE = 16
 """Spare tokens below which punctuation alone no longer moves the checkpoint."""
 
 
@@ -30,10 +30,15 @@ class Transcript:
         self.text = bytearray()
         self.plan = plan
         """Finishes the text from the checkpoint, within the budget."""
-        self.final_bytes = 0
+        self.final_bytes = self.final_length = 0
         self._speller = speller
+        self._start = len(prompt)
         self._end = len(prompt) + budget
-        self._final_length = len(prompt)
+
+    @property
+    def tokens(self) -> list[int]:
+        """The answer."""
+        return self.sequence[self._start :]
 
     @property
     def room(self) -> int:
@@ -47,22 +52,33 @@ class Transcript:
         self.text += self._speller.bytes_of(tokens)
         self.origins += [origin] * len(tokens)
 
+    def cut(self, length: int) -> None:
+        """Keeps the first `length` tokens of the answer."""
+        dropped = self.sequence[self._start + length :]
+        self.state.rollback(len(dropped))
+        del self.origins[length:], self.sequence[self._start + length :]
+        del self.text[len(self.text) - len(self._speller.bytes_of(dropped)) :]
+
     def retreat(self) -> None:
-        trial = len(self.sequence) - self._final_length
-        self.state.rollback(trial)
-        del self.origins[len(self.origins) - trial :]
-        del self.sequence[self._final_length :]
-        del self.text[self.final_bytes :]
+        self.cut(self.final_length)
 
     def find_plan(self) -> bytes | None:
         """A plan from the end of the text that fits the room, if one is at hand."""
         with suppress(LimitError):  # The text then stays on trial; the checkpoint has a plan.
             plan = shortest_plan(self.state)
-            if plan is not None and self._speller.fits(plan, self.room):
+            if plan is not None and self.fits(plan):
                 return plan
+        return self.rest_of_plan()
+
+    def rest_of_plan(self) -> bytes | None:
+        """What is left of the checkpoint's plan, if the text has kept to it and it still fits."""
         trial = self.text[self.final_bytes :]
         rest = self.plan[len(trial) :]
-        return rest if self.plan.startswith(trial) and self._speller.fits(rest, self.room) else None
+        return rest if self.plan.startswith(trial) and self.fits(rest) else None
+
+    def fits(self, plan: bytes, spare: int = 0) -> bool:
+        """Whether `plan` can follow the text and leave so many tokens unused."""
+        return self._speller.fits(plan, self.room - spare, self.state)
 
     def is_good_ending(self, plan: bytes, chosen: bytes) -> bool:
         """Whether the text, whose last bytes the model has `chosen`, reads well closed by `plan`.
@@ -75,11 +91,11 @@ class Transcript:
         return (
             len(plan) < max(len(self.plan), 1)
             or any(byte >= 0x80 or chr(byte).isalnum() for byte in chosen)
-            or self._speller.fits(plan, self.room - _RESERVE)
+            or self.fits(plan, RESERVE)
         )
 
     def commit(self, plan: bytes) -> None:
         """Moves the checkpoint to the end of the text."""
         self.plan = plan
         self.final_bytes = len(self.text)
-        self._final_length = len(self.sequence)
+        self.final_length = len(self.origins)

@@ -7,14 +7,16 @@ deterministic drafts, nor does the use of the random generator.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from ..budget.transcript import Transcript
 from ..choosing import Chooser
-from ..protocols import Mask
+from ..protocols import Mask, Pick
 from ..results import Origin
 from .acceptance import accept_or_redraw
+from .drafter import Drafter
 from .growing import Bounds, Growth, Means
 from .sizing import FixedSize
 from .tree import ROOT
@@ -33,6 +35,8 @@ class Verifier:
     ) -> None:
         self._context = context
         self._chooser = chooser
+        self._pick: Pick = chooser.choose
+        self._needs_whole_rows = False
         self._means = means
         self._sizing = sizing
         self._growth: Growth | None = None
@@ -41,23 +45,35 @@ class Verifier:
         self._drafting = self._running = 0.0
         self._choices = self._depth = 0
 
+    def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None) -> None:
+        """Leaves each choice to `pick`. Its law is not known, so no draft is drawn at random."""
+        drafters = self._means.drafters
+        if drafters and drafter is not None:
+            drafters = [*drafters, drafter]
+        self._means = replace(self._means, drafters=drafters, rng=None)
+        self._pick, self._needs_whole_rows = pick, needs_whole_rows
+
     def launch(self, transcript: Transcript) -> None:
         """Starts a pass that needs no mask, so that a GPU can run while the mask is filled."""
         if not self._means.drafters and self._place(transcript) is None:
             self._pass(transcript)
 
-    def choose(self, transcript: Transcript, mask: Mask) -> tuple[int, Origin]:
+    def choose(self, transcript: Transcript, mask: Mask) -> tuple[int, Origin] | None:
         """The token after the transcript, where `mask` holds."""
         sequence, context = transcript.sequence, self._context
         growth, node = self._place(transcript) or (self._pass(transcript), ROOT)
         started, tree, means = perf_counter(), growth.tree, self._means
-        logits = context.scores.row(node, mask, _ahead(growth, node))
+        wanted = None if self._needs_whole_rows else mask
+        logits = context.scores.row(node, wanted, _ahead(growth, node))
         # Draws serve once: after a retreat, they are no longer independent of the text.
         draws = tree.draws.pop(node, None)
+        token: int | None
         if draws is not None and draws.tokens and means.rng is not None:
             token = accept_or_redraw(*self._chooser.law(logits, mask), draws, means.rng)
         else:
-            token = self._chooser.choose(logits, mask)
+            token = self._pick(logits, mask)
+        if token is None:
+            return None
         chosen = perf_counter()
         self._running += chosen - started
         self._choices, self._depth = self._choices + 1, tree.depths[node]

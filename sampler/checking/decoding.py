@@ -1,0 +1,268 @@
+"""The decode loop under checks. Its text passes them all, or else it raises.
+
+The mask narrows each choice and AWRS settles it. The checkpoint moves only to places from which a
+whole text has been seen to pass, so what is streamed is never taken back. Until there is such a
+place, each failure uses up one attempt. Once there is, the loop always finishes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from ...grammar import Limits
+from ..budget.plans import finishes
+from ..budget.transcript import RESERVE, Transcript
+from ..choosing import Chooser
+from ..errors import CheckError
+from ..fast_forward import forced_tokens
+from ..loop import Decoding
+from ..protocols import Mask, Scorer
+from ..results import Origin
+from ..speculation.drafter import Drafter, Guess, Place
+from ..speculation.verifier import Verifier
+from ..spelling import unfinished_bytes
+from .backing import Backing
+from .check import Fault, excerpt
+from .judge import Judge
+from .picking import Picker
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_ATTEMPTS_PAST_A_CHECKPOINT = 12
+_CHANCE_OF_THE_EXPECTED = 0.8
+
+
+class CheckedDecoding(Decoding):
+    """If it `weighs`, the model scores every token, forced ones and the end of text too."""
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        scorer: Scorer,
+        chooser: Chooser,
+        judge: Judge,
+        limits: Limits,
+        fast_forward: bool,
+        verifier: Verifier | None,
+        weighs: bool,
+    ) -> None:
+        super().__init__(transcript, scorer, chooser, judge.speller, fast_forward, verifier)
+        self._judge = judge
+        self._limits = limits
+        self._weighs = weighs
+        self._picker = Picker(judge, chooser, weighs)
+        self._pick = self._pick_passing
+        self._backing = Backing(
+            transcript, judge, self._picker.trail, self._appraise, limits.check_attempts
+        )
+        self._is_safe = False
+        """Whether the checkpoint's plan passes the checks."""
+        self._failures = 0
+        self._last_words = self._refuser = ""
+        if verifier is not None:
+            start = len(transcript.sequence) - len(transcript.origins)
+            drafter = None if judge.is_final_only else Expected(judge, start)
+            verifier.defer_to(self._pick, weighs, drafter)
+
+    @property
+    def guarantee(self) -> Literal["local", "valid"]:
+        is_cut_first = self._picker.truncates and not self._judge.is_final_only
+        return "valid" if is_cut_first else super().guarantee
+
+    @property
+    def log_weight(self) -> float:
+        """An importance sampler must count a text that it had to rescue as lost."""
+        if self._weighs and (self._overran or self.stats.dead_ends):
+            return -math.inf
+        return self._picker.log_weight
+
+    def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
+        return self._judge.parser(bytes(self._transcript.text), parse)
+
+    def take_over(self, fault: Fault, is_safe: bool) -> None:
+        """Goes on from a text that an unchecked loop wrote, and that has this fault."""
+        self._is_safe = is_safe
+        self._count()
+        self._backing.restart(fault.span[0] if fault.span else 0)
+
+    def _pieces(self) -> Iterator[str]:
+        judge = self._judge
+        if not judge.allows(b""):
+            raise CheckError(
+                f"says that {excerpt(judge.prefill)} cannot become valid, so nothing can be"
+                " written; for a text that is only unfinished, return (True, False)",
+                judge.refuser,
+            )
+        if not self._transcript.origins and (plan := self._find_plan()) is not None:
+            self._commit(plan)
+        yield from super()._pieces()
+
+    def _tally(self) -> None:
+        super()._tally()
+        self.stats.checks = self._judge.calls
+
+    def _step(self) -> Iterator[str]:
+        if self._state.is_complete and not self._weighs and not self._state.next_bytes():
+            self._end()
+        elif self._fast_forward and (forced := self._forced()):
+            self._write(forced, "forced")
+        elif (choice := (yield from self._choose())) is not None:
+            self._take(*choice)
+        elif self._picker.met_old_ground and self.stats.dead_ends:
+            self._go_on(self._backing.choose_again())
+        else:
+            text = bytes(self._transcript.text)
+            self._fail((self._judge.fault(text) if self._state.is_complete else None) or Fault())
+        self._picker.met_old_ground = False
+
+    def _take(self, token: int, origin: Origin) -> None:
+        if token in self._eos_ids:
+            self._end()
+        else:
+            self._write([token], origin)
+
+    def _end(self) -> None:
+        if (fault := self._judge.fault(bytes(self._transcript.text))) is None:
+            self._finish()
+        else:
+            self._fail(fault)
+
+    def _forced(self) -> list[int]:
+        """What the grammar forces, or else what a check does, but for its last token."""
+        state, sequence = self._state, self._transcript.sequence
+        tokens = forced_tokens(state, self._speller, sequence)
+        if not tokens and (data := self._judge.forced(bytes(self._transcript.text))):
+            taken = state.advance_bytes(data)
+            state.rollback(int(taken > 0))
+            tokens = self._speller.canonical(sequence, data)[:-1] if taken == len(data) else []
+        return tokens if not self._overran or self._fits(*tokens) else []
+
+    def _pick_passing(self, logits: Tensor, mask: Mask) -> int | None:
+        transcript, shortlist = self._transcript, None
+        if self._overran and not transcript.fits(plan := transcript.find_plan() or b"", RESERVE):
+            closer = self._speller.fewest(plan, self._state) or []
+            shortlist = [*self._speller.prefixes(plan), *closer[:1]]
+        fits = self._fits if self._overran else None
+        text = bytes(transcript.text)
+        return self._picker.pick(logits, mask, transcript.tokens, text, fits, shortlist)
+
+    def _fits(self, *tokens: int) -> bool:
+        """Whether the grammar can still be met in time after these."""
+        transcript, length = self._transcript, len(self._transcript.origins)
+        transcript.extend(tokens, "sampled")
+        fits = transcript.find_plan() is not None
+        transcript.cut(length)
+        return fits
+
+    def _write(self, tokens: list[int], origin: Origin) -> None:
+        transcript, is_forced = self._transcript, origin == "forced"
+        transcript.extend(tokens, origin)
+        if is_forced and not self._judge.allows(bytes(transcript.text)):
+            self._fail(Fault())
+        elif transcript.room < 0:
+            self._overrun()
+        else:
+            plan, fault = self._appraise()
+            if plan is not None and fault is None:
+                chosen = b"" if is_forced else self._speller.bytes_of(tokens)
+                if transcript.is_good_ending(plan, chosen):
+                    self._commit(plan)
+            elif self.stats.dead_ends and fault and fault.lies_within(len(transcript.text)):
+                self._fail(fault)
+
+    def _appraise(self) -> tuple[bytes | None, Fault | None]:
+        """A plan from the end of the text that fits the room, and its fault."""
+        transcript, judge, text = self._transcript, self._judge, bytes(self._transcript.text)
+        rest = transcript.rest_of_plan() if self._is_safe else None
+        plan = transcript.find_plan() if judge.may_see_filler or self.stats.dead_ends else None
+        if plan is None:
+            return rest, None
+        mended = judge.mend(text, plan)
+        if mended != plan and finishes(self._state, mended) and transcript.fits(mended):
+            plan = mended
+        is_whole = bool(plan) or not unfinished_bytes(text) or judge.is_final_only
+        fault = judge.fault(text + plan, has_filler=True) if is_whole else Fault()
+        return (plan, fault) if fault is None or rest is None else (rest, None)
+
+    def _find_plan(self) -> bytes | None:
+        plan, fault = self._appraise()
+        return plan if fault is None else None
+
+    def _commit(self, plan: bytes) -> None:
+        self._transcript.commit(plan)
+        self._is_safe, self._failures = True, 0
+        self._backing.forget()
+
+    def _recover(self, closing: bool) -> None:
+        super()._recover(closing)
+        self._commit(self._transcript.plan)
+
+    def _overrun(self) -> None:
+        """From now on, a token must leave room for the grammar's ending."""
+        transcript = self._transcript
+        self._note_overrun()
+        if self._is_near_checkpoint():
+            self._recover(closing=True)
+            return
+        for fork in reversed(self._picker.trail.path):
+            self._backing.go_to(fork)
+            if transcript.find_plan() is not None:
+                fork.tried.clear()
+                return
+        self._backing.restart(0)
+
+    def _is_near_checkpoint(self) -> bool:
+        """Whether going back to it loses little, or leaves a text that the model itself ended."""
+        transcript = self._transcript
+        is_whole = bool(transcript.final_length) and not transcript.plan
+        trial = len(transcript.origins) - transcript.final_length
+        return self._is_safe and (is_whole or trial <= RESERVE)
+
+    def _count(self) -> None:
+        self.stats.dead_ends += 1
+        self._failures += 1
+        self._last_words = self._judge.last_words(bytes(self._transcript.text))
+        self._refuser = self._judge.refuser
+
+    def _fail(self, fault: Fault) -> None:
+        self._count()
+        attempts = self._limits.check_attempts
+        if self._overran and self._is_near_checkpoint():
+            self._recover(closing=True)
+        elif self._is_safe and self._failures >= min(attempts, _ATTEMPTS_PAST_A_CHECKPOINT):
+            self._recover(closing=self._overran)
+        elif self._failures >= attempts:
+            error = self._limits.exceeded("check_attempts", "the search for a text that passes")
+            error.cause, error.place = f"{error.cause}{self._circumstances()}", self._refuser
+            raise error
+        else:
+            self._go_on(self._backing.back_up(fault, is_tight=self._overran))
+
+    def _go_on(self, tokens: list[int] | None) -> None:
+        if tokens:
+            self._take(tokens[0], "sampled")
+        elif tokens is None and self._is_safe:
+            self._recover(closing=self._overran)
+        elif tokens is None:
+            raise CheckError(f"found no text that passes{self._circumstances()}", self._refuser)
+
+    def _circumstances(self) -> str:
+        tight = "; max_tokens may be too small" if self._overran else ""
+        return f"; {self._last_words}{tight}"
+
+
+class Expected(Drafter):
+    """Guesses what the checks expect, such as the next words of a source."""
+
+    def __init__(self, judge: Judge, prompt_tokens: int) -> None:
+        self._judge = judge
+        self._start = prompt_tokens
+
+    def propose(self, place: Place) -> Sequence[Guess]:
+        speller = self._judge.speller
+        data = self._judge.expected(speller.bytes_of(place.sequence[self._start :]))
+        tokens = speller.canonical(place.sequence, data) if data else []
+        return [Guess(token, _CHANCE_OF_THE_EXPECTED) for token in tokens[:1]]
