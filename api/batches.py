@@ -33,6 +33,7 @@ class BatchOptions(TypedDict, total=False):
     top_p: float | Sequence[float | None] | None
     top_k: int | Sequence[int | None] | None
     min_p: float | Sequence[float | None] | None
+    top_h: float | Sequence[float | None] | None
     seed: int | Sequence[int | None] | None
 
 

@@ -14,7 +14,8 @@ from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .grammar_object import Grammar, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
 from .reasoning import Reasoning, ReasoningLike, read_reasoning
-from .sampler.checking.check import Check
+from .sampler.checking.check import Check, CheckLike, read_checks
+from .sampler.checking.validators import validators_of
 from .sampler.errors import UsageError
 from .sampler.free_text import FreeText
 from .sampler.protocols import State
@@ -26,6 +27,8 @@ class ConstraintKeywords(TypedDict, total=False):
     regex: str | None
     choices: Iterable[str] | None
     grammar: GrammarSource | None
+    check: CheckLike
+    limits: Limits | None
     tools: ToolsLike | None
     tool_choice: ToolChoice | None
     parallel_tool_calls: bool | None
@@ -40,23 +43,28 @@ class Constraint:
     loosened: Callable[[], Grammar] | None = None
     """Builds the grammar in any layout, for a prefilled answer that is not in the usual one."""
     checks: tuple[Check, ...] = ()
+    own_limits: Limits | None = None
     toolset: Toolset | None = None
     reasoning: Reasoning | None = None
     """With either of these, `grammar` is only the answer's, and a `Turn` lays out the whole."""
 
     @property
     def limits(self) -> Limits:
-        return DEFAULT_LIMITS if self.grammar is None else self.grammar._limits
+        return self.own_limits or (self.grammar._limits if self.grammar else DEFAULT_LIMITS)
 
     @property
     def is_free(self) -> bool:
-        return self.grammar is None and self.toolset is None and self.reasoning is None
+        return not (self.grammar or self.checks or self.toolset or self.reasoning)
 
     def under(self, shared: Constraint) -> Constraint:
-        """A row's own constraint, with the shared reasoning, and shared tools beside a schema."""
+        """A row's own constraint, with whatever of the shared one can stand beside it."""
         is_schema = self.grammar is not None and self.grammar._is_json_schema
+        has_check = any(not each.is_final for each in self.checks)
+        inherited = [each for each in shared.checks if not (has_check or each.is_final)]
         return replace(
             self,
+            checks=(*inherited, *self.checks),
+            own_limits=self.own_limits or shared.own_limits,
             toolset=self.toolset or (shared.toolset if is_schema else None),
             reasoning=self.reasoning or shared.reasoning,
         )
@@ -91,6 +99,8 @@ def resolve_constraint(
     choices: Iterable[str] | None = None,
     grammar: GrammarSource | None = None,
     *,
+    check: CheckLike = None,
+    limits: Limits | None = None,
     tools: ToolsLike | None = None,
     tool_choice: ToolChoice | None = None,
     parallel_tool_calls: bool | None = None,
@@ -98,38 +108,52 @@ def resolve_constraint(
 ) -> Constraint:
     if tools is not None and any(each is not None for each in (regex, choices, grammar)):
         raise GrammarError("give one constraint: only a schema can stand beside tools")
+    if not isinstance(limits, Limits | None):
+        raise UsageError(f"must be a Limits, not {type(limits).__name__}", "limits")
+    answer = _answer_constraint(schema, regex, choices, grammar, limits or DEFAULT_LIMITS)
+    checks = read_checks(check)
+    for each in checks:
+        each.require(answer.grammar is not None, answer.grammar and answer.grammar.json_schema)
     return replace(
-        _answer_constraint(schema, regex, choices, grammar),
+        answer,
+        checks=(*checks, *answer.checks),
+        own_limits=limits,
         toolset=read_toolset(tools, tool_choice, parallel_tool_calls),
         reasoning=read_reasoning(reasoning),
     )
 
 
 def _answer_constraint(
-    schema: Any, regex: str | None, choices: Iterable[str] | None, grammar: GrammarSource | None
+    schema: Any,
+    regex: str | None,
+    choices: Iterable[str] | None,
+    grammar: GrammarSource | None,
+    limits: Limits,
 ) -> Constraint:
     keywords = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
     given = [name for name, value in keywords.items() if value is not None]
     if len(given) > 1:
         raise GrammarError(f"give one constraint, not {' and '.join(given)}")
     if schema is not None:
-        return _from_schema(schema)
+        return _from_schema(schema, limits)
     if regex is not None:
-        return Constraint(Grammar.from_regex(regex))
+        return Constraint(Grammar.from_regex(regex, limits=limits))
     if choices is not None:
-        return Constraint(Grammar.from_choices(choices))
+        return Constraint(Grammar.from_choices(choices, limits=limits))
     if grammar is not None:
-        return _from_grammar(resolve_grammar(grammar))
+        return _from_grammar(resolve_grammar(grammar, limits=limits))
     return Constraint(None)
 
 
-def _from_schema(schema: Any) -> Constraint:
+def _from_schema(schema: Any, limits: Limits) -> Constraint:
     """A bare schema gets the writing profile, in which keys and punctuation are forced."""
     if isinstance(schema, Grammar):
         return _from_grammar(schema)
-    build = partial(Grammar.from_json_schema, schema, extra_keys=False)
-    parse = partial(parse_instance, schema) if is_python_type(schema) else json.loads
-    return Constraint(writing_grammar(schema), parse, loosened=build)
+    build = partial(Grammar.from_json_schema, schema, extra_keys=False, limits=limits)
+    grammar = writing_grammar(schema, limits)
+    if not is_python_type(schema):
+        return Constraint(grammar, json.loads, loosened=build)
+    return Constraint(grammar, partial(parse_instance, schema), build, validators_of(schema))
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:

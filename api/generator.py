@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import abc
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack, cast
 
@@ -15,11 +15,13 @@ from .calling.tools import ToolChoice, ToolsLike
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .denoising import Denoising, PolicyLike
 from .drafts import DraftLike, Speculation
-from .grammar import LimitError
+from .grammar import LimitError, Limits
 from .grammar_sources import GrammarSource
 from .reasoning import ReasoningLike
 from .sampler.budget.search import first_plan
 from .sampler.budget.transcript import Transcript
+from .sampler.checking.check import CheckLike
+from .sampler.checking.starting import start_decoding
 from .sampler.choosing import Chooser
 from .sampler.loop import Decoding
 from .sampler.models.loading import ModelLike, resolve_model
@@ -27,6 +29,7 @@ from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer, State
 from .sampler.results import Result, Stream
+from .sampler.scoring import LaterLogprob, weighted
 from .sampling import RewardLike, SamplerName, Sampling
 from .schema_outline import schema_note
 from .searching import choice_probabilities
@@ -68,6 +71,7 @@ class Generator:
     """A model and a constraint, ready for many prompts. Threads may share one.
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
+    `check` is a function that says whether a text can still become valid, and whether it is now.
     `tools` lets the model call functions, and a `schema` beside them is for the answer.
     `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
     `sampler` names the method of decoding; `particles`, `reward` and `diversity` are its options.
@@ -78,7 +82,8 @@ class Generator:
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
     chat, for a schema that has descriptions.
 
-    Every call takes `max_tokens` (512), `temperature` (0), `top_p`, `top_k`, `min_p` and `seed`.
+    Every call takes `max_tokens` (512), `temperature` (0, but 1 for samplers that must draw),
+    `top_p`, `top_k`, `min_p`, `top_h` and `seed`.
     A prompt is text or chat messages; a last message from the assistant starts the answer.
     """
 
@@ -90,6 +95,8 @@ class Generator:
         regex: str | None = None,
         choices: abc.Iterable[str] | None = None,
         grammar: GrammarSource | None = None,
+        check: CheckLike = None,
+        limits: Limits | None = None,
         tools: ToolsLike | None = None,
         tool_choice: ToolChoice | None = None,
         parallel_tool_calls: bool | None = None,
@@ -108,7 +115,8 @@ class Generator:
     ) -> None:
         self._speculation = Speculation(draft, corpus)
         self._prefix_cache = prefix_cache
-        self._fast_forward = fast_forward
+        self._weighs = sampler == "awrs"
+        self._fast_forward = fast_forward and not self._weighs
         self._chat = chat
         self._show_schema = show_schema
         given = resolve_constraint(
@@ -116,6 +124,8 @@ class Generator:
             regex,
             choices,
             grammar,
+            check=check,
+            limits=limits,
             tools=tools,
             tool_choice=tool_choice,
             parallel_tool_calls=parallel_tool_calls,
@@ -173,7 +183,7 @@ class Generator:
         return run_rows(self.model, rows, batch_size)
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
-        """`n` independent results of equal weight, at temperature 1 unless told otherwise."""
+        """`n` results whose weights sum to 1, at temperature 1 unless told otherwise."""
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._prepare(prompt, settings)
@@ -183,10 +193,8 @@ class Generator:
                 map(self._turn.finish, self._sampling.sample(self, request, settings, rng, n))
             )
         scorer = None if self.model._is_diffusion else self._scorer(request, settings)
-        return [
-            replace(self._start(request, settings, rng, scorer).result, weight=1 / n)
-            for rng in np.random.default_rng(settings.seed).spawn(n)
-        ]
+        rngs = np.random.default_rng(settings.seed).spawn(n)
+        return weighted([self._start(request, settings, rng, scorer).result for rng in rngs])
 
     def probabilities(self, prompt: PromptLike) -> dict[str, float]:
         """The model's probability of each of `choices`, given that it answers with one of them."""
@@ -278,7 +286,18 @@ class Generator:
         verifier = self._speculation.verifier(
             self.model, scorer, transcript, chooser, options, self._fast_forward
         )
-        decoding = Decoding(transcript, scorer, chooser, speller, self._fast_forward, verifier)
+        decoding = start_decoding(
+            transcript,
+            scorer,
+            chooser,
+            speller,
+            self._fast_forward,
+            verifier,
+            checks=self._constraint.checks,
+            prefill=request.prefill,
+            limits=self._constraint.limits,
+            weighs=self._weighs,
+        )
         if verifier is not None or shared is None:
             decoding.stats.drafting = self._speculation.shape(self.model)
         borrowed = scorer if shared is None and self._prefix_cache else None
@@ -301,7 +320,10 @@ class Generator:
             finish_reason=decoding.finish_reason,
             stats=decoding.stats,
             origins=decoding.origins,
-            _parse=self._constraint.parse,
+            guarantee=decoding.guarantee,
+            log_weight=decoding.log_weight,
+            _logprob=LaterLogprob(self.model, request.prompt_ids, decoding.tokens),
+            _parse=decoding.parser(self._constraint.parse),
         )
 
 

@@ -199,9 +199,9 @@ class Grammar:
         return self
 
 
-def writing_grammar(schema: Any) -> Grammar:
+def writing_grammar(schema: Any, limits: Limits = DEFAULT_LIMITS) -> Grammar:
     """The grammar of a bare `schema=`."""
-    options = ("declared", "spaced", False, True, DEFAULT_LIMITS, True)
+    options = ("declared", "spaced", False, True, limits, True)
     language, snapshot = compile_schema(schema, None, *options)
     return _assemble((from_snapshot, (snapshot, *options)), language)
 

@@ -51,7 +51,7 @@ class Limits:
     """Steps spent on deciding whether one text with gaps can be completed."""
 
     check_attempts: int = 100
-    """Times that one answer may back out of a text that a check has refused."""
+    """Texts that checks or validators may refuse while no valid one is in sight."""
 
     attempts: int = 1000
     """Failed attempts, of those that need the model, that ASAp or CARS may make for one sample."""

@@ -20,6 +20,7 @@ class CallOptions(TypedDict, total=False):
     top_p: float | None
     top_k: int | None
     min_p: float | None
+    top_h: float | None
     seed: int | None
 
 
@@ -30,6 +31,7 @@ class Options:
     top_p: float | None = None
     top_k: int | None = None
     min_p: float | None = None
+    top_h: float | None = None
     seed: int | None = None
 
     def __post_init__(self) -> None:
@@ -38,7 +40,7 @@ class Options:
         for name in ("top_k", "seed"):
             if getattr(self, name) is not None:
                 require_integer(name, getattr(self, name), least=0)
-        for name in ("top_p", "min_p"):
+        for name in ("top_p", "min_p", "top_h"):
             if getattr(self, name) is not None:
                 _require_number(name, getattr(self, name), most=1)
 

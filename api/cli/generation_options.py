@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
+from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Start, optional_grammar
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed
 from .policy_options import PolicyName
@@ -43,15 +44,15 @@ class ConstraintFlags:
     lexer: Lexer = None
     database: Database = None
 
-    def keywords(self, **calling: Any) -> dict[str, Any]:
+    def keywords(self, **more: Any) -> dict[str, Any]:
         """The constraint as the library's entry points take it, compiled and so checked."""
         from ..constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
         constraint = resolve_constraint(
-            self.schema, self.regex, self.choice or None, grammar, **calling
+            self.schema, self.regex, self.choice or None, grammar, **more
         )
-        return {"schema" if "tools" in calling else "grammar": constraint.grammar, **calling}
+        return {"schema" if "tools" in more else "grammar": constraint.grammar, **more}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,13 @@ class CallFlags:
     top_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
     top_k: Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
     min_p: Annotated[float | None, Option(rich_help_panel=SAMPLING_PANEL)] = None
+    top_h: Annotated[
+        float | None,
+        Option(
+            help="Keep the best tokens, up to this share of the entropy.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None
     seed: Seed = None
 
     def keywords(self) -> "CallOptions":
@@ -85,6 +93,7 @@ class CallFlags:
 @dataclass(frozen=True, kw_only=True)
 class GeneratorFlags:
     constraint: ConstraintFlags
+    checks: CheckFlags
     calling: ToolFlags
     source: ModelFlags
     call: CallFlags
@@ -138,7 +147,7 @@ class GeneratorFlags:
         }
         Sampling(Constraint(None), draft=None if self.draft == "none" else self.draft, **sampling)
         Denoising(self.policy)
-        constraint = self.constraint.keywords(**self.calling.keywords())
+        constraint = self.constraint.keywords(**self.calling.keywords(), **self.checks.keywords())
         return {
             **constraint,
             **sampling,

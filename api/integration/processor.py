@@ -65,6 +65,11 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         return processor
 
     def _begin(self, setup: Setup, max_tokens: int | None) -> None:
+        if any(not check.is_final for check in setup.checks):
+            raise UsageError("needs a loop that can back up, which transformers' cannot", "check")
+        if setup.checks:
+            message = "transformers' loop cannot back up, so the type's validators are not enforced"
+            warnings.warn(message, stacklevel=3)
         self._setup = setup
         self._budget = max_tokens
         self._rows: dict[int | None, _Rows] = {}

@@ -45,6 +45,7 @@ class Setup:
         )
         if not self._constraints:
             raise UsageError("needs an entry for each prompt, but is empty", "constraints")
+        self.checks = [check for each in self._constraints for check in each.checks]
         sizes = {len(self._constraints), len(self._prefills)} - {1}
         if 0 in sizes or len(sizes) > 1:
             raise UsageError("needs as many entries as there are prompts", "prefill")

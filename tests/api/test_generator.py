@@ -76,21 +76,6 @@ def test_a_grammar_keeps_its_own_profile_and_a_bare_schema_gets_the_writing_one(
     assert re.fullmatch(r'\{"name": ".*", "age": -?\d+\}', written.text)
 
 
-def test_a_validator_that_refuses_leaves_the_text_readable():
-    class Even(pydantic.BaseModel):
-        number: int
-
-        @pydantic.field_validator("number")
-        @classmethod
-        def _check(cls, number):
-            raise ValueError(f"{number} is odd")
-
-    result = gramrail.generate("Hi", reciting('{"number": 3}'), schema=Even)
-    assert result.text == '{"number": 3}'
-    with pytest.raises(GramrailError, match="3 is odd"):
-        _ = result.value
-
-
 def test_greedy_free_text_equals_transformers():
     model = random_model()
     ids = torch.tensor([model.tokenizer.encode("hello world")])

@@ -3,11 +3,13 @@ import json
 import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
 
 import jsonschema
 import pytest
 import torch
 import transformers
+from pydantic import AfterValidator
 
 import gramrail
 from gramrail import GramrailError, LimitError, LogitsProcessor
@@ -250,3 +252,12 @@ def test_the_fast_loop_feeds_a_streamer(write, tokenizer):
     )
     fast = gramrail.custom_generate(tokenizer, regex=CODE)
     assert write(["no"], custom_generate=fast, streamer=streamer) == ["".join(streamer)]
+
+
+def test_checks_need_the_fast_loop(write, tokenizer):
+    options = {"regex": "[a-z]{4}", "check": lambda text: set(text) <= {"q"}}
+    assert write(["no"], custom_generate=gramrail.custom_generate(tokenizer, **options)) == ["qqqq"]
+    with pytest.raises(GramrailError, match="check: needs a loop that can back up"):
+        LogitsProcessor(tokenizer, **options)
+    with pytest.warns(UserWarning, match="validators are not enforced"):
+        LogitsProcessor(tokenizer, schema=Annotated[int, AfterValidator(abs)])
