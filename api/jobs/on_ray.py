@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import os
 import pickle
+import secrets
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,8 +28,7 @@ from .source import Source
 LOCAL = "local"
 
 _CPUS_PER_WORKER = 4
-_RETRIES = 3
-"""How often a batch may be given out again. One that kills every worker must end the job."""
+_MOST_DEATHS_AT_START = 3
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def answer_on_ray(
         batches = -(-source.count // batch_size) - start // batch_size
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         workers, cpus, gpus = plan_workers(nodes, cluster.workers, cluster.device, batches)
-        dataset = _read(ray, source, start, batch_size).map_batches(
+        dataset = _read(source, start, batch_size).map_batches(
             _Worker,
             fn_constructor_args=[pickle.dumps(recipe)],
             batch_size=None,
@@ -84,7 +84,6 @@ def answer_on_ray(
             compute=ray.data.ActorPoolStrategy(size=workers),
             num_cpus=cpus,
             num_gpus=gpus,
-            max_task_retries=_RETRIES,
         )
         try:
             for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
@@ -92,7 +91,7 @@ def answer_on_ray(
                     if isinstance(answered, GramrailError):
                         raise answered
                     yield answered
-        except ray.exceptions.RayError as error:
+        except Exception as error:  # Ray wraps some of a task's errors, and has its own.
             cause = getattr(error, "cause", None) or error
             if isinstance(cause, GramrailError):
                 raise cause from None
@@ -116,7 +115,10 @@ def plan_workers(
 @contextmanager
 def _connected(cluster: Cluster) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if cluster.address == LOCAL:
+        if "RAY_AUTH_TOKEN_PATH" not in os.environ:  # Ray would leave one in the home folder.
+            os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         # Ray reads this on import. Without it, even 127.0.0.1 is replaced by an outward address.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
@@ -141,12 +143,13 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _read(ray: Any, source: Source, start: int, batch_size: int) -> Any:
+def _read(source: Source, start: int, batch_size: int) -> Any:
     import ray.data
 
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
     context.target_max_block_size = 1  # Each batch moves on as soon as it is ready.
+    context.max_consecutive_actor_init_deaths = _MOST_DEATHS_AT_START
     context.enable_progress_bars = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     here = ray.get_runtime_context().get_node_id()
