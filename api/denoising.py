@@ -23,8 +23,10 @@ from .sampler.choosing import Chooser
 from .sampler.errors import UsageError
 from .sampler.models.model import Model
 from .sampler.options import Options
+from .sampler.prompts import Prompt
 from .sampler.results import Origin, Result, Stats, Stream
 from .sampler.spelling import unfinished_bytes
+from .templates import fragments_of
 
 if TYPE_CHECKING:  # The loop's modules import torch.
     from .accel.diffusion.canvas import Canvas
@@ -95,11 +97,12 @@ class Denoising:
         prompt_ids: list[int],
         parts: Sequence[str | EllipsisType],
         options: Options,
+        context_tokens: int | None = None,
     ) -> Job:
+        """Of the outer fragments, the model sees about `context_tokens`, nearest the gaps."""
         from .accel.diffusion.canvas import Cell, Fragment
         from .accel.diffusion.layout import template_canvas
         from .accel.diffusion.witnesses import Witnesses
-        from .templates import fragments_of
 
         first, *others = fragments_of(parts)
         texts = [first, *filter(None, others[:-1]), *others[-1:]]
@@ -112,8 +115,29 @@ class Denoising:
             Fragment(text, tuple(Cell(token, "given") for token in tokens))
             for text, tokens in zip(texts, spellings, strict=True)
         ]
+        if context_tokens is not None:
+            after = given[-1].cells[: context_tokens // 4]
+            before = given[0].cells[max(len(given[0].cells) + len(after) - context_tokens, 0) :]
+            given[0], given[-1] = Fragment(texts[0], before), Fragment(texts[-1], after)
         plain = template_canvas(given, fillings)
         return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
+
+    def complete(
+        self,
+        model: Model,
+        constraint: Constraint,
+        prefix: str,
+        suffix: str,
+        options: Options,
+        context_tokens: int,
+    ) -> Result:
+        """A result whose text is the middle."""
+        ids = model._encode_prompt(Prompt.read(""), chat=False)
+        if (room := model._canvas_room(len(ids))) is not None:
+            context_tokens = min(context_tokens, room // 2)
+        job = self.prepare(model, constraint, ids, [prefix, ..., suffix], options, context_tokens)
+        whole = job.start(np.random.default_rng(options.seed)).result
+        return replace(whole, text=whole.text[len(prefix) : len(whole.text) - len(suffix)])
 
     def _job(
         self,
@@ -231,6 +255,7 @@ class Job:
             ends_text=model._ends_gaps or model._family != "masked",
             ends_gaps=model._ends_gaps,
             gap_slots=model._gap_slots,
+            tail_slots=getattr(model._source.config, "canvas_length", self.budget),
         )
 
         def stepper() -> Stepper:

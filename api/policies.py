@@ -14,6 +14,7 @@ from .accel.diffusion.policies import (
     Step,
     Threshold,
 )
+from .filter_training import train_filter
 
 __all__ = [
     "CCD",
@@ -28,4 +29,5 @@ __all__ = [
     "Prophet",
     "Step",
     "Threshold",
+    "train_filter",
 ]

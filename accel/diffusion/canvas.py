@@ -19,6 +19,8 @@ from .skeleton import Hole
 class Cell(NamedTuple):
     token: int
     origin: Literal["given", "forced", "sampled"]
+    slot: int | None = None
+    """Where the model proposed it."""
 
 
 @dataclass(frozen=True)

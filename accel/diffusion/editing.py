@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 from typing import Literal
 
 from .canvas import Canvas, Cell, Fragment, Gap
@@ -81,7 +82,9 @@ class Editor:
         may_widen: bool,
     ) -> Canvas | Failure:
         gap = canvas.gaps[index]
-        middle = self.fragment(tokens, "sampled")
+        slots = chain(gap.slots[first:], repeat(None))
+        cells = tuple(Cell(token, "sampled", next(slots)) for token in tokens)
+        middle = Fragment(self._speller.bytes_of(tokens), cells)
         if not first and not middle.text.startswith(gap.lead):
             middle = self.fragment(self._speller.fewest(gap.lead) or (), "forced") + middle
         left = None

@@ -24,6 +24,8 @@ class Habits:
     """It does so in any gap."""
     gap_slots: int
     """How many to start a gap with."""
+    tail_slots: int
+    """How many to give the end of the text at a time, if the model marks that end."""
 
     def marks_end_of(self, gap: Gap) -> bool:
         return self.ends_gaps or (self.ends_text and gap.region.is_tail)
@@ -61,7 +63,7 @@ class Sizing:
     def _new_slots(self, gap: Gap) -> int:
         habits, hole = self._habits, gap.region.hole
         if gap.region.is_tail and habits.ends_text:
-            return min(hole.longest, self._witnesses.budget)
+            return min(hole.longest, habits.tail_slots)
         if gap.growths and not habits.ends_gaps:
             return habits.gap_slots
         doublings = min(hole.is_wide + gap.growths, _MOST_DOUBLINGS)

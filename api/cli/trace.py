@@ -71,7 +71,7 @@ def _runs(result: Result, vocab: Vocabulary) -> Iterator[tuple[str, Origin]]:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     pairs = zip(result.tokens, result.origins, strict=True)
     for origin, run in groupby(pairs, key=lambda pair: pair[1]):
-        if text := decoder.decode(b"".join(vocab.tokens[token] or b"" for token, _ in run)):
+        if text := decoder.decode(b"".join(vocab._printed[token] or b"" for token, _ in run)):
             yield text, origin
     if rest := decoder.decode(b"", final=True):
         yield rest, result.origins[-1]

@@ -1,0 +1,74 @@
+"""Trains the filter of the Learn2PD policy on a model's own answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Unpack
+
+import numpy as np
+
+from .denoising import Denoising, watched_by
+from .generator import Generator
+from .sampler.errors import UsageError
+from .sampler.options import CallOptions, Options
+from .sampler.prompts import PromptLike
+
+if TYPE_CHECKING:
+    from .accel.diffusion.canvas import Canvas
+
+
+class Training(NamedTuple):
+    """How the filter did on the proposals that it was trained on."""
+
+    proposals: int
+    final: int
+    """Those that the slot ended up with."""
+    passed: int
+    passed_wrongly: int
+
+
+def train_filter(
+    generator: Generator,
+    prompts: Iterable[PromptLike],
+    path: str | PathLike[str],
+    **options: Unpack[CallOptions],
+) -> Training:
+    """Answers each prompt one token a step, and writes the filter for `Learn2PD(path)`."""
+    Options.from_call(options)
+    require_writable(path)
+    if isinstance(prompts, str) or not isinstance(prompts, Iterable):
+        raise UsageError(f"must be a list, not {type(prompts).__name__}", "prompts")
+    if not generator.model._is_diffusion:
+        raise UsageError("a filter is for diffusion models, and this model is causal", "model")
+
+    from .accel.diffusion.policies.fitting import Recorder, fit_filter  # imports torch
+    from .accel.diffusion.policies.learned import Learn2PD
+
+    def label(canvas: Canvas, *_: object) -> None:
+        if not canvas.gaps:
+            recorder.finish({cell.slot: cell.token for cell in canvas.written})
+
+    recorder, recording = Recorder(), generator._under(None)
+    recording._denoising = Denoising(recorder, generator._denoising.fast_forward)
+    with watched_by(label):
+        for prompt in prompts:
+            recording(prompt, **options)
+    if not recorder.labels:
+        raise UsageError(
+            "left the model no choice to make, so there is nothing to learn", "prompts"
+        )
+    features, labels = np.concatenate(recorder.features), np.array(recorder.labels)
+    trained = fit_filter(features, labels)
+    trained.save(path)
+    passed = trained(features) > Learn2PD.threshold
+    return Training(len(labels), int(labels.sum()), int(passed.sum()), int((passed > labels).sum()))
+
+
+def require_writable(path: str | PathLike[str]) -> None:
+    """Catches the usual slips before the model has worked for nothing."""
+    if Path(path).is_dir():
+        raise UsageError("is a folder; give a file for the filter", str(path))
+    if not Path(path).parent.is_dir():
+        raise UsageError("its folder does not exist", str(path))

@@ -1,0 +1,131 @@
+import json
+
+import pydantic
+import pytest
+import torch
+from scripted_denoisers import END, always, knowing
+from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
+from toy_models import random_model
+from typer.testing import CliRunner
+
+import gramrail
+from gramrail import GramrailError, LimitError, Limits, policies
+from gramrail.cli import app
+
+
+class Person(pydantic.BaseModel):
+    name: str
+    age: int
+
+
+ADA = '{"name": "Ada", "age": 36}'
+
+
+def after(prefill):
+    return [{"role": "user", "content": "Go."}, {"role": "assistant", "content": prefill}]
+
+
+def test_a_stream_shows_only_what_is_settled():
+    stream = gramrail.stream("Go.", knowing(ADA), schema=Person, policy="one-per-step")
+    pieces = list(stream)
+    assert pieces[0] == '{"name": "' and len(pieces) > 2 and "".join(pieces) == ADA
+    assert stream.result.value == Person(name="Ada", age=36)
+    assert (stream.result.guarantee, stream.result.logprob) == ("valid", None)
+
+
+def test_batches_and_samples_equal_single_calls():
+    generator = gramrail.Generator(random_masked_lm(), schema=Person)
+    options = {"max_tokens": 20, "temperature": 1, "seed": 3}
+    rows = generator.batch(["a", "b"], constraints=[None, {"regex": r"\d\d"}], **options)
+    assert rows[0] == generator("a", **options)
+    assert len(rows[1].text) == 2 and rows[1].text.isdigit()
+    drawn = generator.sample("a", 2, **options)
+    assert drawn == generator.sample("a", 2, **options)
+    assert drawn[0].text != drawn[1].text and drawn[0].weight == 0.5
+
+
+@pytest.mark.parametrize("prefill", ['{"name": "A', '{"name": "Ada",', '{ "age":3,', ADA])
+def test_a_prefilled_answer_is_kept_and_shown_once(prefill):
+    model = always({END: 0.5, "7": 0.4})
+    out = gramrail.generate(after(prefill), model, schema=Person)
+    assert out.text == prefill + model.tokenizer.decode(out.tokens)
+    assert Person.model_validate_json(out.text)
+    assert all(
+        canvas[0] != model.tokenizer.encode(prefill)[0] for canvas in model._denoiser.canvases
+    )
+
+
+def test_a_space_before_a_gap_joins_the_next_word():
+    out = gramrail.infill(["the ", ..., "!"], regex=r"the \w{4}!", model=always({" here": 0.99}))
+    assert out.text == "the here!"
+
+
+def test_a_model_of_noise_writes_valid_records():
+    out = gramrail.generate("Go.", random_diffusion_gemma(), schema=Person, max_tokens=20)
+    assert Person.model_validate_json(out.text) and len(out.tokens) <= 20
+
+
+def test_checks_and_validators_judge_the_whole_text():
+    class Even(pydantic.BaseModel):
+        digit: int = pydantic.Field(ge=1, le=2)
+
+        @pydantic.field_validator("digit")
+        @classmethod
+        def even(cls, digit):
+            assert digit % 2 == 0
+            return digit
+
+    model = always({"1": 0.6, "2": 0.3})
+    assert gramrail.generate("Go.", model, schema=Even).value.digit == 2
+    stream = gramrail.stream("Go.", model, regex="x[12]", check=lambda text: text == "x2")
+    assert list(stream) == ["x2"] and stream.result.stats.dead_ends > 0
+    with pytest.raises(LimitError, match=r"Limits\.check_attempts \(3\)"):
+        few = Limits(check_attempts=3)
+        gramrail.generate("Go.", model, regex="[12]", check=lambda text: False, limits=few)
+
+
+@pytest.mark.parametrize(
+    "option", [{"sampler": "smc"}, {"draft": "copy"}, {"corpus": ["a"]}, {"reasoning": True}]
+)
+def test_options_for_causal_models_are_refused(option):
+    with pytest.raises(GramrailError, match=f"{next(iter(option))}: needs a causal model"):
+        gramrail.Generator(always({}), **option)
+
+
+def test_mistakes_with_policies_and_models_are_named():
+    class Counting(policies.Policy):
+        def choose(self, step):
+            return [0]
+
+    with pytest.raises(GramrailError, match="policy: is for diffusion models"):
+        gramrail.Generator(random_model(), policy="threshold")
+    with pytest.raises(GramrailError, match="policy: must be"):
+        gramrail.Generator("no/such-model", policy="fastest")
+    with pytest.raises(GramrailError, match="a bool for each"):
+        gramrail.generate("Go.", always({}), policy=Counting())
+    broken = function_denoiser(lambda ids: torch.full((len(ids), 1000), torch.nan))
+    with pytest.raises(GramrailError, match="logits hold nan"):
+        gramrail.generate("Go.", broken, max_tokens=4)
+
+
+def test_the_command_line_trains_a_filter_and_traces_the_canvas(tmp_path, monkeypatch):
+    def run(*arguments):
+        shared = ["--model", "tiny", "--schema", "person.json", "--max-tokens", "24"]
+        return CliRunner().invoke(app, [*arguments, *shared], catch_exceptions=False)
+
+    monkeypatch.chdir(tmp_path)
+    model = random_masked_lm()
+    model.hf_model.save_pretrained("tiny")
+    model.tokenizer.save_pretrained("tiny")
+    (tmp_path / "person.json").write_text(json.dumps(Person.model_json_schema()))
+    (tmp_path / "prompts.txt").write_bytes(b"Ada is 36.\r\n\r\nAlan is 41.\r\n")
+    for output, message in [("prompts.txt", "holds the prompts"), ("no/f.json", "does not exist")]:
+        with pytest.raises(GramrailError, match=message):
+            run("train-filter", "prompts.txt", "-o", output)
+    assert "learn2pd:f.json" in run("train-filter", "prompts.txt", "-o", "f.json").stderr
+
+    done = run("generate", "Ada is 36.", "--policy", "learn2pd:f.json", "--trace")
+    assert Person.model_validate_json(done.stdout)
+    canvases = [line for line in done.stderr.split("\n") if line[:4].strip().isdigit()]
+    assert canvases[0] == '   0  {"name": "░░░", "age":░░░}'
+    assert len(canvases) > 2 and "░" not in canvases[-1]
