@@ -1,0 +1,154 @@
+"""Reads `sampler=` and its options, and sends each call to the method that they name."""
+
+from __future__ import annotations
+
+import math
+from collections import abc
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+from .constraints import Constraint
+from .sampler.checking.awrs import log_sum
+from .sampler.errors import UsageError
+from .sampler.methods.adaptive import Walker
+from .sampler.methods.beam import search_beam
+from .sampler.methods.problem import Answer
+from .sampler.methods.racing import first_to_finish
+from .sampler.methods.smc import sample_smc
+from .sampler.methods.trie import Memory
+from .sampler.options import CallOptions, Options, require_integer
+from .sampler.results import Result, Stream
+from .searching import Search
+
+if TYPE_CHECKING:
+    from .generator import Generator, _Request
+
+SamplerName = Literal["mask", "awrs", "asap", "cars", "smc", "beam", "first-finish"]
+RewardLike = Callable[[str], float]
+
+_ONE_PATH = ("mask", "awrs")
+"""These are the ordinary loop."""
+_RANDOM = ("asap", "cars", "smc", "first-finish")
+_TAKERS = {
+    "particles": ("smc", "beam", "first-finish"),
+    "reward": ("smc", "beam"),
+    "diversity": ("beam",),
+    "draft": _ONE_PATH,
+    "corpus": _ONE_PATH,
+}
+_PARTICLES = 8
+
+
+class Sampling:
+    """A generator's sampler, with what it has learnt under that generator's constraint."""
+
+    def __init__(
+        self,
+        constraint: Constraint,
+        sampler: SamplerName = "mask",
+        particles: int = _PARTICLES,
+        reward: RewardLike | None = None,
+        diversity: float = 0,
+        draft: object = "auto",
+        corpus: object = None,
+    ) -> None:
+        if not isinstance(sampler, str) or sampler not in get_args(SamplerName):
+            cause = f"must be {_either(get_args(SamplerName))}, not {sampler!r:.60}"
+            raise UsageError(cause, "sampler")
+        require_integer("particles", particles, least=1)
+        if reward is not None and not callable(reward):
+            cause = f"must be a function from a text to a number, not {reward!r:.60}"
+            raise UsageError(cause, "reward")
+        if not (isinstance(diversity, Real) and 0 <= float(diversity) < math.inf):
+            raise UsageError(f"must be a number of at least 0, not {diversity!r:.60}", "diversity")
+        given = {
+            "particles": particles != _PARTICLES,
+            "reward": reward is not None,
+            "diversity": diversity != 0,
+            "draft": draft not in ("auto", None, [], ()),
+            "corpus": corpus is not None,
+        }
+        for name, takers in _TAKERS.items():
+            if given[name] and sampler not in takers:
+                cause = f'does not go with sampler="{sampler}", only with {_either(takers)}'
+                raise UsageError(cause, name)
+        self._name, self._particles = sampler, int(particles)
+        self._reward, self._diversity = reward, float(diversity)
+        self._constraint, self._memory = constraint, Memory(constraint.limits.trie_bytes)
+        self.searches = sampler not in _ONE_PATH
+        self.defaults = CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
+        """For a call that does not say."""
+
+    def stream(
+        self, generator: Generator, request: _Request, options: Options, rng: np.random.Generator
+    ) -> Stream:
+        """No text is final before the search is over, so it comes as one piece."""
+
+        def pieces() -> abc.Generator[str, None, Result]:
+            (result,) = self.sample(generator, request, options, rng, 1)
+            if result.text:
+                yield result.text
+            return result
+
+        return Stream(pieces())
+
+    def sample(
+        self,
+        generator: Generator,
+        request: _Request,
+        options: Options,
+        rng: np.random.Generator,
+        n: int,
+    ) -> list[Result]:
+        search = Search(generator, request, options, rng, self._reward)
+        if self._name == "beam":  # A text that is wrapped up must not be left to chance either.
+            search.options = replace(options, temperature=0)
+        is_global = self._name in ("asap", "cars", "smc") and options.temperature > 0
+        answers, results = [], []
+        for found in self._answers(search, n):
+            answers += found
+            results += search.results(found, is_global and self._reward is None)
+        search.close()
+        weights = _normalised(answers)
+        return [replace(each, weight=weight) for each, weight in zip(results, weights, strict=True)]
+
+    def _answers(self, search: Search, n: int) -> Iterator[list[Answer]]:
+        """In groups that have shared their work."""
+        problem, rng, limits = search.problem, search.rng, search.limits
+        name, count = self._name, max(self._particles, n)
+        if name == "first-finish" and search.options.temperature == 0:
+            yield search_beam(problem, 1, 1, search.reward, 0) * n
+        elif name == "first-finish":
+            yield from ([first_to_finish(problem, self._particles, rng)] for _ in range(n))
+        elif search.options.temperature == 0:
+            yield search_beam(problem, n, count, search.reward, self._diversity)
+        elif name == "smc":
+            yield sample_smc(problem, n, count, search.reward, limits.check_attempts, rng)
+        else:
+            is_own = search.generator._given is self._constraint
+            memory = self._memory if is_own else Memory(limits.trie_bytes)
+            trie = search.trie(memory)
+            walker = Walker(problem, memory, trie, name == "cars", limits, rng)
+            for _ in range(n):
+                with trie.lock:
+                    answer = walker.draw()
+                yield [answer]
+
+
+def _normalised(answers: list[Answer]) -> list[float]:
+    """An answer that the ordinary loop finished has no weight of its own, and gets the mean."""
+    logs = np.array([answer.log_weight for answer in answers])
+    own = np.array([answer.logprob is not None for answer in answers])
+    weights = np.full(len(answers), 1 / len(answers))
+    if own.any() and np.ptp(logs[own]) > 0:
+        weights[own] = np.exp(logs[own] - log_sum(logs[own])) * own.mean()
+    return list(weights.tolist())
+
+
+def _either(names: tuple[str, ...]) -> str:
+    *others, last = (f'"{name}"' for name in names)
+    return f"{', '.join(others)} or {last}" if others else last

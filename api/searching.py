@@ -1,0 +1,199 @@
+"""One call of a sampler that follows many continuations: its problem, and its results.
+
+Such a sampler can be left with no finished text: all may overrun the budget or meet a check's dead
+end. The ordinary loop then finishes one, and the result is only valid.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .automata.text import choices_language
+from .grammar import LimitError
+from .sampler.budget.plans import shortest_plan
+from .sampler.checking.awrs import log_sum
+from .sampler.checking.judge import Judge
+from .sampler.errors import CheckError, UsageError
+from .sampler.methods.choices import score_texts
+from .sampler.methods.problem import Answer, Problem, Tokens
+from .sampler.methods.reward import Reward
+from .sampler.methods.trie import Memory, Trie
+from .sampler.options import Options
+from .sampler.prompts import PromptLike
+from .sampler.results import Result, Stats
+from .sampler.scoring import LaterLogprob
+from .sampler.spelling import unfinished_bytes
+
+if TYPE_CHECKING:
+    from .generator import Generator, _Request
+
+_CLOSING_ROOM = 16
+"""Tokens that the ordinary loop gets beyond the shortest ending, to find one that reads well."""
+_COUNTED = ("model_passes", "model_seconds", "dead_ends", "checks")
+
+
+class Search:
+    def __init__(
+        self,
+        generator: Generator,
+        request: _Request,
+        options: Options,
+        rng: np.random.Generator,
+        reward: Callable[[str], float] | None = None,
+    ) -> None:
+        from .sampler.models.branches import open_branches  # imports torch
+
+        self.generator, self._request = generator, request
+        self.options, self.rng, self.reward = options, rng, Reward(reward, request.prefill)
+        self.constraint, model = generator._constraint, generator.model
+        self.limits, speller = self.constraint.limits, model._speller
+        self.judge = None
+        if checks := self.constraint.checks:
+            self.judge = Judge(checks, speller, request.prefill, request.prompt_ids)
+        self._context = generator._scorer(request, options)
+        self.problem = Problem(
+            open_branches(model, self._context, request.prompt_ids, request.budget),
+            speller,
+            request.state,
+            request.budget,
+            options,
+            self.judge,
+            generator._fast_forward,
+        )
+        self._since, self._counted = perf_counter(), Stats()
+
+    def trie(self, memory: Memory) -> Trie:
+        """The one for all that decides this call's law."""
+        request, options = self._request, replace(self.options, seed=None, max_tokens=0)
+        key = (tuple(request.prompt_ids), request.prefill, request.budget, options)
+        weights = self.generator.model._lender.fingerprint()
+        return memory.trie(key, len(request.prompt_ids), weights)
+
+    def close(self) -> None:
+        if self.generator._prefix_cache and self.problem.branches.passes:
+            self.generator.model._lender.take_back(self._context, self._request.prompt_ids)
+
+    def results(self, answers: list[Answer], is_global: bool) -> list[Result]:
+        """Each reports all the work since the last results."""
+        stats = self._new_work()
+        results = [
+            self._finish(answer, stats)
+            if answer.logprob is None
+            else self._result(answer, answer.logprob, stats, is_global)
+            for answer in answers
+        ]
+        self._since = perf_counter()
+        return results
+
+    def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
+        data, parse = self.problem.speller.bytes_of(answer.tokens), self.constraint.parse
+        return Result(
+            text=self._request.prefill + data.decode(errors="replace"),
+            tokens=list(answer.tokens),
+            finish_reason="closed" if answer.is_cut else "stop",
+            stats=replace(stats, tokens=len(answer.tokens)),
+            origins=["sampled"] * len(answer.tokens),
+            guarantee="global" if is_global else "valid",
+            log_weight=answer.log_weight,
+            _logprob=logprob,
+            _parse=parse if self.judge is None else self.judge.parser(data, parse),
+        )
+
+    def _new_work(self) -> Stats:
+        problem, earlier, seconds = self.problem, self._counted, perf_counter() - self._since
+        self._counted = total = Stats(
+            model_passes=problem.branches.passes,
+            model_seconds=problem.model_seconds,
+            dead_ends=problem.dead_ends,
+            checks=0 if self.judge is None else self.judge.calls,
+        )
+        return Stats(
+            prompt_tokens=len(self._request.prompt_ids),
+            reused_tokens=problem.branches.reused,
+            seconds=seconds,
+            first_token_seconds=seconds,
+            mask_seconds=seconds - (total.model_seconds - earlier.model_seconds),
+            **{name: getattr(total, name) - getattr(earlier, name) for name in _COUNTED},
+        )
+
+    def _finish(self, answer: Answer, searched: Stats) -> Result:
+        """Has the ordinary loop go on from as much of the answer as leaves it room."""
+        start, request = self._roomy_start(answer.tokens)
+        try:
+            rest = self.generator._decode(request, self.options, self.rng).result
+        except (CheckError, LimitError):
+            if not start:
+                raise
+            return self._finish(Answer.overrun(()), searched)  # That start may be a dead end.
+        tokens = [*start, *rest.tokens]
+        if self.reward(self.problem.speller.bytes_of(tokens)) == -math.inf:
+            raise UsageError("gave minus infinity for every valid text that was found", "reward")
+        summed = {
+            name: getattr(searched, name) + getattr(rest.stats, name)
+            for name in (*_COUNTED, "seconds", "mask_seconds")
+        }
+        return replace(
+            rest,
+            tokens=tokens,
+            finish_reason="closed" if answer.is_cut else rest.finish_reason,
+            stats=replace(
+                rest.stats,
+                prompt_tokens=searched.prompt_tokens,
+                reused_tokens=searched.reused_tokens,
+                tokens=len(tokens),
+                first_token_seconds=summed["seconds"],
+                **summed,
+            ),
+            origins=["sampled" for _ in start] + rest.origins,
+            guarantee="valid",
+            _logprob=LaterLogprob(self.generator.model, self._request.prompt_ids, tokens),
+        )
+
+    def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, _Request]:
+        request, speller = self._request, self.problem.speller
+        state = self.problem.prefix(tokens).state
+        for length in range(len(tokens), 0, -1):
+            room, text = request.budget - length, speller.bytes_of(tokens[:length])
+            is_open = room >= _CLOSING_ROOM and not unfinished_bytes(text)
+            plan = shortest_plan(state) if is_open else None
+            if plan is not None and speller.fits(plan, room - _CLOSING_ROOM):
+                return tokens[:length], replace(
+                    request,
+                    prompt_ids=[*request.prompt_ids, *tokens[:length]],
+                    prefill=request.prefill + text.decode(errors="replace"),
+                    state=state,
+                    budget=room,
+                    plan=plan,
+                )
+            state.rollback(1)
+        return (), request
+
+
+def choice_probabilities(generator: Generator, prompt: PromptLike) -> dict[str, float]:
+    grammar = generator._constraint.grammar
+    if grammar is None or grammar._recipe[0] is not choices_language:
+        raise UsageError("needs a generator that was made with choices=", "probabilities")
+    choices: tuple[str, ...] = grammar._recipe[1][0]
+    options = Options(max_tokens=max(len(choice.encode()) for choice in choices), temperature=1)
+    request = generator._prepare(prompt, options)
+    search = Search(generator, request, options, np.random.default_rng(0))
+    rests = {
+        choice: choice.removeprefix(request.prefill).encode()
+        for choice in choices
+        if choice.startswith(request.prefill)
+    }
+    texts = sorted(rests.values())
+    logs = score_texts(search.problem, texts)
+    search.close()
+    if (judge := search.judge) is not None:
+        logs[[not judge.accepts(text) for text in texts]] = -np.inf
+    if (total := log_sum(logs)) == -math.inf:
+        raise UsageError("the model or the check rules out every one of them", "choices")
+    shares = dict(zip(texts, np.exp(logs - total).tolist(), strict=True))
+    return {choice: shares[rests[choice]] if choice in rests else 0.0 for choice in choices}

@@ -1,0 +1,1 @@
+"""The samplers that follow more than one continuation of a prompt."""

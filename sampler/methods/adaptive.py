@@ -1,0 +1,146 @@
+"""ASAp (Park et al., 2024) and CARS (Parys et al., 2025), which walk one trie of bounds.
+
+Both draw a token in proportion to its probability times its bound, and tighten the bounds after
+each attempt. On arriving, a node's bound may prove lower than its parent had it.
+
+CARS then goes on with the ratio of the two as its chance, and else starts again. That is the
+unmasked draw at a new prefix, and makes every sample global. ASAp always goes on, and multiplies
+the sample's weight by the ratio. So it is global in the limit, where all weights are equal.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...grammar import Limits
+from ..checking.awrs import drawing_order, log_sum
+from ..checking.judge import Sieve
+from .laws import pick
+from .problem import NO_ANSWER, Answer, Problem, Step, Tokens
+from .trie import REST, Edge, Memory, Node, Trie, tighten
+
+_OVERRUN_TOKENS = 512
+_OVERRUNS = 3
+"""An answer is wrapped up once this many tokens, and this many attempts, have not fitted."""
+
+
+class Walker:
+    """Draws answers for one call. The caller holds the trie's lock."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        memory: Memory,
+        trie: Trie,
+        rejects: bool,
+        limits: Limits,
+        rng: np.random.Generator,
+    ) -> None:
+        self._problem, self._memory, self._trie = problem, memory, trie
+        self._rejects, self._limits, self._rng = rejects, limits, rng
+
+    def draw(self) -> Answer:
+        """Attempts that need no pass are not counted: each rules out some of what is known."""
+        problem, limits, trie = self._problem, self._limits, self._trie
+        attempts, overruns, refusals = 0, 0, problem.refusals
+        overrun = NO_ANSWER
+        while trie.root is None or trie.root.bound > -math.inf:
+            passes = problem.branches.passes
+            answer = self._attempt()
+            if answer.logprob is not None:
+                return answer
+            overrun = answer if answer.is_cut else overrun
+            if problem.branches.passes > passes:
+                attempts, overruns = attempts + 1, overruns + answer.is_cut
+            if overruns >= _OVERRUNS and overruns * problem.budget >= _OVERRUN_TOKENS:
+                break
+            if problem.refusals - refusals >= limits.check_attempts:
+                what = "the number of answers that the validators have refused"
+                raise limits.exceeded("check_attempts", what, "sampler")
+            if attempts >= limits.attempts:
+                if 2 * overruns > attempts:
+                    break
+                error = limits.exceeded("attempts", "the search for one valid sample", "sampler")
+                raise type(error)(f'{error.cause}; "smc" suits unlikely constraints', error.place)
+        return overrun
+
+    def _attempt(self) -> Answer:
+        trie = self._trie
+        trie.clock += 1
+        path: list[Edge] = []
+        try:
+            return self._walk(trie.root or self._grow(None, 0, ()), path)
+        finally:
+            tighten(reversed(path))
+            if trie.root is not None:
+                trie.root.bound = log_sum(trie.root.weights)
+            self._memory.make_room(trie)
+
+    def _walk(self, node: Node, path: list[Edge]) -> Answer:
+        tokens: Tokens = ()
+        logprob, log_weight, expected = 0.0, 0.0, node.bound
+        while True:
+            node.visited = self._trie.clock
+            fails = node.bound == -math.inf or (
+                self._rejects and self._rng.random() >= math.exp(min(node.bound - expected, 0))
+            )
+            place, log_mass = (None, 0.0) if fails else self._choose(node, tokens)
+            if place is None:
+                self._problem.dead_ends += not node.overruns
+                return Answer.overrun(tokens) if node.overruns else NO_ANSWER
+            token, expected = int(node.law.ids[place]), float(node.bounds[place])
+            log_weight += log_mass - expected
+            if token in self._problem.eos_ids:
+                logprob += node.law.end_logprob
+                if self._rejects:  # The model has ended this text of its own accord.
+                    return Answer(tokens, logprob)
+                return Answer(tokens, logprob, log_weight, node.overruns)
+            tokens, logprob = (*tokens, token), logprob + node.law.logprob(place)
+            child = node.children.get(place) or self._grow(node, place, tokens)
+            path.append(Edge(node, place, child))
+            node = child
+
+    def _choose(self, node: Node, tokens: Tokens) -> tuple[int | None, float]:
+        """An index into the node's law, or None if the check refuses, and the mass drawn from."""
+        judge, rng = self._problem.judge, self._rng
+        if judge is not None:
+            live = np.flatnonzero(node.bounds > -math.inf)
+            text, weights = self._problem.speller.bytes_of(tokens), node.weights[live]
+            sieve = Sieve(judge, text, node.law.ids[live], weights)
+            drawn = sieve.draw(drawing_order(weights, rng), weighs=not self._rejects)
+            # CARS fails with the first refusal; the draws after it serve later attempts.
+            refused = [place for place in drawn.refused if place != drawn.chosen]
+            node.bounds[live[refused]] = -math.inf
+            if drawn.chosen is None or (self._rejects and refused):
+                return None, -math.inf
+            return int(live[drawn.chosen]), drawn.log_weight
+        place = int(pick(node.weights, rng.random(1))[0])
+        if node.law.ids[place] == REST:
+            size = node.size
+            start = node.list_all(self._score(tokens).law)
+            self._trie.size += node.size - size
+            place = start + int(pick(node.weights[start:], rng.random(1))[0])
+        return place, node.bound
+
+    def _grow(self, parent: Node | None, place: int, tokens: Tokens) -> Node:
+        """Adds a node, and below it the forced text that the same pass has scored."""
+        problem, step = self._problem, self._score(tokens)
+        is_sparse = problem.judge is None
+        first = node = Node(step.law, step.overruns, is_sparse)
+        edges = []
+        while step.rows_ahead and (token := step.prefix.ahead[0]) in node.law.ids:
+            step = problem.step(problem.child(step, step.law.index(token)))
+            child = Node(step.law, step.overruns, is_sparse)
+            edges.append(Edge(node, node.law.index(token), child))
+            node = child
+        tighten(reversed(edges))
+        first.bound = log_sum(first.weights)
+        self._trie.add(parent, place, first)
+        for edge in edges:
+            self._trie.add(*edge)
+        return first
+
+    def _score(self, tokens: Tokens) -> Step:
+        return next(self._problem.steps([self._problem.prefix(tokens)]))

@@ -1,0 +1,83 @@
+"""Moves a population of samples through shared passes.
+
+Each particle draws from the masked law, and its weight is multiplied by the mass that the mask
+allows: the exact sum, or under a check an unbiased estimate by AWRS. Particles with the same
+tokens share one prefix, and so one matcher and one place in the pass.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..checking.awrs import log_sum
+from .laws import pick
+from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
+
+Points = Callable[[int], NDArray[np.float64]]
+"""Gives so many uniform points, for the particles that draw from one law."""
+
+
+@dataclass(eq=False)
+class Particle:
+    prefix: Prefix
+    log_weight: float = 0.0
+    reward: float = 0.0
+    """The part of the weight that is the reward of its text."""
+    outcome: Answer | None = None
+    """None while it is under way."""
+
+
+def advance(
+    problem: Problem, particles: Iterable[Particle], rng: np.random.Generator, points: Points
+) -> None:
+    """Takes each particle as far as one pass allows: a choice, and any forced text before it."""
+    groups: dict[Prefix, list[Particle]] = {}
+    for particle in particles:
+        groups.setdefault(particle.prefix, []).append(particle)
+    for first in problem.steps(list(groups)):
+        step, members = first, groups[first.prefix]
+        while scored := _move(problem, step, members, rng, points):
+            step = problem.step(scored)
+            members = [particle for particle in members if particle.prefix is scored]
+
+
+def _move(
+    problem: Problem, step: Step, members: list[Particle], rng: np.random.Generator, points: Points
+) -> Prefix | None:
+    """Moves particles on by a token. Returns the new prefix whose scores are at hand, if any."""
+    children: dict[int, Prefix] = {}
+    draws = _draws(problem, step, len(members), rng, points)
+    for particle, (index, log_mass) in zip(members, draws, strict=True):
+        particle.log_weight += log_mass
+        if index is None:
+            particle.outcome = Answer.overrun(step.prefix.tokens) if step.overruns else NO_ANSWER
+            problem.dead_ends += not step.overruns
+        elif step.law.ids[index] in problem.eos_ids:
+            particle.outcome = ended(step)
+        else:
+            if index not in children:
+                children[index] = problem.child(step, index)
+            particle.prefix = children[index]
+    return next((child for child in children.values() if child.rows), None)
+
+
+def _draws(
+    problem: Problem, step: Step, count: int, rng: np.random.Generator, points: Points
+) -> Iterator[tuple[int | None, float]]:
+    """For each particle, an index into the law and the log of the allowed mass."""
+    law = step.law
+    if not len(law.ids):
+        yield from [(None, -math.inf)] * count
+    elif problem.judge is None:
+        log_mass = log_sum(law.logps)
+        yield from ((index, log_mass) for index in pick(law.logps, points(count)).tolist())
+    else:
+        for _ in range(count):
+            drawn = problem.judge.draw(step.prefix.text, law.ids, law.logps, rng)
+            index = None if drawn.token is None else law.index(drawn.token)
+            yield index, drawn.log_weight

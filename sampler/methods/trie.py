@@ -1,0 +1,142 @@
+"""What ASAp and CARS learn: for each prefix seen, an upper bound on its chance of ending validly.
+
+A token that has not been followed has the bound 1. A node's own bound is the sum, over its tokens,
+of probability times bound. Forgetting a node only raises bounds, which keeps them true.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checking.awrs import log_sum
+from .laws import Law, Logs
+
+REST = -1
+"""Stands for the tokens that a node does not list. They are scored again if it is drawn."""
+
+_LISTED = 1024
+_NODE_BYTES = 1024
+"""Beside the contents of its arrays."""
+_KEY_BYTES = 40
+"""For each token of a prompt."""
+
+
+class Node:
+    __slots__ = ("bound", "bounds", "children", "law", "overruns", "visited")
+
+    def __init__(self, law: Law, overruns: bool, is_sparse: bool) -> None:
+        if is_sparse and len(law.ids) > _LISTED:
+            top = np.argpartition(-law.logps, _LISTED)[:_LISTED]
+            rest = log_sum(np.delete(law.logps, top))
+            ids, logps = np.append(law.ids[top], REST), np.append(law.logps[top], rest)
+            law = replace(law, ids=ids, logps=logps)
+        self.law, self.overruns = law, overruns
+        self.bounds: Logs = np.zeros(len(law.ids))
+        self.children: dict[int, Node] = {}
+        """By index into the law."""
+        self.bound = log_sum(law.logps)
+        self.visited = 0
+
+    @property
+    def weights(self) -> Logs:
+        return self.law.logps + self.bounds
+
+    @property
+    def size(self) -> int:
+        arrays = (self.law.ids, self.law.logps, self.bounds)
+        return _NODE_BYTES + sum(array.nbytes for array in arrays)
+
+    def list_all(self, whole: Law) -> int:
+        """Puts the unlisted tokens in the place of `REST`, and returns where they start."""
+        start = len(self.law.ids) - 1
+        rest = whole.only(~np.isin(whole.ids, self.law.ids))
+        ids = np.concatenate([self.law.ids[:start], rest.ids])
+        # Passes round differently, and the sum must stay what the bounds were made from.
+        logps = rest.logps + (self.law.logps[start] - log_sum(rest.logps))
+        self.law = replace(self.law, ids=ids, logps=np.concatenate([self.law.logps[:start], logps]))
+        self.bounds = np.pad(self.bounds[:start], (0, len(logps)))
+        return start
+
+
+class Edge(NamedTuple):
+    parent: Node
+    place: int
+    child: Node
+
+
+def tighten(edges: Iterable[Edge]) -> None:
+    """Carries bounds upwards. An edge must come after those below it."""
+    for parent, place, child in edges:
+        child.bound = parent.bounds[place] = log_sum(child.weights)
+
+
+class Trie:
+    """Hold `lock` to use it."""
+
+    def __init__(self, prompt_tokens: int = 0) -> None:
+        self.lock = threading.RLock()
+        self.root: Node | None = None
+        self.size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
+        self.clock = 0
+        self._edges: list[Edge] = []
+        """Each comes after the one above it."""
+
+    def add(self, parent: Node | None, place: int, node: Node) -> None:
+        self.size += node.size
+        node.visited = self.clock
+        if parent is None:
+            self.root = node
+        else:
+            self._edges.append(Edge(parent, place, node))
+            parent.children[place] = node
+
+    def shrink(self, size: int) -> None:
+        """Forgets the nodes that were visited longest ago. No node outlasts its parent."""
+        stalest = list(reversed(self._edges))
+        stalest.sort(key=lambda edge: edge.child.visited)
+        for parent, place, child in stalest:
+            if self.size <= size:
+                break
+            del parent.children[place]
+            parent.bounds[place] = 0
+            self.size -= child.size
+        self._edges = [edge for edge in self._edges if edge.place in edge.parent.children]
+        tighten(reversed(self._edges))
+        if self.root is not None:
+            self.root.bound = log_sum(self.root.weights)
+
+
+class Memory:
+    """The tries of one generator, within `capacity` bytes between attempts."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._lock = threading.Lock()
+        self._tries: dict[Hashable, Trie] = {}
+        self._weights: object = None
+
+    def trie(self, key: Hashable, prompt_tokens: int, weights: object) -> Trie:
+        """`weights` tells the model's apart. If it is None, nothing can be kept."""
+        with self._lock:
+            if weights is None or weights != self._weights:
+                self._tries, self._weights = {}, weights
+            trie = self._tries.pop(key, None) or Trie(prompt_tokens)
+            if weights is not None:
+                self._tries[key] = trie
+            return trie
+
+    def make_room(self, trie: Trie) -> None:
+        """For a trie in use that has grown. Other prompts go first, the longest unused first."""
+        if trie.size > self._capacity:
+            trie.shrink(self._capacity // 2)
+        with self._lock:
+            excess = sum(each.size for each in self._tries.values()) - self._capacity
+            for key in sorted(self._tries, key=lambda key: self._tries[key] is trie):
+                if excess <= 0:
+                    break
+                excess -= self._tries.pop(key).size
