@@ -98,9 +98,9 @@ class Turn:
         """The checks of the whole turn: those `given` for the answer, and the tools' validators."""
         if self.constraint is self._answer:
             return tuple(given)
-        stepwise = tuple(OfAnswer(each, self._answer_in) for each in given if not each.is_final)
+        stepwise = tuple(OfAnswer(each, self.answer_in) for each in given if not each.is_final)
         final: Check | None = next(
-            (OfAnswer(each, self._answer_in) for each in given if each.is_final), None
+            (OfAnswer(each, self.answer_in) for each in given if each.is_final), None
         )
         if (toolset := self._toolset) is not None:
             if stepwise and toolset.must_call:
@@ -110,6 +110,15 @@ class Turn:
             if any(tool.validators for tool in toolset.callable):
                 final = CallValidators(toolset.callable, self._calls_in, final)
         return (*stepwise, final) if final else stepwise
+
+    def answer_in(self, start: str) -> str | None:
+        """The answer so far. None during reasoning, and in a reply that may be making calls."""
+        if self._reasoning is not None and self._reasoning.until not in start:
+            return None
+        text = self._split(start)[1]
+        if self._calls is not None and (self._template.format.marker or "{") in text:
+            return None if _can_start(self._calls, text.encode()) else text
+        return text
 
     def finish(self, whole: Result) -> Result:
         """The result of the whole turn, as users see it."""
@@ -163,15 +172,6 @@ class Turn:
         if self._calls_reader(text) is None:
             return []
         return list(written_calls(self._template.format, whole, len(whole) - len(text)))
-
-    def _answer_in(self, start: str) -> str | None:
-        """The answer so far. None during reasoning, and in a reply that may be making calls."""
-        if self._reasoning is not None and self._reasoning.until not in start:
-            return None
-        text = self._split(start)[1]
-        if self._calls is not None and (self._template.format.marker or "{") in text:
-            return None if _can_start(self._calls, text.encode()) else text
-        return text
 
     def _value(self, whole: str) -> Any:
         text = self._split(whole)[1]
