@@ -12,7 +12,7 @@ from ....grammar import cfg as source
 from ....grammar.cfg import Cfg, Contextual
 from ...earley.compiling.lalr_table import Spot, contexts_of
 from ...earley.compiling.loops import untangled
-from ...earley.lexing.lexer import FIRST_BOUNDARY, NO_EXIT, Lexer, members
+from ...earley.lexing.lexer import DEAD, FIRST_BOUNDARY, NO_EXIT, Lexer, members
 from ...earley.lexing.terminals import Lexemes
 from ..kernels import layout as at
 from .lalr import lalr_rules
@@ -127,7 +127,8 @@ class _Writer:
         for char, end in zip(alphabet.span_classes, ends, strict=True):
             self._sketches[char] |= (end > 0x80) << 127
         self._boundaries: list[int] = []
-        alike: dict[tuple[int, ...], int] = {}  # boundaries that no lexeme tells apart
+        # Boundaries that no lexeme tells apart are one, and one that allows nothing is none.
+        alike: dict[tuple[int, ...], int] = {(False, *[DEAD] * len(lexer.starts)): 0}
         for number, each in enumerate(lexer.boundaries):
             key = (each.may_end, *(row[number] for row in lexer.starts))
             if key not in alike:
@@ -144,10 +145,7 @@ class _Writer:
 
     def context(self, context: Context, terminals: int) -> int:
         others = [each for number, own in context.items() if number != IGNORED for each in own]
-        separated = [
-            self._separators.after_space(boundary, context[IGNORED], others)
-            for boundary in range(len(self._boundaries))
-        ]
+        separated = self._separators.table(context[IGNORED], others)
         add, add_list = self.program.add, self.program.add_list
         table = add([0 if each is None else self._boundaries[each] for each in separated])
         lists = (context.get(number, ()) for number in range(terminals))

@@ -5,9 +5,11 @@ After a name, a number or a bracket, different things may follow. After a space,
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cache, reduce
+from operator import or_
 
-from ...earley.lexing.lexer import DEAD, NO_EXIT, Lexer
+from ...earley.lexing.lexer import NO_EXIT, Lexer, members
 
 
 class Separators:
@@ -16,20 +18,41 @@ class Separators:
         self._space = 1 << lexer.alphabet.ascii_classes[0x20]
         self._verdicts: dict[tuple[int, int], bool] = {}
 
-    def after_space(self, boundary: int, ignored: Iterable[int], others: list[int]) -> int | None:
-        """The boundary that an ignored space leads to, if each other lexeme loses no text there."""
+    def table(self, ignored: Sequence[int], others: Sequence[int]) -> list[int | None]:
+        """For each boundary, the one after a space or else itself, if that one is the freest.
+
+        It is if no other lexeme can read more at any boundary that ignored text leads to.
+        """
         lexer = self._lexer
-        for lexeme in ignored:
-            row = lexer.rows[lexer.starts[lexeme][boundary]]
-            after = lexer.exits[next((to for chars, to in row if chars & self._space), DEAD)]
-            if after in (NO_EXIT, boundary):
-                continue
+
+        @cache
+        def serves(wide: int, narrow: int) -> bool:
             starts = (lexer.starts[each] for each in others)
-            if lexer.boundaries[after].may_end >= lexer.boundaries[boundary].may_end and all(
-                self._includes(each[after], each[boundary]) for each in starts
-            ):
-                return after
-        return None
+            return lexer.boundaries[wide].may_end >= lexer.boundaries[narrow].may_end and all(
+                self._includes(each[wide], each[narrow]) for each in starts
+            )
+
+        @cache
+        def skipped(boundaries: int) -> int:
+            starts = (lexer.starts[each][one] for one in members(boundaries) for each in ignored)
+            return reduce(or_, (lexer.reach[state] for state in starts), 0)
+
+        @cache
+        def serves_all(wide: int, boundaries: int) -> bool:
+            while further := skipped(boundaries) & ~boundaries:
+                boundaries |= further
+            return all(serves(wide, each) for each in members(boundaries))
+
+        def freest(boundary: int) -> int | None:
+            rows = (lexer.rows[lexer.starts[each][boundary]] for each in ignored)
+            spaced = (lexer.exits[to] for row in rows for chars, to in row if chars & self._space)
+            for each in (*spaced, boundary):
+                is_free = each != NO_EXIT and serves(each, boundary)
+                if is_free and serves_all(each, skipped(1 << boundary)):
+                    return each
+            return None
+
+        return [freest(boundary) for boundary in range(len(lexer.boundaries))]
 
     def _includes(self, wide: int, narrow: int) -> bool:
         if (wide, narrow) not in self._verdicts:

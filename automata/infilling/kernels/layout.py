@@ -29,7 +29,7 @@ BOUNDARY_NUMBER, MAY_END, PERMITS = range(3)
 
 # A context: what the lexer does after some terminal.
 (
-    SEPARATED,  # by boundary number: where a space leads, if no terminal minds one; else 0
+    SEPARATED,  # by boundary number: it, or that after a space, if ignored text gains no more
     LEXEMES,  # by terminal number: a list of lexemes, which are start states by boundary number
 ) = range(2)
 

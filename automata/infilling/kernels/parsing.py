@@ -113,9 +113,12 @@ def _complete(program: Words, template: Words, chart: Words, item: int) -> None:
     via = at.NO_CHAR
     is_skip = program[chart[call + at.STATE] + at.SYMBOL_KIND] == at.SKIP
     if is_skip and template[position + at.CODE] == at.GAP and not pending:
-        number = program[boundary + at.BOUNDARY_NUMBER]
-        separated = program[program[context + at.SEPARATED] + number]
-        if separated:
+        table, first = program[context + at.SEPARATED], chart[call + at.NODE]
+        is_served = program[table + program[chart[first + at.BOUNDARY] + at.BOUNDARY_NUMBER]]
+        if is_served and node != first and position == chart[first + at.POSITION]:
+            return
+        separated = program[table + program[boundary + at.BOUNDARY_NUMBER]]
+        if separated and separated != boundary:
             boundary, via = separated, at.SEPARATOR
     node = record_of(chart, context, boundary, forbidden, position, pending)
     result = record_of(chart, at.PARSED, 0, call, node, 0)
