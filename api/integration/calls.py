@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 from inspect import unwrap
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
-from transformers import GenerationMixin
+import numpy as np
 
-_GENERATE = unwrap(GenerationMixin.generate).__code__
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,7 @@ class Call:
 
     @property
     def eos_ids(self) -> tuple[int, ...]:
-        ids = self.config.eos_token_id
-        ids = ids.tolist() if isinstance(ids, Tensor) else ids
-        return (ids,) if isinstance(ids, int) else tuple(ids or ())
+        return eos_ids_of(self.config)
 
     @property
     def rows_per_prompt(self) -> int:
@@ -44,7 +43,7 @@ def running_call() -> Call | None:
     frame: FrameType | None = sys._getframe(1)
     is_drafting = False
     while frame is not None:
-        if frame.f_code is _GENERATE:
+        if frame.f_code is _generate_code():
             names = frame.f_locals
             config, prompts = names.get("generation_config"), names.get("input_ids")
             if getattr(config, "is_assistant", False):
@@ -53,3 +52,18 @@ def running_call() -> Call | None:
                 return Call(config, prompts, names.get("streamer"), is_drafting)
         frame = frame.f_back
     return None
+
+
+def eos_ids_of(config: Any) -> tuple[int, ...]:
+    ids = getattr(config, "eos_token_id", None)
+    return (
+        () if ids is None else tuple(np.ravel(ids.cpu() if hasattr(ids, "cpu") else ids).tolist())
+    )
+
+
+@cache
+def _generate_code() -> CodeType:
+    from transformers import GenerationMixin
+
+    code: CodeType = unwrap(GenerationMixin.generate).__code__
+    return code

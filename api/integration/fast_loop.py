@@ -8,11 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Unpack
-
-import torch
-from torch import Tensor
-from transformers.generation.utils import GenerateDecoderOnlyOutput
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ..batches import Row, RowConstraint, naming, run_rows
 from ..constraints import ConstraintKeywords
@@ -21,9 +17,12 @@ from ..generator import Generator
 from ..sampler.models.model import Model
 from ..sampler.options import Options
 from ..sampler.results import Result
-from .calls import running_call
+from .calls import eos_ids_of, running_call
 from .processor import LogitsProcessor
 from .setup import Setup
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _OWN_PROCESSORS = {f"{name}LogitsWarper" for name in ("Temperature", "TopK", "TopP", "MinP")}
 _OWN_CRITERIA = {"MaxLengthCriteria", "EosTokenCriteria"}
@@ -66,6 +65,9 @@ class _FastLoop:
         generation_config: Any,
         **model_kwargs: Any,
     ) -> Any:
+        import torch
+        from transformers.generation.utils import GenerateDecoderOnlyOutput
+
         config, call = generation_config, running_call()
         streamer = None if call is None else call.streamer
         budget = config.max_length - input_ids.shape[1]
@@ -144,7 +146,9 @@ def _obstacles(
         yield from (name for name in _OUTPUTS if getattr(config, name))
     names = [type(each).__name__ for each in (*processors, *criteria)]
     yield from (name for name in names if name not in _OWN_PROCESSORS | _OWN_CRITERIA)
-    if not _ends(config) <= _ends(model.generation_config) | _ends(model.config):
+    if set(eos_ids_of(config)).difference(
+        *map(eos_ids_of, (model.generation_config, model.config))
+    ):
         yield "eos_token_id"
     for name, value in inputs.items():
         is_own_cache = name in _CACHE_INPUTS and not getattr(value, "_is_user_defined", False)
@@ -152,12 +156,9 @@ def _obstacles(
             yield name
 
 
-def _ends(config: Any) -> set[int]:
-    ids = getattr(config, "eos_token_id", None)
-    return set() if ids is None else set(torch.as_tensor(ids).flatten().tolist())
-
-
 def _options(config: Any, budget: int) -> Options:
+    import torch
+
     if not config.do_sample:
         return Options(max_tokens=budget)
     return Options(
@@ -172,6 +173,8 @@ def _options(config: Any, budget: int) -> Options:
 
 def _padded(results: list[Result], config: Any, budget: int) -> Tensor:
     """The answers as `generate` gives them: ended where there is room, and then padded."""
+    import torch
+
     end = [] if config._eos_token_tensor is None else config._eos_token_tensor[:1].tolist()
     rows = [torch.tensor((each.tokens + end)[:budget], dtype=torch.long) for each in results]
     pad = 0 if config._pad_token_tensor is None else int(config._pad_token_tensor)

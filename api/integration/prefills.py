@@ -47,7 +47,8 @@ def as_prefill(turn: str, constraint: Constraint, speller: Speller) -> str:
     state, taken = constraint.reach(speller.vocab, turn.encode())
     if taken == len(turn.encode()):
         return turn
-    if state.is_complete or not turn.encode()[:taken].strip():
+    is_closed = any(name.encode() in turn.encode()[taken:] for name in speller.vocab.special_tokens)
+    if is_closed or state.is_complete or not turn.encode()[:taken].strip():
         return ""
     raise UsageError(
         f"the assistant's turn starts like an answer, but breaks the constraint: {turn[:60]!r};"

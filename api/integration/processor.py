@@ -5,14 +5,10 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-import torch
-import transformers
-from torch import Tensor
 
-from ..accel import apply_mask
 from ..batches import RowConstraint, naming
 from ..constraints import ConstraintKeywords
 from ..sampler.budget.search import first_plan
@@ -24,6 +20,9 @@ from .calls import Call, running_call
 from .setup import Setup
 from .tracks import Track
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _OVERRULED = -1e4
 """The score of allowed tokens when other processors have ruled them all out."""
 _CANDIDATES = 256
@@ -33,7 +32,7 @@ _Rows = list[tuple[int, Track]]
 """Each row's track, with the number of its constraint."""
 
 
-class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
+class LogitsProcessor:
     """Holds transformers' `generate` and pipelines to a constraint. Reuse it freely.
 
     Give one constraint, or `constraints` with one for each prompt of a batch. `max_tokens` makes
@@ -136,7 +135,7 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
     def _keep_to_budget(self, track: Track, mask: Mask, scores: Tensor, count: int) -> None:
         """The choice is made after this, so every token that is left must have been checked."""
         best = scores.topk(min(count + _SPARE_TRIES, len(scores)))
-        ranked = best.indices[best.values > -torch.inf].tolist()
+        ranked = best.indices[best.values > -np.inf].tolist()
         kept = track.finishing(ranked, count)
         _allow_only(kept, mask)
         if ranked[0] not in kept:
@@ -172,7 +171,7 @@ def _parents(earlier: _Rows, row: int, sequence: list[int], is_sure: bool) -> It
 
 
 def _continues(input_ids: Tensor, prompts: Tensor) -> bool:
-    return torch.equal(input_ids[:, : prompts.shape[1]], prompts.to(input_ids.device))
+    return input_ids[:, : prompts.shape[1]].equal(prompts.to(input_ids.device))
 
 
 def _candidates(call: Call | None) -> int:
@@ -192,9 +191,11 @@ def _allow_only(tokens: Sequence[int], mask: Mask) -> None:
 
 def _masked(scores: Tensor, masks: Mask) -> Tensor:
     """A copy, since prompt lookup passes the same scores again."""
+    from ..accel import apply_mask  # imports torch
+
     masked = scores.clone()
     apply_mask(masked, masks)
-    for row in (masked.amax(dim=1) == -torch.inf).nonzero().flatten().tolist():
+    for row in (masked.amax(dim=1) == -np.inf).nonzero().flatten().tolist():
         masked[row] = _OVERRULED
         apply_mask(masked[row], masks[row])
     return masked

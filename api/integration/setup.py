@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
 from ..automata import Vocabulary
 from ..batches import RowConstraint, row_constraints
 from ..constraints import Constraint, ConstraintKeywords, resolve_constraint
@@ -51,7 +49,7 @@ class Setup:
             raise UsageError("needs as many entries as there are prompts", "prefill")
         self._count = max(sizes, default=1)
         self.tokenizer = tokenizer
-        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+        if not hasattr(tokenizer, "all_special_ids"):
             cause = f"must be a transformers tokenizer, not {type(tokenizer).__name__}"
             raise UsageError(cause, "tokenizer")
         given = tuple(eos_ids) if isinstance(eos_ids, Iterable) else (eos_ids,)
