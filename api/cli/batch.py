@@ -87,7 +87,7 @@ def batch(
     ] = None,
 ) -> None:
     """Answer every row of a file. If it is stopped, the same command goes on from there."""
-    from ..jobs.answering import Recipe, answer_here, batch_size_for
+    from ..jobs.answering import Recipe, added_fields, answer_here, batch_size_for
     from ..jobs.layouts import choose_layout
     from ..jobs.on_ray import Cluster, answer_on_ray
     from ..jobs.output import open_output
@@ -102,10 +102,11 @@ def batch(
     answer = answer_here
     if ray is not None:
         answer = partial(answer_on_ray, Cluster(ray, workers, flags.source.device))
-    keywords, added = flags.keywords(), ("value", "finish_reason", "error")
+    keywords = flags.keywords()
+    added = added_fields(keywords)
     source = Source(rows, encoding, added)
     layout = choose_layout(output, source, added)
-    recipe = Recipe(partial(_open_generator, flags, keywords), options, source.path.parent)
+    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, source.path.parent)
 
     with (
         open_output(output, source, layout, settings_of(flags, keywords)) as written,

@@ -14,7 +14,7 @@ from ..jobs.settings import Settings
 from .generation_options import GeneratorFlags
 
 _FREE_TO_CHANGE = ("device", "draft", "trust_remote_code")
-_KNOWN_BY_NAME = ("regex", "database")
+_KNOWN_BY_NAME = ("regex", "choice", "database")
 """Any other option that names a file is known by its content."""
 
 
@@ -41,7 +41,9 @@ def _given(group: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _lasting(name: str, value: Any) -> Any:
-    if isinstance(value, str) and name not in _KNOWN_BY_NAME:
+    if isinstance(value, list):
+        return [_lasting(name, each) for each in value]
+    if isinstance(value, str | os.PathLike) and name not in _KNOWN_BY_NAME:
         path = os.path.expanduser(value)
         if os.path.isfile(path) and os.access(path, os.R_OK):
             with open(path, "rb") as file:

@@ -40,8 +40,16 @@ class Recipe:
 
     open_generator: abc.Callable[[], Generator]
     options: CallOptions
+    added: tuple[str, ...]
     folder: Path
     """Where the schema files that rows name are."""
+
+
+def added_fields(keywords: abc.Mapping[str, Any]) -> tuple[str, ...]:
+    """Those that rows gain under these keywords of `Generator`."""
+    optional = {"tool_calls": "tools", "reasoning": "reasoning"}
+    asked = (name for name, key in optional.items() if keywords.get(key) not in (None, False))
+    return ("value", *asked, "finish_reason", "error")
 
 
 def batch_size_for(given: int | None, draft: str) -> int:
@@ -60,7 +68,9 @@ class Answerer:
     def __init__(self, recipe: Recipe) -> None:
         """What would fail every row fails here, and if it can, before the weights are read."""
         self._recipe = recipe
-        self._generator = recipe.open_generator()
+        shared = recipe.open_generator()
+        # Under a constraint of its own, no sampler carries what it learnt from row to row.
+        self._generator = shared._under(shared._given)
         self._generator._prepare("", Options.from_call(recipe.options))
         _ = self._generator.model.hf_model
         self._grammars: dict[str, Grammar | None] = {}
@@ -90,7 +100,8 @@ class Answerer:
                 batch_size=len(rows),
                 **options,
             )
-            return {row.index: _answer(each) for (row, _), each in zip(rows, results, strict=True)}
+            answers = (_fields(result, self._recipe.added) for result in results)
+            return {row.index: answer for (row, _), answer in zip(rows, answers, strict=True)}
         except GramrailError as error:
             if isinstance(error, ModelError) and error.place:  # It names a model, not a row.
                 raise
@@ -130,11 +141,20 @@ def answer_here(
     yield from map(Answerer(recipe), source.batches(start, batch_size))
 
 
-def _answer(result: Result) -> Fields:
+def _fields(result: Result, names: tuple[str, ...]) -> Fields:
     """JSON is kept as the model wrote it, since a float would round its numbers."""
-    is_text = isinstance(result.value, str)
-    value = to_json(result.value) if is_text else re.sub(r"[\r\n]", " ", result.text).strip()
-    return {"value": value, "finish_reason": to_json(result.finish_reason)}
+    calls = ", ".join(
+        f'{{"name": {to_json(call.name)}, "arguments": {call._written or to_json(call._json)}}}'
+        for call in result.tool_calls
+    )
+    answer = to_json(result.value) if isinstance(result.value, str) else result.text.strip()
+    known = {
+        "value": f"[{calls}]" if calls else answer,
+        "tool_calls": f"[{calls}]",
+        "reasoning": to_json(result.reasoning),
+        "finish_reason": to_json(result.finish_reason),
+    }
+    return {name: re.sub(r"[\r\n]", " ", text) for name, text in known.items() if name in names}
 
 
 def _failure(error: GramrailError) -> Fields:

@@ -11,8 +11,9 @@ import logging
 import os
 import pickle
 import secrets
+import sys
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -51,11 +52,16 @@ class Cluster:
 
 
 class _Worker:
-    def __init__(self, recipe: bytes) -> None:
+    def __init__(self, recipe: bytes, folder: str) -> None:
         """An error waits for the first batch, since Ray would start the actor again and again."""
         self._answerer: Answerer | GramrailError
+        with suppress(OSError):  # Where the nodes share files, options may have relative paths.
+            os.chdir(folder)
+            sys.path.append(folder)
         try:
             self._answerer = Answerer(pickle.loads(recipe))
+        except ImportError as error:
+            self._answerer = JobError(f"a worker lacks a module ({first_line(error)})", "--ray")
         except GramrailError as error:
             self._answerer = error
 
@@ -78,7 +84,7 @@ def answer_on_ray(
         workers, cpus, gpus = plan_workers(nodes, cluster.workers, cluster.device, batches)
         dataset = _read(source, start, batch_size).map_batches(
             _Worker,
-            fn_constructor_args=[pickle.dumps(recipe)],
+            fn_constructor_args=[_packed(recipe), os.getcwd()],
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers),
@@ -160,6 +166,17 @@ def _read(source: Source, start: int, batch_size: int) -> Any:
         num_cpus=0,
         label_selector={"ray.io/node-id": here},
     )
+
+
+def _packed(recipe: Recipe) -> bytes:
+    """Unlike `pickle`, this carries along the functions of a file that is no module."""
+    from ray import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(recipe))  # type: ignore[no-untyped-call]
+    except (TypeError, pickle.PicklingError) as error:
+        cause = f"an option cannot be sent to the workers ({first_line(error)})"
+        raise UsageError(cause, "--ray") from None
 
 
 def _block(*contents: object) -> Any:

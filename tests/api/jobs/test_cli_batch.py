@@ -67,6 +67,26 @@ def test_a_row_has_the_draw_of_its_own_seed(batch, write_rows, tiny_dir, option)
     assert len({each.text for each in expected}) == 5
 
 
+@pytest.mark.parametrize("sampler", ["awrs", "asap", "smc"])
+def test_no_sampler_lets_a_row_depend_on_others(batch, write_rows, tiny_dir, sampler):
+    write_rows([{"prompt": "same"}] * 4)
+    job = ("in.jsonl", "--regex", "[a-f]{3}", "--temperature", 1, "--seed", 0, "--batch-size", 3)
+    assert batch(*job, "--sampler", sampler, "-o", "out.jsonl")[0] == 0
+    options = {"regex": "[a-f]{3}", "sampler": sampler, "temperature": 1, "max_tokens": 24}
+    expected = [gramrail.generate("same", tiny_dir, seed=seed, **options) for seed in range(4)]
+    assert [row["value"] for row in rows_of("out.jsonl")] == [each.text for each in expected]
+
+
+def test_calls_and_reasoning_get_fields(batch, write_rows):
+    write_rows([{"prompt": "a", "reasoning": "mine"}])
+    Path("tools.yaml").write_text("- name: now")
+    tools = ("--tools", "tools.yaml", "--tool-choice", "now", "--max-tokens", 80)
+    assert batch("in.jsonl", *tools, "--reasoning", 2, "-o", "out.jsonl")[0] == 0
+    (row,) = rows_of("out.jsonl")
+    assert row["value"] == row["tool_calls"] == [{"name": "now", "arguments": {}}]
+    assert row["input_reasoning"] == "mine" and isinstance(row["reasoning"], str)
+
+
 @pytest.mark.parametrize("option", [("--batch-size", 2), ("--draft", "TINY")])
 def test_an_interrupted_job_ends_as_a_whole_one(batch, write_rows, tiny_dir, monkeypatch, option):
     write_rows([{"prompt": "same"}] * 5)

@@ -1,4 +1,5 @@
 import ipaddress
+import os
 import pickle
 import subprocess
 import sys
@@ -81,9 +82,36 @@ def test_a_worker_starts_once_and_sends_its_error_back(monkeypatch):
         raise JobError("no such model", "--model")
 
     monkeypatch.setattr(on_ray, "Answerer", failing)
-    worker = on_ray._Worker(pickle.dumps("recipe"))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    worker = on_ray._Worker(pickle.dumps("recipe"), os.getcwd())
     errors = [error for _ in range(2) for error in on_ray._contents(worker(on_ray._block([])))]
     assert started == ["recipe"] and list(map(str, errors)) == ["--model: no such model"] * 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--regex", "[a-z]{3}", "--check", "rule.py:short"),
+        ("--quote-from", "rule.py"),
+        ("--tools", "tools.yaml", "--reasoning", 2, "--max-tokens", 80),
+    ],
+)
+def test_options_survive_the_way_to_a_worker(batch, write_rows, monkeypatch, options):
+    pytest.importorskip("ray")
+
+    def answer_in_worker(cluster, recipe, source, start, size):
+        worker = on_ray._Worker(on_ray._packed(recipe), os.getcwd())
+        yield from on_ray._contents(worker(on_ray._block(*source.batches(start, size))))
+
+    monkeypatch.setattr(on_ray, "answer_on_ray", answer_in_worker)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("rule.py").write_text("def short(text, done):\n    return set(text) <= set('xy')\n")
+    Path("tools.yaml").write_text("- name: now")
+    write_rows([{"prompt": "a"}])
+    assert batch("in.jsonl", *options, "-o", "ray.jsonl", "--ray")[0] == 0
+    batch("in.jsonl", *options, "-o", "here.jsonl")
+    assert Path("ray.jsonl").read_bytes() == Path("here.jsonl").read_bytes()
+    assert b'"value"' in Path("ray.jsonl").read_bytes()
 
 
 @pytest.mark.parametrize(
