@@ -13,10 +13,13 @@ import numpy as np
 
 from .automata import Matcher, byte_vocabulary
 from .constraints import Constraint, resolve_constraint
-from .grammar import GrammarError, LimitError
+from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_plan
+from .sampler.checking.check import CheckLike
+from .sampler.checking.completing import CheckedDraft, CheckedGap, fill_checked
+from .sampler.checking.picking import Picker
 from .sampler.choosing import Chooser
 from .sampler.errors import UsageError
 from .sampler.gaps.cuts import Cuts
@@ -29,6 +32,7 @@ from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import checked_text
 from .sampler.results import Result
+from .sampler.scoring import LaterLogprob
 from .sampler.spelling import shared_length
 
 _MARKER_TOKENS = 4
@@ -43,6 +47,8 @@ def complete(
     schema: Any = None,
     regex: str | None = None,
     choices: Iterable[str] | None = None,
+    check: CheckLike = None,
+    limits: Limits | None = None,
     context_tokens: int = 1024,
     fim: bool = True,
     **options: Unpack[CallOptions],
@@ -51,10 +57,11 @@ def complete(
 
     `.text` is the middle and `.value` the whole. The grammar reads all of the text; the model
     reads `context_tokens` of it. `fim=False` leaves its fill-in-the-middle tokens unused.
+    A `check` reads all of the text too.
     """
     settings = Options.from_call(options)
     require_integer("context_tokens", context_tokens, least=1)
-    constraint = resolve_constraint(schema, regex, choices, grammar)
+    constraint = resolve_constraint(schema, regex, choices, grammar, check=check, limits=limits)
     cursor = Cursor(constraint, prefix, suffix)
     return cursor.complete(resolve_model(model), settings, context_tokens, fim)
 
@@ -65,14 +72,16 @@ class Cursor:
     def __init__(
         self, constraint: Constraint, prefix: str, suffix: str, file: str | None = None
     ) -> None:
-        if constraint.grammar is None:
-            raise UsageError("needs one of grammar=, schema=, regex= and choices=", "complete")
+        if constraint.grammar is None and not constraint.checks:
+            cause = "needs one of grammar=, schema=, regex= and choices=, or a check="
+            raise UsageError(cause, "complete")
         grammar = constraint.loosened() if constraint.loosened else constraint.grammar
-        limits = constraint.limits
+        grammar, limits = grammar or Grammar.free_text(), constraint.limits
         self._grammar = grammar
+        self._checks = constraint.checks
         self._prefix = checked_text(prefix, "prefix")
         self._suffix = checked_text(suffix, "suffix")
-        self._parse = partial(_parse_whole, constraint.parse, prefix, suffix)
+        self._parse: Callable[[str], Any] = partial(_parse_whole, constraint.parse, prefix, suffix)
         data, matcher = prefix.encode(), Matcher(grammar, byte_vocabulary())
         if matcher.advance_bytes(data) < len(data):
             raise _prefix_error(grammar, data, file or "prefix")
@@ -103,10 +112,23 @@ class Cursor:
         prefix = self._prefix.encode()
         state = self._state_after(prefix.removesuffix(frame.healed), model)
         chooser = Chooser(options, np.random.default_rng(options.seed), apply_mask)
-        draft = Draft(self._gap, frame, state, scorer, chooser, speller)
-        cuts = Cuts(prefix, self._gap.suffix)
-        filling = Filling(self._gap, cuts, speller, budget, window or math.inf)
-        middle, finish_reason = filling.run(draft, fallback)
+        cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
+        middle: bytes | None
+        if self._checks:
+            gap = CheckedGap(self._gap, self._checks, frame, speller)
+            picker = Picker(gap.judge, chooser, gap.may_end, frame.end_ids)
+            middle, finish_reason, draft = fill_checked(
+                gap,
+                Filling(gap, cuts, speller, budget, room),
+                picker,
+                lambda: CheckedDraft(gap, frame, state.fork(), scorer, chooser, picker),
+                fallback,
+            )
+            parse = gap.judge.parser(gap.lead + middle + gap.suffix, parse)
+        else:
+            draft = Draft(self._gap, frame, state, scorer, chooser, speller)
+            filling = Filling(self._gap, cuts, speller, budget, room)
+            middle, finish_reason = filling.run(draft, fallback)
         if middle is None:
             raise LimitError(
                 "it may be invalid: no text that joins it to the prefix was found, by the model or"
@@ -120,12 +142,14 @@ class Cursor:
         stats.forced_tokens = min(sum(end <= kept for end in draft.forced_ends), len(tokens))
         stats.seconds = perf_counter() - started
         stats.mask_seconds = stats.seconds - stats.model_seconds
+        before = frame.prompt_ids + (speller.fewest(frame.healed) or [])
         return Result(
             text=middle.decode(),
             tokens=tokens,
             finish_reason=finish_reason,
             stats=stats,
-            _parse=self._parse,
+            _logprob=LaterLogprob(model, before, tokens, ends=False),
+            _parse=parse,
         )
 
     def _fallback(self, model: Model, budget: int) -> bytes | None:

@@ -88,15 +88,14 @@ class Chooser:
 
 
 def truncates(options: Options) -> bool:
-    top_h = getattr(options, "top_h", None)
-    return bool(options.top_k or options.min_p or {options.top_p, top_h} - {None, 1})
+    return bool(options.top_k or options.min_p or {options.top_p, options.top_h} - {None, 1})
 
 
 def truncate(
     ids: NDArray[np.intp], weights: NDArray[np.float64], options: Options
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """The ids that the options keep, with their weights. The largest weight must be 1."""
-    top_k, top_p, min_p = options.top_k, options.top_p, options.min_p
+    top_k, top_p, min_p, top_h = options.top_k, options.top_p, options.min_p, options.top_h
     if top_k or top_p is not None:
         order = np.argsort(-weights, kind="stable")[: top_k or None]
         if top_p is not None:
@@ -106,7 +105,6 @@ def truncate(
     if min_p:
         kept = weights >= min_p
         ids, weights = ids[kept], weights[kept]
-    top_h = getattr(options, "top_h", None)
     if top_h is not None and top_h < 1:
         order = np.argsort(-weights, kind="stable")
         order = order[: _within_entropy(weights[order], top_h)]

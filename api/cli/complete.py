@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
+from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Start, optional_grammar
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
 from .option_groups import with_option_groups
@@ -44,6 +45,7 @@ def complete(
     lexer: Lexer = None,
     database: Database = None,
     *,
+    checks: CheckFlags,
     source: ModelFlags,
     context_tokens: Annotated[
         int,
@@ -71,12 +73,13 @@ def complete(
     data = sys.stdin.buffer.read() if str(file) == "-" else read_file(file, DEFAULT_LIMITS)
     text = decode_text(data, name)
     offset = len(text) if at is None else _offset(text, at, name)
+    checking = checks.keywords()
     if grammar is None and schema is None:
         grammar = _BUNDLED.get(file.suffix.lower())
-        if grammar is None:
+        if grammar is None and "check" not in checking:
             raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
     compiled = optional_grammar(grammar, start, lexer, database)
-    constraint = resolve_constraint(schema=schema, grammar=compiled)
+    constraint = resolve_constraint(schema=schema, grammar=compiled, **checking)
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 
     notes, opened = open_notes_and_model(source)

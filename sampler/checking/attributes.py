@@ -10,7 +10,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from .check import Check, Verdict
+from .check import VALID, Check, Verdict
 from .python_names import Known, Meaning, Names, attributes, called, member
 from .python_statements import Lexeme, statements
 
@@ -37,7 +37,7 @@ class RealAttributes(Check):
         names = Names(progress.meanings)
         is_closed = bool(self._suffix) and text[len(self._prefix) :].endswith(self._suffix)
         own = range(len(self._prefix), len(text) - len(self._suffix) * is_closed + 1)
-        verdict = Verdict(True, True)
+        verdict = VALID
         found = list(statements(text, len(progress.text)))
         for number, statement in enumerate(found):
             if statement[0].start > own.stop:
@@ -63,7 +63,7 @@ class RealAttributes(Check):
 def _verdict(statement: Sequence[Lexeme], names: Names, own: range, size: int) -> Verdict:
     """Of the attributes that touch `own`, in a text of this size."""
     if statement[0].text == "from" or any(lexeme.text == "import" for lexeme in statement):
-        return Verdict(True, True)
+        return VALID
     meaning: Meaning = None
     callees: list[Meaning] = []
     for place, lexeme in enumerate(statement):
@@ -84,4 +84,4 @@ def _verdict(statement: Sequence[Lexeme], names: Names, own: range, size: int) -
             meaning = called(callees.pop()) if callees else None
         else:
             meaning = names.meaning(lexeme) if lexeme.kind in ("name", "string") else None
-    return Verdict(True, True)
+    return VALID

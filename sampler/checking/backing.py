@@ -201,7 +201,7 @@ class Backing:
         if token in self._speller.vocab.eos_ids:
             return True
         text = bytes(self._transcript.text) + self._speller.bytes_of([token])
-        return not self._trail.has_seen(text, fork.length + 1) and self._judge.allows(text, 1)
+        return not self._trail.has_seen(text, fork.length + 1) and self._judge.allows(text, 0)
 
     def _after(self, fork: Fork, token: int) -> tuple[bytes | None, Fault | None]:
         """The transcript stands at the fork, and is left there."""

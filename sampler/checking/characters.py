@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-FEWEST_ENDINGS = 64
-"""Enough for every character that lacks only its last byte."""
-
 _BY_LENGTH = {2: range(0x80, 0x800), 3: range(0x800, 0x10000), 4: range(0x10000, 0x110000)}
 _SURROGATES = range(0xD800, 0xE000)
 _IN_USE = (

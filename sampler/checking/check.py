@@ -13,6 +13,7 @@ from ..errors import CheckError, UsageError, first_line
 CheckFunction: TypeAlias = Callable[[str], bool | tuple[bool, bool]]
 CheckLike: TypeAlias = CheckFunction | Sequence[CheckFunction] | None
 
+_BOOLS = (bool, np.bool_)
 _CONTRACT = "(can_become_valid, is_valid), or one bool that stands for both"
 
 
@@ -22,6 +23,9 @@ class Verdict(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.is_valid
+
+
+VALID, UNFINISHED, HOPELESS = Verdict(True, True), Verdict(True, False), Verdict(False, False)
 
 
 class Fault(NamedTuple):
@@ -50,8 +54,8 @@ class Check:
     """Whether it speaks only of whole texts, so that any text can still become valid."""
     may_see_filler = True
     """Whether to try endings that the model did not write, before anything has gone wrong."""
-    characters = ""
-    """Those to try first when a token ends inside a character."""
+    characters: str | None = None
+    """Outside ASCII, it tells only these apart from the rest. None if that is not known."""
 
     def __call__(self, text: str) -> Verdict:
         raise NotImplementedError
@@ -91,11 +95,11 @@ class FunctionCheck(Check):
             answer: object = self._function(text)
         except Exception as error:
             raise raised(error, text, self.name) from error
-        pair = answer if isinstance(answer, tuple | list) else (answer, answer)
-        if len(pair) != 2 or not all(isinstance(each, bool | np.bool_) for each in pair):
+        pair = answer if isinstance(answer, (tuple, list)) else (answer, answer)
+        if len(pair) != 2 or type(pair[0]) not in _BOOLS or type(pair[1]) not in _BOOLS:
             cause = f"returned {answer!r:.60} for {excerpt(text)}; it must return {_CONTRACT}"
             raise CheckError(cause, self.name)
-        return Verdict(bool(pair[0] or pair[1]), bool(pair[1]))
+        return VALID if pair[1] else UNFINISHED if pair[0] else HOPELESS
 
 
 def read_checks(given: CheckLike) -> tuple[Check, ...]:

@@ -24,7 +24,7 @@ from ..speculation.drafter import Drafter, Guess, Place
 from ..speculation.verifier import Verifier
 from ..spelling import unfinished_bytes
 from .backing import Backing
-from .check import Fault, excerpt
+from .check import Fault
 from .judge import Judge
 from .picking import Picker
 
@@ -53,7 +53,9 @@ class CheckedDecoding(Decoding):
         self._judge = judge
         self._limits = limits
         self._weighs = weighs
-        self._picker = Picker(judge, chooser, weighs)
+        # A validator that only forbade the end would make a refused number grow without end.
+        may_end = judge.accepts if weighs else judge.may_end
+        self._picker = Picker(judge, chooser, may_end, self._eos_ids, weighs)
         self._pick = self._pick_passing
         self._backing = Backing(
             transcript, judge, self._picker.trail, self._appraise, limits.check_attempts
@@ -89,13 +91,7 @@ class CheckedDecoding(Decoding):
         self._backing.restart(fault.span[0] if fault.span else 0)
 
     def _pieces(self) -> Iterator[str]:
-        judge = self._judge
-        if not judge.allows(b""):
-            raise CheckError(
-                f"says that {excerpt(judge.prefill)} cannot become valid, so nothing can be"
-                " written; for a text that is only unfinished, return (True, False)",
-                judge.refuser,
-            )
+        self._judge.require_start(b"")
         if not self._transcript.origins and (plan := self._find_plan()) is not None:
             self._commit(plan)
         yield from super()._pieces()
@@ -228,6 +224,7 @@ class CheckedDecoding(Decoding):
         self._refuser = self._judge.refuser
 
     def _fail(self, fault: Fault) -> None:
+        self._judge.require_own_fault(fault, 0)
         self._count()
         attempts = self._limits.check_attempts
         if self._overran and self._is_near_checkpoint():

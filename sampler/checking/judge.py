@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 from ..errors import CheckError
 from ..spelling import Speller, unfinished_bytes
 from . import awrs
-from .characters import FEWEST_ENDINGS, code_points, endings
-from .check import Built, Check, Fault, Verdict, excerpt
+from .characters import code_points, endings
+from .check import HOPELESS, VALID, Built, Check, Fault, Verdict, excerpt
 from .sieve import Sieve
 
 _REMEMBERED_BYTES = 4 * 2**20
 _ENTRY_BYTES = 150
-_FRUITLESS_ENDINGS = 1_000_000
-"""Endings of split characters that a call may try in vain, beyond each token's own share."""
+_SECOND_LOOKS = 2
+_ENDINGS_OF_TWO_BYTES = 64 * 64
 
 
 class Drawn(NamedTuple):
@@ -50,23 +50,25 @@ class Judge:
         self._verdicts: dict[bytes, Verdict] = {}
         self._findings: dict[bytes, Fault | Built | None] = {}
         self._remembered = 0
-        self._spare_endings = _FRUITLESS_ENDINGS
+        self.second_looks = _SECOND_LOOKS
+        """How many more times every split character may be tried in vain at a dead end."""
+        self._knows_characters = all(check.characters is not None for check in self._stepwise)
         self._likely: set[str] = set()
         if self._stepwise:
             seen = speller.bytes_of([token for token in prompt if token < len(speller.vocab)])
-            self._likely.update(seen.decode(errors="ignore"), *(one.characters for one in checks))
+            self._likely.update(seen.decode(errors="ignore"), *(c.characters or "" for c in checks))
 
-    def allows(self, text: bytes, endings_tried: int | None = None) -> bool:
+    def allows(self, text: bytes, effort: int = 2 * _ENDINGS_OF_TWO_BYTES) -> bool:
         """Whether the text can still become valid.
 
-        Of a split character, so many endings are tried, beside those in the prompt; by default all.
+        Of a split character, about `effort` endings are tried, beside those seen so far.
         """
         if self.is_final_only:
             return True
         cut = len(text) - unfinished_bytes(text)
         if not self._verdict(text[:cut]).can_become_valid:
             return False
-        return cut == len(text) or self._can_end(text[:cut], text[cut:], endings_tried)
+        return cut == len(text) or self._can_end(text[:cut], text[cut:], effort)
 
     def may_end(self, text: bytes) -> bool:
         """Whether the text is valid, final checks aside."""
@@ -143,6 +145,20 @@ class Judge:
     def read(self, text: bytes) -> str:
         return self.prefill + text.decode(errors="replace")
 
+    def require_start(self, given: bytes) -> None:
+        """`given` is what the user wrote, after the prefill."""
+        if not self.allows(given):
+            raise CheckError(
+                f"says that {excerpt(self.read(given))} cannot become valid, so nothing can be"
+                " written; for a text that is only unfinished, return (True, False)",
+                self.refuser,
+            )
+
+    def require_own_fault(self, fault: Fault, given: int) -> None:
+        """No search can mend a value that ends before the model's text starts."""
+        if fault.lies_within(given):
+            raise CheckError(f"refused the given start of the text ({fault.reason})", self.refuser)
+
     def last_words(self, text: bytes) -> str:
         """For an error: where the search stood, and why."""
         reason = f" ({self.refusal})" if self.refusal else ""
@@ -154,21 +170,21 @@ class Judge:
             try:
                 read = self.prefill + text.decode()
             except UnicodeDecodeError:  # Without a grammar, tokens can spell any bytes.
-                return Verdict(False, False)
+                return HOPELESS
             self._make_room(text)
             verdict = self._verdicts[text] = self._ask(read)
         return verdict
 
     def _ask(self, text: str) -> Verdict:
-        is_valid = True
+        worst = VALID
         for check in self._stepwise:
             self.calls += 1
             verdict = check(text)
             if not verdict.is_valid:
-                self.refuser, self.refusal, is_valid = check.name, "", False
-            if not verdict.can_become_valid:
-                return verdict
-        return Verdict(True, is_valid)
+                self.refuser, self.refusal, worst = check.name, "", verdict
+                if not verdict.can_become_valid:
+                    break
+        return worst
 
     def _examine(self, check: Check, text: str) -> Fault | Built | None:
         self.calls += 1
@@ -176,19 +192,19 @@ class Judge:
         if not isinstance(found, Fault) or found.span is None:
             return found
         start, end = (len(text[len(self.prefill) : each].encode()) for each in found.span)
-        return found._replace(span=(start, end))
+        return found._replace(span=(start, end if found.span[1] >= len(self.prefill) else -1))
 
-    def _can_end(self, whole: bytes, start: bytes, most: int | None) -> bool:
+    def _can_end(self, whole: bytes, start: bytes, effort: int) -> bool:
         span, read = code_points(start), self.read(whole)
         likely = sorted(each for each in self._likely if ord(each) in span)
-        others = islice(endings(start), most or max(self._spare_endings, FEWEST_ENDINGS))
-        tried = 0
-        for character in chain(likely, others):
+        if self._knows_characters:
+            effort = len(likely) + 1
+        elif effort and len(span) <= 64:  # Only the last byte is missing.
+            effort = len(span)
+        for character in chain(likely, islice(endings(start), max(effort, 1))):
             if self._ask(read + character).can_become_valid:
                 self._likely.add(character)
                 return True
-            tried += 1
-        self._spare_endings -= 0 if most else tried
         return False
 
     def _longest(self, text: bytes, ask: Callable[[Check, str], str]) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .check import Built, Check, Fault, Verdict
+from .check import VALID, Built, Check, Fault, Verdict
 
 
 class OfAnswer(Check):
@@ -18,7 +18,7 @@ class OfAnswer(Check):
 
     def __call__(self, text: str) -> Verdict:
         answer = self._answer_of(text)
-        return Verdict(True, True) if answer is None else self._check(answer)
+        return VALID if answer is None else self._check(answer)
 
     def examine(self, text: str) -> Fault | Built | None:
         answer = self._answer_of(text)

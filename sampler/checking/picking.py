@@ -25,7 +25,16 @@ _LEAST_SCORE = -1e9
 
 
 class Picker:
-    def __init__(self, judge: Judge, chooser: Chooser, weighs: bool) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        chooser: Chooser,
+        may_end: Callable[[bytes], bool],
+        end_ids: Sequence[int],
+        weighs: bool = False,
+    ) -> None:
+        self._may_end = may_end
+        self._end_ids = end_ids
         self._judge = judge
         self._chooser = chooser
         self._weighs = weighs
@@ -62,14 +71,14 @@ class Picker:
         ids, scores, self.met_old_ground = ids[is_open], scores[is_open], not is_new
 
         def admits(token: int) -> bool:
-            if token in speller.vocab.eos_ids:
+            if token in self._end_ids:
                 return True
             if self.trail.has_seen(text + speller.bytes_of([token]), len(tokens) + 1):
                 self.met_old_ground = True
                 return False
             return fits is None or fits(token)
 
-        sieve = Sieve(self._judge, text, ids, scores, asks_final_checks=self._weighs)
+        sieve = Sieve(self._judge, text, ids, scores, self._may_end, self._end_ids)
         step = sieve.draw(self._order(scores), self._weighs, admits, insists=is_new)
         if self._weighs:
             self.log_weight += step.log_weight + scale

@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 
 from ..errors import UsageError
 from ..spelling import shared_length
-from .check import Check, Verdict
+from .check import HOPELESS, VALID, Check, Verdict
 from .json_values import Value, values_of
 
 Unit = Literal["character", "word", "sentence", "line"]
@@ -60,7 +60,7 @@ class Quote(Check):
             return Verdict(any(source.text[end:].strip() for source, end in places), False)
         for source, end in places:
             if (stop := source.next_end(end)) == end:
-                return Verdict(True, True)
+                return VALID
             fits = fits or stop is not None
         return Verdict(fits, False)
 
@@ -127,8 +127,8 @@ class QuotedFields(Check):
                     return Verdict(self._quote.can_go_on(content, escape), False)
                 return Verdict(self._quote(content).can_become_valid, False)
             if escape or not self._quote(content).is_valid:
-                return Verdict(False, False)
-        return Verdict(True, True)
+                return HOPELESS
+        return VALID
 
     def forced(self, text: str) -> str:
         content = self._open_content(text)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from ..spelling import unfinished_bytes
 from . import awrs
-from .characters import FEWEST_ENDINGS
 
 if TYPE_CHECKING:
     from .judge import Judge
@@ -33,10 +33,11 @@ class Sieve:
         text: bytes,
         ids: NDArray[np.intp],
         logps: NDArray[np.float64],
-        asks_final_checks: bool = True,
+        may_end: Callable[[bytes], bool] | None = None,
+        end_ids: Collection[int] = (),
     ) -> None:
-        self._may_end = judge.accepts if asks_final_checks else judge.may_end
-        self._eos_ids = judge.speller.vocab.eos_ids
+        self._may_end = may_end or judge.accepts
+        self._end_ids = end_ids or judge.speller.vocab.eos_ids
         self._judge = judge
         self._text = text
         self._ids = ids
@@ -68,13 +69,13 @@ class Sieve:
 
     def passes(self, place: int) -> bool:
         token = int(self._ids[place])
-        if token in self._eos_ids:
+        if token in self._end_ids:
             return self._may_end(self._text)
         data = self._printed[token] or b""
         if self._refusals >= _REFUSALS_BEFORE_PRUNING and self._has_bad_start(data):
             return False
         is_split = bool(data) and data[-1] >= 0x80 and unfinished_bytes(self._text[-3:] + data) > 0
-        if self._judge.allows(self._text + data, self._endings(place) if is_split else None):
+        if self._judge.allows(self._text + data, self._endings(place) if is_split else 0):
             return True
         self._refusals += 1
         if is_split:
@@ -83,16 +84,22 @@ class Sieve:
 
     def second_look(self) -> Iterator[int]:
         """The refused tokens that end inside a character, and pass if every ending is tried."""
-        return (
-            each for each in self._split if self._judge.passes(self._text, int(self._ids[each]))
-        )
+        judge = self._judge
+        if not self._split or not judge.second_looks:
+            return
+        is_fruitless = True
+        for place in self._split:
+            if judge.allows(self._text + judge.speller.bytes_of([self._ids[place]]), sys.maxsize):
+                is_fruitless = False
+                yield place
+        judge.second_looks -= is_fruitless
 
     def _has_bad_start(self, data: bytes) -> bool:
         for end in range(1, len(data)):
             if data[end] & 0xC0 != 0x80:
                 start = data[:end]
                 if (is_good := self._starts.get(start)) is None:
-                    is_good = self._starts[start] = self._judge.allows(self._text + start, 1)
+                    is_good = self._starts[start] = self._judge.allows(self._text + start, 0)
                 if not is_good:
                     return True
         return False
@@ -102,4 +109,4 @@ class Sieve:
         if self._total is None:
             self._total = awrs.log_sum(self._logps)
         share = math.exp(self._logps[place] - self._total) if math.isfinite(self._total) else 0
-        return max(FEWEST_ENDINGS, round(share * _ENDINGS_OF_A_SURE_TOKEN))
+        return math.ceil(share * _ENDINGS_OF_A_SURE_TOKEN) or 1
