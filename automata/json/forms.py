@@ -105,11 +105,16 @@ class Source(Protocol):
     def without_avoiding(self, shape: Any) -> Hashable:
         """An object's shape that no member changes and that takes all it does; perhaps itself."""
 
-    def without_comparing(self, shape: Any) -> Sequence[Hashable]:
-        """Shapes that take every array that this one does, even if none is ever derived."""
+    def without_comparing(
+        self, shape: Any, values: Sequence[Hashable]
+    ) -> Sequence[tuple[Hashable, bool]]:
+        """Shapes that take every array that this one does, even if none is ever derived.
+
+        Where an array needs a repeat, only `values` are told apart; those shapes come with True.
+        """
 
     def value_of(self, text: str) -> Hashable:
-        """Equal for texts of equal values. A string stands for itself."""
+        """The value that a text begins with, as `split` takes it. A string stands for itself."""
 
     def split(self, node: Any, values: Sequence[Hashable]) -> Sequence[Hashable | None]:
         """The part of a node that is each of these values, and then the rest; None if empty."""

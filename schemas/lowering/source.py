@@ -204,10 +204,12 @@ class SchemaSource:
             replace(objects.with_names(shape, shape.family()), avoid=()) if shape.avoid else shape
         )
 
-    def without_comparing(self, shape: Arrays) -> list[Arrays]:
+    def without_comparing(
+        self, shape: Arrays, values: Sequence[Hashable]
+    ) -> list[tuple[Arrays, bool]]:
         try:
-            cases = outlines.without_comparing(shape)
-            return [case for case in cases if case is shape or self._liveness.has_array(case)]
+            ways = outlines.without_comparing(shape, values)
+            return [way for way in ways if way[0] is shape or self._liveness.has_array(way[0])]
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None
 

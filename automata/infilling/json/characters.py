@@ -127,7 +127,7 @@ def find_edges(chart: Words) -> None:
     is_ascii = not is_gap(chart, here) and byte_at(chart, here) < 0x80
     for form in range(1 if is_ascii and byte_at(chart, here) != 0x5C else _FORM_COUNT):
         first, end = _FIRST_PLACE[form], _FIRST_PLACE[form + 1]
-        given = 0
+        given = 1
         while given < 1 << (end - first):
             column, mask, bits, place = here, 0, 0, first
             while place < end:
@@ -144,7 +144,20 @@ def find_edges(chart: Words) -> None:
             else:
                 given |= (1 << (end - 1 - place)) - 1  # Skips all that begin the same way.
             given += 1
+    chart[at.GAP_EDGES] = chart[at.TOP]
+    for form in range(_SURROGATE_PAIR if is_gap(chart, here) else 0):
+        _add_edges(chart, form, 0, 0, 0, 0)
     chart[at.EDGES], chart[at.EDGES_END] = first_edge, chart[at.TOP]
+
+
+@inner
+def edge_with(chart: Words, first: int, end: int, code: int) -> int:
+    """The first of these edges that spells a character, or 0."""
+    for edge in range(first, end, at.EDGE_SIZE):
+        is_within = chart[edge + at.LOW] <= code <= chart[edge + at.HIGH]
+        if is_within and next_code(chart, edge, code) == code:
+            return edge
+    return 0
 
 
 @inner

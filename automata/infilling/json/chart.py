@@ -5,6 +5,8 @@ from __future__ import annotations
 from ...jit import Words, inner
 from . import layout as at
 
+_HASH_FACTORS = tuple(pow(0x9E3779B1, 7 * field + 1, 2**32) for field in range(at.USED))
+
 
 class ChartFullError(Exception):
     """The chart must grow as REQUEST says, and the current column begin again."""
@@ -104,10 +106,10 @@ def _cell_of(chart: Words, item: int) -> int:
     key = chart[item : item + at.USED]
     code = 0
     for field in range(at.USED):
-        code = (code * 0x1F3D5 + int(key[field])) & 0x3FFF_FFFF
-    place = code * 0x9E3779B1 >> 24
+        code += key[field] * _HASH_FACTORS[field]
+    place = code >> 16
     while True:
-        cell = chart[at.BOTTOM] + 2 * (place & int(chart[at.CAPACITY]) - 1)
+        cell = chart[at.BOTTOM] + 2 * (place & chart[at.CAPACITY] - 1)
         if chart[cell] != chart[at.STAMP]:
             return int(cell)
         other, field = chart[chart[cell + 1] :], 0

@@ -39,6 +39,8 @@ from .chart import (
 
 _NO_BYTE = -1
 _PRICE_OF_A_MEMBER = 6
+_HEAD_START = 32
+"""Lets a required name, which is paid for, be written before a shorter key gets ahead of it."""
 
 
 @inner
@@ -108,6 +110,8 @@ def _take_slot(chart: Words, table: Words, number: int, byte: int) -> None:
         draft[at.COST] -= slot[at.SLOT_PRICE]
     elif draft[at.USED] + draft[at.MISSING] >= most:
         return
+    elif not slot[at.IS_REQUIRED]:
+        draft[at.COST] += slot[at.SLOT_PRICE]
     if bit != at.REUSABLE:
         if _seen_word(chart, draft[at.SEEN], bit >> 5) >> (bit & 31) & 1:
             return
@@ -141,10 +145,11 @@ def resume(chart: Words, table: Words, waiter: int, finished: int) -> None:
 
 
 @inner
-def _await(chart: Words, table: Words, item: int, node: int) -> None:
+def _await(chart: Words, table: Words, item: int, node: int, head_start: int) -> None:
     call = entry(chart, at.IS_CALL, 0, node, 0, 0)
     if chart[call + at.COLUMN] < 0:
-        chart[call + at.COLUMN], chart[call + at.COST] = chart[at.HERE], priority(chart, item)
+        chart[call + at.COLUMN] = chart[at.HERE]
+        chart[call + at.COST] = priority(chart, item) - head_start
         draft_afresh(chart, 0, at.START)
         draft = chart[at.DRAFT :]
         draft[at.CALL], draft[at.RULE], draft[at.COST] = call, node, 0
@@ -217,10 +222,11 @@ def expand_between_tokens(chart: Words, table: Words, item: int) -> None:
         if table[cell] == at.UNBUILT:
             request(chart, at.BUILD_CELL, cell)
         else:
-            _await(chart, table, item, table[cell])
+            _await(chart, table, item, table[cell], 0)
     elif phase == at.BEFORE_KEY:
         if may_be_next(chart, QUOTE):
-            _await(chart, table, item, table[shape + at.KEYS])
+            is_paid = chart[item + at.MISSING] != 0 and chart[item + at.ROOM] != at.ORDER_MATTERS
+            _await(chart, table, item, table[shape + at.KEYS], _HEAD_START if is_paid else 0)
     elif phase == at.BEFORE_COLON:
         _draft_after_mark(chart, item, at.BEFORE_VALUE)
         expect(chart, COLON)

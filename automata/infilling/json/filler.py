@@ -23,7 +23,7 @@ from ..filler import Filler, Fragments
 from . import layout as at
 from .outline import Outline, Records, Tracked
 from .parsing import Budget, Parser
-from .repeats import with_repeats
+from .repeats import numbered_apart, with_members
 
 _NOTHING_TRACKED = Tracked()
 _STEPS_PER_OUTLINE = 50_000
@@ -75,6 +75,8 @@ class JsonFiller(Filler):
     def _search(self, fragments: Fragments) -> bytes | None:
         if len(fragments) == 1:
             return fragments[0] if self._refused_at(fragments[0]) is None else None
+        if fragments[1:] == (b"",):
+            return self._finished(fragments[0])
         symbols, budget = _symbols(fragments), Budget(self._language.style.limits)
         if sum(map(len, self._tracked)) > _MOST_KEPT_TRACKED:
             self._tracked = _NOTHING_TRACKED
@@ -87,6 +89,8 @@ class JsonFiller(Filler):
                 any_style = True
             elif (place := self._refused_at(text)) is None:
                 return text
+            elif mended := numbered_apart(text, fragments, self._refused_at):
+                return mended
             else:
                 self._tracked = self._with_repeats(text, place)
                 if self._tracked == tracked:
@@ -96,6 +100,13 @@ class JsonFiller(Filler):
             tracked = self._tracked
             parser = self._finer_parser(any_style, budget)
 
+    def _finished(self, start: bytes) -> bytes | None:
+        taken = self._matcher.advance_bytes(start)
+        try:
+            return start + self._matcher.completion() if taken == len(start) else None
+        finally:
+            self._matcher.rollback(min(taken, 1))
+
     def _refused_at(self, text: bytes) -> int | None:
         taken = self._matcher.advance_bytes(text)
         is_valid = taken == len(text) and self._matcher.is_complete
@@ -104,7 +115,7 @@ class JsonFiller(Filler):
 
     def _with_repeats(self, text: bytes, place: int) -> Tracked:
         with BUILD_LOCK:
-            return with_repeats(self._tracked, text, place, self._shared.source.value_of)
+            return with_members(self._tracked, text, place, self._shared.source.value_of)
 
     def _may_lose_spellings(self, tracked: Tracked) -> bool:
         """A strict style writes one value in fewer ways than a set that holds it, such as 1.0."""

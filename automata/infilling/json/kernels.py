@@ -188,7 +188,7 @@ def _note(chart: Words, step: int, detail: int) -> None:
 
 
 @inner
-def _trace_step(chart: Words, item: int) -> None:
+def _trace_step(chart: Words, table: Words, item: int) -> None:
     """Prepend the bytes between an item and the one before it."""
     step, written = (
         chart[item + at.STEP] & (1 << at.STEP_BITS) - 1,
@@ -200,6 +200,9 @@ def _trace_step(chart: Words, item: int) -> None:
             _prepend(chart, byte_at(chart, before))
     elif step == at.WROTE_BYTE:
         _prepend(chart, written)
+    elif step == at.WROTE_PART:
+        for bytes_after in range(written):
+            _prepend(chart, table[detail - 1 - bytes_after])
     elif step == at.SPELLED:
         for bytes_after in range(spelling_length(chart, detail)):
             if chart[detail + at.GIVEN] >> bytes_after & 1:
@@ -230,7 +233,7 @@ def trace(chart: Words, table: Words, item: int) -> None:
             stack[depth], stack[depth + 1] = previous, lacking
             item, lacking, depth = chart[item + at.DETAIL], 0, depth + 2
         else:
-            _trace_step(chart, item)
+            _trace_step(chart, table, item)
             is_closing = phase == at.FINISHED and chart[previous + at.PHASE] == at.AFTER_VALUE
             if is_closing and is_short_of_members(chart, table, previous):
                 lacking = previous

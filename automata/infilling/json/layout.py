@@ -28,7 +28,7 @@ SLOT_OF_WORD = -1
     MOST,
     MAY_END,
     REQUIRED_COUNT,
-    PRICE,  # the sum over its slots
+    PRICE,  # for opening it: its required slots', or a surcharge
     IS_UNORDERED,
     KEYS,  # a node
     LOOSE_SHAPE,  # takes all that this shape does, and the shapes before and after it
@@ -44,7 +44,7 @@ ROOT, ARRAY, OBJECT = range(3)
     LAST_REQUIRED_RANK,
     NEXT_RANK,
     IS_REQUIRED,
-    SLOT_PRICE,  # the bytes that it takes to add it when it is missing
+    SLOT_PRICE,  # if required, the bytes that add it when it is missing; else a surcharge
     FIRST_MOVE,
     MOVES_END,
     SLOT_SIZE,
@@ -117,8 +117,9 @@ KEPT, LOOSEST, FREE_PLACES = LINK, DETAIL, COST
     CALLED,  # DETAIL is the finished item
     WROTE_ENDING,  # the shortest one of a string or number
     LOOSENED,  # DETAIL is the rule or shape that had too many states
+    WROTE_PART,  # of a word; DETAIL is where it ends in the table, and its length is above
     WROTE_MEMBERS,  # only in a trace
-) = range(7)
+) = range(8)
 STEP_BITS = 3
 
 DOUBT = 1 << 20
@@ -164,7 +165,8 @@ REACH = 12
     IS_OPEN,
     CURRENT,  # an item that waits for a request
     EXPANDED,
-    EDGES,
+    EDGES,  # those that take in bytes of the template
+    GAP_EDGES,  # those that stay in the gap
     EDGES_END,
     LAST_COLUMN,
     FURTHEST,  # no later column has an item due
@@ -178,7 +180,7 @@ REACH = 12
     MOST_BLANKS,
     IS_SPACED,
     DRAFT,  # the item in the making
-) = range(26)
+) = range(27)
 COLUMNS = DRAFT + ITEM_SIZE
 NEVER_CUT = 1 << 30
 

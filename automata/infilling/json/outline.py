@@ -6,7 +6,7 @@ with an earlier one, since it tells apart just the names and what is `Tracked`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +24,8 @@ from . import layout as at
 from .loosening import loose_numbers, loose_strings
 
 _HIGHEST_PRICE = 10_000
+_SURCHARGE = 8
+"""On what is not tracked, so that the search uses up the keys and values that are."""
 
 
 class Tracked(NamedTuple):
@@ -141,12 +143,21 @@ class Outline:
             if form.choices:
                 strings.append(records.add(0, records.words(form.choices), 0, NO_BOUND, 0, 0))
             numbers = [records.rule(source, start, 0, 0, NO_BOUND, 0) for start in form.numbers]
-            arrays = [each for shape in form.arrays for each in source.without_comparing(shape)]
-            shapes = [self._shape(source, at.ARRAY, shape, 0) for shape in arrays]
+            shapes = [
+                each for shape in form.arrays for each in self._first_array_shapes(source, shape)
+            ]
             shapes += [self._first_object_shape(source, shape) for shape in form.objects]
             lists = map(records.counted, (strings, numbers, shapes))
             self._nodes[source, handle] = records.add(form.constants, *lists)
         return self._nodes[source, handle]
+
+    def _first_array_shapes(self, source: Source, handle: Hashable) -> Iterator[int]:
+        for shape, is_sure in source.without_comparing(handle, self._tracked.values):
+            own_source = source if shape is handle else self._item_source or source
+            address = self._shape(own_source, at.ARRAY, shape, 0)
+            if not is_sure:
+                self.table.patch(address + at.PRICE, _SURCHARGE)
+            yield address
 
     def _first_object_shape(self, source: Source, handle: Hashable) -> int:
         plain = source.without_avoiding(handle)
@@ -171,6 +182,7 @@ class Outline:
             _Slot([(nodes[bit], following) for nodes, following in splits if nodes[bit]], bit)
             for bit in (*range(len(values)), at.REUSABLE)
         ]
+        slots[-1].price = _SURCHARGE
         return self._add_shape(source, at.ARRAY, form, [s for s in slots if s.moves], 0, loose)
 
     def _add_object(self, source: Source, handle: Hashable, form: ShapeForm, loose: int) -> int:
@@ -187,7 +199,8 @@ class Outline:
                 slot.bit = len(tracked) + rank
                 slot.price = _price(source, name, moves[0][0]) if slot.is_required else 0
         ranks = (count, last_required, count) if is_ordered else (0, -1, 0)
-        classes = [_Slot(moves, ranks=ranks) for moves in form.moves[count:]]
+        price = _SURCHARGE if tracked else 0
+        classes = [_Slot(moves, ranks=ranks, price=price) for moves in form.moves[count:]]
         for bit, key in enumerate(tracked):
             for keys, slot in zip(form.key_classes, classes, strict=True):
                 if key not in named and derivatives.accepts(keys, key):
@@ -214,7 +227,7 @@ class Outline:
             min(form.most, NO_BOUND),
             form.may_end,
             len(form.required),
-            min(sum(slot.price for slot in slots), at.DOUBT // 2),
+            min(sum(slot.price for slot in slots if slot.is_required), at.DOUBT // 2),
             kind == at.OBJECT and not (source.style.ordered and form.names),
             keys,
             loose,

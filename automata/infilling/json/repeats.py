@@ -1,28 +1,68 @@
-"""Finds the repeated keys and items that made the matcher refuse a text."""
+"""What to do about a text that the matcher refused for its equal, or unequal, members."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
+from ..filler import Fragments, gaps_in
 from .outline import Tracked
 
 _LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*+"|[][{},]')
+_PLACES_TRIED = 6
 
 
-def with_repeats(
+def numbered_apart(
+    text: bytes, fragments: Fragments, refused_at: Callable[[bytes], int | None]
+) -> bytes | None:
+    """A valid text, if adding a number to each repeated member, where it meets a gap, makes one."""
+    number, place = 0, refused_at(text)
+    while place is not None:
+        number += 1
+        mark = b"%d" % number
+        for start in _places_in_gaps(text, fragments, place):
+            marked = text[:start] + mark + text[start:]
+            further = refused_at(marked)
+            if further is None or further > place + len(mark):
+                text, place = marked, further
+                break
+        else:
+            return None
+    return text
+
+
+def _places_in_gaps(text: bytes, fragments: Fragments, last: int) -> list[int]:
+    """The last few up to `last`, nearest first."""
+    pieces = zip(fragments, gaps_in(text, fragments) or (), strict=False)
+    ends = list(accumulate(len(piece) for pair in pieces for piece in pair))
+    places = [
+        place
+        for start, end in zip(ends[::2], ends[1::2], strict=True)
+        for place in range(start, min(end, last) + 1)[-_PLACES_TRIED:]
+    ]
+    return places[: -_PLACES_TRIED - 1 : -1]
+
+
+def with_members(
     tracked: Tracked, text: bytes, place: int, value_of: Callable[[str], Hashable]
 ) -> Tracked:
-    """Adds what repeats in the containers that are open at `place`. `text` is well formed."""
-    keys, values = list(tracked.keys), list(tracked.values)
+    """Tracks what repeats in the containers that are open at `place`. If nothing new does, an
+    array lacks a repeat, and all their items are tracked. `text` is well formed.
+    """
+    keys, repeated = dict.fromkeys(tracked.keys), dict.fromkeys(tracked.values)
+    items: dict[Hashable, int] = {}
     for is_object, members in _containers_around(text, place):
-        read = json.JSONDecoder().raw_decode
-        found = [read(each.lstrip())[0] if is_object else value_of(each) for each in members]
-        (keys if is_object else values).extend(x for x, n in Counter(found).items() if n > 1)
-    return Tracked(tuple(dict.fromkeys(keys)), tuple(dict.fromkeys(values)))
+        counts = Counter(map(value_of, members))
+        twice = [member for member, count in counts.items() if count > 1]
+        if is_object:
+            keys.update(dict.fromkeys(map(str, twice)))
+        else:
+            repeated.update(dict.fromkeys(twice))
+            items.update(counts)
+    found = Tracked(tuple(keys), tuple(repeated))
+    return found if found != tracked else Tracked(found.keys, tuple({**repeated, **items}))
 
 
 def _containers_around(text: bytes, place: int) -> Iterator[tuple[bool, list[str]]]:
@@ -35,5 +75,4 @@ def _containers_around(text: bytes, place: int) -> Iterator[tuple[bool, list[str
         elif mark in b",]}":
             marks[-1].append(lexeme.start())
             if mark != b"," and (own := marks.pop())[0] <= place <= own[-1] and len(own) > 2:
-                spans = pairwise(own)
-                yield mark == b"}", [text[start + 1 : end].decode() for start, end in spans]
+                yield mark == b"}", [text[start + 1 : end].decode() for start, end in pairwise(own)]

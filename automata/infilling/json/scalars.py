@@ -24,7 +24,7 @@ from ...json.stepping import (
 )
 from ...json.threads import WORD_ENDED, word_char
 from . import layout as at
-from .characters import find_edges, next_code
+from .characters import edge_with, find_edges, next_code
 from .chart import (
     bucket_of,
     byte_at,
@@ -115,53 +115,62 @@ def _draft_longer(chart: Words, table: Words, item: int, state: int, length: int
 
 
 @inner
+def _is_plain(code: int) -> bool:
+    return SPACE <= code < 0x80 and code not in (QUOTE, BACKSLASH)
+
+
+@inner
+def _skip_in_word(chart: Words, table: Words, item: int) -> bool:
+    """Where one word is left, take at once the characters that can be had in just one way."""
+    words, word = table[chart[item + at.RULE] + at.RULE_WORDS], chart[item + at.FIRST_WORD]
+    here, used, length = chart[at.HERE], chart[item + at.USED], 0
+    in_gap = is_gap(chart, here)
+    while in_gap or (length < at.REACH and not is_gap(chart, here + length)):
+        code = word_char(table, words, word, used + length)
+        if not _is_plain(code) or (not in_gap and byte_at(chart, here + length) != code):
+            break
+        if in_gap and edge_with(chart, chart[at.EDGES], chart[at.GAP_EDGES], code):
+            break
+        length += 1
+    if length:
+        redraft(chart, item, at.IN_STRING)
+        chart[at.DRAFT + at.USED] = chart[at.DRAFT + at.FLOOR] = used + length
+        if in_gap:
+            set_step(chart, at.WROTE_PART, length, table[words + 1 + word] + used + length)
+        offer(chart, 0 if in_gap else length, length if in_gap else 0)
+    return length > 0
+
+
+@inner
+def _offer_word(chart: Words, table: Words, item: int, edge: int, code: int, state: int) -> None:
+    redraft(chart, item, at.IN_STRING)
+    draft = chart[at.DRAFT :]
+    draft[at.FIRST_WORD] = _first_word_from(chart, table, item, code)
+    draft[at.WORDS_END] = _first_word_from(chart, table, item, code + 1)
+    draft[at.STATE] = state
+    draft[at.USED] = draft[at.FLOOR] = chart[item + at.USED] + 1
+    set_step(chart, at.SPELLED, code, edge)
+    offer(chart, chart[edge + at.ADVANCE], chart[edge + at.EDGE_COST])
+
+
+@inner
 def _follow_words(chart: Words, table: Words, item: int) -> None:
-    state, here = chart[item + at.STATE], chart[at.HERE]
-    has_one_edge = chart[at.EDGES_END] == chart[at.EDGES] + at.EDGE_SIZE
-    code = _next_in_words(chart, table, item, chart[chart[at.EDGES] + at.LOW] * has_one_edge)
-    while code != dfa_at.NO_BOUND:
+    state, gap_edges = chart[item + at.STATE], chart[at.GAP_EDGES]
+    # Where any key will do, nothing is gained by writing the start of a name.
+    end = gap_edges if state == dfa_at.ANY_TEXT_STATE else chart[at.EDGES_END]
+    low, high = dfa_at.NO_BOUND, 0
+    for edge in range(chart[at.EDGES], min(end, gap_edges), at.EDGE_SIZE):
+        low, high = min(low, chart[edge + at.LOW]), max(high, chart[edge + at.HIGH])
+    if end > gap_edges:
+        low, high = 0, dfa_at.NO_BOUND - 1
+    code = _next_in_words(chart, table, item, low)
+    while code <= high:
         target = target_of(table, table[state + dfa_at.ROW], code) if state else 0
-        # Where any key will do, nothing is gained by writing the start of a name.
-        is_written = state == dfa_at.ANY_TEXT_STATE or not is_gap(chart, here)
-        for edge in range(chart[at.EDGES], chart[at.EDGES_END], at.EDGE_SIZE):
-            advance = chart[edge + at.ADVANCE]
-            if (is_written and not advance) or not chart[edge + at.LOW] <= code <= chart[
-                edge + at.HIGH
-            ]:
-                continue
-            if (target or not state) and next_code(chart, edge, code) == code:
-                is_written = is_written or not advance
-                redraft(chart, item, at.IN_STRING)
-                draft = chart[at.DRAFT :]
-                draft[at.FIRST_WORD] = _first_word_from(chart, table, item, code)
-                draft[at.WORDS_END] = _first_word_from(chart, table, item, code + 1)
-                draft[at.STATE], draft[at.USED] = target, draft[at.USED] + 1
-                draft[at.FLOOR] = draft[at.USED]
-                set_step(chart, at.SPELLED, code, edge)
-                offer(chart, advance, chart[edge + at.EDGE_COST])
-        code = dfa_at.NO_BOUND if has_one_edge else _next_in_words(chart, table, item, code + 1)
-
-
-@inner
-def _live_code(chart: Words, table: Words, row: int, edge: int, code: int) -> int:
-    """The edge's first character from `code` up that keeps a DFA alive, or -1."""
-    code = next_code(chart, edge, code)
-    while code <= chart[edge + at.HIGH]:
-        if target_of(table, row, code):
-            return code
-        code = next_code(chart, edge, _after_span(chart, table, row, edge, code))
-    return -1
-
-
-@inner
-def _after_span(chart: Words, table: Words, row: int, edge: int, code: int) -> int:
-    """The next character that the DFA may treat differently."""
-    partition = table[row + dfa_at.ROW_PARTITION]
-    if code < chart[edge + at.HIGH]:
-        span = _span_of(table, partition, code) + 1
-        if span < table[partition + dfa_at.SPAN_COUNT]:
-            return int(table[partition + dfa_at.SPAN_STARTS + span])
-    return int(chart[edge + at.HIGH] + 1)
+        edge = edge_with(chart, chart[at.EDGES], end, code) if target or not state else 0
+        while edge:
+            _offer_word(chart, table, item, edge, code, target)
+            edge = edge_with(chart, edge + at.EDGE_SIZE, end, code) if edge < gap_edges else 0
+        code = _next_in_words(chart, table, item, code + 1) if code < high else dfa_at.NO_BOUND
 
 
 @inner
@@ -173,35 +182,51 @@ def _is_offered(chart: Words, first: int, state: int, column: int) -> bool:
 
 
 @inner
-def _follow_dfa(chart: Words, table: Words, item: int) -> None:
-    """Offer each state that a character outside the item's words leads to."""
-    state, first = chart[item + at.STATE], chart[at.TOP]
-    row, least = table[state + dfa_at.ROW], table[chart[item + at.RULE] + at.RULE_LEAST]
-    has_words = chart[item + at.WORDS_END] != 0
-    is_idle = state == dfa_at.ANY_TEXT_STATE and not has_words and chart[item + at.USED] >= least
-    for edge in range(chart[at.EDGES], chart[at.EDGES_END], at.EDGE_SIZE):
-        advance = chart[edge + at.ADVANCE]
-        code = -1 if is_idle and not advance else _live_code(chart, table, row, edge, 0)
-        while code >= 0:
-            if has_words and _next_in_words(chart, table, item, code) == code:
-                code = _live_code(chart, table, row, edge, code + 1)
-                continue
-            target = target_of(table, row, code)
-            is_new = not _is_offered(chart, first, target, chart[at.HERE] + advance)
-            if is_new and _draft_longer(chart, table, item, target, 1):
-                set_step(chart, at.SPELLED, code, edge)
-                offer(chart, advance, chart[edge + at.EDGE_COST])
-            code = _live_code(chart, table, row, edge, _after_span(chart, table, row, edge, code))
+def _is_short(chart: Words, table: Words, item: int) -> bool:
+    """Whether one more character could help the string, even if its DFA stays where it is."""
+    least = table[chart[item + at.RULE] + at.RULE_LEAST]
+    return bool(chart[item + at.WORDS_END] != 0 or chart[item + at.USED] < least)
 
 
 @inner
-def _may_leave_gap(chart: Words, table: Words, loose: int) -> bool:
-    """Whether a string of this rule could hold the next fragment's first byte."""
-    row = table[loose + dfa_at.ROW]
-    for edge in range(chart[at.EDGES], chart[at.EDGES_END], at.EDGE_SIZE):
-        if chart[edge + at.ADVANCE] and _live_code(chart, table, row, edge, 0) >= 0:
-            return True
-    return False
+def _code_in_span(chart: Words, table: Words, item: int, edge: int, starts: Words) -> int:
+    """The edge's first character in the first of these spans that is in none of the item's words;
+    or -1.
+    """
+    last = min(chart[edge + at.HIGH], starts[1] - 1) if len(starts) > 1 else chart[edge + at.HIGH]
+    code = next_code(chart, edge, starts[0])
+    while code <= last and _next_in_words(chart, table, item, code) == code:
+        code = next_code(chart, edge, code + 1)
+    return code if code <= last else -1
+
+
+@inner
+def _follow_dfa(chart: Words, table: Words, item: int, state: int, end: int, offers: bool) -> bool:
+    """Whether a character outside the item's words, on an edge before `end`, keeps `state` alive.
+
+    It `offers` each state that one leads to.
+    """
+    row, first = table[state + dfa_at.ROW], chart[at.TOP]
+    partition = table[row + dfa_at.ROW_PARTITION]
+    spans = table[partition + dfa_at.SPAN_COUNT]
+    classes = partition + dfa_at.SPAN_STARTS + spans
+    starts = table[partition + dfa_at.SPAN_STARTS : classes]
+    for edge in range(chart[at.EDGES], end, at.EDGE_SIZE):
+        span, advance = _span_of(table, partition, chart[edge + at.LOW]), chart[edge + at.ADVANCE]
+        while span < spans and starts[span] <= chart[edge + at.HIGH]:
+            target = table[row + dfa_at.ROW_TARGETS + table[classes + span]]
+            is_new = target != 0 and (
+                advance != 0 or target != state or _is_short(chart, table, item)
+            )
+            if is_new and not _is_offered(chart, first, target, chart[at.HERE] + advance):
+                code = _code_in_span(chart, table, item, edge, starts[span:])
+                if code >= 0 and not offers:
+                    return True
+                if code >= 0 and _draft_longer(chart, table, item, target, 1):
+                    set_step(chart, at.SPELLED, code, edge)
+                    offer(chart, advance, chart[edge + at.EDGE_COST])
+            span += 1
+    return chart[at.TOP] > first
 
 
 @inner
@@ -209,8 +234,7 @@ def _plain_run(chart: Words) -> int:
     """How many bytes from here are characters by themselves. Runs end together, to be merged."""
     column = here = chart[at.HERE]
     while not is_gap(chart, column) and (column == here or column % at.REACH):
-        byte = byte_at(chart, column)
-        if not SPACE <= byte < 0x80 or byte in (QUOTE, BACKSLASH):
+        if not _is_plain(byte_at(chart, column)):
             break
         column += 1
     return int(column - here)
@@ -245,21 +269,27 @@ def expand_string(chart: Words, table: Words, item: int) -> None:
         return
     if may_be_next(chart, QUOTE):
         _end_string(chart, table, item)
-    find_edges(chart)
-    if chart[at.EDGES] == chart[at.EDGES_END]:
+    in_gap = is_gap(chart, chart[at.HERE])
+    if in_gap:
+        find_edges(chart)
+    is_one_word = not state and chart[item + at.FIRST_WORD] + 1 == chart[item + at.WORDS_END]
+    if is_one_word and _skip_in_word(chart, table, item):
         return
-    if state and state != dfa_at.ANY_TEXT_STATE and is_gap(chart, chart[at.HERE]):
+    find_edges(chart)
+    end = chart[at.EDGES_END]
+    if state == dfa_at.ANY_TEXT_STATE and not _is_short(chart, table, item):
+        end = chart[at.GAP_EDGES]
+    elif state and state != dfa_at.ANY_TEXT_STATE and in_gap:
         loose = table[chart[item + at.RULE] + at.RULE_LOOSE]
-        if not (has_words or _may_leave_gap(chart, table, loose)):
+        may_go_on = has_words or _follow_dfa(chart, table, item, loose, chart[at.GAP_EDGES], False)
+        if not may_go_on or _is_one_too_many(chart, table, item, loose):
             return
-        if _is_one_too_many(chart, table, item, loose):
-            return
-    if state and not _row_of(chart, table, state):
+    if end == chart[at.EDGES] or (state and not _row_of(chart, table, state)):
         return
     if has_words:
         _follow_words(chart, table, item)
     if state:
-        _follow_dfa(chart, table, item)
+        _follow_dfa(chart, table, item, state, end, True)
 
 
 @inner
