@@ -118,7 +118,7 @@ def resolve_constraint(
         answer,
         checks=(*checks, *answer.checks),
         own_limits=limits,
-        toolset=read_toolset(tools, tool_choice, parallel_tool_calls),
+        toolset=read_toolset(tools, tool_choice, parallel_tool_calls, limits or DEFAULT_LIMITS),
         reasoning=read_reasoning(reasoning),
     )
 
