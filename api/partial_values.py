@@ -36,14 +36,21 @@ class Growth(Protocol):
 
 class GrowingText:
     def __init__(self) -> None:
+        self._joined = ""
         self._parts: list[str] = []
+        self._length = 0
 
     def feed(self, text: str, is_last: bool = False) -> None:
         self._parts.append(text)
+        self._length += len(text)
 
     def view(self) -> View:
-        parts, count = self._parts, len(self._parts)
-        return lambda: "".join(parts[:count])
+        return partial(self._start, self._length)
+
+    def _start(self, length: int) -> str:
+        if length > len(self._joined):
+            self._joined, self._parts = "".join([self._joined, *self._parts]), []
+        return self._joined[:length]
 
 
 class _Open(NamedTuple):

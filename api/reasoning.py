@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Container, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -31,6 +31,11 @@ class Reasoning:
         """The tag that the marker closes, if it is such a tag."""
         tag = _CLOSING_TAG.fullmatch(self.until)
         return tag[1] + tag[2] if tag else ""
+
+    def is_known(self, template: str, added_tokens: Container[str]) -> bool:
+        """Whether a model seems to have been trained on the marker."""
+        tags = [tag for tag in (self.opener, self.until) if tag.startswith(("<", "["))]
+        return any(tag in template or tag in added_tokens for tag in tags)
 
     def before(self, answer: Grammar, gap: str) -> Grammar:
         """The block, up to two characters of `gap`, and the answer.

@@ -56,6 +56,7 @@ class Turn:
             grammar=self._whole(given.grammar),
             parse=self._value,
             loosened=(lambda: self._whole(loosened())) if loosened else None,
+            checks=self._checks(given.checks),
             toolset=None,
             reasoning=None,
         )
@@ -66,11 +67,8 @@ class Turn:
             prompt = with_tools(prompt, self._template, self._toolset)
         if self._reasoning is None:
             return prompt
-        source, marker = template_source(self._tokenizer), self._reasoning.until
-        is_trained = marker in source or self._reasoning.opener in getattr(
-            self._tokenizer, "added_tokens_encoder", ()
-        )
-        if is_trained:
+        source = template_source(self._tokenizer)
+        if self._reasoning.is_known(source, getattr(self._tokenizer, "added_tokens_encoder", ())):
             return replace(prompt, thinking=True)
         return prompt.with_note(self._reasoning.request()) if source and self._chat else prompt
 
@@ -93,23 +91,6 @@ class Turn:
             return state
         assert isinstance(state, Matcher)
         return Thinking(state, speller, self._reasoning.until.encode(), tokens, prefill)
-
-    def checks(self, given: Sequence[Check]) -> tuple[Check, ...]:
-        """The checks of the whole turn: those `given` for the answer, and the tools' validators."""
-        if self.constraint is self._answer:
-            return tuple(given)
-        stepwise = tuple(OfAnswer(each, self.answer_in) for each in given if not each.is_final)
-        final: Check | None = next(
-            (OfAnswer(each, self.answer_in) for each in given if each.is_final), None
-        )
-        if (toolset := self._toolset) is not None:
-            if stepwise and toolset.must_call:
-                raise UsageError(
-                    "holds the answer, but this tool_choice allows only calls", "check"
-                )
-            if any(tool.validators for tool in toolset.callable):
-                final = CallValidators(toolset.callable, self._calls_in, final)
-        return (*stepwise, final) if final else stepwise
 
     def answer_in(self, start: str) -> str | None:
         """The answer so far. None during reasoning, and in a reply that may be making calls."""
@@ -157,6 +138,21 @@ class Turn:
         if toolset is not None and calls is not None:
             answer = calls if toolset.must_call else Grammar.choice(calls, answer, limits=limits)
         return answer if self._reasoning is None else self._reasoning.before(answer, self._gap)
+
+    def _checks(self, given: Sequence[Check]) -> tuple[Check, ...]:
+        """The checks of the whole turn: those `given` for the answer, and the tools' validators."""
+        stepwise = tuple(OfAnswer(each, self.answer_in) for each in given if not each.is_final)
+        final: Check | None = next(
+            (OfAnswer(each, self.answer_in) for each in given if each.is_final), None
+        )
+        if (toolset := self._toolset) is not None:
+            if stepwise and toolset.must_call:
+                raise UsageError(
+                    "holds the answer, but this tool_choice allows only calls", "check"
+                )
+            if any(tool.validators for tool in toolset.callable):
+                final = CallValidators(toolset.callable, self._calls_in, final)
+        return (*stepwise, final) if final else stepwise
 
     def _split(self, whole: str) -> tuple[str | None, str]:
         return (None, whole) if self._reasoning is None else self._reasoning.split(whole, self._gap)

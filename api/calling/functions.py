@@ -6,7 +6,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NamedTuple, NotRequired, Required
+from typing import Annotated, Any, NamedTuple, NotRequired, Required, cast
 
 from ..grammar import GrammarError
 from ..sampler.errors import first_line
@@ -65,8 +65,7 @@ def _arguments_type(given: Callable[..., Any], function: Callable[..., Any], nam
             members[key] = Annotated[hint, default]
         else:
             members[key] = (Required if default is parameter.empty else NotRequired)[hint]
-    record: type = TypedDict(name, members)  # type: ignore[operator]
-    return record
+    return cast("Callable[..., type]", TypedDict)(name, members)
 
 
 def _hint(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..automata import Matcher, byte_vocabulary
-from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError
+from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError, Limits
 from ..grammar_object import Grammar, writing_grammar
 from ..sampler.checking.check import Check
 from ..sampler.checking.validators import validators_of
@@ -26,7 +26,6 @@ ToolsLike = Iterable[ToolSource] | str | os.PathLike[str]
 ToolChoice = str | Mapping[str, Any]
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-_DEFINITION_KEYS = frozenset({"type", "name", "description", *_SCHEMA_KEYS})
 _OPENING_KEYS = frozenset(
     {"$ref", "additionalProperties", "allOf", "anyOf", "oneOf", "if", "minProperties", "required"}
     | {"patternProperties", "propertyNames", "unevaluatedProperties", "const", "enum"}
@@ -35,15 +34,18 @@ _OPENING_KEYS = frozenset(
 
 
 class Tool:
-    def __init__(self, source: ToolSource) -> None:
-        self._source = source
+    def __init__(self, source: ToolSource, limits: Limits = DEFAULT_LIMITS) -> None:
+        self._recipe = source, limits
         function = read_function(source) if callable(source) else _read_definition(source)
         self.name = checked_text(function.name, "name")
         self._record = function.record
-        self.arguments = _arguments_grammar(function.parameters)
-        described = {"description": function.description} if function.description else {}
+        self.arguments = _arguments_grammar(function.parameters, limits)
         parameters = json.loads(json.dumps(function.parameters, default=float))
-        self.definition = {"name": self.name, **described, "parameters": parameters}
+        self.definition = {
+            "name": self.name,
+            "description": function.description,
+            "parameters": parameters,
+        }
         """What the model is shown."""
 
     @cached_property
@@ -64,8 +66,8 @@ class Tool:
         names = getattr(kind, "model_fields", None) or inspect.signature(kind).parameters
         return {name: getattr(record, name) for name in names}
 
-    def __reduce__(self) -> tuple[type[Tool], tuple[ToolSource]]:
-        return Tool, (self._source,)
+    def __reduce__(self) -> tuple[type[Tool], tuple[ToolSource, Limits]]:
+        return Tool, self._recipe
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ class Toolset:
 
 
 def read_toolset(
-    tools: ToolsLike | None, choice: ToolChoice | None, parallel: bool | None
+    tools: ToolsLike | None,
+    choice: ToolChoice | None,
+    parallel: bool | None,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> Toolset | None:
     if tools is None:
         for name, value in (("tool_choice", choice), ("parallel_tool_calls", parallel)):
@@ -87,7 +92,7 @@ def read_toolset(
         return None
     if not isinstance(parallel, bool | None):
         raise GrammarError(f"must be True or False, not {parallel!r:.60}", "parallel_tool_calls")
-    known = _read_tools(tools)
+    known = _read_tools(tools, limits)
     offered = tuple(known.values())
     match _read_choice("auto" if choice is None else choice, known):
         case "none":
@@ -98,9 +103,9 @@ def read_toolset(
             return Toolset(offered, offered, mode == "required", parallel is not False)
 
 
-def _read_tools(given: object) -> dict[str, Tool]:
+def _read_tools(given: object, limits: Limits) -> dict[str, Tool]:
     if isinstance(given, str | os.PathLike):
-        given = load_file(Path(os.path.expanduser(given)))
+        given = load_file(Path(os.path.expanduser(given)), limits)
         given = given.get("tools", [given]) if isinstance(given, dict) else given
     if not isinstance(given, Iterable) or isinstance(given, Mapping | str | bytes):
         cause = f"must be a list of functions or definitions, not {given!r:.60}"
@@ -108,14 +113,14 @@ def _read_tools(given: object) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for number, source in enumerate(given):
         try:
-            tool = Tool(source)
+            tool = Tool(source, limits)
         except GramrailError as error:
             error.place = ", ".join(filter(None, [f"tools[{number}]", error.place]))
             raise
         if tools.setdefault(tool.name, tool) is not tool:
             raise GrammarError(f"another tool is called {tool.name!r} too", f"tools[{number}]")
-        if len(tools) >= DEFAULT_LIMITS.alternatives // 2:
-            raise DEFAULT_LIMITS.exceeded("alternatives", "twice the number of tools", "tools")
+        if 2 * len(tools) > limits.alternatives:
+            raise limits.exceeded("alternatives", "twice the number of tools", "tools")
     if not tools:
         raise GrammarError("must hold at least one tool", "tools")
     return tools
@@ -152,8 +157,8 @@ def _read_definition(given: object) -> Function:
     if not isinstance(name, str) or not name.strip():
         raise GrammarError(f"must be text that is not empty, not {name!r:.60}", "name")
     schemas = [definition[key] for key in _SCHEMA_KEYS if definition.get(key) is not None]
-    strays = [key for key in definition.keys() - _DEFINITION_KEYS if definition[key]]
-    if not schemas and (strays := [key for key in strays if isinstance(definition[key], Mapping)]):
+    strays = [key for key, value in definition.items() if value and isinstance(value, Mapping)]
+    if strays and not schemas:
         raise GrammarError(f'its arguments belong under "parameters", not {strays[0]!r}')
     if schemas and isinstance(schemas[0], type):
         typed = read_function(schemas[0])
@@ -164,19 +169,18 @@ def _read_definition(given: object) -> Function:
     return Function(name, checked_text(description, "description"), parameters)
 
 
-def _arguments_grammar(schema: dict[str, Any]) -> Grammar:
+def _arguments_grammar(schema: dict[str, Any], limits: Limits) -> Grammar:
     """Arguments are an object, and an empty one where the schema speaks of no member."""
     kinds = schema.get("type", "object")
     if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
         raise GrammarError(f"must describe an object, not {kinds!r:.60}", "parameters")
     narrowed = schema | {"type": "object"}
-    if not schema.get("properties") and not any(
-        schema.get(key) != [] for key in _OPENING_KEYS & schema.keys()
-    ):
+    openings = [key for key in _OPENING_KEYS & schema.keys() if schema[key] != []]
+    if not schema.get("properties") and not openings:
         if strays := [key for key, value in schema.items() if _looks_like_a_member(key, value)]:
             raise GrammarError(f'{strays[0]!r} belongs under "properties"', "parameters")
         narrowed["additionalProperties"] = False
-    grammar = writing_grammar(narrowed)
+    grammar = writing_grammar(narrowed, limits)
     if Matcher(grammar, byte_vocabulary()).next_bytes() != b"{":  # Old drafts ignore all but $ref.
         raise GrammarError("must describe an object, and nothing else", "parameters")
     return grammar

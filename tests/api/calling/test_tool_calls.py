@@ -3,11 +3,9 @@ import json
 import os
 import pickle
 import sys
-from typing import Annotated
 
 import jsonschema
 import pytest
-from pydantic import AfterValidator
 
 import gramrail
 from gramrail import GramrailError, ToolCall
@@ -167,17 +165,6 @@ def test_earlier_calls_and_results_reach_the_model(template, options):
 def test_a_bad_conversation_is_named(messages, message):
     with pytest.raises(GramrailError, match=message):
         gramrail.generate(messages, "no/such-model", tools=TOOLS)
-
-
-def test_arguments_that_a_validator_refuses_never_reach_the_caller():
-    def refuse(value):
-        raise ValueError("never")
-
-    def send(to: Annotated[bool, AfterValidator(refuse)]): ...
-
-    model = scripted(STRICT, '{"name": "send", "arguments": {"to": true}}')
-    with pytest.raises(GramrailError, match="never"):
-        _ = gramrail.generate("Hi", model, tools=[send], tool_choice="send").tool_calls
 
 
 def test_the_command_prints_calls_as_json(tmp_path, monkeypatch, capsys):

@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import gramrail
-from gramrail import GramrailError
+from gramrail import GramrailError, LimitError, Limits
 from gramrail.calling.docstrings import read_docstring
 from gramrail.calling.tools import Tool, read_toolset
 
@@ -123,7 +123,7 @@ def test_definitions_in_each_form(definition, tmp_path):
     (path := tmp_path / "tools.json").write_text(json.dumps([definition]), "utf-8-sig")
     for given in ([definition], path):
         (tool,) = read_toolset(given, None, None).offered
-        assert tool.definition == {"name": "f", "parameters": CITY}
+        assert tool.definition == {"name": "f", "description": "", "parameters": CITY}
         assert tool.arguments.accepts('{"city": "Oslo"}') and not tool.arguments.accepts("{}")
 
 
@@ -140,6 +140,15 @@ def test_references_stay_within_their_tool():
 
     tools = read_toolset([tool("null"), tool("integer")], None, None).offered
     assert [each.arguments.accepts('{"x": 1}') for each in tools] == [False, True]
+
+
+def test_limits_hold_for_the_tools():
+    def count(n: int): ...
+
+    (tool,) = read_toolset([count], None, None, Limits(number_digits=2)).offered
+    assert [tool.arguments.accepts(f'{{"n": {n}}}') for n in (99, 100)] == [True, False]
+    with pytest.raises(LimitError, match="number of tools"):
+        read_toolset([count, book], None, None, Limits(alternatives=3))
 
 
 def by_position(a, /): ...
