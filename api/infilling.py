@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from time import perf_counter
 from types import EllipsisType
 from typing import Any, Unpack
 
 import numpy as np
 
-from .automata import Matcher
 from .automata.infilling import filler_for
 from .constraints import Constraint, resolve_constraint
 from .denoising import Denoising, PolicyLike
-from .grammar import LimitError
+from .grammar import LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
-from .sampler.choosing import Chooser
+from .sampler.checking.check import CheckLike
+from .sampler.checking.judge import Judge
 from .sampler.errors import UsageError
-from .sampler.gaps.cuts import Cuts
-from .sampler.gaps.framing import frame_gap, reads_suffixes
+from .sampler.gaps.framing import reads_suffixes
 from .sampler.gaps.infilling import Infilling
-from .sampler.gaps.steering import SteeredDraft
-from .sampler.gaps.template_gap import TemplateGap
+from .sampler.gaps.template_writing import BLANK, Reading, TemplateWriter, with_blanks
 from .sampler.models.loading import ModelLike, resolve_model
 from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options
@@ -33,9 +30,9 @@ from .sampler.results import Result
 from .schema_outline import schema_note
 from .templates import checked_parts, fragments_of, require_fit
 
-_BLANK = "___"
 _CONTEXT_TOKENS = 1024
 """How much of the text around a gap a causal model reads."""
+_MOST_NOTE_TOKENS = 4096
 _MARKER_TOKENS = 4
 
 
@@ -48,6 +45,8 @@ def infill(
     regex: str | None = None,
     choices: Iterable[str] | None = None,
     grammar: GrammarSource | None = None,
+    check: CheckLike = None,
+    limits: Limits | None = None,
     policy: PolicyLike = None,
     chat: bool = True,
     show_schema: bool | None = None,
@@ -63,8 +62,8 @@ def infill(
     settings = Options.from_call(options)
     asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
     denoising = Denoising(policy)
-    template = Template(resolve_constraint(schema, regex, choices, grammar), parts)
-    return template.fill(resolve_model(model), asking, denoising, settings)
+    constraint = resolve_constraint(schema, regex, choices, grammar, check=check, limits=limits)
+    return Template(constraint, parts).fill(resolve_model(model), asking, denoising, settings)
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Asking:
         if self.prompt.prefill:
             raise UsageError("cannot start the answer here; put that text in the parts", "prompt")
 
-    def ids(self, model: Model, notes: Sequence[str], room: float) -> list[int]:
+    def ids(self, model: Model, notes: Sequence[str], room: int) -> list[int]:
         """The prompt with as many of the notes as fit in `room`; nothing if it has no words."""
         prompt = self.prompt
         if not any(message["content"] for message in prompt.messages):
@@ -109,7 +108,7 @@ class Template:
         self._fragments = [first, *filter(None, others[:-1]), *others[-1:]]
         self._parts = parts
         self._constraint = constraint
-        self._grammar = constraint.grammar or Grammar.from_regex("(?s).*")
+        self._grammar = constraint.grammar or Grammar.free_text()
         self._filler = filler_for(self._grammar._language)
         if constraint.loosened is not None and not self._filler.fits(self._fragments):
             self._grammar = constraint.loosened()
@@ -118,15 +117,15 @@ class Template:
         require_fit(self._filler, parts)
 
     def fill(self, model: Model, asking: Asking, denoising: Denoising, options: Options) -> Result:
-        rng, window = np.random.default_rng(options.seed), model._context_length or math.inf
         notes = self._schema_notes(asking)
         denoising.require_fit(model)
         if model._is_diffusion:
-            ids = asking.ids(model, notes, window // 2)
+            ids = asking.ids(model, notes, (model._context_length or sys.maxsize) // 2)
             ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
             job = denoising.prepare(model, self._constraint, ids, self._parts, options)
-            return job.start(rng).result
-        return self._fill_in_order(model, asking, notes, options, rng)
+            return job.start(np.random.default_rng(options.seed)).result
+        reading = self._reading(model, asking, notes, int(options.max_tokens))
+        return self._fill_in_order(model, reading, options)
 
     def _schema_notes(self, asking: Asking) -> list[str]:
         schema, shown = self._grammar.json_schema, asking.show_schema
@@ -134,64 +133,44 @@ class Template:
             return []
         return list(filter(None, [schema_note(schema, not shown)]))
 
-    def _fill_in_order(
-        self,
-        model: Model,
-        asking: Asking,
-        notes: list[str],
-        options: Options,
-        rng: np.random.Generator,
-    ) -> Result:
-        speller, budget = model._speller, int(options.max_tokens)
-        infilling = Infilling(self._filler, self._fragments, speller, budget)
-        window = model._context_length or math.inf
-        room = window - min(budget, window // 4) - _MARKER_TOKENS
-        # Fill-in-the-middle tokens were trained on plain text, with no request before it.
-        fim = (
-            asking.show_template
-            and not asking.ids(model, [], room)
-            and reads_suffixes(model.tokenizer, speller)
-        )
-        shows_blanks = asking.show_template and not fim and any(self._fragments[1:])
-        if shows_blanks:
-            notes = [f"Fill in each {_BLANK}:\n{_with_blanks(self._fragments)}", *notes]
-        lead = [] if fim else asking.ids(model, notes, min(room // 2, 4 * _CONTEXT_TOKENS))
-        if len(lead) >= room:
-            raise LimitError(
-                f"is too long: it takes {len(lead):,} tokens, and the model has {window:,} for the"
-                " prompt and the text together",
-                "prompt",
-            )
-        size = int(min(_CONTEXT_TOKENS, room - len(lead)))
+    def _fill_in_order(self, model: Model, reading: Reading, options: Options) -> Result:
+        speller, constraint = model._speller, self._constraint
+        infilling = Infilling(self._filler, self._fragments, speller, int(options.max_tokens))
+        judge = Judge(constraint.checks, speller, "", reading.lead) if constraint.checks else None
 
         from .accel import apply_mask  # imports torch
-        from .sampler.models.context import Context
 
-        scorer, chooser = Context(model.hf_model), Chooser(options, rng, apply_mask)
-        shunned = _BLANK.encode() if shows_blanks else None
-
-        def make_draft(gap: TemplateGap, text: bytes, following: Sequence[bytes]) -> SteeredDraft:
-            after = _with_blanks(following)
-            frame = frame_gap(text.decode(), after, model.tokenizer, speller, size, fim, lead)
-            state = Matcher(self._grammar, model.vocabulary)
-            state.advance_bytes(text.removesuffix(frame.healed))
-            cuts = Cuts(text, gap.suffix) if self._grammar.json_schema is None else None
-            return SteeredDraft(gap, frame, state, scorer, chooser, speller, cuts, shunned)
-
-        started = perf_counter()
-        infilling.run(make_draft, window)
-        stats = infilling.stats
-        stats.model_passes, stats.seconds = scorer.passes, perf_counter() - started
-        stats.mask_seconds = stats.seconds - stats.model_seconds
+        writer = TemplateWriter(model, self._grammar, reading, apply_mask)
+        stats = writer.write(infilling, options, judge, constraint.limits)
         return Result(
             text=infilling.text.decode(),
             tokens=infilling.tokens,
             finish_reason=infilling.finish_reason,
             stats=stats,
             origins=infilling.origins,
-            _parse=self._constraint.parse,
+            _parse=judge.parser(infilling.text, constraint.parse) if judge else constraint.parse,
         )
 
-
-def _with_blanks(fragments: Sequence[bytes]) -> str:
-    return _BLANK.join(fragment.decode() for fragment in fragments)
+    def _reading(self, model: Model, asking: Asking, notes: list[str], budget: int) -> Reading:
+        window = model._context_length or sys.maxsize
+        room = window - min(budget, window // 4) - _MARKER_TOKENS
+        # Fill-in-the-middle tokens were trained on plain text, with no request before it.
+        fim = (
+            asking.show_template
+            and not asking.ids(model, [], room)
+            and reads_suffixes(model.tokenizer, model._speller)
+        )
+        if asking.show_template and not fim and any(self._fragments[1:]):
+            notes = [f"Fill in each {BLANK}:\n{with_blanks(self._fragments)}", *notes]
+        lead = [] if fim else asking.ids(model, notes, min(room // 2, _MOST_NOTE_TOKENS))
+        if len(lead) >= room:
+            raise LimitError(
+                f"is too long: it takes {len(lead):,} tokens, and the model has {window:,} for the"
+                " prompt and the text together",
+                "prompt",
+            )
+        size, is_json = (
+            min(_CONTEXT_TOKENS, room - len(lead)),
+            self._grammar.json_schema is not None,
+        )
+        return Reading(lead, size, fim, has_blanks=asking.show_template, by_layout=not is_json)

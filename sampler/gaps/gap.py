@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ...automata import Matcher
 from ...automata.json.matcher import JsonMatcher
+from ...automata.matcher import Language
 from ...grammar import Limits
 from .byte_search import search_bytes
 from .json_bridges import json_bridge
@@ -18,7 +19,15 @@ _QUICK_STEPS = 500
 class Gap:
     """`matcher` stands at the end of the prefix, and every method leaves it there."""
 
-    def __init__(self, matcher: Matcher, prefix: bytes, suffix: bytes, limits: Limits) -> None:
+    def __init__(
+        self,
+        matcher: Matcher,
+        prefix: bytes,
+        suffix: bytes,
+        limits: Limits,
+        language: Language | None = None,
+    ) -> None:
+        self._language = language
         self._probe = Probe(matcher, math.inf)
         self._prefix = prefix
         self.suffix = suffix

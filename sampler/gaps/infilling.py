@@ -14,6 +14,7 @@ from itertools import accumulate
 
 from ...automata.infilling import Filler
 from ...grammar import GrammarError, LimitError
+from ..checking.judge import Judge
 from ..results import FinishReason, Origin, Stats
 from ..spelling import Speller, shared_length, unfinished_bytes
 from .steering import SteeredDraft
@@ -24,7 +25,7 @@ DraftMaker = Callable[[TemplateGap, bytes, Sequence[bytes]], SteeredDraft]
 
 
 class Infilling:
-    """One run over a template that can be filled. A budget that is too small is refused at once."""
+    """A template that can be filled. A budget that is too small is refused at once."""
 
     def __init__(
         self, filler: Filler, fragments: Sequence[bytes], speller: Speller, budget: int
@@ -35,7 +36,7 @@ class Infilling:
         self._budget = budget
         plan = filler.fill(fragments)
         assert plan is not None
-        self._plan = plan
+        self._first_plan = self._plan = plan
         if (cost := self._cost(plan)) == math.inf:
             raise GrammarError("found no valid filling that this model's tokens can write")
         if cost > budget:
@@ -48,12 +49,14 @@ class Infilling:
         """Those of the gaps alone."""
         self.origins: list[Origin] = []
         self.finish_reason: FinishReason = "stop"
-        self.stats = Stats()
 
-    def run(self, make_draft: DraftMaker, window: float) -> None:
+    def run(self, make_draft: DraftMaker, judge: Judge | None, window: float, stats: Stats) -> None:
+        """Writes the text afresh, and adds the model's work to `stats`."""
+        self.text, self._plan = self._fragments[0], self._first_plan
+        self.tokens, self.origins, self.finish_reason = [], [], "stop"
         for index in range(1, len(self._fragments)):
             following = self._fragments[index:]
-            gap = TemplateGap(self._filler, self.text, following)
+            gap = TemplateGap(self._filler, judge, self.text, following)
             draft = make_draft(gap, self.text, following)
             room = self._room if self.finish_reason == "stop" else self._share
             middle = draft.run(room, window)
@@ -64,6 +67,9 @@ class Infilling:
             self._keep(plan[0], draft)
             self.text += plan[0] + gap.suffix
             self._plan = plan[1:]
+            stats.prompt_tokens = stats.prompt_tokens or draft.stats.prompt_tokens
+            stats.first_token_seconds = stats.first_token_seconds or draft.stats.first_token_seconds
+            stats.model_seconds += draft.stats.model_seconds
 
     @property
     def _room(self) -> int:
@@ -102,8 +108,3 @@ class Infilling:
                 draft.token_ends[bisect_left(draft.token_ends, end)] not in draft.forced_ends
             )
             self.origins.append("sampled" if is_own else "forced")
-        stats = self.stats
-        stats.tokens, stats.forced_tokens = len(self.tokens), self.origins.count("forced")
-        stats.prompt_tokens = stats.prompt_tokens or draft.stats.prompt_tokens
-        stats.first_token_seconds = stats.first_token_seconds or draft.stats.first_token_seconds
-        stats.model_seconds += draft.stats.model_seconds

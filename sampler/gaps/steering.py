@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from ..choosing import Chooser
@@ -107,13 +108,12 @@ class SteeredDraft(Draft):
 
     def _choose(self, logits: Tensor) -> int:
         """The model's choice among the tokens after which the gap can go on, or end."""
-        for _ in range(_MOST_BANS):
-            token = self._chooser.choose(logits, self._mask)
-            if self._is_acceptable(token):
+        for token in islice(filter(self._is_welcome, self._choices(logits)), _MOST_BANS):
+            text = self._text_with(token)
+            if token not in self._frame.end_ids and self._gap.may_start_with(text):
                 return token
-            self._mask &= ~self._mask_of([token])
-            if not self._mask.any():
-                break
+            if self._last_cut(text, len(self.text)) is not None:
+                return token
         plan = self._gap.plan_starting_with(self.text)
         assert plan is not None, "the draft went where the template cannot follow"
         ahead = self._unhealed + plan[0][len(self.text) :]
@@ -121,12 +121,21 @@ class SteeredDraft(Draft):
             return self._frame.end_ids[0]
         return self._chooser.choose(logits, self._mask_of(planned))
 
-    def _is_acceptable(self, token: int) -> bool:
-        text = self.text
-        if token not in self._frame.end_ids:
-            text += self._speller.bytes_of([token])[len(self._unhealed) :]
-            if self._shunned and self._shunned in text[-len(self._shunned) - 8 :]:
-                return False
-            if self._gap.may_start_with(text):
-                return True
-        return self._last_cut(text, len(self.text)) is not None
+    def _choices(self, logits: Tensor) -> Iterator[int]:
+        """Draws without replacement. The first is mostly enough, and needs no sorting."""
+        first = self._chooser.choose(logits, self._mask)
+        yield first
+        others = self._mask & ~self._mask_of([first])
+        if others.any():
+            yield from self._chooser.rank(logits, others).tolist()
+
+    def _is_welcome(self, token: int) -> bool:
+        text = self._text_with(token)
+        if self._shunned and self._shunned in text[max(len(self.text) - len(self._shunned), 0) :]:
+            return False
+        return self._gap.passes_checks(text)
+
+    def _text_with(self, token: int) -> bytes:
+        if token in self._frame.end_ids:
+            return self.text
+        return self.text + self._speller.bytes_of([token])[len(self._unhealed) :]

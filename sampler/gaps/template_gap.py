@@ -5,19 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...automata.infilling import Filler
+from ..checking.judge import Judge
+
+_ENDINGS_TRIED = 4
+"""Of a split character, beside those in the prompt."""
 
 
 class TemplateGap:
-    """`following` holds the fragments after this gap. Every answer is exact."""
+    """`following` holds the fragments after this gap.
 
-    def __init__(self, filler: Filler, prefix: bytes, following: Sequence[bytes]) -> None:
+    The grammar's answers are exact. The `judge` sees the text only as far as the next gap, and has
+    no say in plans.
+    """
+
+    def __init__(
+        self, filler: Filler, judge: Judge | None, prefix: bytes, following: Sequence[bytes]
+    ) -> None:
         self._filler = filler
+        self._judge = judge
         self._prefix = prefix
         self.suffix, *self._later = following
 
     def fits(self, middle: bytes) -> bool:
         """Whether the gap may hold just `middle`."""
-        return self._filler.fits([self._prefix + middle + self.suffix, *self._later])
+        text, judge = self._prefix + middle + self.suffix, self._judge
+        if not self._filler.fits([text, *self._later]):
+            return False
+        return judge is None or (judge.allows(text) if self._later else judge.may_end(text))
+
+    def passes_checks(self, start: bytes) -> bool:
+        return self._judge is None or self._judge.allows(self._prefix + start, _ENDINGS_TRIED)
 
     def may_start_with(self, start: bytes) -> bool:
         return self._filler.fits([self._prefix + start, self.suffix, *self._later])
