@@ -22,6 +22,7 @@ from .sampler.methods.smc import sample_smc
 from .sampler.methods.trie import Memory
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.results import Result, Stream
+from .sampler.scoring import weighted
 from .searching import Search
 
 if TYPE_CHECKING:
@@ -113,8 +114,15 @@ class Sampling:
             answers += found
             results += search.results(found, is_global and self._reward is None)
         search.close()
-        weights = _normalised(answers)
-        return [replace(each, weight=weight) for each, weight in zip(results, weights, strict=True)]
+        own = np.array([each.log_weight for each in answers if each.logprob is not None])
+        mean = log_sum(own) - math.log(len(own)) if len(own) else 0.0
+        # An answer that the ordinary loop finished has no weight of its own.
+        return weighted(
+            [
+                replace(result, log_weight=mean) if answer.logprob is None else result
+                for answer, result in zip(answers, results, strict=True)
+            ]
+        )
 
     def _answers(self, search: Search, n: int) -> Iterator[list[Answer]]:
         """In groups that have shared their work."""
@@ -137,16 +145,6 @@ class Sampling:
                 with trie.lock:
                     answer = walker.draw()
                 yield [answer]
-
-
-def _normalised(answers: list[Answer]) -> list[float]:
-    """An answer that the ordinary loop finished has no weight of its own, and gets the mean."""
-    logs = np.array([answer.log_weight for answer in answers])
-    own = np.array([answer.logprob is not None for answer in answers])
-    weights = np.full(len(answers), 1 / len(answers))
-    if own.any() and np.ptp(logs[own]) > 0:
-        weights[own] = np.exp(logs[own] - log_sum(logs[own])) * own.mean()
-    return list(weights.tolist())
 
 
 def _either(names: tuple[str, ...]) -> str:

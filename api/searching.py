@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,8 @@ class Search:
         from .sampler.models.branches import open_branches  # imports torch
 
         self.generator, self._request = generator, request
-        self.options, self.rng, self.reward = options, rng, Reward(reward, request.prefill)
+        self.options, self.rng = options, rng
+        self.reward = Reward(reward, partial(self._shown, request.prefill))
         self.constraint, model = generator._constraint, generator.model
         self.limits, speller = self.constraint.limits, model._speller
         self.judge = None
@@ -91,6 +93,10 @@ class Search:
         self._since = perf_counter()
         return results
 
+    def _shown(self, prefill: str, text: bytes) -> str:
+        """As `Result.text` would have it, without any reasoning."""
+        return self.generator._turn._split(prefill + text.decode(errors="replace"))[1]
+
     def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
         data, parse = self.problem.speller.bytes_of(answer.tokens), self.constraint.parse
         return Result(
@@ -127,8 +133,8 @@ class Search:
         start, request = self._roomy_start(answer.tokens)
         try:
             rest = self.generator._decode(request, self.options, self.rng).result
-        except (CheckError, LimitError):
-            if not start:
+        except (CheckError, LimitError) as error:
+            if not start or error.__cause__ is not None:  # A check's own exception is the cause.
                 raise
             return self._finish(Answer.overrun(()), searched)  # That start may be a dead end.
         tokens = [*start, *rest.tokens]
@@ -162,7 +168,7 @@ class Search:
             room, text = request.budget - length, speller.bytes_of(tokens[:length])
             is_open = room >= _CLOSING_ROOM and not unfinished_bytes(text)
             plan = shortest_plan(state) if is_open else None
-            if plan is not None and speller.fits(plan, room - _CLOSING_ROOM):
+            if plan is not None and speller.fits(plan, room - _CLOSING_ROOM, state):
                 return tokens[:length], replace(
                     request,
                     prompt_ids=[*request.prompt_ids, *tokens[:length]],
@@ -178,7 +184,9 @@ class Search:
 def choice_probabilities(generator: Generator, prompt: PromptLike) -> dict[str, float]:
     grammar = generator._constraint.grammar
     if grammar is None or grammar._recipe[0] is not choices_language:
-        raise UsageError("needs a generator that was made with choices=", "probabilities")
+        raise UsageError(
+            "needs a generator with choices=, and no reasoning= or tools=", "probabilities"
+        )
     choices: tuple[str, ...] = grammar._recipe[1][0]
     options = Options(max_tokens=max(len(choice.encode()) for choice in choices), temperature=1)
     request = generator._prepare(prompt, options)

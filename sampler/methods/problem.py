@@ -142,11 +142,14 @@ class Problem:
         return child
 
     def _forced(self, prefix: Prefix) -> Tokens:
-        forced = prefix.state.forced_bytes()
+        state, speller = prefix.state, self.speller
+        forced = state.forced_bytes()
         whole = forced[: len(forced) - unfinished_bytes(forced)]
         if not whole:
             return ()
-        tokens = self.speller.canonical(prefix.tokens, whole) or self.speller.fewest(whole) or []
+        tokens = (
+            speller.canonical(prefix.tokens, whole, state) or speller.fewest(whole, state) or []
+        )
         return tuple(tokens[: self.budget - len(prefix.tokens)])
 
 

@@ -14,8 +14,10 @@ from ..spelling import unfinished_bytes
 class Reward:
     """For one call. Without a function, every text scores 0."""
 
-    def __init__(self, function: Callable[[str], float] | None, prefill: str) -> None:
-        self._function, self._prefill = function, prefill
+    def __init__(
+        self, function: Callable[[str], float] | None, read: Callable[[bytes], str] = bytes.decode
+    ) -> None:
+        self._function, self._read = function, read
         self._score = lru_cache(maxsize=256)(self._ask)
 
     def __bool__(self) -> bool:
@@ -27,7 +29,7 @@ class Reward:
 
     def _ask(self, data: bytes) -> float:
         assert self._function is not None
-        text = self._prefill + data.decode(errors="replace")
+        text = self._read(data)
         try:
             given = self._function(text)
         except Exception as error:

@@ -89,17 +89,17 @@ class _Tree:
             self._pass([Ask(())])  # The lender's cache may have a window, with room for one branch.
         held = len(self._tree)
         wanted = [self._plant(ask, held) for ask in asks]
-        nodes = sorted({node for each in wanted for node in each})
+        nodes = sorted({node for each in wanted for node in each} - {0})
         found: dict[int, Logits] = {}
         if self._root is None:
             self._context.score_tree(self._prompt, self._tree)
-            found.update(zip(nodes, self._context.scores.rows(nodes).numpy(), strict=True))
-            self._root, self.reused = found[0].copy(), self._context.reused
+            root, *others = self._context.scores.rows([0, *nodes]).numpy()
+            found.update(zip(nodes, others, strict=True))
+            self._root, self.reused = root.copy(), self._context.reused
             self._tree = deepcopy(self._tree)  # The lender's context keeps the first.
             self._context = self._context.sprout()
             self.passes += 1
         elif len(self._tree) > held:
-            nodes = [node for node in nodes if node]
             rows = self._grow(held).rows([node - held for node in nodes])
             found.update(zip(nodes, rows.numpy(), strict=True))
             self.passes += 1

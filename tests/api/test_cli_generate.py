@@ -136,3 +136,24 @@ def test_an_unknown_draft_is_named_before_any_weights_are_read(run, weightless_d
     code, out, err = run("Hi", "--model", weightless_dir, "--draft", "copy+coppy")
     assert (code, out) == (1, "")
     assert err.startswith("error: draft: must be none, auto,") and "'coppy'" in err
+
+
+@pytest.mark.parametrize("sampler", ["mask", "cars", "smc", "beam"])
+def test_samples_are_lines_and_their_weights_are_notes(run, model_dir, sampler):
+    options = ["--regex", "[01]{2}", "--sampler", sampler, "--seed", 0, "-n", 3]
+    code, out, err = run("Hi", "--model", model_dir, *options)
+    generator = gramrail.Generator(model_dir, regex="[01]{2}", sampler=sampler)
+    expected = generator.sample("Hi", 3, seed=0)
+    assert (code, out.splitlines()) == (0, [each.text for each in expected])
+    for line, each in zip(err.splitlines()[-3:], expected, strict=True):
+        assert line.startswith(f"weight {each.weight:.3g}") and each.guarantee in line
+
+
+@pytest.mark.parametrize(
+    ("options", "place"),
+    [(["--sampler", "best"], "sampler"), (["--sampler", "smc", "--draft", "copy"], "draft")],
+)
+def test_a_bad_sampler_is_named_before_the_weights_are_read(run, weightless_dir, options, place):
+    code, out, err = run("Hi", "--regex", "a", "--model", weightless_dir, *options)
+    assert code != 0 and not out
+    assert f"{place}: " in err and '"awrs"' in err
