@@ -110,21 +110,23 @@ class GrowingJson:
             self._open = _Open([], token[1] == "{", inner, len(inner.items))
         elif token[1] and inner.outer is not None:
             self._open = inner.outer
-            self._open.items.append(_container(inner, inner.items))
+            self._open.items.append(_container(inner, inner.items.copy()))
         return token.end(), bool(token[1] or token[2])
 
 
 def _built(inner: _Open, count: int, string: View | None) -> Any:
     value = string() if string else _NOTHING
     while True:
-        items = inner.items[:count] if value is _NOTHING else [*inner.items[:count], value]
+        items = inner.items[:count]
+        if value is not _NOTHING:
+            items.append(value)
         if inner.outer is None:
             return items[0] if items else None
         value, count, inner = _container(inner, items), inner.outer_count, inner.outer
 
 
 def _container(kind: _Open, items: list[Any]) -> Any:
-    return dict(zip(items[::2], items[1::2], strict=False)) if kind.is_object else list(items)
+    return dict(zip(items[::2], items[1::2], strict=False)) if kind.is_object else items
 
 
 def with_values(

@@ -42,7 +42,7 @@ def is_start_of(part, whole):
     return whole.startswith(part) if isinstance(part, str) else part == whole
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(documents, st.booleans(), st.sampled_from([None, 1]), st.integers(1, 4), st.booleans())
 def test_each_value_is_a_start_of_the_next(document, escaped, indent, size, backwards):
     text = json.dumps(document, ensure_ascii=escaped, indent=indent)

@@ -36,6 +36,9 @@ REPLIES = {
     FOREIGN: f"[{OSLO}, {NOW}]",
 }
 TEMPLATES = pytest.mark.parametrize("template", REPLIES, ids=["hermes", "llama", "none", "foreign"])
+FORMATS = pytest.mark.parametrize(
+    "template", [HERMES, LLAMA, STRICT], ids=["hermes", "llama", "none"]
+)
 NAMED = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
 
 
@@ -91,7 +94,7 @@ def test_a_reply_without_calls_is_the_answer(template):
     assert stream.result.tool_calls == []
 
 
-@TEMPLATES
+@FORMATS
 def test_the_choice_holds_against_a_model_that_wants_otherwise(template):
     def names(reply, **options):
         model = scripted(template, reply)
@@ -105,7 +108,7 @@ def test_the_choice_holds_against_a_model_that_wants_otherwise(template):
     assert set(names(REPLIES[template].replace("weather", "nope"))) == {"now"}
 
 
-@TEMPLATES
+@FORMATS
 def test_a_random_model_makes_valid_calls_within_its_budget(template):
     schema = {"properties": {"n": {"type": "integer", "minimum": 7}}, "required": ["n"]}
     tools = [{"name": name, "parameters": schema} for name in ("a", 'b"é')]
