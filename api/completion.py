@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any, Unpack
@@ -13,6 +14,7 @@ import numpy as np
 
 from .automata import Matcher, byte_vocabulary
 from .constraints import Constraint, resolve_constraint
+from .denoising import Denoising
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
@@ -78,19 +80,19 @@ class Cursor:
         grammar = constraint.loosened() if constraint.loosened else constraint.grammar
         grammar, limits = grammar or Grammar.free_text(), constraint.limits
         self._grammar = grammar
-        self._checks = constraint.checks
+        self._constraint = replace(constraint, grammar=grammar, loosened=None)
         self._prefix = checked_text(prefix, "prefix")
         self._suffix = checked_text(suffix, "suffix")
         self._parse: Callable[[str], Any] = partial(_parse_whole, constraint.parse, prefix, suffix)
         data, matcher = prefix.encode(), Matcher(grammar, byte_vocabulary())
         if matcher.advance_bytes(data) < len(data):
             raise _prefix_error(grammar, data, file or "prefix")
-        self._gap = Gap(matcher, data, suffix.encode(), limits)
+        self._gap = Gap(matcher, data, suffix.encode(), limits, grammar._language)
         self._place = "suffix" if file is None else f"{file}, after the cursor"
         try:
             self._bridge = self._gap.bridge(b"", limits.search_steps)
             if self._bridge is None:
-                ended = Gap(matcher, data, suffix.encode() + b"\n", limits)
+                ended = Gap(matcher, data, suffix.encode() + b"\n", limits, grammar._language)
                 raise GrammarError(_why_no_bridge(ended), self._place)
         except LimitError:
             if not suffix:
@@ -98,6 +100,8 @@ class Cursor:
             self._bridge = None  # The model may yet find what the search did not.
 
     def complete(self, model: Model, options: Options, context_tokens: int, fim: bool) -> Result:
+        if model._is_diffusion:
+            return self._denoise(model, options, context_tokens)
         speller, budget, window = model._speller, int(options.max_tokens), model._context_length
         fallback = self._fallback(model, budget)
         if window is not None:
@@ -114,8 +118,8 @@ class Cursor:
         chooser = Chooser(options, np.random.default_rng(options.seed), apply_mask)
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
-        if self._checks:
-            gap = CheckedGap(self._gap, self._checks, frame, speller)
+        if checks := self._constraint.checks:
+            gap = CheckedGap(self._gap, checks, frame, speller)
             picker = Picker(gap.judge, chooser, gap.may_end, frame.end_ids)
             middle, finish_reason, draft = fill_checked(
                 gap,
@@ -151,6 +155,13 @@ class Cursor:
             _logprob=LaterLogprob(model, before, tokens, ends=False),
             _parse=parse,
         )
+
+    def _denoise(self, model: Model, options: Options, context_tokens: int) -> Result:
+        prefix, suffix = self._prefix, self._suffix
+        checks = tuple(check.around(prefix, suffix) for check in self._constraint.checks)
+        constraint = replace(self._constraint, checks=checks)
+        result = Denoising().complete(model, constraint, prefix, suffix, options, context_tokens)
+        return replace(result, _parse=self._parse)
 
     def _fallback(self, model: Model, budget: int) -> bytes | None:
         """A valid middle within the budget, if the search found any."""

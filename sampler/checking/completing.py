@@ -102,20 +102,24 @@ def fill_checked(
     judge, limits = gap.judge, gap.limits
     judge.require_start(gap.lead)
     best: tuple[bytes, FinishReason, Draft] | None = None
-    for attempt in range(limits.check_attempts):
+    refused, attempt, words = None, 0, ""
+    while True:
         draft, gap.refused = new_draft(), None
         middle, reason = filling.run(draft, None)
         draft.stats.dead_ends, draft.stats.checks = attempt, judge.calls
-        refused = gap.refused
-        if middle is not None:
-            if not draft.is_stuck and (reason == "stop" or refused is None):
+        if not (draft.is_stuck and picker.met_old_ground):
+            attempt, refused = attempt + 1, None if draft.is_stuck else gap.refused
+            if middle is not None and not draft.is_stuck and (reason == "stop" or not refused):
                 return middle, reason, draft
-            best = best or (middle, "closed", draft)
-        if refused is not None:
-            judge.require_own_fault(refused[1], len(gap.lead))
-        words = judge.last_words(gap.lead + (refused[0] if refused else draft.text) + gap.suffix)
-        fork = _next_fork(picker, attempt, None if draft.is_stuck else refused, len(gap.lead))
-        if fork is None or (best is not None and attempt >= _ATTEMPTS_AT_A_BETTER_MIDDLE):
+            if middle is not None:
+                best = best or (middle, "closed", draft)
+            if refused is not None:
+                judge.require_own_fault(refused[1], len(gap.lead))
+            text = gap.lead + (refused[0] if refused else draft.text) + gap.suffix
+            words = judge.last_words(text)
+        fork = _next_fork(picker, attempt - 1, refused, len(gap.lead))
+        most = limits.check_attempts
+        if fork is None or attempt >= (min(most, _ATTEMPTS_AT_A_BETTER_MIDDLE) if best else most):
             break
         picker.trail.move_to(fork)
     if best is not None:

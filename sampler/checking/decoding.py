@@ -105,14 +105,18 @@ class CheckedDecoding(Decoding):
             self._end()
         elif self._fast_forward and (forced := self._forced()):
             self._write(forced, "forced")
-        elif (choice := (yield from self._choose())) is not None:
+        else:
+            yield from self._choose_and_take()
+
+    def _choose_and_take(self) -> Iterator[str]:
+        self._picker.met_old_ground = False
+        if (choice := (yield from self._choose())) is not None:
             self._take(*choice)
-        elif self._picker.met_old_ground and self.stats.dead_ends:
+        elif self._picker.met_old_ground:
             self._go_on(self._backing.choose_again())
         else:
             text = bytes(self._transcript.text)
             self._fail((self._judge.fault(text) if self._state.is_complete else None) or Fault())
-        self._picker.met_old_ground = False
 
     def _take(self, token: int, origin: Origin) -> None:
         if token in self._eos_ids:
@@ -206,7 +210,7 @@ class CheckedDecoding(Decoding):
         for fork in reversed(self._picker.trail.path):
             self._backing.go_to(fork)
             if transcript.find_plan() is not None:
-                fork.tried.clear()
+                self._picker.trail.reopen(fork)
                 return
         self._backing.restart(0)
 

@@ -43,7 +43,7 @@ class Picker:
         self.trail = Trail(self._rng)
         self.log_weight = 0.0
         self.met_old_ground = False
-        """Whether the last choice was narrowed by what had been tried before."""
+        """Whether the last choice was made again, or only spelt a text that had been tried."""
 
     def pick(
         self,
@@ -54,7 +54,7 @@ class Picker:
         fits: Callable[[int], bool] | None = None,
         shortlist: Sequence[int] | None = None,
     ) -> int | None:
-        """The token after `tokens`, or None at a dead end.
+        """The token after `tokens`, or None at a dead end or on old ground.
 
         With a `shortlist`, only it and the model's favourites are tried.
         """
@@ -71,19 +71,21 @@ class Picker:
         ids, scores, self.met_old_ground = ids[is_open], scores[is_open], not is_new
 
         def admits(token: int) -> bool:
-            if token in self._end_ids:
-                return True
-            if self.trail.has_seen(text + speller.bytes_of([token]), len(tokens) + 1):
-                self.met_old_ground = True
-                return False
-            return fits is None or fits(token)
+            return fits is None or token in self._end_ids or fits(token)
 
         sieve = Sieve(self._judge, text, ids, scores, self._may_end, self._end_ids)
         step = sieve.draw(self._order(scores), self._weighs, admits, insists=is_new)
         if self._weighs:
             self.log_weight += step.log_weight + scale
         self._record(fork, ids, scores, step)
-        return None if step.chosen is None else int(ids[step.chosen])
+        if step.chosen is None:
+            return None
+        token = int(ids[step.chosen])
+        longer = text + speller.bytes_of([token])
+        if token not in self._end_ids and self.trail.has_seen(longer, len(tokens) + 1):
+            self.met_old_ground = True  # The next best token here may be far worse than elsewhere.
+            return None
+        return token
 
     def _record(
         self, fork: Fork, ids: NDArray[np.intp], scores: NDArray[np.float64], step: awrs.Step

@@ -84,6 +84,10 @@ class Trail:
             left.favourites = None
         self.path = path
 
+    def reopen(self, fork: Fork) -> None:
+        """Forgets what was tried from `fork`, since the rules have changed."""
+        fork.tried, fork.children, fork.base, self._lengths = {}, [], None, {}
+
     def best(self, root: Fork, end: float = math.inf) -> Fork | None:
         """Where to choose again: at or below `root`, and within `end` bytes of text."""
         forks = [fork for fork in _below(root, end) if fork.spare > -math.inf]

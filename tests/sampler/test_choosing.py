@@ -81,3 +81,19 @@ def test_overflowed_logits_are_reported(temperature):
 def test_the_fused_draw_is_used_only_where_nothing_is_truncated(options, fused):
     drawing = Chooser(Options(**options), np.random.default_rng(0), apply_mask, lambda *_: 6)
     assert (drawing.choose(LOGITS.clone(), MASK) == 6) == fused
+
+
+def entropy(chances):
+    chances = chances / chances.sum()
+    return -sum(each * np.log(each) for each in chances if each)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.4, 0.7, 0.99, 1])
+@pytest.mark.parametrize("logits", [LOGITS, torch.zeros(8), LOGITS.where(LOGITS > 1, -torch.inf)])
+def test_top_h_keeps_the_most_tokens_that_stay_within_its_share_of_the_entropy(share, logits):
+    falling = np.sort(logits[ALLOWED].double().softmax(-1).numpy())[::-1]
+    falling = falling[falling > 0]
+    counts = range(1, len(falling) + 1)
+    kept = max(n for n in counts if entropy(falling[:n]) <= share * entropy(falling) + 1e-12)
+    _, law = chooser(temperature=1, top_h=share).law(logits.clone(), MASK)
+    assert np.sort(law[law > 0])[::-1] == pytest.approx(falling[:kept] / falling[:kept].sum())
