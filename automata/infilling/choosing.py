@@ -8,21 +8,18 @@ from ..earley import CfgLanguage
 from ..json.matcher import JsonLanguage
 from ..matcher import Language
 from ..text import TextLanguage
+from .chart_filler import ChartFiller
 from .composite import CompositeFiller
-from .context_free import ContextFreeFiller
 from .filler import Filler
 from .json.filler import JsonFiller
-from .regular import RegularFiller
 
 
 def filler_for(language: Language) -> Filler:
     """A new filler. What it compiles is shared with later ones for the same language."""
     if isinstance(language, JsonLanguage):
         return JsonFiller(language)
-    if isinstance(language, TextLanguage):
-        return RegularFiller(language)
-    if isinstance(language, CfgLanguage):
-        return ContextFreeFiller(language)
+    if isinstance(language, TextLanguage | CfgLanguage):
+        return ChartFiller(language)
     if isinstance(language, CompositeLanguage):
         return CompositeFiller(language, filler_for)
     raise GrammarError(f"cannot fill the gaps of a {type(language).__name__}", "grammar")

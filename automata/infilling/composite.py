@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, islice
 from operator import le
 from typing import NamedTuple
 
+from ...grammar import LimitError
 from ..composite.matcher import CompositeLanguage
 from ..composite.places import Place, Rest
 from ..composite.reading import Reader, State, before
@@ -24,7 +26,7 @@ Cut = tuple[int, int]
 """A fragment and an offset. The end of a fragment stands for the gap after it."""
 
 _STEPS_PER_TRY = 500
-_TRIES_FOR_SHORTEST = 300
+_QUICK_TRIES = 300
 _BYTES_AHEAD = 32
 
 
@@ -52,25 +54,29 @@ class CompositeFiller(Filler):
     def _search(self, fragments: Fragments) -> bytes | None:
         for tries, path in enumerate(_Cutting(self, fragments, greedy=True).tries(), 1):
             if path is not None:
-                return self._spelled(path)
+                return _spelled(path)
             if tries * _STEPS_PER_TRY > self._limits.fill_steps:
                 raise self._limits.exceeded("fill_steps", "the work of filling the gaps")
         return None
 
-    def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
-        if len(text) > sum(map(len, fragments)):
-            tries = _Cutting(self, fragments, greedy=False).tries()
-            for _, path in zip(range(_TRIES_FOR_SHORTEST), tries, strict=False):
-                if path is not None:
-                    return self._spelled(path)
-        return text
+    def _attempt(self, fragments: Fragments) -> bytes | None:
+        return self._quickly(_Cutting(self, fragments, greedy=True))
 
-    def _spelled(self, last: _Path) -> bytes:
-        texts, path = [], last
-        while path.earlier is not None:
-            texts.append(path.text)
-            path = path.earlier
-        return b"".join(reversed(texts))
+    def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
+        return self._quickly(_Cutting(self, fragments, greedy=False)) or text
+
+    def _quickly(self, cutting: _Cutting) -> bytes | None:
+        with suppress(LimitError):  # The verdict does not rest on this.
+            return next(map(_spelled, filter(None, islice(cutting.tries(), _QUICK_TRIES))), None)
+        return None
+
+
+def _spelled(last: _Path) -> bytes:
+    texts, path = [], last
+    while path.earlier is not None:
+        texts.append(path.text)
+        path = path.earlier
+    return b"".join(reversed(texts))
 
 
 class _Cutting:

@@ -9,6 +9,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 
 Fragments = tuple[bytes, ...]
 
@@ -49,6 +51,7 @@ class Filler:
         self._remembered_bytes = 0
         self._witnesses: deque[bytes] = deque(maxlen=_RECENT)
         """Valid texts, the latest first."""
+        self._last_fit: tuple[Fragments, bytes] | None = None
 
     def fits(self, fragments: Sequence[bytes]) -> bool:
         """Whether some valid text fits. It needs no search if a recent witness still does."""
@@ -56,16 +59,22 @@ class Filler:
 
     def any_witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """The valid text that is quickest to find, which may be one from an earlier call."""
-        for text in self._witnesses:
-            if gaps_in(text, fragments) is not None:
-                return text
-        return self._answer(_without_double_gaps(fragments))
+        key = _without_double_gaps(fragments)
+        text = next((each for each in self._witnesses if gaps_in(each, key) is not None), None)
+        if text is None and key not in self._answers:
+            text = self._repaired(key)
+        text = self._answer(key) if text is None else self._noted(text)
+        if text is not None:
+            self._last_fit = (key, text)
+        return text
 
     def witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """A short valid text that fits, or None if there is none."""
         key = _without_double_gaps(fragments)
         text = self._answer(key)
-        return None if text is None else self._noted(self._shortened(key, text))
+        if text is None or len(text) == sum(map(len, key)):
+            return text
+        return self._noted(min(self._shortened(key, text), text, key=len))
 
     def fill(self, fragments: Sequence[bytes]) -> list[bytes] | None:
         """The bytes of each gap in that text."""
@@ -93,6 +102,20 @@ class Filler:
             key=lambda end: not self.fits([*before, fragment[:end], b""]),
         )
 
+    def _repaired(self, fragments: Fragments) -> bytes | None:
+        """Try to keep the last witness, but for the gaps beside the fragments that have changed."""
+        if self._last_fit is None:
+            return None
+        earlier, text = self._last_fit
+        head = _shared_length(earlier[:-1], fragments[:-1])
+        tail = _shared_length(earlier[:head:-1], fragments[:head:-1])
+        if head <= 1 and tail <= 1:
+            return None
+        gaps = gaps_in(text, earlier) or []
+        before = [joined(earlier[:head], gaps[: head - 1])] if head else []
+        after = [joined(earlier[-tail:], gaps[len(earlier) - tail :])] if tail else []
+        return self._attempt((*before, *fragments[head : len(fragments) - tail], *after))
+
     def _answer(self, fragments: Fragments) -> bytes | None:
         if fragments not in self._answers:
             self._remember(fragments, self._search(fragments))
@@ -116,9 +139,17 @@ class Filler:
         """What each language provides: a whole text. Only the outer fragments can be empty."""
         raise NotImplementedError
 
+    def _attempt(self, fragments: Fragments) -> bytes | None:
+        """A text that takes little work to find. None does not mean that there is none."""
+        return None
+
     def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
         """A better witness, for callers that want the text and not only the verdict."""
         return text
+
+
+def _shared_length(first: Fragments, second: Fragments) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def _without_double_gaps(fragments: Sequence[bytes]) -> Fragments:

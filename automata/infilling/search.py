@@ -13,8 +13,9 @@ from .kernels.parsing import search
 from .kernels.spelling import spell
 from .template import Template
 
-_FIRST_WORDS = 1 << 15
-_GROWTH = 8
+_FIRST_WORDS = 1 << 13
+_MOST_KEPT_WORDS = 1 << 23
+_GROWTH = 4
 _WORDS_PER_BUCKET = 32
 _STEPS_PER_ROW = 250
 _STEPS_AT_ONCE = 2_000_000  # so that an interrupt gets through
@@ -34,6 +35,8 @@ class Search:
 
     def begin(self, template: Template, deep: int) -> None:
         """Keep the work that did not look at anything that has changed."""
+        if len(self._chart) > _MOST_KEPT_WORDS:
+            self._chart = _new_chart(_MOST_KEPT_WORDS // _GROWTH, deep)
         same = self._template is not None and deep == self._chart[at.DEEP]
         position = template.first_difference(self._template) if self._template and same else 0
         compiled(rewind)(self._chart, position)
@@ -64,15 +67,14 @@ class Search:
         assert self._template is not None
         return self._template.fragment_at(self._chart.item(at.FURTHEST))
 
-    def witness(self) -> str:
-        """The text that was found, with `SEPARATOR` for each space that it may not need."""
+    def witness(self) -> bytes:
         limits, room = self._limits, 256
         while True:
             room = min(room, limits.completion_bytes)
             text = np.empty(len(self._words) + room, "<i4")
             self._chart[at.STEPS_LEFT] = limits.fill_steps
             try:
-                start = compiled(spell)(self._words, self._chart, text)
+                start = compiled(spell)(self._program.words, self._words, self._chart, text)
             except ChartFullError:
                 self._grow()
                 if not self.run(limits.fill_steps):
@@ -81,7 +83,7 @@ class Search:
             if self._chart[at.STEPS_LEFT] < 0:
                 raise limits.exceeded("fill_steps", "the work of spelling what fills the gaps")
             if start >= 0:
-                return text[start:].tobytes().decode("utf-32-le", "surrogatepass")
+                return text[start:].tobytes().decode("utf-32-le").encode()
             if room == limits.completion_bytes:
                 raise limits.exceeded("completion_bytes", "the text that fills the gaps")
             room *= _GROWTH

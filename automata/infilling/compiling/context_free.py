@@ -17,7 +17,7 @@ from ...earley.lexing.terminals import Lexemes
 from ..kernels import layout as at
 from .lalr import lalr_rules
 from .network import END, FIRST_TERMINAL, IGNORED, Alternative, Read, Rules, Terminal, write_network
-from .program import Program
+from .program import Program, sketch_words
 from .separators import Separators
 
 Context = dict[int, tuple[int, ...]]
@@ -127,11 +127,13 @@ class _Writer:
         for char, end in zip(alphabet.span_classes, ends, strict=True):
             self._sketches[char] |= (end > 0x80) << 127
         self._boundaries: list[int] = []
+        self._distinct: list[int] = []
         # Boundaries that no lexeme tells apart are one, and one that allows nothing is none.
         alike: dict[tuple[int, ...], int] = {(False, *[DEAD] * len(lexer.starts)): 0}
         for number, each in enumerate(lexer.boundaries):
             key = (each.may_end, *(row[number] for row in lexer.starts))
             if key not in alike:
+                self._distinct.append(number)
                 alike[key] = program.add_boundary(number, each.may_end, self._sketch(each.permits))
             self._boundaries.append(alike[key])
         program.words[at.FIRST_BOUNDARY] = self._boundaries[FIRST_BOUNDARY]
@@ -145,9 +147,14 @@ class _Writer:
 
     def context(self, context: Context, terminals: int) -> int:
         others = [each for number, own in context.items() if number != IGNORED for each in own]
-        separated = self._separators.table(context[IGNORED], others)
         add, add_list = self.program.add, self.program.add_list
-        table = add([0 if each is None else self._boundaries[each] for each in separated])
+        freest = self._separators.finder(context[IGNORED], others)
+        separations = [0] * len(self._boundaries)
+        for number in self._distinct:
+            if (found := freest(number)) is not None:
+                needs_space = self._sketch(self._separators.differing_chars(number, found, others))
+                separations[number] = add([self._boundaries[found], *sketch_words(needs_space)])
+        table = add(separations)
         lists = (context.get(number, ()) for number in range(terminals))
         return add([table, *(add_list(self._lexemes[each] for each in own) for own in lists)])
 

@@ -22,6 +22,11 @@ class Program:
         self.size = at.PROGRAM_HEADER
         self._lists: dict[tuple[int, ...], int] = {(): at.EMPTY_LIST}
 
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it has built so many rows on demand that new searches should start another."""
+        return False
+
     def add(self, record: Sequence[int]) -> int:
         start, end = self.size, self.size + len(record)
         if end > len(self.words):

@@ -21,6 +21,7 @@ class RegularProgram(Program):
         self._terms: dict[int, Term] = {}
         self._partitions: dict[Partition, tuple[int, list[int]]] = {}
         self._end = self.words[at.FIRST_BOUNDARY] = self.add_boundary(0, True, 0)
+        self.words[at.IS_REGULAR] = True
         lexemes = self.add_list([self.add([self._state(term)])])
         context = self.add([self.add([0]), at.EMPTY_LIST, at.EMPTY_LIST, lexemes])
         terminals = [Terminal(at.IGNORED, 0), Terminal(at.END, 0)]

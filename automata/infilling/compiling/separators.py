@@ -5,8 +5,10 @@ After a name, a number or a bracket, different things may follow. After a space,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
+from itertools import starmap
 from operator import or_
 
 from ...earley.lexing.lexer import NO_EXIT, Lexer, members
@@ -17,9 +19,10 @@ class Separators:
         self._lexer = lexer
         self._space = 1 << lexer.alphabet.ascii_classes[0x20]
         self._verdicts: dict[tuple[int, int], bool] = {}
+        self._differences = cache(self._find_differences)
 
-    def table(self, ignored: Sequence[int], others: Sequence[int]) -> list[int | None]:
-        """For each boundary, the one after a space or else itself, if that one is the freest.
+    def finder(self, ignored: Sequence[int], others: Sequence[int]) -> Callable[[int], int | None]:
+        """For a boundary, finds the one after a space or else itself, if that one is the freest.
 
         It is if no other lexeme can read more at any boundary that ignored text leads to.
         """
@@ -52,7 +55,21 @@ class Separators:
                     return each
             return None
 
-        return [freest(boundary) for boundary in range(len(lexer.boundaries))]
+        return freest
+
+    def differing_chars(self, first: int, second: int, lexemes: Sequence[int]) -> int:
+        """The first characters after which it matters at which boundary a lexeme began."""
+        starts = (self._lexer.starts[each] for each in lexemes)
+        pairs = {(each[first], each[second]) for each in starts if each[first] != each[second]}
+        return reduce(or_, starmap(self._differences, pairs), self._space)
+
+    def _find_differences(self, first: int, second: int) -> int:
+        leading_to: list[dict[int, int]] = [defaultdict(int), defaultdict(int)]
+        for found, state in zip(leading_to, (first, second), strict=True):
+            for chars, target in self._lexer.rows[state]:
+                found[target] |= chars
+        one, other = leading_to
+        return reduce(or_, (one[target] ^ other[target] for target in {*one, *other}), 0)
 
     def _includes(self, wide: int, narrow: int) -> bool:
         if (wide, narrow) not in self._verdicts:

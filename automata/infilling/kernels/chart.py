@@ -63,6 +63,12 @@ def in_sketch(program: Words, sketch: int, code: int) -> bool:
 
 
 @inner
+def separation(program: Words, chart: Words, node: int) -> int:
+    table = program[chart[node + at.CONTEXT] + at.SEPARATIONS]
+    return int(program[table + program[chart[node + at.BOUNDARY] + at.BOUNDARY_NUMBER]])
+
+
+@inner
 def record_of(chart: Words, kind: int, first: int, second: int, third: int, fourth: int) -> int:
     code = (kind + (first << 16) + (second << 40)) * 0x2545F4914F6CDD1D
     code = ((code ^ code >> 29) + third + (fourth << 32)) * 0x2545F4914F6CDD1D

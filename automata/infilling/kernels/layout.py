@@ -11,8 +11,9 @@ A list is counted: its length in words, then its items. Address 0 stands for not
     FIRST_BOUNDARY,
     TAB_WIDTH,
     MOST_HIDING_COST,  # for a lexeme that begins in a gap and takes in the whole next fragment
+    IS_REGULAR,
     PROGRAM_HEADER,
-) = range(7)
+) = range(8)
 
 SKETCH_WORDS = 4
 """A sketch has a bit for each ASCII character. The last bit stands for all others too."""
@@ -29,8 +30,14 @@ BOUNDARY_NUMBER, MAY_END, PERMITS = range(3)
 
 # A context: what the lexer does after some terminal.
 (
-    SEPARATED,  # by boundary number: it, or that after a space, if ignored text gains no more
+    SEPARATIONS,  # by boundary number
     LEXEMES,  # by terminal number: a list of lexemes, which are start states by boundary number
+) = range(2)
+
+# A separation: in a gap, one boundary that serves for all that ignored text can lead to.
+(
+    FREEST,  # the boundary itself, or the one after a space
+    NEEDS_SPACE,  # a sketch of the characters before which that space cannot be left out
 ) = range(2)
 
 # A symbol.
@@ -99,9 +106,7 @@ WAITERS, RESULTS = BACK, VIA  # of a CALL or a LEXING
 CONTEXT, FORBIDDEN, PENDING = KIND, OWNER, WIDTH
 
 # Beside a character, what a RUN or a result can be reached by.
-COPIED, NO_CHAR = -1, -2
-SEPARATOR = 0xD800
-"""Stands in a witness for a space that may not be needed."""
+COPIED, NO_CHAR, SPACE_IF_NEEDED = -1, -2, -3
 
 # A cell of a linked list, and a level of the agenda, whose records all have one rank and cost.
 NEXT, HELD, HELD_EDGE, CELL_SIZE = range(4)

@@ -30,6 +30,13 @@ def _price(program: Words, reading: int, code: int) -> int:
 
 
 @inner
+def _rank(program: Words, template: Words, chart: Words, owner: int, position: int) -> int:
+    """A grammar's lexeme gains rank only by ending, or every string and comment would lead."""
+    start = position if program[at.IS_REGULAR] else chart[owner + at.POSITION]
+    return int(template[start + at.RANK])
+
+
+@inner
 def _write(
     program: Words, template: Words, chart: Words, run: int, code: int, target: int, position: int
 ) -> None:
@@ -37,7 +44,7 @@ def _write(
     column = _column_after(program, chart, owner, chart[run + at.COLUMN], code)
     following = record_of(chart, at.RUN, target, owner, position, column)
     cost = chart[run + at.COST] + _price(program, chart[owner + at.READING], code)
-    offer(chart, following, template[chart[owner + at.POSITION] + at.RANK], cost, run, code)
+    offer(chart, following, _rank(program, template, chart, owner, position), cost, run, code)
 
 
 @inner
@@ -80,7 +87,7 @@ def _end_here(
     if boundary and (code < 0 or in_sketch(program, boundary + at.PERMITS, code)):
         owner = chart[run + at.OWNER]
         result = record_of(chart, at.LEXED, boundary, owner, position, column)
-        rank = template[chart[owner + at.POSITION] + at.RANK]
+        rank = _rank(program, template, chart, owner, position)
         offer(chart, result, rank, chart[run + at.COST], run, at.COPIED)
 
 
@@ -117,4 +124,4 @@ def lex(program: Words, template: Words, chart: Words, run: int) -> None:
     chart[at.STEPS_LEFT] -= length >> 2
     cost = chart[run + at.COST] + may_hide * min(length, program[at.MOST_HIDING_COST])
     following = record_of(chart, at.RUN, state, owner, position, column)
-    offer(chart, following, template[chart[owner + at.POSITION] + at.RANK], cost, run, at.COPIED)
+    offer(chart, following, _rank(program, template, chart, owner, position), cost, run, at.COPIED)

@@ -19,6 +19,7 @@ from .chart import (
     offer,
     prepend,
     record_of,
+    separation,
 )
 from .lexing import lex
 
@@ -113,13 +114,13 @@ def _complete(program: Words, template: Words, chart: Words, item: int) -> None:
     via = at.NO_CHAR
     is_skip = program[chart[call + at.STATE] + at.SYMBOL_KIND] == at.SKIP
     if is_skip and template[position + at.CODE] == at.GAP and not pending:
-        table, first = program[context + at.SEPARATED], chart[call + at.NODE]
-        is_served = program[table + program[chart[first + at.BOUNDARY] + at.BOUNDARY_NUMBER]]
-        if is_served and node != first and position == chart[first + at.POSITION]:
+        first = chart[call + at.NODE]
+        is_served = position == chart[first + at.POSITION] and separation(program, chart, first) > 0
+        if is_served and node != first:
             return
-        separated = program[table + program[boundary + at.BOUNDARY_NUMBER]]
-        if separated and separated != boundary:
-            boundary, via = separated, at.SEPARATOR
+        own = separation(program, chart, node)
+        if own and program[own + at.FREEST] != boundary:
+            boundary, via = program[own + at.FREEST], at.SPACE_IF_NEEDED
     node = record_of(chart, context, boundary, forbidden, position, pending)
     result = record_of(chart, at.PARSED, 0, call, node, 0)
     offer(chart, result, template[position + at.RANK], chart[item + at.COST], item, via)

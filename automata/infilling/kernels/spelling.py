@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...jit import Words, inner
 from . import layout as at
-from .chart import ChartFullError
+from .chart import ChartFullError, in_sketch, separation
 
 
 @inner
@@ -14,7 +14,14 @@ def _put(text: Words, start: int, code: int) -> int:
     return start - 1
 
 
-def spell(template: Words, chart: Words, text: Words) -> int:
+@inner
+def _needs_space(program: Words, chart: Words, node: int, text: Words, start: int) -> bool:
+    if start == len(text):
+        return not program[chart[node + at.BOUNDARY] + at.MAY_END]
+    return in_sketch(program, separation(program, chart, node) + at.NEEDS_SPACE, text[start])
+
+
+def spell(program: Words, template: Words, chart: Words, text: Words) -> int:
     """Write it at the end of `text`. Returns where it starts, or less than 0 if it does not fit."""
     start, record = len(text), int(chart[at.ANSWER])
     if chart[record + at.COST] == at.MOST_COST:
@@ -39,6 +46,9 @@ def spell(template: Words, chart: Words, text: Words) -> int:
             for position in range(chart[record + at.POSITION] - at.STRIDE, first - 1, -at.STRIDE):
                 if template[position + at.CODE] >= 0:
                     start = _put(text, start, template[position + at.CODE])
+        elif via == at.SPACE_IF_NEEDED:
+            if _needs_space(program, chart, chart[back + at.NODE], text, start):
+                start = _put(text, start, 0x20)
         elif via != at.NO_CHAR:
             start = _put(text, start, via)
         record = back

@@ -1,0 +1,132 @@
+"""Fills gaps under a regular or a context-free language. Exact.
+
+The search is greedy, so a "yes" seldom needs more than one parse of each fragment. A "no" needs
+them all, which is cubic in the number of gaps. But most fragments that fit nowhere in a template
+fit nowhere at all, so the one that stops the search is also tried on its own.
+
+Under indentation, all columns from some *deep* one on count as one, which may compare in any way
+with itself. That can only add texts. If the witness is one of those, deep moves further right.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from ..earley import CfgLanguage
+from ..jit import BUILD_LOCK
+from ..matcher import Matcher, byte_vocabulary
+from ..text import TextLanguage
+from .compiling.context_free import context_free_program
+from .compiling.program import Program
+from .compiling.regular import RegularProgram
+from .filler import Filler, Fragments
+from .kernels import layout as at
+from .search import Search
+from .template import Template
+
+_FIRST_TURN = 10_000
+_QUICK_STEPS = 40_000
+_QUICK_STEPS_PER_CHAR = 30
+_COLUMNS_AT_ONCE = 8
+
+_INDENTATION = re.compile(rb"\n([ \t]+)")
+
+_programs: WeakKeyDictionary[TextLanguage | CfgLanguage, Program] = WeakKeyDictionary()
+
+
+def _program_of(language: TextLanguage | CfgLanguage) -> Program:
+    with language.lock if isinstance(language, CfgLanguage) else BUILD_LOCK:
+        program = _programs.get(language)
+        if program is None or program.is_heavy:
+            if isinstance(language, CfgLanguage):
+                program = context_free_program(language.cfg, language.limits)
+            else:
+                program = RegularProgram(language.term)
+            _programs[language] = program
+        return program
+
+
+class ChartFiller(Filler):
+    def __init__(self, language: TextLanguage | CfgLanguage) -> None:
+        super().__init__()
+        self._language = language
+        self._limits = limits = language.limits
+        program = _program_of(language)
+        self._tab_width = program.words.item(at.TAB_WIDTH)
+        self._deep = _COLUMNS_AT_ONCE if self._tab_width else 0
+        # Each kind of question has a chart of its own, since it resembles the last of its kind.
+        self._main, self._alone, self._pinned = (Search(program, limits) for _ in range(3))
+        self._thorough = Search(program, limits, greedy=False)
+        self._steps_left = 0
+
+    def _search(self, fragments: Fragments) -> bytes | None:
+        self._steps_left = self._limits.fill_steps
+        self._cover_columns(fragments)
+        while self._decide(fragments):
+            text = self._main.witness()
+            if self._is_valid(text):
+                return text
+            self._steps_left -= self._deep * _FIRST_TURN
+            self._deep *= 2
+        return None
+
+    def _attempt(self, fragments: Fragments) -> bytes | None:
+        return self._quickly(self._pinned, fragments)
+
+    def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
+        """With one gap, the greedy search has already taken the cheapest way through it."""
+        return (len(fragments) > 2 and self._quickly(self._thorough, fragments)) or text
+
+    def _quickly(self, search: Search, fragments: Fragments) -> bytes | None:
+        self._cover_columns(fragments)
+        search.begin(Template(fragments), self._deep)
+        steps = _QUICK_STEPS + _QUICK_STEPS_PER_CHAR * sum(map(len, fragments))
+        if search.run(min(steps, self._limits.fill_steps)) is not True:
+            return None
+        text = search.witness()
+        return text if self._is_valid(text) else None
+
+    def _decide(self, fragments: Fragments) -> bool:
+        """The search and the trials of its furthest fragment take turns, which grow longer."""
+        self._main.begin(Template(fragments), self._deep)
+        turn, suspect = _FIRST_TURN, 0
+        trials: Iterator[bool] = iter(())
+        while (verdict := self._run(self._main, turn)) is None:
+            if suspect != self._main.furthest_fragment:
+                suspect = self._main.furthest_fragment
+                trials = self._refutations(fragments[suspect], suspect == len(fragments) - 1)
+            for _, is_refuted in zip(range(turn // _FIRST_TURN), trials, strict=False):
+                if is_refuted:
+                    return False
+            turn += turn // 2
+        return verdict
+
+    def _refutations(self, fragment: bytes, is_last: bool) -> Iterator[bool]:
+        """After each short turn, whether no text has the fragment. Fewer columns are quicker."""
+        template = Template((b"", fragment) if is_last else (b"", fragment, b""))
+        for deep in dict.fromkeys([min(self._deep, 1), self._deep]):
+            self._alone.begin(template, deep)
+            while (verdict := self._run(self._alone, _FIRST_TURN)) is not True:
+                yield verdict is False
+
+    def _run(self, search: Search, steps: int) -> bool | None:
+        if self._steps_left <= 0:
+            raise self._limits.exceeded("fill_steps", "the work of filling the gaps")
+        before = search.steps
+        verdict = search.run(before + min(steps, self._steps_left))
+        self._steps_left -= search.steps - before
+        return verdict
+
+    def _cover_columns(self, fragments: Fragments) -> None:
+        if self._deep:
+            for blanks in set(_INDENTATION.findall(b"\0".join(fragments))):
+                column = len(blanks) + (self._tab_width - 1) * blanks.count(b"\t")
+                self._deep = max(self._deep, (column // _COLUMNS_AT_ONCE + 1) * _COLUMNS_AT_ONCE)
+
+    def _is_valid(self, witness: bytes) -> bool:
+        if not self._deep:
+            return True
+        matcher = Matcher(self, byte_vocabulary())
+        return matcher.advance_bytes(witness) == len(witness) and matcher.is_complete
