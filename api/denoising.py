@@ -249,6 +249,7 @@ class Job:
         from .accel.diffusion.sizing import Habits
         from .accel.diffusion.stepping import Stepper
         from .accel.diffusion.witnesses import Witnesses
+        from .accel.drawing import draw_token
 
         model, grammar = self.model, cast(Grammar, self.constraint.grammar)
         habits = Habits(
@@ -267,7 +268,7 @@ class Job:
         if self.policy.lookahead:
             guesser = Guesser(stepper(), Chooser(Options(), rng, apply_mask))
         score = partial(model._denoiser.logits, self.prompt_ids)
-        chooser = Chooser(options, rng, apply_mask)
+        chooser = Chooser(options, rng, apply_mask, draw_token)
         for canvas in Loop(score, stepper(), self.policy.start(), chooser, guesser, stats).run(
             self.canvas
         ):

@@ -3,10 +3,10 @@
 import re
 
 import torch
-from toy_denoisers import function_denoiser
-from toy_models import byte_level_tokenizer
 
 from gramrail.sampler.models.denoiser import OPEN
+from toy_denoisers import function_denoiser
+from toy_models import byte_level_tokenizer
 
 
 class Scripted:

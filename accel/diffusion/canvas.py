@@ -56,6 +56,8 @@ class Gap:
     """A space of the template that the gap must start with, so that " word" can be one token."""
     is_last: bool = True
     """Whether it is the last of its region."""
+    is_begun: bool = False
+    """Whether the model has written in its region."""
     is_sealed: bool = False
     """Whether the model has said where it ends. It then grows only if the constraint needs it."""
     growths: int = 0

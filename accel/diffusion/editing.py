@@ -10,6 +10,7 @@ from typing import Literal
 from .canvas import Canvas, Cell, Fragment, Gap
 from .witnesses import Failure, Witnesses
 
+_CLOSERS = b"\"')]}>"
 _PATIENCE = 2
 """After this many checks have run out of steps, only the first open slot is worth a search."""
 
@@ -26,20 +27,24 @@ class Editor:
     ) -> Canvas | Failure:
         """Writes `tokens` from `slot` on. The last may be `end`, which drops the slots after it.
 
-        Tokens that come to stand side by side must fit with nothing between them, unless the gap
-        `may_widen`.
+        Tokens that come to stand side by side must fit with nothing between them. If they do not
+        and the gap `may_widen`, it stays open after them.
         """
         place = canvas.find(slot)
         assert place is not None
         index, first = place
-        ends = tokens[-1] == self.end
+        gap, ends = canvas.gaps[index], tokens[-1] == self.end
         tokens = tokens[: len(tokens) - ends]
         if first and not tokens:
             return self._seal(canvas, index, first)
-        outcome = self._write(canvas, index, first, tokens, ends, may_widen)
-        if outcome is Failure.INVALID and (kept := self._without_overlap(canvas, index, tokens)):
-            retried = self._write(canvas, index, first, kept, ends=True, may_widen=False)
-            return retried if isinstance(retried, Canvas) else outcome
+        if kept := self._without_overlap(gap, tokens):
+            outcome = self._write(canvas, index, first, kept, stays_open=False)
+            if isinstance(outcome, Canvas):
+                return outcome
+        closes = ends or (gap.is_sealed and first + len(tokens) == len(gap.slots))
+        outcome = self._write(canvas, index, first, tokens, stays_open=not closes)
+        if outcome is Failure.INVALID and may_widen and closes and not ends:
+            return self._write(canvas, index, first, tokens, stays_open=True)
         return outcome
 
     def spelled(
@@ -73,15 +78,9 @@ class Editor:
         return canvas.split(index, sealed, Fragment(), None)
 
     def _write(
-        self,
-        canvas: Canvas,
-        index: int,
-        first: int,
-        tokens: Sequence[int],
-        ends: bool,
-        may_widen: bool,
+        self, canvas: Canvas, index: int, first: int, tokens: Sequence[int], stays_open: bool
     ) -> Canvas | Failure:
-        gap = canvas.gaps[index]
+        gap = replace(canvas.gaps[index], is_begun=True)
         slots = chain(gap.slots[first:], repeat(None))
         cells = tuple(Cell(token, "sampled", next(slots)) for token in tokens)
         middle = Fragment(self._speller.bytes_of(tokens), cells)
@@ -91,7 +90,6 @@ class Editor:
         if first:
             left = replace(gap, slots=gap.slots[:first], is_last=False, is_sealed=True)
         rest = gap.slots[first + len(tokens) :]
-        stays_open = not ends and (rest or may_widen or not gap.is_sealed)
         right = replace(gap, slots=rest, lead=b"") if stays_open else None
         edited = canvas.split(index, left, middle, right)
         repairs = _repairs(gap, middle.text, left is not None, right is not None)
@@ -103,15 +101,16 @@ class Editor:
             return Failure.INVALID if is_crowded else outcome
         return outcome
 
-    def _without_overlap(self, canvas: Canvas, index: int, tokens: Sequence[int]) -> list[int]:
-        """Respells a last token that runs on into the fixed text, as `."` does at a quote."""
-        gap = canvas.gaps[index]
-        if not (tokens and gap.is_last and gap.region.after):
+    def _without_overlap(self, gap: Gap, tokens: Sequence[int]) -> list[int]:
+        """The tokens up to where one runs on into the closing fixed text, as `."` does."""
+        closer = gap.region.after[:1]
+        if not (gap.is_last and closer and closer in _CLOSERS):
             return []
-        text = self._speller.bytes_of(tokens[-1:])
-        cut = text.find(gap.region.after[:1], 1)
-        head = self._speller.fewest(text[:cut]) if cut > 0 else None
-        return [*tokens[:-1], *head] if head else []
+        for count, token in enumerate(tokens):
+            text = self._speller.bytes_of([token])
+            if (cut := text.find(closer, 1)) > 0 and (head := self._speller.fewest(text[:cut])):
+                return [*tokens[:count], *head]
+        return []
 
 
 def _repairs(gap: Gap, text: bytes, has_left: bool, has_right: bool) -> Iterator[list[bytes]]:

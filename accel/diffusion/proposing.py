@@ -2,12 +2,13 @@
 
 All the ways in which a model says "the gap ends here" count as one token, `end`: an end-of-text
 id, a token that starts with the delimiter after the gap, or an echo of the text that follows. A
-model that has no such way ends a grown gap by being unsure. Confidence is the probability before
-any mask, which would inflate it.
+model that has no such way ends a gap by being unsure how to go on. Confidence is the probability
+before any mask, which would inflate it.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from .witnesses import Witnesses
 _NEVER = -1e9
 """A finite logit for what cannot come, so that a row of them still has a softmax."""
 _SURE = 0.5
+_LEAD = 1.01
 
 
 class Proposal(NamedTuple):
@@ -69,22 +71,21 @@ class Reader:
     ) -> torch.Tensor:
         """Log-probabilities for each open slot, in which `end` has taken in its synonyms."""
         scores = logits.clamp(min=_NEVER).log_softmax(-1)
-        self._merge(scores, self.vocab.eos_ids[1:])
+        self._merge(scores, range(len(scores)), self.vocab.eos_ids[1:])
         refused = {(each.slot, each.is_first) for each in canvas.refusals if each.token == self.end}
         first = 0
         for index, gap in enumerate(canvas.gaps):
             tokens, after = favourites[first : first + len(gap.slots)], gap.region.after
-            closers = self._starting_with(after[:1]) if index in delimited else None
-            for place, slot in enumerate(gap.slots if gap.is_last else ()):
-                if (slot, place == 0) in refused:
-                    continue
-                row = scores[first + place]
-                if closers is not None:
-                    self._merge(row, closers)
-                elif self._echoes(tokens[place:], after):
-                    self._merge(row, tokens[place : place + 1])
-                if self._ends_when_unsure(gap) and (best := row.max().exp()) < _SURE:
-                    row[self.end] = (1 - best).log()
+            free = [at for at, slot in enumerate(gap.slots) if (slot, at == 0) not in refused]
+            rows = scores[first : first + len(gap.slots)]
+            if index in delimited:
+                self._merge(rows, free, self._starting_with(after[:1]))
+            elif gap.is_last and after:
+                for at in free:
+                    if self._echoes(tokens[at:], after):
+                        self._merge(rows, [at], tokens[at : at + 1])
+            if not self._habits.marks_end_of(gap):
+                self._read_doubt(gap, rows, free)
             first += len(gap.slots)
         return scores
 
@@ -96,20 +97,26 @@ class Reader:
         return [*speller.prefixes(byte), *speller.extensions(byte).tolist()]
 
     def _echoes(self, tokens: Sequence[int], after: bytes) -> bool:
-        if not after or self._text(tokens[0])[:1] != after[:1]:
+        if self._text(tokens[0])[:1] != after[:1]:
             return False
         text = b"".join(map(self._text, tokens))
         return text.startswith(after) or after.startswith(text)
 
-    def _ends_when_unsure(self, gap: Gap) -> bool:
-        return gap.growths > 1 and not self._habits.marks_end_of(gap)
+    def _read_doubt(self, gap: Gap, scores: torch.Tensor, rows: list[int]) -> None:
+        """Doubt ends a grown gap at once. Other slots wait their turn, as it may yet clear."""
+        is_grown = gap.growths > 1
+        if is_grown or (gap.is_begun and not self._habits.ends_text):
+            best = scores.amax(-1)[rows].exp()
+            doubt = (1 - best if is_grown else best * _LEAD).log()
+            scores[rows, self.end] = torch.where(best < _SURE, doubt, scores[rows, self.end])
 
-    def _merge(self, scores: torch.Tensor, synonyms: Sequence[int]) -> None:
-        if synonyms:
-            ids = torch.tensor([self.end, *synonyms], device=scores.device)
-            merged = scores[..., ids].logsumexp(-1)
-            scores[..., ids] = _NEVER
-            scores[..., self.end] = merged
+    def _merge(self, scores: torch.Tensor, rows: Sequence[int], synonyms: Sequence[int]) -> None:
+        if rows and synonyms:
+            down = torch.tensor(rows, device=scores.device)[:, None]
+            across = torch.tensor([self.end, *synonyms], device=scores.device)
+            merged = scores[down, across].logsumexp(-1, keepdim=True)
+            scores[down, across] = _NEVER
+            scores[down, self.end] = merged
 
 
 def favourites_of(logits: torch.Tensor) -> list[int]:
@@ -130,7 +137,7 @@ class Proposer:
         scores: torch.Tensor,
         first_masks: Mapping[int, Mask],
     ) -> None:
-        self.scores = scores
+        self._scores = scores
         self._reader = reader
         self._chooser = chooser
         self._slots = canvas.slots
@@ -161,8 +168,8 @@ class Proposer:
                 forbid(mask, refusal.token)
         if not mask.any():
             return None
-        token = self._chooser.choose(self.scores[row].clone(), mask)
-        return Proposal(slot, token, float(self.scores[row, token].exp()), row)
+        token = self._chooser.choose(self._scores[row].clone(), mask)
+        return Proposal(slot, token, math.exp(self._scores[row, token]), row)
 
 
 def forbid(mask: Mask, token: int) -> None:

@@ -114,7 +114,7 @@ class Stepper:
             else:
                 runs.append([proposal])
         for run in sorted(runs, key=lambda run: -max(each.confidence for each in run)):
-            if len(run) > 1:
+            if len(run) > 1 and canvas.find(run[0].slot):
                 outcome = self._editor.commit(canvas, run[0].slot, [each.token for each in run])
                 if isinstance(outcome, Canvas):
                     canvas = outcome
@@ -128,6 +128,8 @@ class Stepper:
         waiting, gaps = list(near), canvas.gaps
         front = canvas.slots[0]
         for tries in range(_TRIES_ANYWHERE + _TRIES_AT_THE_FRONT):
+            if tries >= _TRIES_ANYWHERE and canvas.is_cut_short:
+                break
             if tries == _TRIES_ANYWHERE:
                 waiting = [proposal for proposal in waiting if proposal.slot == front]
             if not waiting:
@@ -146,7 +148,7 @@ class Stepper:
     def _try(self, canvas: Canvas, proposal: Proposal, may_widen: bool) -> Canvas:
         """The canvas with the token, or else with a note that it was refused."""
         place = canvas.find(proposal.slot)
-        if place is None:  # An `end` before it has gone in first.
+        if place is None:  # Its gap has ended before it.
             return canvas
         outcome = self._editor.commit(canvas, proposal.slot, [proposal.token], may_widen)
         if isinstance(outcome, Canvas):

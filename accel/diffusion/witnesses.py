@@ -58,13 +58,13 @@ class Witnesses:
         for fillings in repairs:
             guess = canvas.with_fillings(fillings, first)
             if self._is_valid(guess):
-                if self.spare(guess) >= 0:
+                if (spare := self.spare(guess)) >= 0:
                     return guess
+                if spare + sum(map(self.cost, fillings)) < 0:  # Empty fillings would not help.
+                    return Failure.TOO_LONG
                 too_long = True
-        if too_long and (len(canvas.written) > self.budget or not may_search):
-            return Failure.TOO_LONG
         if not may_search:
-            return Failure.UNDECIDED
+            return Failure.TOO_LONG if too_long else Failure.UNDECIDED
         try:
             found = self.search(canvas)
         except LimitError:

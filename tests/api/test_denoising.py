@@ -3,14 +3,14 @@ import json
 import pydantic
 import pytest
 import torch
-from scripted_denoisers import END, always, knowing
-from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
-from toy_models import random_model
 from typer.testing import CliRunner
 
 import gramrail
 from gramrail import GramrailError, LimitError, Limits, policies
 from gramrail.cli import app
+from scripted_denoisers import END, always, knowing
+from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
+from toy_models import random_model
 
 
 class Person(pydantic.BaseModel):
@@ -47,7 +47,7 @@ def test_batches_and_samples_equal_single_calls():
 @pytest.mark.parametrize("prefill", ['{"name": "A', '{"name": "Ada",', '{ "age":3,', ADA])
 def test_a_prefilled_answer_is_kept_and_shown_once(prefill):
     model = always({END: 0.5, "7": 0.4})
-    out = gramrail.generate(after(prefill), model, schema=Person)
+    out = gramrail.generate(after(prefill), model, schema=Person, max_tokens=12)
     assert out.text == prefill + model.tokenizer.decode(out.tokens)
     assert Person.model_validate_json(out.text)
     assert all(

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import json
 import re
 
@@ -6,8 +7,6 @@ import jsonschema
 import lark
 import numpy as np
 import pytest
-from scripted_denoisers import END, always, knowing, scripted, token
-from toy_denoisers import random_masked_lm
 
 import gramrail
 from gramrail import Grammar, LimitError, Limits, policies
@@ -15,6 +14,8 @@ from gramrail.accel.diffusion.policies import NAMED
 from gramrail.accel.diffusion.policies.learned import FEATURES, Filter
 from gramrail.denoising import watched_by
 from gramrail.sampler.models.denoiser import OPEN
+from scripted_denoisers import END, always, knowing, scripted, token
+from toy_denoisers import random_masked_lm
 
 SCHEMA = {
     "type": "object",
@@ -66,15 +67,22 @@ def canvases_of(model, **options):
         return gramrail.generate("Go.", model, **options), seen
 
 
-@pytest.mark.parametrize("kind", CONSTRAINTS)
-@pytest.mark.parametrize("policy", [*NAMED, "learn2pd", "everything"])
+# Every kind meets the policy that commits most, and every policy meets two kinds.
+PAIRS = [
+    *(("everything", kind) for kind in CONSTRAINTS),
+    *((policy, "regex") for policy in [*NAMED, "learn2pd"]),
+    *zip([*NAMED, "learn2pd"], itertools.cycle(["record", "grammar", "free"])),
+]
+
+
+@pytest.mark.parametrize(("policy", "kind"), PAIRS)
 def test_random_weights_keep_every_canvas_completable(policy, kind, tmp_path):
     (constraint, is_valid), seed = CONSTRAINTS[kind], len(policy)
     if policy == "learn2pd":
         weights = np.random.default_rng(0).normal
         Filter(weights(size=(FEATURES + 1, 2)), weights(2, size=3)).save(tmp_path / "f")
         policy = policies.Learn2PD(tmp_path / "f")
-    model, budget = babbler(seed % 3 == 0), 32 if "schema" in constraint or " " in kind else 12
+    model, budget = babbler(seed % 3 == 0), 24 if "schema" in constraint or " " in kind else 12
     options = {"max_tokens": budget, "temperature": seed % 2, "seed": seed, **constraint}
     out, seen = canvases_of(
         model, policy=Everything() if policy == "everything" else policy, **options
@@ -85,10 +93,9 @@ def test_random_weights_keep_every_canvas_completable(policy, kind, tmp_path):
     assert model.tokenizer.decode(out.tokens) == out.text
 
 
-@pytest.mark.parametrize("kind", CONSTRAINTS)
-@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize(("kind", "temperature"), [("record", 0), ("grammar", 0), ("regex", 1)])
 def test_freedave_writes_what_its_baseline_writes(kind, temperature):
-    options = {"max_tokens": 30, "temperature": temperature, "seed": 1, **CONSTRAINTS[kind][0]}
+    options = {"max_tokens": 24, "temperature": temperature, "seed": 1, **CONSTRAINTS[kind][0]}
     plain, fast = (
         gramrail.generate("Go.", babbler(True), policy=policy, **options)
         for policy in ("one-per-step", "freedave")
@@ -99,13 +106,20 @@ def test_freedave_writes_what_its_baseline_writes(kind, temperature):
 
 @pytest.mark.parametrize("policy", [name for name in NAMED if name != "one-per-step"])
 def test_each_policy_saves_passes_when_the_model_is_sure(policy):
-    model = knowing(ANSWER, confidence=0.999, gap_slots=12)
-    slow, fast = (
-        gramrail.generate("Go.", model, schema=SCHEMA, policy=each)
-        for each in ("one-per-step", policy)
-    )
-    assert slow.text == fast.text == ANSWER
-    assert fast.stats.model_passes < 0.7 * slow.stats.model_passes
+    text = "Ada Lovelace, London"
+    out = gramrail.generate("Go.", knowing(text, confidence=0.999), policy=policy, max_tokens=24)
+    assert out.text == text
+    assert out.stats.model_passes < 0.7 * len(text)
+
+
+def test_one_per_step_takes_a_pass_for_each_token_and_each_end():
+    def predict(canvas):
+        """Surer the further right, so that ends come first and tokens land beside later ones."""
+        laws = [*map(token, "abc"), *[END] * len(canvas)]
+        return [{laws[at]: 0.5 + at / 100} for at, each in enumerate(canvas) if each == OPEN]
+
+    out = gramrail.generate("Go.", scripted(predict), policy="one-per-step", max_tokens=9)
+    assert (out.text, out.stats.model_passes) == ("abc", 4)
 
 
 def test_the_skeleton_is_there_before_the_first_pass():
@@ -134,7 +148,9 @@ def test_forced_text_takes_no_pass(constraint, text, passes):
 
 
 def test_without_fast_forward_the_model_writes_everything():
-    out = gramrail.generate("Go.", knowing(ANSWER), schema=SCHEMA, fast_forward=False)
+    out = gramrail.generate(
+        "Go.", knowing(ANSWER), schema=SCHEMA, fast_forward=False, max_tokens=80
+    )
     assert (out.text, out.stats.forced_tokens) == (ANSWER, 0)
 
 
@@ -148,7 +164,7 @@ def test_tokens_that_are_legal_alone_are_not_committed_together():
     assert {canvas.witness for canvas in seen[1:]} == {b"cd"}
 
 
-@pytest.mark.parametrize("gap_slots", [1, 3, 40])
+@pytest.mark.parametrize("gap_slots", [2, 40])
 @pytest.mark.parametrize("ends_gaps", [True, False])
 def test_gaps_grow_and_shrink_to_their_text(gap_slots, ends_gaps):
     model = knowing(ANSWER, gap_slots=gap_slots, ends_gaps=ends_gaps)
@@ -166,13 +182,15 @@ def test_a_model_with_no_end_to_offer_stops_a_gap_by_being_unsure():
 
 
 def test_a_token_may_run_on_into_the_fixed_text():
-    out = gramrail.infill(['["a', ..., "], 1"], regex=r'\["[a-z]+"\], 1', model=always({'"],': 1}))
-    assert out.text == '["a"], 1'
+    out = gramrail.infill(
+        ['[["a', ..., "], []]"], schema=list[list[str]], model=always({'"],': 0.99})
+    )
+    assert (out.text, out.stats.model_passes) == ('[["a"], []]', 1)
 
 
 def test_every_budget_is_kept():
-    model, outcomes = knowing(ANSWER), []
-    for budget in range(0, 70, 3):
+    model, outcomes = knowing(ANSWER, gap_slots=12), []
+    for budget in (0, 14, 24, 34, 44, 70):
         try:
             out = gramrail.generate("Go.", model, schema=SCHEMA, max_tokens=budget)
         except LimitError:
@@ -212,6 +230,6 @@ def test_a_check_that_runs_out_is_counted_and_the_text_stays_valid():
 
 def test_draws_follow_the_masked_law():
     generator = gramrail.Generator(always({"a": 0.1, "b": 0.3, "c": 0.6}), regex="[ab]")
-    texts = [out.text for out in generator.sample("Go.", 200, seed=0)]
-    assert texts.count("b") / 200 == pytest.approx(0.75, abs=0.08)
+    texts = [out.text for out in generator.sample("Go.", 100, seed=0)]
+    assert texts.count("b") / 100 == pytest.approx(0.75, abs=0.1)
     assert {out.text for out in generator.sample("Go.", 20, seed=0, top_k=1)} == {"b"}

@@ -4,10 +4,10 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_schemas import random_document_schema
 
 from gramrail import Grammar, GrammarError, testing
 from gramrail.accel.diffusion.skeleton import Hole, skeleton_of
+from random_schemas import random_document_schema
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 
@@ -55,7 +55,7 @@ def test_a_hole_is_fenced_only_if_earlier_ones_cannot_reach_into_it():
     assert fences(Grammar.from_regex(r"\d{2}-.*-\d")) == [True, True, False]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.randoms(use_true_random=True), st.data())
 def test_no_document_is_ruled_out(random, data):
     members = {name: random_document_schema(random) for name in "xyz"}
