@@ -105,7 +105,7 @@ def test_options_survive_the_way_to_a_worker(batch, write_rows, monkeypatch, opt
 
     monkeypatch.setattr(on_ray, "answer_on_ray", answer_in_worker)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    Path("rule.py").write_text("def short(text, done):\n    return set(text) <= set('xy')\n")
+    Path("rule.py").write_text("def short(text):\n    return set(text) <= set('xy')\n")
     Path("tools.yaml").write_text("- name: now")
     write_rows([{"prompt": "a"}])
     assert batch("in.jsonl", *options, "-o", "ray.jsonl", "--ray")[0] == 0
