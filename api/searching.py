@@ -182,6 +182,7 @@ class Search:
 
 
 def choice_probabilities(generator: Generator, prompt: PromptLike) -> dict[str, float]:
+    generator.model._require_causal()
     grammar = generator._constraint.grammar
     if grammar is None or grammar._recipe[0] is not choices_language:
         raise UsageError(

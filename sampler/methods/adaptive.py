@@ -1,4 +1,4 @@
-"""ASAp (Park et al., 2024) and CARS (Parys et al., 2025), which walk one trie of bounds.
+"""ASAp (grammar-aligned decoding) and CARS (adaptive rejection), which walk one trie of bounds.
 
 Both draw a token in proportion to its probability times its bound, and tighten the bounds after
 each attempt. On arriving, a node's bound may prove lower than its parent had it.
@@ -40,6 +40,7 @@ class Walker:
     ) -> None:
         self._problem, self._memory, self._trie = problem, memory, trie
         self._rejects, self._limits, self._rng = rejects, limits, rng
+        self._scored = 0
 
     def draw(self) -> Answer:
         """Attempts that need no pass are not counted: each rules out some of what is known."""
@@ -47,12 +48,12 @@ class Walker:
         attempts, overruns, refusals = 0, 0, problem.refusals
         overrun = NO_ANSWER
         while trie.root is None or trie.root.bound > -math.inf:
-            passes = problem.branches.passes
+            scored = self._scored
             answer = self._attempt()
             if answer.logprob is not None:
                 return answer
             overrun = answer if answer.is_cut else overrun
-            if problem.branches.passes > passes:
+            if self._scored > scored:
                 attempts, overruns = attempts + 1, overruns + answer.is_cut
             if overruns >= _OVERRUNS and overruns * problem.budget >= _OVERRUN_TOKENS:
                 break
@@ -143,4 +144,5 @@ class Walker:
         return first
 
     def _score(self, tokens: Tokens) -> Step:
+        self._scored += 1
         return next(self._problem.steps([self._problem.prefix(tokens)]))

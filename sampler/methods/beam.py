@@ -1,9 +1,9 @@
 """Beam search for the likeliest valid texts. It draws nothing, and is only valid.
 
-A text scores its log-probability, forced tokens and end included, plus its reward, as in DeAL
-(Huang et al., 2024) without rollouts. While a step's beam is filled, a candidate loses `diversity`
-for each sibling already taken, and for each whose text is a start of its own or the reverse, as
-other spellings are. That penalty is not carried on.
+A text scores its log-probability, forced tokens and end included, plus its reward, as in DeAL but
+without rollouts. While a step's beam is filled, a candidate loses `diversity` for each sibling
+already taken, and for each whose text is a start of its own or the reverse, as other spellings are.
+That penalty is not carried on.
 """
 
 from __future__ import annotations

@@ -144,6 +144,8 @@ class Problem:
     def _forced(self, prefix: Prefix) -> Tokens:
         state, speller = prefix.state, self.speller
         forced = state.forced_bytes()
+        if not forced and self.judge is not None:
+            forced = self.judge.forced(prefix.text) or self.judge.expected(prefix.text)
         whole = forced[: len(forced) - unfinished_bytes(forced)]
         if not whole:
             return ()

@@ -1,4 +1,4 @@
-"""Sequential Monte Carlo (Loula et al., 2025). Global as the number of particles grows.
+"""Sequential Monte Carlo. Global as the number of particles grows.
 
 After each pass, if the effective number of particles is under half, they are resampled
 systematically and all get the mean weight. So the mean weight estimates the probability of a valid
@@ -67,7 +67,7 @@ def _add_reward(particle: Particle, reward: Reward) -> None:
 def _resampled(particles: list[Particle], rng: np.random.Generator) -> list[Particle]:
     count, weights = len(particles), np.array([particle.log_weight for particle in particles])
     total = log_sum(weights)
-    if 2 * total - log_sum(2 * weights) >= math.log(count / 2):
+    if total == -math.inf or 2 * total - log_sum(2 * weights) >= math.log(count / 2):
         return particles
     mean = total - math.log(count)
     return [replace(particles[i], log_weight=mean) for i in pick(weights, spread(count, rng))]

@@ -120,6 +120,10 @@ class Memory:
         self._tries: dict[Hashable, Trie] = {}
         self._weights: object = None
 
+    def __reduce__(self) -> tuple[type[Memory], tuple[int]]:
+        """A copy starts empty."""
+        return Memory, (self._capacity,)
+
     def trie(self, key: Hashable, prompt_tokens: int, weights: object) -> Trie:
         """`weights` tells the model's apart. If it is None, nothing can be kept."""
         with self._lock:

@@ -1,3 +1,4 @@
+import copy
 import json
 import math
 import pickle
@@ -209,3 +210,24 @@ def test_probabilities_follow_a_prefill_and_take_long_choices():
     assert found["yes"] == 0 < found[choices[1]] < found[choices[2]] == pytest.approx(1)
     with pytest.raises(GramrailError, match="choices="):
         Generator(TINY, regex="a|b").probabilities("Well?")
+
+
+def test_a_copy_of_a_generator_learns_for_itself():
+    source = on_table("cars", enumerable_model(), regex="c")
+    twin = copy.deepcopy(source)
+    assert [each("a").stats.model_passes for each in (source, source, twin)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("sampler", ["smc", "beam"])
+def test_a_reward_sees_the_answer_without_the_reasoning(sampler):
+    seen = set()
+
+    def reward(text):
+        seen.add(text)
+        return 0
+
+    model = reciting("<think>hello</think>yes")
+    source = Generator(model, choices=["yes", "no"], reasoning=True, sampler=sampler, reward=reward)
+    assert source("Well?", max_tokens=60, temperature=0.1, seed=0).text == "yes"
+    assert "yes" in seen
+    assert all("yes".startswith(text) or "no".startswith(text) for text in seen)
