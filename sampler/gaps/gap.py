@@ -6,18 +6,19 @@ import math
 from contextlib import suppress
 
 from ...automata import Matcher
-from ...automata.json.matcher import JsonMatcher
+from ...automata.infilling import Filler, filler_for
+from ...automata.json.matcher import JsonLanguage
 from ...automata.matcher import Language
 from ...grammar import Limits
 from .byte_search import search_bytes
-from .json_bridges import json_bridge
 from .probing import OutOfSteps, Probe
-
-_QUICK_STEPS = 500
 
 
 class Gap:
-    """`matcher` stands at the end of the prefix, and every method leaves it there."""
+    """`matcher` stands at the end of the prefix, and every method leaves it there.
+
+    Given the `language` of a JSON Schema, bridges come from its exact filler.
+    """
 
     def __init__(
         self,
@@ -28,6 +29,7 @@ class Gap:
         language: Language | None = None,
     ) -> None:
         self._language = language
+        self._filler: Filler | None = None
         self._probe = Probe(matcher, math.inf)
         self._prefix = prefix
         self.suffix = suffix
@@ -53,12 +55,10 @@ class Gap:
         if own_search := getattr(matcher, "_bridge", None):
             found: bytes | None = own_search(suffix)
             return found
-        if isinstance(matcher, JsonMatcher):
-            with suppress(OutOfSteps):
-                return search_bytes(matcher, suffix, min(steps, _QUICK_STEPS))
-            with suppress(OutOfSteps):
-                if (found := json_bridge(Probe(matcher, steps), before, suffix)) is not None:
-                    return found
+        if isinstance(self._language, JsonLanguage):
+            self._filler = self._filler or filler_for(self._language)
+            filled = self._filler.fill([before, suffix])
+            return None if filled is None else filled[0]
         with suppress(OutOfSteps):
             return search_bytes(matcher, suffix, steps)
         raise self.limits.exceeded("search_steps", "the search")

@@ -36,11 +36,3 @@ class Probe:
     def accepts(self, data: bytes) -> bool:
         with self.after(data) as left:
             return not left and self.matcher.is_complete
-
-    def next_bytes(self, data: bytes) -> bytes:
-        with self.after(data) as left:
-            return b"" if left else self.matcher.next_bytes()
-
-    def completion(self, data: bytes) -> bytes | None:
-        with self.after(data) as left:
-            return None if left else self.matcher.completion()

@@ -18,7 +18,8 @@ def bridge(grammar, prefix, suffix, steps=20_000):
     matcher = Matcher(grammar, byte_vocabulary())
     if matcher.advance_bytes(prefix.encode()) < len(prefix.encode()):
         return None
-    found = Gap(matcher, prefix.encode(), suffix.encode(), Limits()).bridge(b"", steps)
+    gap = Gap(matcher, prefix.encode(), suffix.encode(), Limits(), grammar._language)
+    found = gap.bridge(b"", steps)
     return None if found is None else found.decode()
 
 
@@ -72,4 +73,8 @@ def test_any_span_cut_from_a_document_is_bridged(schema, data):
 
 def test_a_search_that_runs_out_does_not_say_no():
     with pytest.raises(LimitError, match="search_steps"):
-        bridge(Grammar.from_json_schema({}), "[", "1]x", steps=300)
+        bridge(Grammar.from_regex(r"\w{9}-\w+"), "a", "-z!", steps=20)
+
+
+def test_a_json_suffix_that_nothing_can_join_is_found_out():
+    assert bridge(Grammar.from_json_schema({}), "[", "1]x") is None
