@@ -49,8 +49,8 @@ class Translation:
 
 def translation_between(target: Model, small: Model) -> Translation:
     """It is kept by the small model, since a call with a seed may start its memory afresh."""
-    known: WeakKeyDictionary[Model, Translation]
     known = small._memory.setdefault("translations", WeakKeyDictionary())
     if target not in known:
         known[target] = Translation(target, small)
-    return known[target]
+    translation: Translation = known[target]
+    return translation
