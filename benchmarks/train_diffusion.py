@@ -17,12 +17,14 @@ import tokenizers
 import torch
 import transformers
 from diffusion_records import draw_record
+from torch.nn.functional import cross_entropy
 
 FOLDER = Path.home() / ".cache" / "gramrail" / "records-diffusion"
-STEPS = 3000
+STEPS = 1800
 BATCH = 12
 PAD, CLS, END, MASK = range(4)
 UNSCORED = -100
+SPACE = "Ġ"
 PIECES = r'\{"|":|",| "| ?[A-Za-z]+| ?\d+|[\s\S]'
 VALUES = re.compile(r'(?<=: ")[^"]+|(?<=:) \d+|(?<=\[)[^]]+')
 
@@ -53,16 +55,16 @@ def build_tokenizer(rng):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **specials)
 
 
-def build_model(vocab_size):
+def build_model(vocab):
     config = transformers.ModernBertConfig(
-        vocab_size=vocab_size,
+        vocab_size=len(vocab),
         hidden_size=64,
         intermediate_size=64,
         num_hidden_layers=3,
         num_attention_heads=4,
         max_position_embeddings=1024,
         global_attn_every_n_layers=1,
-        global_rope_theta=300.0,
+        global_rope_theta=3000.0,
         attention_bias=True,
         initializer_range=0.1,
         ends_gaps=True,
@@ -72,7 +74,25 @@ def build_model(vocab_size):
         eos_token_id=END,
         sep_token_id=END,
     )
-    return transformers.ModernBertForMaskedLM(config)
+    model = transformers.ModernBertForMaskedLM(config)
+    start_as_copier(model, vocab)
+    return model
+
+
+@torch.no_grad()
+def start_as_copier(model, vocab):
+    """Initial weights under which attention passes tokens on as they are (Trockman and Kolter,
+    2023), and a word is nearly the same with a space before it. Copying is then learnt sooner."""
+    embeddings, width = model.get_input_embeddings().weight, model.config.hidden_size
+    space = embeddings.normal_(std=0.2)[vocab[SPACE]].clone()
+    for piece, token in vocab.items():
+        if piece.startswith(SPACE) and piece[1:] in vocab:
+            embeddings[token] = embeddings[vocab[piece[1:]]] + space / 2
+    for layer in model.model.layers:
+        rotation = torch.nn.init.orthogonal_(torch.empty(width, width))
+        layer.attn.Wqkv.weight[2 * width :] = rotation
+        layer.attn.Wo.weight[:] = rotation.T
+    model.head.dense.weight[:] = torch.eye(width)
 
 
 def mask_anywhere(rng, answer, length):
@@ -125,9 +145,9 @@ def draw_batch(rng, backend):
         sentence, record = draw_record(rng, held_out=False)
         text = json.dumps(record)
         answer = backend.encode(text, add_special_tokens=False)
-        if kind < 0.35:
+        if kind < 0.25:
             slots = mask_anywhere(rng, answer, length)
-        elif kind < 0.93:
+        elif kind < 0.95:
             slots = mask_gaps(rng, answer, value_spans(rng, answer, text))
         else:
             slots = mask_gaps(rng, answer, random_spans(rng, answer))
@@ -158,6 +178,7 @@ class Muon(torch.optim.Optimizer):
             for _ in range(5):
                 gram = update.T @ update
                 update = 3.4445 * update + update @ (2.0315 * gram @ gram - 4.775 * gram)
+            weight *= 1 - 0.05 * group["lr"]
             weight -= group["lr"] * max(len(weight) / weight.shape[1], 1) ** 0.5 * update
 
 
@@ -165,8 +186,8 @@ def build_optimizers(model):
     named = dict(model.named_parameters())
     matrices = [name for name, weight in named.items() if ".layers." in name and weight.ndim == 2]
     return [
-        Muon([named.pop(name) for name in matrices], lr=0.012),
-        torch.optim.Adam(named.values(), lr=0.006, betas=(0.9, 0.98)),
+        Muon([named.pop(name) for name in matrices], lr=0.008),
+        torch.optim.Adam(named.values(), lr=0.004, betas=(0.9, 0.98)),
     ]
 
 
@@ -174,7 +195,7 @@ def train(folder=FOLDER, steps=STEPS, seed=0):
     rng, started = random.Random(seed), time.perf_counter()
     torch.manual_seed(seed)
     tokenizer = build_tokenizer(rng)
-    model = build_model(len(tokenizer))
+    model = build_model(tokenizer.get_vocab())
     optimizers = build_optimizers(model)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(
@@ -186,10 +207,14 @@ def train(folder=FOLDER, steps=STEPS, seed=0):
     for step in range(1, steps + 1):
         inputs, labels = draw_batch(rng, tokenizer.backend_tokenizer)
         hidden = model.model(input_ids=inputs, attention_mask=inputs != PAD).last_hidden_state
-        scored = labels != UNSCORED
-        logits = model.decoder(model.head(hidden[scored]))
-        loss = torch.nn.functional.cross_entropy(logits, labels[scored])
-        loss.backward()
+        # Some shown tokens are scored too, as in BERT. Without that, all names get one embedding
+        # before the model has learnt to copy any of them.
+        shown = (inputs > MASK) & (torch.rand(inputs.shape) < 0.3)
+        loss, keeping = (
+            cross_entropy(model.decoder(model.head(hidden[where])), tokens[where])
+            for where, tokens in ((labels != UNSCORED, labels), (shown, inputs))
+        )
+        (loss + 0.2 * keeping).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         for optimizer, schedule in zip(optimizers, schedules, strict=True):
             optimizer.step()
