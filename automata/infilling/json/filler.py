@@ -84,7 +84,7 @@ class JsonFiller(Filler):
         while True:
             text = parser.parse(symbols, budget)
             if text is None:
-                if any_style or not self._may_lose_spellings(tracked):
+                if any_style or not parser.outline.may_lose_spellings:
                     return None
                 any_style = True
             elif (place := self._refused_at(text)) is None:
@@ -116,12 +116,6 @@ class JsonFiller(Filler):
     def _with_repeats(self, text: bytes, place: int) -> Tracked:
         with BUILD_LOCK:
             return with_members(self._tracked, text, place, self._shared.source.value_of)
-
-    def _may_lose_spellings(self, tracked: Tracked) -> bool:
-        """A strict style writes one value in fewer ways than a set that holds it, such as 1.0."""
-        style = self._language.style
-        is_strict = style.plain or style.ordered or not style.extra_keys
-        return is_strict and not all(isinstance(value, str) for value in tracked.values)
 
     def _finer_parser(self, any_style: bool, budget: Budget) -> Parser:
         """With `any_style`, the items of unique arrays may be written in any way."""

@@ -114,6 +114,10 @@ class Outline:
     ) -> None:
         self.table = records.table
         self.shapes: dict[int, Shape] = {}
+        self.work = 0
+        """The moves built so far that change the shape, each of which took a search."""
+        self.may_lose_spellings = False
+        """Whether it has split values that a strict style then writes in fewer ways, as 1.0."""
         self._records = records
         self._source = source
         self._tracked = tracked
@@ -139,7 +143,9 @@ class Outline:
     def _node(self, source: Source, handle: Hashable) -> int:
         if (source, handle) not in self._nodes:
             form, records = source.value_form(handle), self._records
-            strings = [records.rule(source, term, 0, *ends, 0) for term, *ends in form.strings]
+            strings = [
+                records.rule(source, term, 0, low, high, 0) for term, low, high in form.strings
+            ]
             if form.choices:
                 strings.append(records.add(0, records.words(form.choices), 0, NO_BOUND, 0, 0))
             numbers = [records.rule(source, start, 0, 0, NO_BOUND, 0) for start in form.numbers]
@@ -153,8 +159,9 @@ class Outline:
 
     def _first_array_shapes(self, source: Source, handle: Hashable) -> Iterator[int]:
         for shape, is_sure in source.without_comparing(handle, self._tracked.values):
-            own_source = source if shape is handle else self._item_source or source
-            address = self._shape(own_source, at.ARRAY, shape, 0)
+            is_split = shape is not handle and self._has_spellings(source)
+            self.may_lose_spellings |= is_split
+            address = self._shape((is_split and self._item_source) or source, at.ARRAY, shape, 0)
             if not is_sure:
                 self.table.patch(address + at.PRICE, _SURCHARGE)
             yield address
@@ -172,11 +179,23 @@ class Outline:
             self._shape_addresses[key] = add(source, handle, source.shape_form(handle), loose)
         return self._shape_addresses[key]
 
+    def _has_spellings(self, source: Source, node: Hashable = None) -> bool:
+        """Whether telling the tracked values apart could change how a node, or any, is written."""
+        style = source.style
+        if all(isinstance(value, str) for value in self._tracked.values):
+            return False
+        form = None if node is None else source.value_form(node)
+        if form is None or form.arrays or form.objects:
+            return style.plain or style.ordered or not style.extra_keys
+        return style.plain and any(start.writes_floats for start in form.numbers)
+
     def _add_array(self, source: Source, _: Hashable, form: ShapeForm, loose: int) -> int:
         values = self._tracked.values
         if form.distinct == REPEATS_ALLOWED or not values:
             return self._add_shape(source, at.ARRAY, form, [_Slot(form.moves[0])], 0, loose)
-        source = self._item_source or source
+        if any(self._has_spellings(source, node) for node, _ in form.moves[0]):
+            self.may_lose_spellings = True
+            source = self._item_source or source
         splits = [(source.split(node, values), following) for node, following in form.moves[0]]
         slots = [
             _Slot([(nodes[bit], following) for nodes, following in splits if nodes[bit]], bit)
@@ -244,6 +263,7 @@ class Outline:
                 if built == at.UNBUILT:
                     self._cells[move + at.MOVE_VALUE] = partial(self._node, source, node)
                 if following is not None:
+                    self.work += 1
                     build = partial(self._shape, source, kind, following, loose)
                     self._cells[move + at.MOVE_NEXT] = build
                 move += at.MOVE_SIZE

@@ -31,6 +31,7 @@ _FIRST_CAPACITY = 1024
 _FIRST_RECORD_WORDS = 1 << 15
 _FIRST_COLUMNS = 512
 _STEPS_PER_BUILD = 1000
+_THE_SEARCH = "the search for a text that fits"
 
 
 class Budget:
@@ -43,14 +44,14 @@ class Budget:
     def spend(self, steps: int) -> None:
         self.left -= steps
         if self.left < 0:
-            raise self._limits.exceeded("fill_steps", "the search for a text that fits")
+            raise self._limits.exceeded("fill_steps", _THE_SEARCH)
 
 
 class Parser:
     """Keeps its chart, and what it has learnt of the caps, from one template to the next."""
 
     def __init__(self, outline: Outline, language: JsonLanguage) -> None:
-        self._outline = outline
+        self.outline = outline
         self._style = language.style
         with BUILD_LOCK:
             self._root = outline.root_shape(language.root, language.weight)
@@ -114,26 +115,27 @@ class Parser:
                 result = self._search(budget)
                 if result == at.FOUND:
                     last = self._chart.item(at.REQUESTED)
-                    unchecked(kernels.trace)(self._chart, self._outline.table.words, last)
+                    unchecked(kernels.trace)(self._chart, self.outline.table.words, last)
                 return result
             except ChartFullError:
                 budget.left = self._chart.item(at.STEPS_LEFT)
                 self._grow()
 
     def _search(self, budget: Budget) -> int:
-        search, chart, table = unchecked(kernels.search), self._chart, self._outline.table
+        search, chart, table = unchecked(kernels.search), self._chart, self.outline.table
         while True:
             chart[at.STEPS_LEFT] = budget.left
             result = search(chart, table.words)
             budget.spend(budget.left - chart.item(at.STEPS_LEFT))
             if result in (at.FOUND, at.NOT_FOUND):
-                return result
-            budget.spend(_STEPS_PER_BUILD)
+                return int(result)
             with BUILD_LOCK:
+                work = self.outline.work
                 if result == at.BUILD_ROW:
                     table.build_row(chart.item(at.REQUESTED), self._style.limits)
                 else:
-                    self._outline.build_cell(chart.item(at.REQUESTED))
+                    self.outline.build_cell(chart.item(at.REQUESTED))
+                budget.spend(_STEPS_PER_BUILD * (1 + self.outline.work - work))
 
     def _grow(self) -> None:
         old = self._chart
@@ -141,9 +143,9 @@ class Parser:
         if old[at.REQUEST] == at.MORE_CAPACITY:
             capacity *= 4
         else:
-            bottom = min(4 * bottom, bottom + 2 * self._style.limits.fill_steps, 2**30)
-            if bottom == old[at.BOTTOM]:
-                raise self._style.limits.exceeded("fill_steps", "the search for a text that fits")
+            bottom = min(4 * bottom, self._style.limits.parser_bytes // old.itemsize)
+            if bottom <= old[at.BOTTOM]:
+                raise self._style.limits.exceeded("parser_bytes", _THE_SEARCH)
         chart = self._chart = np.zeros(bottom + 4 * capacity, np.int32)
         chart[:top] = old[:top]
         chart[at.BOTTOM], chart[at.CAPACITY] = bottom, capacity
@@ -151,7 +153,8 @@ class Parser:
     def _text(self, notes: list[list[int]]) -> bytes:
         chart = self._chart
         text = chart[chart[at.TEXT] : chart[at.BOTTOM]].astype(np.uint8).tobytes()
-        pieces, start = [], 0
+        pieces: list[bytes] = []
+        start = 0
         for step, detail, bytes_after in reversed(notes):
             end = len(text) - bytes_after
             added = self._ending(detail) if step == at.WROTE_ENDING else self._members(detail)
@@ -162,7 +165,7 @@ class Parser:
     def _ending(self, address: int) -> bytes:
         if address not in self._endings:
             with BUILD_LOCK:
-                state = self._outline.table.states[address]
+                state = self.outline.table.states[address]
                 if isinstance(state, NumberState):
                     ending = state.finish()
                 else:
@@ -175,7 +178,7 @@ class Parser:
     def _members(self, item: int) -> bytes:
         """What an object that closed as this item still lacks."""
         chart = cast("list[int]", self._chart.data)
-        shape, seen = self._outline.shapes[chart[item + at.SHAPE]], chart[item + at.SEEN]
+        shape, seen = self.outline.shapes[chart[item + at.SHAPE]], chart[item + at.SEEN]
         words = self._chart[seen + 1 : seen + 1 + chart[seen]] if seen else self._chart[:0]
         bits = int.from_bytes(words.astype("<i4").tobytes(), "little")
         strings = {key for bit, key in enumerate(shape.keys[: shape.tracked]) if bits >> bit & 1}

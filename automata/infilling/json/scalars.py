@@ -226,7 +226,7 @@ def _follow_dfa(chart: Words, table: Words, item: int, state: int, end: int, off
                     set_step(chart, at.SPELLED, code, edge)
                     offer(chart, advance, chart[edge + at.EDGE_COST])
             span += 1
-    return chart[at.TOP] > first
+    return bool(chart[at.TOP] > first)
 
 
 @inner
