@@ -98,7 +98,7 @@ class Table(Layout):
 
     def read_ending(self, file: BinaryIO) -> bytes:
         """A line break inside a cell follows an odd number of quotes."""
-        lines, quotes = [], 0
+        lines, quotes = list[bytes](), 0
         while not lines or (quotes % 2 and lines[-1]):
             lines.append(file.readline())
             quotes += lines[-1].count(b'"')

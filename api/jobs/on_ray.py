@@ -173,7 +173,7 @@ def _packed(recipe: Recipe) -> bytes:
     from ray import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(recipe))  # type: ignore[no-untyped-call]
+        return bytes(cloudpickle.dumps(recipe))
     except (TypeError, pickle.PicklingError) as error:
         cause = f"an option cannot be sent to the workers ({first_line(error)})"
         raise UsageError(cause, "--ray") from None
