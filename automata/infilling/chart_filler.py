@@ -2,7 +2,8 @@
 
 The search is greedy, so a "yes" seldom needs more than one parse of each fragment. A "no" needs
 them all, which is cubic in the number of gaps. But most fragments that fit nowhere in a template
-fit nowhere at all, so the one that stops the search is also tried on its own.
+fit nowhere at all, so the one that stops the search is also tried on its own, and then with the
+first fragment alone.
 
 Under indentation, all columns from some *deep* one on count as one, which may compare in any way
 with itself. That can only add texts. If the witness is one of those, deep moves further right.
@@ -94,20 +95,21 @@ class ChartFiller(Filler):
         turn, suspect = _FIRST_TURN, 0
         trials: Iterator[bool] = iter(())
         while (verdict := self._run(self._main, turn)) is None:
-            if suspect != self._main.furthest_fragment:
+            if suspect < self._main.furthest_fragment:
                 suspect = self._main.furthest_fragment
-                trials = self._refutations(fragments[suspect], suspect == len(fragments) - 1)
+                trials = self._refutations(fragments, suspect)
             for _, is_refuted in zip(range(turn // _FIRST_TURN), trials, strict=False):
                 if is_refuted:
                     return False
             turn += turn // 2
         return verdict
 
-    def _refutations(self, fragment: bytes, is_last: bool) -> Iterator[bool]:
-        """After each short turn, whether no text has the fragment. Fewer columns are quicker."""
-        template = Template((b"", fragment) if is_last else (b"", fragment, b""))
-        for deep in dict.fromkeys([min(self._deep, 1), self._deep]):
-            self._alone.begin(template, deep)
+    def _refutations(self, fragments: Fragments, suspect: int) -> Iterator[bool]:
+        """After each short turn, whether a looser template has no text. The quickest come first."""
+        ending = fragments[suspect : suspect + 1] + (b"",) * (suspect < len(fragments) - 1)
+        trials = [(b"", min(self._deep, 1)), (b"", self._deep), (fragments[0], self._deep)]
+        for beginning, deep in dict.fromkeys(trials):
+            self._alone.begin(Template((beginning, *ending)), deep)
             while (verdict := self._run(self._alone, _FIRST_TURN)) is not True:
                 yield verdict is False
 
