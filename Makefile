@@ -9,7 +9,7 @@ demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 gpu: .venv/.dev
 	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "make gpu needs an NVIDIA GPU and a CUDA build of torch")'

@@ -1,10 +1,6 @@
-"""The main job, the example and the page on generation, with a real model."""
+"""The main job, with a real model."""
 
 import json
-import re
-import runpy
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +9,6 @@ from gramrail.sampler.fast_forward import forced_tokens
 from gramrail.sampler.models import loading
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ROOT = Path(__file__).parents[2]
 PERSON = {
     "type": "object",
     "properties": {
@@ -50,24 +45,3 @@ def test_forced_tokens_prefix_the_tokenizers_own_spelling(model, name, age, city
         assert runs[-1] == tokens[position : position + len(runs[-1])]
         assert matcher.advance(token)
     assert max(map(len, runs)) >= 3
-
-
-def test_the_example_prints_a_record(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["extract_record.py", NAME])
-    runpy.run_path(str(ROOT / "examples" / "extract_record.py"), run_name="__main__")
-    assert "Person(name='Marta Keller', age=41," in capsys.readouterr().out
-
-
-def test_the_documented_completion_is_what_the_model_writes(monkeypatch, capsys):
-    monkeypatch.setattr(loading, "DEFAULT_MODEL", NAME)
-    page = (ROOT / "docs" / "code-completion.md").read_text()
-    snippet = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
-    exec(snippet, {})
-    assert capsys.readouterr().out == snippet.rpartition("# ")[2]
-
-
-def test_the_documented_snippets_run(monkeypatch, capsys):
-    monkeypatch.setattr(loading, "DEFAULT_MODEL", NAME)
-    page = (ROOT / "docs" / "generation.md").read_text()
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": __name__})
-    assert "name='Ada Lovelace' age=36" in capsys.readouterr().out

@@ -1,0 +1,125 @@
+"""Runs the code and the commands of the manual, and the examples."""
+
+import io
+import json
+import os
+import re
+import runpy
+import shlex
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import typer
+
+from gramrail.cli import app, main
+from gramrail.sampler.models import loading
+from toy_models import random_model
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+}
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+FILES = {
+    "person.json": json.dumps(PERSON),
+    "ada.json": '{"name": "Ada", "age": 36}',
+    "chess.gbnf": "root ::= [a-h] [1-8]",
+    "calculator.lark": 'start: /[0-9]+/ ("+" start)?',
+    "people.jsonl": '{"id": 7, "prompt": "Ada is 36."}\n',
+    "prompts.txt": "Ada is 36.\nAlan is 41.\n",
+    "tools.json": json.dumps([{"name": "weather", "parameters": CITY}]),
+    "source.txt": "The library reopened on 4 March. A storm had damaged its roof.",
+    "rules.py": "def short_sentence(text):\n    return len(text.split()) <= 5\n",
+    "app.py": "import math\n" + "\n" * 9 + "def area(r):\n    return r * math.",
+    "shapes.py": "\n" * 10 + "def area(r):\n    return r\n",
+    "order.json": '{\n  "name": "Ada",\n\n  "age":    \n}',
+    "order.schema.json": json.dumps(PERSON),
+}
+PRINTS = {
+    "generation.md": "name='Ada Lovelace' age=36",
+    "code-completion.md": "urn a + b\n",
+    "extract_record.py": "Person(name='Marta Keller', age=41,",
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [line for line in lines if re.search(r"(^|\| )gramrail ", line)]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """A working folder with the files that the manual speaks of."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    with closing(sqlite3.connect("shop.db")) as database:
+        database.execute("create table users (name text, age integer)")
+
+
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    path, model = tmp_path_factory.mktemp("model"), random_model()
+    model.hf_model.save_pretrained(path)
+    model.tokenizer.save_pretrained(path)
+    return str(path)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_a_pages_code_runs(page, monkeypatch, capsys):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", SMALL)
+    Path("page.py").write_text("\n".join(blocks(page, "python")))
+    names = runpy.run_path("page.py", run_name="__main__")
+    for name in names:
+        if name.startswith("test_"):
+            names[name]()
+    assert PRINTS.get(page.name, "") in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
+def test_a_pages_commands_run(page, tiny_model, monkeypatch, capsys):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", tiny_model)
+    for line in commands(page):
+        words, stdin = shlex.split(line, comments=True), ""
+        if "|" in words:
+            stdin, words = words[1], words[words.index("|") + 1 :]
+        if words[1] == "bench" or "--ray" in words:
+            # These take minutes, peers or a cluster; their own tests run them on small inputs.
+            command = typer.main.get_command(app).commands[words[1]]
+            command.make_context(words[1], words[2:])
+            continue
+        monkeypatch.setattr(sys, "argv", words)
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as end:
+            main()
+        assert end.value.code == 0, f"{line}\n{capsys.readouterr().err}"
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_example_runs(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [script.name, SMALL])
+    runpy.run_path(str(script), run_name="__main__")
+    assert PRINTS[script.name] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
