@@ -59,7 +59,7 @@ class Search:
                 self._program.build_row(outcome)
                 self.steps += _STEPS_PER_ROW
             elif outcome != at.PAUSED:
-                return outcome == at.FOUND
+                return bool(outcome == at.FOUND)
         return None
 
     @property

@@ -101,7 +101,7 @@ def _edge(steps: Sequence[Hashable], nullable: set[Hashable]) -> Iterable[Hashab
 
 
 def _spread(
-    given: Mapping[Hashable, int], flows: Iterable[tuple[Hashable, Hashable]]
+    given: Mapping[Any, int], flows: Iterable[tuple[Hashable, Hashable]]
 ) -> dict[Hashable, int]:
     targets = defaultdict(set)
     for source, target in flows:
