@@ -105,8 +105,10 @@ def _load(name: str) -> Any:
     try:
         found = reduce(getattr, rest, names[first])
     except (KeyError, AttributeError):
-        raise UsageError(f"{home} has nothing called {path}", "--check") from None
+        found = None
+    if found is None:
+        raise UsageError(f"{home} has nothing called {path}", "--check")
     try:
-        return read_checks([found] if found is not None else [repr(found)])
+        return read_checks(found)
     except UsageError as error:
         raise UsageError(error.cause, f"--check {name}") from None
