@@ -77,9 +77,12 @@ class Sampling:
             if given[name] and sampler not in takers:
                 cause = f'does not go with sampler="{sampler}", only with {_either(takers)}'
                 raise UsageError(cause, name)
-        self._name, self._particles = sampler, int(particles)
-        self._reward, self._diversity = reward, float(diversity)
-        self._constraint, self._memory = constraint, Memory(constraint.limits.trie_bytes)
+        self._name: SamplerName = sampler
+        self._particles: int = int(particles)
+        self._reward: RewardLike | None = reward
+        self._diversity: float = float(diversity)
+        self._constraint: Constraint = constraint
+        self._memory: Memory = Memory(constraint.limits.trie_bytes)
         self.searches = sampler not in _ONE_PATH
         self.defaults = CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
         """For a call that does not say."""

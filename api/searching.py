@@ -27,7 +27,7 @@ from .sampler.methods.reward import Reward
 from .sampler.methods.trie import Memory, Trie
 from .sampler.options import Options
 from .sampler.prompts import PromptLike
-from .sampler.results import Result, Stats
+from .sampler.results import Origin, Result, Stats
 from .sampler.scoring import LaterLogprob
 from .sampler.spelling import unfinished_bytes
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _CLOSING_ROOM = 16
 """Tokens that the ordinary loop gets beyond the shortest ending, to find one that reads well."""
+_SAMPLED: Origin = "sampled"
 _COUNTED = ("model_passes", "model_seconds", "dead_ends", "checks")
 
 
@@ -104,7 +105,7 @@ class Search:
             tokens=list(answer.tokens),
             finish_reason="closed" if answer.is_cut else "stop",
             stats=replace(stats, tokens=len(answer.tokens)),
-            origins=["sampled"] * len(answer.tokens),
+            origins=[_SAMPLED] * len(answer.tokens),
             guarantee="global" if is_global else "valid",
             log_weight=answer.log_weight,
             _logprob=logprob,
@@ -156,7 +157,7 @@ class Search:
                 first_token_seconds=summed["seconds"],
                 **summed,
             ),
-            origins=["sampled" for _ in start] + rest.origins,
+            origins=[*(_SAMPLED for _ in start), *rest.origins],
             guarantee="valid",
             _logprob=LaterLogprob(self.generator.model, self._request.prompt_ids, tokens),
         )

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from ..protocols import Scorer
 from ..speculation.tree import DraftTree
 from .batch_context import BatchContext, can_batch
 from .context import Context
@@ -56,10 +57,10 @@ class Branches(Protocol):
         """
 
 
-def open_branches(model: Model, context: Context, prompt: list[int], budget: int) -> Branches:
+def open_branches(model: Model, context: Scorer, prompt: list[int], budget: int) -> Branches:
     """`context` is on loan from the model. It is left holding the prompt, or nothing."""
     if not isinstance(context, TreeContext):
-        return _Apart(context, prompt)
+        return _Apart(Context(model.hf_model), prompt)
     abilities = context.abilities
     if abilities.drafting == "tree" and len(prompt) + budget < abilities.window:
         return _Tree(context, prompt)

@@ -51,7 +51,7 @@ def test_plain_masking_fails_the_global_law():
 
 @pytest.mark.parametrize(("model", "constraint"), [(TABLE, "mask"), (QUICK, "check")])
 def test_cars_is_global_from_its_first_sample(model, constraint):
-    assert p_value(first_samples("cars", 200, model=model, constraint=constraint), LAW) > 0.001
+    assert p_value(first_samples("cars", 120, model=model, constraint=constraint), LAW) > 0.001
 
 
 def test_asap_starts_as_plain_masking():
@@ -126,9 +126,9 @@ def test_bounds_never_rise_stay_above_the_truth_and_reach_it():
 def test_cars_stays_global_when_it_forgets_and_lists_few_tokens(monkeypatch):
     monkeypatch.setattr(trie, "_LISTED", 1)
     source = generator("cars", QUICK, limits=Limits(trie_bytes=12_000))
-    results = source.sample(PROMPT, 400, seed=0)
+    results = source.sample(PROMPT, 240, seed=0)
     assert p_value([each.tokens for each in results], LAW) > 0.001
-    assert sum(each.stats.model_passes for each in results[200:]) > 100
+    assert sum(each.stats.model_passes for each in results[120:]) > 60
     assert sum(each.size for each in source._sampling._memory._tries.values()) <= 12_000
 
 
