@@ -162,8 +162,8 @@ class Denoising:
         if (spare := witnesses.spare(plain)) == -math.inf:
             raise GrammarError("found no valid output that this model's tokens can write")
         if spare < 0:
-            least = budget - spare
-            raise LimitError(f"{name} is too small: the shortest filling found takes {least:,}")
+            found = f"the shortest filling found takes {budget - spare:,} tokens"
+            raise LimitError(f"{name} is too small: {found}")
         canvas = first_canvas(plain, grammar._language if self.fast_forward else None, witnesses)
         policy, seconds = self._policy or _resolved(None), perf_counter() - started
         return Job(

@@ -1,8 +1,9 @@
 """Validity, field accuracy, passes and time of each unmasking policy, beside free decoding.
 
 Both models turn held-out sentences into records. The small one is that of train_diffusion.py,
-which is run first if its folder is missing. ModernBERT was never trained for the task, so its
-prompt holds one worked example. Learn2PD's filter is trained for each model, on other records.
+which is run first if its folder is missing. ModernBERT's passes are dear and it was never trained
+for the task, so it gets three of the fields and one worked example. Learn2PD's filter is trained
+for each model, on other records.
 Usage: python benchmarks/diffusion.py [--model small|modernbert] [--records N] [--policies A,B]
 """
 
@@ -25,6 +26,11 @@ POLICIES = (
 )
 FREE_POLICIES = ("one-per-step", "threshold")
 MAX_TOKENS = 80
+FEW = ["name", "age", "city"]
+FEW_SCHEMA = SCHEMA | {
+    "properties": {key: SCHEMA["properties"][key] for key in FEW},
+    "required": FEW,
+}
 COLUMNS = "| Policy | Valid | Fields right | Passes | ms a record | Added by checks |"
 
 
@@ -33,9 +39,14 @@ def training_records(count):
     return [draw_record(rng, held_out=False) for _ in range(count)]
 
 
-def with_example(sentence):
-    ((example, record),) = training_records(1)
-    return f"{example}\n{json.dumps(record)}\n{sentence}\n"
+def shortened(record):
+    return "{name}, {age}, lives in {city}.".format(**record), {key: record[key] for key in FEW}
+
+
+def with_example(case):
+    example, answer = shortened(training_records(1)[0][1])
+    sentence, record = shortened(case[1])
+    return f"{example}\n{json.dumps(answer)}\n{sentence}\n", record
 
 
 def parsed(text):
@@ -46,7 +57,7 @@ def parsed(text):
     return value if isinstance(value, dict) else {}
 
 
-def measure(generator, cases):
+def measure(generator, schema, cases):
     """Fields count as right even in a record that breaks the schema, as long as it parses."""
     started = time.perf_counter()
     results = [generator(prompt, max_tokens=MAX_TOKENS) for prompt, _ in cases]
@@ -56,7 +67,7 @@ def measure(generator, cases):
     right = [value.get(key) == record[key] for value, (_, record) in pairs for key in record]
     checking = sum(result.stats.mask_seconds for result in results)
     figures = (
-        f"{sum(map(jsonschema.Draft202012Validator(SCHEMA).is_valid, values)) / len(cases):.1%}",
+        f"{sum(map(jsonschema.Draft202012Validator(schema).is_valid, values)) / len(cases):.1%}",
         f"{sum(right) / len(right):.1%}",
         f"{sum(result.stats.model_passes for result in results) / len(cases):.1f}",
         f"{1000 * seconds / len(cases):,.0f}",
@@ -65,10 +76,10 @@ def measure(generator, cases):
     return " | ".join(figures), [result.text for result in results]
 
 
-def compare(model, prompt_of, records, filter_records, policies):
-    cases = [(prompt_of(sentence), record) for sentence, record in test_records(records)]
-    lessons = [prompt_of(sentence) for sentence, _ in training_records(1 + filter_records)[1:]]
-    plain = gramrail.Generator(model, schema=SCHEMA)
+def compare(model, schema, reword, records, filter_records, policies):
+    cases = [reword(case) for case in test_records(records)]
+    lessons = [reword(case)[0] for case in training_records(1 + filter_records)[1:]]
+    plain = gramrail.Generator(model, schema=schema)
     plain(lessons[0], max_tokens=MAX_TOKENS)  # Loads the weights and compiles the kernels.
     print(f"{COLUMNS}\n{'|---' * (COLUMNS.count('|') - 1)}|")
     texts = {}
@@ -78,11 +89,11 @@ def compare(model, prompt_of, records, filter_records, policies):
             if name == "learn2pd":
                 train_filter(plain, lessons, path, max_tokens=MAX_TOKENS)
                 policy = f"learn2pd:{path}"
-            generator = gramrail.Generator(model, schema=SCHEMA, policy=policy)
-        figures, texts[name] = measure(generator, cases)
+            generator = gramrail.Generator(model, schema=schema, policy=policy)
+        figures, texts[name] = measure(generator, schema, cases)
         print(f"| `{name}` | {figures} |", flush=True)
     for name in filter(policies.__contains__, FREE_POLICIES):
-        figures, _ = measure(gramrail.Generator(model, policy=name), cases)
+        figures, _ = measure(gramrail.Generator(model, policy=name), schema, cases)
         print(f"| `{name}`, unconstrained | {figures} |", flush=True)
     if {"freedave", "one-per-step"} <= texts.keys():
         same = sum(map(str.__eq__, texts["freedave"], texts["one-per-step"]))
@@ -92,18 +103,18 @@ def compare(model, prompt_of, records, filter_records, policies):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--model", choices=("small", "modernbert"), default="small")
-    parser.add_argument("--records", type=int, help="200 for the small model, 2 for ModernBERT")
+    parser.add_argument("--records", type=int, help="100 for the small model, 4 for ModernBERT")
     parser.add_argument("--policies", default=POLICIES)
     parser.add_argument("--folder", type=Path, default=FOLDER, help="of the small model")
     arguments = parser.parse_args()
     policies = arguments.policies.split(",")
     if arguments.model == "modernbert":
         model = gramrail.load("answerdotai/ModernBERT-base")
-        compare(model, with_example, arguments.records or 2, 2, policies)
+        compare(model, FEW_SCHEMA, with_example, arguments.records or 4, 3, policies)
         return
     if not arguments.folder.exists():
         train(arguments.folder)
-    compare(gramrail.load(arguments.folder), str, arguments.records or 200, 50, policies)
+    compare(gramrail.load(arguments.folder), SCHEMA, tuple, arguments.records or 100, 20, policies)
 
 
 if __name__ == "__main__":
