@@ -30,7 +30,7 @@ from .templates import fragments_of
 
 if TYPE_CHECKING:  # The loop's modules import torch.
     from .accel.diffusion.canvas import Canvas
-    from .accel.diffusion.policies import Policy
+    from .accel.diffusion.policies.base import Policy
 
 PolicyLike: TypeAlias = "str | Policy | None"
 Watcher: TypeAlias = "Callable[[Canvas, Model, Stats], None]"

@@ -1,19 +1,16 @@
 """Unmasking policies for diffusion models, to pass as `policy=` or to subclass."""
 
-from .accel.diffusion.policies import (
-    CCD,
-    AdaBlock,
-    CreditDecoding,
+from .accel.diffusion.policies.base import Policy, Step
+from .accel.diffusion.policies.confident import (
     EndOfText,
     FreeDave,
-    Learn2PD,
     LocalLeap,
     OnePerStep,
-    Policy,
     Prophet,
-    Step,
     Threshold,
 )
+from .accel.diffusion.policies.learned import Learn2PD
+from .accel.diffusion.policies.remembering import CCD, AdaBlock, CreditDecoding
 from .filter_training import train_filter
 
 __all__ = [

@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rich.console import Console
 from rich.text import Text
@@ -39,7 +39,7 @@ def watching(console: Console) -> AbstractContextManager[None]:
             ]
             unseen = len(fragment.text) - sum(len(data) for data, _ in runs)
             for data, origin in [(fragment.text[:unseen], "given"), *runs]:
-                style = "not dim" if origin == "given" else f"not dim {_COLOURS[origin]}"
+                style = f"not dim {_COLOURS.get(cast(Origin, origin), 'default')}"
                 line.append(data.decode(errors="replace").translate(_ONE_LINE), style)
             line.append(_slots(len(gap.slots)) if gap else "")
         console.print(line)

@@ -5,25 +5,10 @@ from __future__ import annotations
 import re
 
 from ....sampler.errors import UsageError
-from .base import Policy, Step
+from .base import Policy
 from .confident import EndOfText, FreeDave, LocalLeap, OnePerStep, Prophet, Threshold
 from .learned import Learn2PD
 from .remembering import CCD, AdaBlock, CreditDecoding
-
-__all__ = [
-    "CCD",
-    "AdaBlock",
-    "CreditDecoding",
-    "EndOfText",
-    "FreeDave",
-    "Learn2PD",
-    "LocalLeap",
-    "OnePerStep",
-    "Policy",
-    "Prophet",
-    "Step",
-    "Threshold",
-]
 
 NAMED: dict[str, type[Policy]] = {
     "one-per-step": OnePerStep,

@@ -53,7 +53,7 @@ class LocalLeap(Threshold):
     def choose(self, step: Step) -> Flags:
         anchors = super().choose(step)
         distances = np.abs(step.positions[:, None] - step.positions[anchors])
-        is_near = (distances <= self.radius).any(axis=1)
+        is_near: Flags = np.count_nonzero(distances <= self.radius, axis=1) > 0
         return anchors | (step.in_block & is_near & (step.confidence >= self.relaxed))
 
 

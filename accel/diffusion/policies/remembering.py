@@ -75,7 +75,7 @@ class AdaBlock(Threshold):
         weights = np.where(ahead & is_delimiter, step.confidence, -1)
         if weights.max() < self.delimiter_threshold:
             return here & step.in_block
-        return here & (step.offsets <= step.offsets[weights.argmax()])
+        return here & (step.offsets <= int(step.offsets[weights.argmax()]))
 
 
 @dataclass(kw_only=True)

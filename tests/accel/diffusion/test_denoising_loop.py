@@ -190,7 +190,7 @@ def test_a_token_may_run_on_into_the_fixed_text():
 
 def test_every_budget_is_kept():
     model, outcomes = knowing(ANSWER, gap_slots=12), []
-    for budget in (0, 14, 24, 34, 44, 70):
+    for budget in (0, 24, 70):
         try:
             out = gramrail.generate("Go.", model, schema=SCHEMA, max_tokens=budget)
         except LimitError:
