@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import abc
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, cast
 
@@ -15,25 +15,19 @@ from .calling.tools import ToolChoice, ToolsLike
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .denoising import Denoising, PolicyLike
 from .drafts import DraftLike, Speculation
-from .grammar import LimitError, Limits
+from .grammar import Limits
 from .grammar_sources import GrammarSource
 from .reasoning import ReasoningLike
-from .sampler.budget.search import first_plan
-from .sampler.budget.transcript import Transcript
 from .sampler.checking.check import CheckLike
-from .sampler.checking.starting import start_decoding
-from .sampler.choosing import Chooser
-from .sampler.loop import Decoding
 from .sampler.models.loading import ModelLike, resolve_model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
-from .sampler.protocols import Scorer, State
+from .sampler.protocols import Scorer
 from .sampler.results import Result, Stream
-from .sampler.scoring import LaterLogprob, weighted
+from .sampler.scoring import weighted
 from .sampling import RewardLike, SamplerName, Sampling
-from .schema_outline import schema_note
 from .searching import choice_probabilities
-from .turns import Turn
+from .writer import Request, Writer
 
 
 class GeneratorOptions(ConstraintKeywords, total=False):
@@ -54,17 +48,6 @@ class GeneratorOptions(ConstraintKeywords, total=False):
 
 class AllOptions(GeneratorOptions, CallOptions, total=False):
     pass
-
-
-@dataclass(frozen=True)
-class _Request:
-    """A prompt that has passed its checks."""
-
-    prompt_ids: list[int]
-    prefill: str
-    state: State
-    budget: int
-    plan: bytes
 
 
 class Generator:
@@ -113,12 +96,7 @@ class Generator:
         chat: bool = True,
         show_schema: bool | None = None,
     ) -> None:
-        self._speculation = Speculation(draft, corpus)
-        self._prefix_cache = prefix_cache
-        self._weighs = sampler == "awrs"
-        self._fast_forward = fast_forward and not self._weighs
-        self._chat = chat
-        self._show_schema = show_schema
+        speculation = Speculation(draft, corpus)
         given = resolve_constraint(
             schema,
             regex,
@@ -141,16 +119,16 @@ class Generator:
             corpus=corpus is not None,
             reasoning=given.reasoning is not None,
         )
-        self._constrain(given)
-
-    def _constrain(self, constraint: Constraint) -> None:
-        self._given = constraint
-        self._turn = Turn(constraint, self.model.tokenizer, self._chat)
-        self._constraint, outline, shown = self._turn.constraint, None, self._show_schema
-        if (self._chat if shown is None else shown) and constraint.grammar is not None:
-            json_schema = constraint.grammar.json_schema
-            outline = None if json_schema is None else schema_note(json_schema, not shown)
-        self._note = self._turn.note(outline)
+        self._writer = Writer(
+            model=self.model,
+            given=given,
+            speculation=speculation,
+            prefix_cache=prefix_cache,
+            fast_forward=fast_forward and sampler != "awrs",
+            weighs=sampler == "awrs",
+            chat=chat,
+            show_schema=show_schema,
+        )
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
         return self.stream(prompt, **options).result
@@ -158,7 +136,7 @@ class Generator:
     def stream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Stream:
         """The answer in pieces of text as it is written; `.result` has the rest."""
         settings = Options.from_call({**self._sampling.defaults, **options})
-        request = self._prepare(prompt, settings)
+        request = self._writer.prepare(prompt, settings)
         return self._start(request, settings, np.random.default_rng(settings.seed))
 
     def batch(
@@ -179,75 +157,40 @@ class Generator:
         for row, (prompt, constraint, settings) in enumerate(given):
             own = self._under(constraint)
             with naming(f"prompts[{row}]"):
-                rows.append(own._row(own._prepare(prompt, settings), settings))
+                rows.append(own._row(own._writer.prepare(prompt, settings), settings))
         return run_rows(self.model, rows, batch_size)
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
         """`n` results whose weights sum to 1, at temperature 1 unless told otherwise."""
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
-        request = self._prepare(prompt, settings)
+        request = self._writer.prepare(prompt, settings)
         if self._sampling.searches:
             rng = np.random.default_rng(settings.seed)
-            return list(
-                map(self._turn.finish, self._sampling.sample(self, request, settings, rng, n))
-            )
-        scorer = None if self.model._is_diffusion else self._scorer(request, settings)
+            found = self._sampling.sample(self._writer, request, settings, rng, n)
+            return [self._writer.turn.finish(each) for each in found]
+        scorer = None if self.model._is_diffusion else self._writer.scorer(request, settings)
         rngs = np.random.default_rng(settings.seed).spawn(n)
         return weighted([self._start(request, settings, rng, scorer).result for rng in rngs])
 
     def probabilities(self, prompt: PromptLike) -> dict[str, float]:
         """The model's probability of each of `choices`, given that it answers with one of them."""
-        return choice_probabilities(self, prompt)
+        return choice_probabilities(self._writer, prompt)
 
     def _under(self, constraint: Constraint | None) -> Generator:
         """The same generator with another constraint, if one is given."""
         twin = copy(self)
         if constraint is not None:
-            twin._constrain(constraint.under(self._given))
+            twin._writer = replace(self._writer, given=constraint.under(self._writer.given))
         return twin
 
-    def _row(self, request: _Request, options: Options) -> Row:
+    def _row(self, request: Request, options: Options) -> Row:
         rng = np.random.default_rng(options.seed)
         return Row(len(request.prompt_ids), partial(self._start, request, options, rng))
 
-    def _prepare(self, source: PromptLike, options: Options) -> _Request:
-        prompt = self._turn.framed(Prompt.read(source))
-        return self._prepare_ids(self._encode(prompt, options.max_tokens), prompt.prefill, options)
-
-    def _prepare_ids(self, prompt_ids: list[int], prefill: str, options: Options) -> _Request:
-        budget, room = int(options.max_tokens), f"max_tokens={options.max_tokens}"
-        window = self.model._context_length
-        if window is not None and len(prompt_ids) >= window:
-            raise LimitError(
-                f"is too long: it takes {len(prompt_ids):,} tokens, and the model has"
-                f" {window:,} for the prompt and the answer together",
-                "prompt",
-            )
-        if window is not None and len(prompt_ids) + budget > window:
-            budget = window - len(prompt_ids)
-            room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
-        state = self._constraint.state_after(self.model.vocabulary, prefill.encode())
-        state = self._turn.budgeted(state, self.model._speller, prefill.encode(), budget)
-        plan = first_plan(state, self.model._speller, budget, self._constraint.limits, room)
-        return _Request(prompt_ids, prefill, state, budget, plan)
-
-    def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
-        """The schema's outline is left out when it would take room that the answer may need."""
-        encode, window = self.model._encode_prompt, self.model._context_length
-        if self._note is not None:
-            ids = encode(prompt.with_note(self._note), self._chat)
-            if window is None or len(ids) + min(max_tokens, window // 2) <= window:
-                return ids
-        return encode(prompt, self._chat)
-
-    def _scorer(self, request: _Request, options: Options) -> Scorer:
-        may_reuse = self._prefix_cache and not self._speculation.is_alone(self.model, options)
-        return self.model._lender.lend(request.prompt_ids if may_reuse else ())
-
     def _start(
         self,
-        request: _Request,
+        request: Request,
         options: Options,
         rng: np.random.Generator,
         shared: Scorer | None = None,
@@ -255,76 +198,17 @@ class Generator:
         if self.model._is_diffusion:
             whole = self._denoising.prepare_answer(
                 self.model,
-                self._constraint,
+                self._writer.constraint,
                 request.prompt_ids,
                 request.prefill,
                 request.plan,
                 options,
             ).start(rng)
         elif self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
-            whole = self._sampling.stream(self, request, options, rng)
+            whole = self._sampling.stream(self._writer, request, options, rng)
         else:
-            whole = self._decode(request, options, rng, shared)
-        return Stream(self._turn.present(whole._pieces))
-
-    def _decode(
-        self,
-        request: _Request,
-        options: Options,
-        rng: np.random.Generator,
-        shared: Scorer | None = None,
-    ) -> Stream:
-        """Without a `shared` scorer, the call borrows one from the model."""
-        from .accel import apply_mask  # imports torch
-        from .accel.drawing import draw_token
-
-        speller, scorer = self.model._speller, shared or self._scorer(request, options)
-        transcript = Transcript(
-            request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
-        )
-        chooser = Chooser(options, rng, apply_mask, draw_token)
-        verifier = self._speculation.verifier(
-            self.model, scorer, transcript, chooser, options, self._fast_forward
-        )
-        decoding = start_decoding(
-            transcript,
-            scorer,
-            chooser,
-            speller,
-            self._fast_forward,
-            verifier,
-            checks=self._constraint.checks,
-            prefill=request.prefill,
-            limits=self._constraint.limits,
-            weighs=self._weighs,
-        )
-        if verifier is not None or shared is None:
-            decoding.stats.drafting = self._speculation.shape(self.model)
-        borrowed = scorer if shared is None and self._prefix_cache else None
-        return Stream(self._pieces(decoding, request, borrowed))
-
-    def _pieces(
-        self, decoding: Decoding, request: _Request, borrowed: Scorer | None
-    ) -> abc.Generator[str, None, Result]:
-        prefill = request.prefill
-        pieces = [prefill]
-        if prefill:
-            yield prefill
-        for piece in decoding.run():
-            pieces.append(piece)
-            yield piece
-        self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
-        return Result(
-            text="".join(pieces),
-            tokens=decoding.tokens,
-            finish_reason=decoding.finish_reason,
-            stats=decoding.stats,
-            origins=decoding.origins,
-            guarantee=decoding.guarantee,
-            log_weight=decoding.log_weight,
-            _logprob=LaterLogprob(self.model, request.prompt_ids, decoding.tokens),
-            _parse=decoding.parser(self._constraint.parse),
-        )
+            whole = self._writer.decode(request, options, rng, shared)
+        return Stream(self._writer.turn.present(whole._pieces))
 
 
 def generate(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Result:

@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -24,9 +24,7 @@ from .sampler.options import CallOptions, Options, require_integer
 from .sampler.results import Result, Stream
 from .sampler.scoring import weighted
 from .searching import Search
-
-if TYPE_CHECKING:
-    from .generator import Generator, _Request
+from .writer import Request, Writer
 
 SamplerName = Literal["mask", "awrs", "asap", "cars", "smc", "beam", "first-finish"]
 RewardLike = Callable[[str], float]
@@ -83,17 +81,19 @@ class Sampling:
         self._diversity: float = float(diversity)
         self._constraint: Constraint = constraint
         self._memory: Memory = Memory(constraint.limits.trie_bytes)
-        self.searches = sampler not in _ONE_PATH
-        self.defaults = CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
+        self.searches: bool = sampler not in _ONE_PATH
+        self.defaults: CallOptions = (
+            CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
+        )
         """For a call that does not say."""
 
     def stream(
-        self, generator: Generator, request: _Request, options: Options, rng: np.random.Generator
+        self, writer: Writer, request: Request, options: Options, rng: np.random.Generator
     ) -> Stream:
         """No text is final before the search is over, so it comes as one piece."""
 
         def pieces() -> abc.Generator[str, None, Result]:
-            (result,) = self.sample(generator, request, options, rng, 1)
+            (result,) = self.sample(writer, request, options, rng, 1)
             if result.text:
                 yield result.text
             return result
@@ -102,13 +102,13 @@ class Sampling:
 
     def sample(
         self,
-        generator: Generator,
-        request: _Request,
+        writer: Writer,
+        request: Request,
         options: Options,
         rng: np.random.Generator,
         n: int,
     ) -> list[Result]:
-        search = Search(generator, request, options, rng, self._reward)
+        search = Search(writer, request, options, rng, self._reward)
         if self._name == "beam":  # A text that is wrapped up must not be left to chance either.
             search.options = replace(options, temperature=0)
         is_global = self._name in ("asap", "cars", "smc") and options.temperature > 0
@@ -140,7 +140,7 @@ class Sampling:
         elif name == "smc":
             yield sample_smc(problem, n, count, search.reward, limits.check_attempts, rng)
         else:
-            is_own = search.generator._given is self._constraint
+            is_own = search.writer.given is self._constraint
             memory = self._memory if is_own else Memory(limits.trie_bytes)
             trie = search.trie(memory)
             walker = Walker(problem, memory, trie, name == "cars", limits, rng)

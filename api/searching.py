@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,9 +29,7 @@ from .sampler.prompts import PromptLike
 from .sampler.results import Origin, Result, Stats
 from .sampler.scoring import LaterLogprob
 from .sampler.spelling import unfinished_bytes
-
-if TYPE_CHECKING:
-    from .generator import Generator, _Request
+from .writer import Request, Writer
 
 _CLOSING_ROOM = 16
 """Tokens that the ordinary loop gets beyond the shortest ending, to find one that reads well."""
@@ -43,23 +40,23 @@ _COUNTED = ("model_passes", "model_seconds", "dead_ends", "checks")
 class Search:
     def __init__(
         self,
-        generator: Generator,
-        request: _Request,
+        writer: Writer,
+        request: Request,
         options: Options,
         rng: np.random.Generator,
         reward: Callable[[str], float] | None = None,
     ) -> None:
         from .sampler.models.branches import open_branches  # imports torch
 
-        self.generator, self._request = generator, request
+        self.writer, self._request = writer, request
         self.options, self.rng = options, rng
         self.reward = Reward(reward, partial(self._shown, request.prefill))
-        self.constraint, model = generator._constraint, generator.model
+        self.constraint, model = writer.constraint, writer.model
         self.limits, speller = self.constraint.limits, model._speller
         self.judge = None
         if checks := self.constraint.checks:
             self.judge = Judge(checks, speller, request.prefill, request.prompt_ids)
-        self._context = generator._scorer(request, options)
+        self._context = writer.scorer(request, options)
         self.problem = Problem(
             open_branches(model, self._context, request.prompt_ids, request.budget),
             speller,
@@ -67,7 +64,7 @@ class Search:
             request.budget,
             options,
             self.judge,
-            generator._fast_forward,
+            writer.fast_forward,
         )
         self._since, self._counted = perf_counter(), Stats()
 
@@ -75,12 +72,12 @@ class Search:
         """The one for all that decides this call's law."""
         request, options = self._request, replace(self.options, seed=None, max_tokens=0)
         key = (tuple(request.prompt_ids), request.prefill, request.budget, options)
-        weights = self.generator.model._lender.fingerprint()
+        weights = self.writer.model._lender.fingerprint()
         return memory.trie(key, len(request.prompt_ids), weights)
 
     def close(self) -> None:
-        if self.generator._prefix_cache and self.problem.branches.passes:
-            self.generator.model._lender.take_back(self._context, self._request.prompt_ids)
+        if self.writer.prefix_cache and self.problem.branches.passes:
+            self.writer.model._lender.take_back(self._context, self._request.prompt_ids)
 
     def results(self, answers: list[Answer], is_global: bool) -> list[Result]:
         """Each reports all the work since the last results."""
@@ -96,7 +93,7 @@ class Search:
 
     def _shown(self, prefill: str, text: bytes) -> str:
         """As `Result.text` would have it, without any reasoning."""
-        return self.generator._turn._split(prefill + text.decode(errors="replace"))[1]
+        return self.writer.turn._split(prefill + text.decode(errors="replace"))[1]
 
     def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
         data, parse = self.problem.speller.bytes_of(answer.tokens), self.constraint.parse
@@ -133,7 +130,7 @@ class Search:
         """Has the ordinary loop go on from as much of the answer as leaves it room."""
         start, request = self._roomy_start(answer.tokens)
         try:
-            rest = self.generator._decode(request, self.options, self.rng).result
+            rest = self.writer.decode(request, self.options, self.rng).result
         except (CheckError, LimitError) as error:
             if not start or error.__cause__ is not None:  # A check's own exception is the cause.
                 raise
@@ -159,10 +156,10 @@ class Search:
             ),
             origins=[*(_SAMPLED for _ in start), *rest.origins],
             guarantee="valid",
-            _logprob=LaterLogprob(self.generator.model, self._request.prompt_ids, tokens),
+            _logprob=LaterLogprob(self.writer.model, self._request.prompt_ids, tokens),
         )
 
-    def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, _Request]:
+    def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, Request]:
         request, speller = self._request, self.problem.speller
         state = self.problem.prefix(tokens).state
         for length in range(len(tokens), 0, -1):
@@ -182,17 +179,17 @@ class Search:
         return (), request
 
 
-def choice_probabilities(generator: Generator, prompt: PromptLike) -> dict[str, float]:
-    generator.model._require_causal()
-    grammar = generator._constraint.grammar
+def choice_probabilities(writer: Writer, prompt: PromptLike) -> dict[str, float]:
+    writer.model._require_causal()
+    grammar = writer.constraint.grammar
     if grammar is None or grammar._recipe[0] is not choices_language:
         raise UsageError(
             "needs a generator with choices=, and no reasoning= or tools=", "probabilities"
         )
     choices: tuple[str, ...] = grammar._recipe[1][0]
     options = Options(max_tokens=max(len(choice.encode()) for choice in choices), temperature=1)
-    request = generator._prepare(prompt, options)
-    search = Search(generator, request, options, np.random.default_rng(0))
+    request = writer.prepare(prompt, options)
+    search = Search(writer, request, options, np.random.default_rng(0))
     rests = {
         choice: choice.removeprefix(request.prefill).encode()
         for choice in choices

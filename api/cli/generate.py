@@ -58,7 +58,7 @@ def generate(
 
     notes, model = open_notes_and_model(flags.source)
     generator = flags.generator(model, keywords)
-    generator._prepare(text, Options.from_call(options))  # before the weights are read
+    generator._writer.prepare(text, Options.from_call(options))  # before the weights are read
     notes.print(f"Generating with {flags.source.name} on {model.hf_model.device}")
     shows_canvas = trace and model._is_diffusion
     with watching(notes) if shows_canvas else nullcontext():

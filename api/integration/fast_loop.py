@@ -116,7 +116,7 @@ class _FastLoop:
             with naming(setup.place(number)):
                 prefill = setup.prefill(number, prompt, generator.model._speller)
                 own, options = generator._under(setup.constraint(number)), _options(config, budget)
-                rows.append(own._row(own._prepare_ids(prompt, prefill, options), options))
+                rows.append(own._row(own._writer.prepare_ids(prompt, prefill, options), options))
         return run_rows(generator.model, rows, len(rows))
 
     def _generator_for(self, hf_model: Any) -> Generator:

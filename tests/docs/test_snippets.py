@@ -16,9 +16,11 @@ import typer
 
 from gramrail.cli import app, main
 from gramrail.sampler.models import loading
+from toy_denoisers import random_masked_lm
 from toy_models import random_model
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MASKED = "answerdotai/ModernBERT-base"
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PERSON = {
@@ -70,17 +72,20 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def tiny_model(tmp_path_factory):
-    path, model = tmp_path_factory.mktemp("model"), random_model()
-    model.hf_model.save_pretrained(path)
-    model.tokenizer.save_pretrained(path)
-    return str(path)
+def tiny(tmp_path_factory):
+    """Folders of models with random weights, for the manual's causal and masked ones."""
+    folders = {}
+    for name, model in {SMALL: random_model(), MASKED: random_masked_lm()}.items():
+        folders[name] = str(tmp_path_factory.mktemp("model"))
+        model.hf_model.save_pretrained(folders[name])
+        model.tokenizer.save_pretrained(folders[name])
+    return folders
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_a_pages_code_runs(page, monkeypatch, capsys):
+def test_a_pages_code_runs(page, tiny, monkeypatch, capsys):
     monkeypatch.setattr(loading, "DEFAULT_MODEL", SMALL)
-    Path("page.py").write_text("\n".join(blocks(page, "python")))
+    Path("page.py").write_text("\n".join(blocks(page, "python")).replace(MASKED, tiny[MASKED]))
     names = runpy.run_path("page.py", run_name="__main__")
     for name in names:
         if name.startswith("test_"):
@@ -89,8 +94,8 @@ def test_a_pages_code_runs(page, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
-def test_a_pages_commands_run(page, tiny_model, monkeypatch, capsys):
-    monkeypatch.setattr(loading, "DEFAULT_MODEL", tiny_model)
+def test_a_pages_commands_run(page, tiny, monkeypatch, capsys):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", tiny[SMALL])
     for line in commands(page):
         words, stdin = shlex.split(line, comments=True), ""
         if "|" in words:
@@ -100,7 +105,7 @@ def test_a_pages_commands_run(page, tiny_model, monkeypatch, capsys):
             command = typer.main.get_command(app).commands[words[1]]
             command.make_context(words[1], words[2:])
             continue
-        monkeypatch.setattr(sys, "argv", words)
+        monkeypatch.setattr(sys, "argv", [tiny.get(word, word) for word in words])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as end:
             main()

@@ -1,0 +1,156 @@
+"""A model under one constraint: it checks prompts, and runs the ordinary decode loop on them."""
+
+from __future__ import annotations
+
+from collections import abc
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .constraints import Constraint
+from .drafts import Speculation
+from .grammar import LimitError
+from .sampler.budget.search import first_plan
+from .sampler.budget.transcript import Transcript
+from .sampler.checking.starting import start_decoding
+from .sampler.choosing import Chooser
+from .sampler.loop import Decoding
+from .sampler.models.model import Model
+from .sampler.options import Options
+from .sampler.prompts import Prompt, PromptLike
+from .sampler.protocols import Scorer, State
+from .sampler.results import Result, Stream
+from .sampler.scoring import LaterLogprob
+from .schema_outline import schema_note
+from .turns import Turn
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prompt that has passed its checks."""
+
+    prompt_ids: list[int]
+    prefill: str
+    state: State
+    budget: int
+    plan: bytes
+
+
+@dataclass(kw_only=True, eq=False)
+class Writer:
+    model: Model
+    given: Constraint
+    speculation: Speculation
+    prefix_cache: bool
+    fast_forward: bool
+    weighs: bool
+    """Whether each result gets an importance weight."""
+    chat: bool
+    show_schema: bool | None
+
+    def __post_init__(self) -> None:
+        self.turn = Turn(self.given, self.model.tokenizer, self.chat)
+        self.constraint = self.turn.constraint
+        """That of the whole turn, with any reasoning and tool calls."""
+
+    @cached_property
+    def _note(self) -> str | None:
+        grammar, shown = self.given.grammar, self.show_schema
+        schema = (
+            grammar.json_schema if grammar and (self.chat if shown is None else shown) else None
+        )
+        return self.turn.note(None if schema is None else schema_note(schema, not shown))
+
+    def prepare(self, source: PromptLike, options: Options) -> Request:
+        prompt = self.turn.framed(Prompt.read(source))
+        return self.prepare_ids(self._encode(prompt, options.max_tokens), prompt.prefill, options)
+
+    def prepare_ids(self, prompt_ids: list[int], prefill: str, options: Options) -> Request:
+        budget, room = int(options.max_tokens), f"max_tokens={options.max_tokens}"
+        window = self.model._context_length
+        if window is not None and len(prompt_ids) >= window:
+            raise LimitError(
+                f"is too long: it takes {len(prompt_ids):,} tokens, and the model has"
+                f" {window:,} for the prompt and the answer together",
+                "prompt",
+            )
+        if window is not None and len(prompt_ids) + budget > window:
+            budget = window - len(prompt_ids)
+            room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
+        state = self.constraint.state_after(self.model.vocabulary, prefill.encode())
+        state = self.turn.budgeted(state, self.model._speller, prefill.encode(), budget)
+        plan = first_plan(state, self.model._speller, budget, self.constraint.limits, room)
+        return Request(prompt_ids, prefill, state, budget, plan)
+
+    def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
+        """The schema's outline is left out when it would take room that the answer may need."""
+        encode, window = self.model._encode_prompt, self.model._context_length
+        if self._note is not None:
+            ids = encode(prompt.with_note(self._note), self.chat)
+            if window is None or len(ids) + min(max_tokens, window // 2) <= window:
+                return ids
+        return encode(prompt, self.chat)
+
+    def scorer(self, request: Request, options: Options) -> Scorer:
+        may_reuse = self.prefix_cache and not self.speculation.is_alone(self.model, options)
+        return self.model._lender.lend(request.prompt_ids if may_reuse else ())
+
+    def decode(
+        self,
+        request: Request,
+        options: Options,
+        rng: np.random.Generator,
+        shared: Scorer | None = None,
+    ) -> Stream:
+        """Without a `shared` scorer, the call borrows one from the model."""
+        from .accel import apply_mask  # imports torch
+        from .accel.drawing import draw_token
+
+        speller, scorer = self.model._speller, shared or self.scorer(request, options)
+        transcript = Transcript(
+            request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
+        )
+        chooser = Chooser(options, rng, apply_mask, draw_token)
+        verifier = self.speculation.verifier(
+            self.model, scorer, transcript, chooser, options, self.fast_forward
+        )
+        decoding = start_decoding(
+            transcript,
+            scorer,
+            chooser,
+            speller,
+            self.fast_forward,
+            verifier,
+            checks=self.constraint.checks,
+            prefill=request.prefill,
+            limits=self.constraint.limits,
+            weighs=self.weighs,
+        )
+        if verifier is not None or shared is None:
+            decoding.stats.drafting = self.speculation.shape(self.model)
+        borrowed = scorer if shared is None and self.prefix_cache else None
+        return Stream(self._pieces(decoding, request, borrowed))
+
+    def _pieces(
+        self, decoding: Decoding, request: Request, borrowed: Scorer | None
+    ) -> abc.Generator[str, None, Result]:
+        prefill = request.prefill
+        pieces = [prefill]
+        if prefill:
+            yield prefill
+        for piece in decoding.run():
+            pieces.append(piece)
+            yield piece
+        self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
+        return Result(
+            text="".join(pieces),
+            tokens=decoding.tokens,
+            finish_reason=decoding.finish_reason,
+            stats=decoding.stats,
+            origins=decoding.origins,
+            guarantee=decoding.guarantee,
+            log_weight=decoding.log_weight,
+            _logprob=LaterLogprob(self.model, request.prompt_ids, decoding.tokens),
+            _parse=decoding.parser(self.constraint.parse),
+        )
