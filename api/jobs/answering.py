@@ -70,7 +70,7 @@ class Answerer:
         self._recipe = recipe
         shared = recipe.open_generator()
         # Under a constraint of its own, no sampler carries what it learnt from row to row.
-        self._generator = shared._under(shared._given)
+        self._generator = shared._under(shared._writer.given)
         self._generator._writer.prepare("", Options.from_call(recipe.options))
         _ = self._generator.model.hf_model
         self._grammars: dict[str, Grammar | None] = {}
