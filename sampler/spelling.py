@@ -160,7 +160,7 @@ def unfinished_bytes(data: bytes | bytearray) -> int:
     return 0
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     shorter = min(len(first), len(second))
     if first[:shorter] == second[:shorter]:
         return shorter

@@ -7,13 +7,12 @@ draft. Nor do they show which ids end a text. Both stand in the frame of `genera
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from inspect import unwrap
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,6 +31,11 @@ class Call:
     @property
     def eos_ids(self) -> tuple[int, ...]:
         return eos_ids_of(self.config)
+
+    @property
+    def room(self) -> int:
+        """How many new tokens the call allows."""
+        return int(self.config.max_length - self.prompts.shape[1])
 
     @property
     def rows_per_prompt(self) -> int:
@@ -55,10 +59,13 @@ def running_call() -> Call | None:
 
 
 def eos_ids_of(config: Any) -> tuple[int, ...]:
-    ids = getattr(config, "eos_token_id", None)
-    return (
-        () if ids is None else tuple(np.ravel(ids.cpu() if hasattr(ids, "cpu") else ids).tolist())
-    )
+    return listed_ids(getattr(config, "eos_token_id", None))
+
+
+def listed_ids(ids: Any) -> tuple[int, ...]:
+    """Configs hold no id, one, a list or a tensor."""
+    ids = ids.tolist() if hasattr(ids, "tolist") else ids
+    return () if ids is None else tuple(ids) if isinstance(ids, Iterable) else (ids,)
 
 
 @cache

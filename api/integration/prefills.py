@@ -1,15 +1,22 @@
-"""Finds the start of the answer in a prompt that has been through a chat template."""
+"""Finds the start of the answer in a prompt: an open turn of a chat, or an open JSON value."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from ..constraints import Constraint
+from ..grammar import GramrailError
 from ..sampler.errors import UsageError
 from ..sampler.spelling import Speller, shared_length
 
 _QUESTION = [{"role": "user", "content": "?"}]
+_BRACKET = re.compile(rb"""(?<!["'])[{\[]""")
+"""One in quotes is only being spoken of."""
 
 
 def turn_openings(tokenizer: Any) -> list[str]:
@@ -23,35 +30,74 @@ def turn_openings(tokenizer: Any) -> list[str]:
                 )
                 for opens in (False, True)
             )
-            shared = shared_length([*map(ord, closed)], [*map(ord, opened)])
-            found.add(opened[shared:])
+            shared = shared_length(closed, opened)
+            # Some templates add nothing: what closes the user's turn opens the assistant's.
+            found.add(opened[shared:] or opened.rpartition("?")[2].lstrip())
     return sorted(filter(str.strip, found), key=len, reverse=True)
 
 
-def open_turn(tokenizer: Any, openings: list[str], prompt: list[int], speller: Speller) -> str:
-    """What the assistant has written in a turn that the prompt leaves open."""
-    if not openings:
-        return ""
-    known = [token for token in prompt if 0 <= token < len(speller.vocab)]
-    text: str = tokenizer.decode(known, clean_up_tokenization_spaces=False)
-    start = max((text.rfind(each) + len(each) for each in openings if each in text), default=None)
-    turn = "" if start is None else text[start:]
-    # An end of text has no bytes, so a turn that it has closed is not the prompt's last bytes.
-    return turn if speller.bytes_of(known).endswith(turn.encode()) else ""
+def require_ending(prompt: list[int], prefill: str, speller: Speller) -> None:
+    if not speller.bytes_of(_known(prompt, speller)).endswith(prefill.encode()):
+        raise UsageError(f"the prompt does not end with {prefill[-60:]!r}", "prefill")
 
 
-def as_prefill(turn: str, constraint: Constraint, speller: Speller) -> str:
-    """`turn` if it begins the answer, and nothing if it only leads up to one."""
-    if not turn or constraint.grammar is None:
+def found_prefill(
+    tokenizer: Any, openings: list[str], prompt: list[int], constraint: Constraint, speller: Speller
+) -> str:
+    """The end of the prompt if it begins the answer, and nothing if it only leads up to one."""
+    if constraint.grammar is None:
         return ""
-    state, taken = constraint.reach(speller.vocab, turn.encode())
-    if taken == len(turn.encode()):
-        return turn
-    is_closed = any(name.encode() in turn.encode()[taken:] for name in speller.vocab.special_tokens)
-    if is_closed or state.is_complete or not turn.encode()[:taken].strip():
+    known = _known(prompt, speller)
+    turn = _open_turn(tokenizer, openings, known, speller)
+    if turn is None:
+        plain = list(takewhile(speller.vocab.tokens.__getitem__, reversed(known)))
+        return _open_value(speller.bytes_of(plain[::-1]), constraint, speller)
+    if not turn:
         return ""
+    for text in (turn, turn.lstrip()):  # A template may put a blank before the answer.
+        data = text.encode()
+        state, taken = constraint.reach(speller.vocab, data)
+        if taken == len(data):
+            return text
+    is_closed = any(name.encode() in data[taken:] for name in speller.vocab.special_tokens)
+    if is_closed:
+        return ""
+    if state.is_complete or not taken:
+        return _open_value(data, constraint, speller)
     raise UsageError(
         f"the assistant's turn starts like an answer, but breaks the constraint: {turn[:60]!r};"
         ' if the answer comes after it, pass prefill=""',
         "prompt",
     )
+
+
+def _open_turn(
+    tokenizer: Any, openings: list[str], prompt: list[int], speller: Speller
+) -> str | None:
+    """What the assistant has written in a turn that the prompt leaves open, if it does."""
+    text: str = tokenizer.decode(prompt, clean_up_tokenization_spaces=False) if openings else ""
+    start = max((text.rfind(each) + len(each) for each in openings if each in text), default=None)
+    # An end of text has no bytes, so a turn that it has closed is not the prompt's last bytes.
+    if start is None or not speller.bytes_of(prompt).endswith(text[start:].encode()):
+        return None
+    return text[start:]
+
+
+def _open_value(data: bytes, constraint: Constraint, speller: Speller) -> str:
+    """The longest end of `data` that is an unfinished object or array of the schema."""
+    if constraint.grammar is None or not constraint.grammar._is_json_schema:
+        return ""
+    if constraint.loosened is not None:
+        constraint = replace(constraint, loosened=cache(constraint.loosened))
+    for bracket in _BRACKET.finditer(data):
+        with suppress(GramrailError, UnicodeDecodeError):  # Then it is no start of an answer.
+            rest = data[bracket.start() :]
+            state, taken = constraint.reach(speller.vocab, rest)
+            if taken == len(rest) and not state.is_complete:
+                return rest.decode()
+    return ""
+
+
+def _known(prompt: list[int], speller: Speller) -> list[int]:
+    size = len(speller.vocab)
+    return [token for token in prompt if 0 <= token < size]

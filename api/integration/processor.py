@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..sampler.options import require_integer
 from ..sampler.protocols import Mask
 from ..sampler.spelling import Speller
 from .calls import Call, running_call
+from .following import OwnLoops, followed
 from .setup import Setup
 from .tracks import Track
 
@@ -27,9 +29,8 @@ _OVERRULED = -1e4
 """The score of allowed tokens when other processors have ruled them all out."""
 _CANDIDATES = 256
 _SPARE_TRIES = 32
-
-_Rows = list[tuple[int, Track]]
-"""Each row's track, with the number of its constraint."""
+_OWN_LOOPS_LOCK = Lock()
+"""Loops of the user's own share their tracks, since one may move between threads."""
 
 
 class LogitsProcessor:
@@ -37,8 +38,8 @@ class LogitsProcessor:
 
     Give one constraint, or `constraints` with one for each prompt of a batch. `max_tokens` makes
     every answer finish within that many tokens. `prefill` is the start of the answer, if the
-    prompt ends with it; in a chat it is found without being told. `eos_ids` end a text, as well
-    as those of the tokenizer and of the call.
+    prompt ends with it; in a chat, or if it is JSON, it is found without being told. `eos_ids`
+    end a text, as well as those of the tokenizer and of the call.
     """
 
     supports_continuous_batching = False
@@ -50,7 +51,7 @@ class LogitsProcessor:
         constraints: Iterable[RowConstraint] | None = None,
         max_tokens: int | None = None,
         prefill: str | Sequence[str] | None = None,
-        eos_ids: Iterable[int] | int = (),
+        eos_ids: Iterable[int] | int | None = None,
         **constraint: Unpack[ConstraintKeywords],
     ) -> None:
         if max_tokens is not None:
@@ -71,18 +72,56 @@ class LogitsProcessor:
             warnings.warn(message, stacklevel=3)
         self._setup = setup
         self._budget = max_tokens
-        self._rows: dict[int | None, _Rows] = {}
-        """For each call in progress. Loops of the user's own share the entry None."""
+        self._rows: dict[int, list[Track]] = {}
+        """For each call of `generate` that is in progress."""
+        self._own_loops = OwnLoops()
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if input_ids.ndim != 2 or scores.ndim != 2 or len(input_ids) != len(scores):
-            shapes = f"{tuple(input_ids.shape)} and {tuple(scores.shape)}"
-            raise UsageError(f"takes [rows, length] ids and [rows, vocabulary] scores: {shapes}")
-        call = running_call()
-        if call is not None and call.is_drafting and not _continues(input_ids, call.prompts):
-            return scores  # The assistant has a tokenizer of its own. Its drafts are checked later.
+        _require_tables(input_ids, scores)
+        call, sequences = running_call(), input_ids.tolist()
         speller = self._setup.speller(() if call is None else call.eos_ids, scores.shape[1])
-        tracks = self._tracks(call, speller, input_ids.tolist())
+        if call is None:
+
+            def start(row: int) -> Track:
+                number = self._setup.numbers(len(sequences), None)[row]
+                return self._start(number, speller, sequences[row], self._budget)
+
+            with _OWN_LOOPS_LOCK:
+                return self._mask(self._own_loops.step(sequences, start), scores, speller, None)
+        if call.is_drafting and not _continues(input_ids, call.prompts):
+            return scores  # The assistant has a tokenizer of its own. Its drafts are checked later.
+        return self._mask(self._tracks(call, speller, sequences), scores, speller, call)
+
+    def _tracks(self, call: Call, speller: Speller, sequences: list[list[int]]) -> list[Track]:
+        key = id(call.config)
+        if key not in self._rows:
+            weakref.finalize(call.config, self._rows.pop, key, None)
+            numbers = self._setup.numbers(len(call.prompts), call.rows_per_prompt)
+            budget = None if self._budget is None else min(self._budget, call.room)
+            self._rows[key] = [
+                self._start(number, speller, prompt, budget)
+                for number, prompt in zip(numbers, call.prompts.tolist(), strict=True)
+            ]
+        tracks = self._rows[key] = followed(self._rows[key], sequences)
+        return tracks
+
+    def _start(self, number: int, speller: Speller, prompt: list[int], budget: int | None) -> Track:
+        turn, plan = self._setup.turn(number), b""
+        with naming(self._setup.place(number)):
+            prefill = self._setup.prefill(number, prompt, speller).encode()
+            state = turn.constraint.state_after(speller.vocab, prefill)
+            state = turn.budgeted(state, speller, prefill, budget)
+            if budget is not None:
+                room = self._budget_name(budget)
+                plan = first_plan(state, speller, budget, turn.constraint.limits, room)
+        return Track(number, state, speller, prompt, budget, plan)
+
+    def _budget_name(self, budget: int | None) -> str:
+        return f"{'max_tokens' if budget == self._budget else 'max_new_tokens'}={budget}"
+
+    def _mask(
+        self, tracks: list[Track], scores: Tensor, speller: Speller, call: Call | None
+    ) -> Tensor:
         stops = call.eos_ids if call is not None and call.eos_ids else speller.vocab.eos_ids
         masks = np.zeros((len(tracks), speller.vocab.mask_words), np.int32)
         for track, mask in zip(tracks, masks, strict=True):
@@ -98,76 +137,26 @@ class LogitsProcessor:
                 self._keep_to_budget(track, mask, row, _candidates(call))
         return _masked(scores, masks)
 
-    def _tracks(
-        self, call: Call | None, speller: Speller, sequences: list[list[int]]
-    ) -> list[Track]:
-        key = None if call is None else id(call.config)
-        if call is not None and key not in self._rows:
-            weakref.finalize(call.config, self._rows.pop, key, None)
-            self._rows[key] = self._start(speller, call.prompts.tolist(), call.rows_per_prompt)
-        rows = _followed(self._rows.get(key, []), sequences, is_sure=call is not None)
-        if rows is None:
-            if call is not None:
-                raise UsageError(
-                    "the rows do not go on from the prompts of `generate`", "input_ids"
-                )
-            rows = self._start(speller, sequences, None)
-        self._rows[key] = rows
-        return [track for _, track in rows]
-
-    def _start(self, speller: Speller, prompts: list[list[int]], copies: int | None) -> _Rows:
-        rows = []
-        for prompt, number in zip(prompts, self._setup.numbers(len(prompts), copies), strict=True):
-            with naming(self._setup.place(number)):
-                turn, prefill = (
-                    self._setup.turn(number),
-                    self._setup.prefill(number, prompt, speller),
-                )
-                constraint, plan = turn.constraint, b""
-                state = constraint.state_after(speller.vocab, prefill.encode())
-                state = turn.budgeted(state, speller, prefill.encode(), self._budget)
-                if self._budget is not None:
-                    room = f"max_tokens={self._budget}"
-                    plan = first_plan(state, speller, self._budget, constraint.limits, room)
-            rows.append((number, Track(state, speller, prompt, self._budget, plan)))
-        return rows
-
     def _keep_to_budget(self, track: Track, mask: Mask, scores: Tensor, count: int) -> None:
         """The choice is made after this, so every token that is left must have been checked."""
         best = scores.topk(min(count + _SPARE_TRIES, len(scores)))
         ranked = best.indices[best.values > -np.inf].tolist()
         kept = track.finishing(ranked, count)
         _allow_only(kept, mask)
-        if ranked[0] not in kept:
-            message = f"an answer is being closed early to fit max_tokens={self._budget}"
+        if ranked and ranked[0] not in kept:
+            message = f"an answer is being closed early to fit {self._budget_name(track.budget)}"
             warnings.warn(message, stacklevel=1)
 
 
-def _followed(earlier: _Rows, sequences: list[list[int]], is_sure: bool) -> _Rows | None:
-    """The rows, moved to `sequences`; or None if these are the prompts of another call."""
-    parents = [
-        next(_parents(earlier, row, each, is_sure), None) for row, each in enumerate(sequences)
-    ]
-    rows: _Rows = []
-    for row, parent in enumerate(parents):
-        if parent is None:
-            return None
-        number, track = earlier[parent]
-        rows.append((number, track.fork() if parent in parents[row + 1 :] else track))
-    for (_, track), sequence in zip(rows, sequences, strict=True):
-        track.follow(sequence)
-    return rows if is_sure or not all(track.is_broken for _, track in rows) else None
+def _require_tables(input_ids: Tensor, scores: Tensor) -> None:
+    import torch
 
-
-def _parents(earlier: _Rows, row: int, sequence: list[int], is_sure: bool) -> Iterator[int]:
-    """Rows from which `sequence` may have come. Equal prompts may differ in their constraint."""
-    own = earlier[row][0] if row < len(earlier) else None
-    order = sorted(range(len(earlier)), key=lambda at: (at != row, earlier[at][0] != own))
-    yield from (at for at in order if earlier[at][1].leads_to(sequence))
-    if is_sure and own is not None:
-        prompt = earlier[row][1].prompt
-        if sequence[: len(prompt)] == prompt:
-            yield row
+    for name, given in (("input_ids", input_ids), ("scores", scores)):
+        if not isinstance(given, torch.Tensor):
+            raise UsageError(f"must be a torch tensor, not {type(given).__name__}", name)
+    if input_ids.ndim != 2 or scores.ndim != 2 or len(input_ids) != len(scores):
+        shapes = f"{tuple(input_ids.shape)} and {tuple(scores.shape)}"
+        raise UsageError(f"takes [rows, length] ids and [rows, vocabulary] scores: {shapes}")
 
 
 def _continues(input_ids: Tensor, prompts: Tensor) -> bool:

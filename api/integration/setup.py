@@ -14,7 +14,8 @@ from ..sampler.models.scored import scored_vocabulary
 from ..sampler.prompts import checked_text
 from ..sampler.spelling import Speller
 from ..turns import Turn
-from .prefills import as_prefill, open_turn, turn_openings
+from .calls import listed_ids
+from .prefills import found_prefill, require_ending, turn_openings
 
 
 class Setup:
@@ -24,11 +25,15 @@ class Setup:
         constraint: ConstraintKeywords,
         constraints: Iterable[RowConstraint] | None,
         prefill: str | Sequence[str] | None,
-        eos_ids: Iterable[int] | int,
+        eos_ids: Iterable[int] | int | None,
     ) -> None:
         for name in constraint.keys() - ConstraintKeywords.__annotations__.keys():
             known = ", ".join(ConstraintKeywords.__annotations__)
             raise UsageError(f"no such option; a constraint is given with {known}", name)
+        for name in ("schema", "regex", "grammar"):
+            if isinstance(constraint.get(name), list | tuple):
+                cause = f'one for each prompt is given as constraints=[{{"{name}": ...}}, ...]'
+                raise UsageError(cause, name)
         shared = resolve_constraint(**constraint)
         if shared.is_free and constraints is None:
             raise UsageError("give a constraint, such as schema=, or constraints= for each prompt")
@@ -36,13 +41,13 @@ class Setup:
         self._constraints = [
             each.under(shared) if each else shared for each in row_constraints(listed)
         ]
+        if not self._constraints:
+            raise UsageError("needs an entry for each prompt, but is empty", "constraints")
         self._prefills = (
             [checked_text(each, f"prefill[{at}]") for at, each in enumerate(prefill)]
             if isinstance(prefill, list | tuple)
             else [prefill if prefill is None else checked_text(prefill, "prefill")]
         )
-        if not self._constraints:
-            raise UsageError("needs an entry for each prompt, but is empty", "constraints")
         self.checks = [check for each in self._constraints for check in each.checks]
         sizes = {len(self._constraints), len(self._prefills)} - {1}
         if 0 in sizes or len(sizes) > 1:
@@ -52,15 +57,16 @@ class Setup:
         if not hasattr(tokenizer, "all_special_ids"):
             cause = f"must be a transformers tokenizer, not {type(tokenizer).__name__}"
             raise UsageError(cause, "tokenizer")
-        given = tuple(eos_ids) if isinstance(eos_ids, Iterable) else (eos_ids,)
-        self._eos_ids = _vocabulary(tokenizer, len(tokenizer), given).eos_ids
+        given = listed_ids(eos_ids)
+        self._size = len(tokenizer)  # Too slow to ask at every step.
+        self._eos_ids = _vocabulary(tokenizer, self._size, given).eos_ids
         self._turns = [Turn(each, tokenizer) for each in self._constraints]
         self._openings = turn_openings(tokenizer)
 
     def speller(self, eos_ids: tuple[int, ...], width: int) -> Speller:
         """For logits of this `width`, and with these further ends of text."""
         ends = tuple(sorted({*self._eos_ids, *eos_ids}))
-        return _speller(self.tokenizer, len(self.tokenizer), ends, width)
+        return _speller(self.tokenizer, self._size, ends, width)
 
     def numbers(self, rows: int, copies: int | None) -> list[int]:
         """The prompt that each row stands for. Each has `copies` rows, if that is known."""
@@ -87,9 +93,10 @@ class Setup:
         """The part of the answer that the prompt holds."""
         given = self._prefills[number % len(self._prefills)]
         if given is not None:
+            require_ending(prompt, given, speller)
             return given
-        written = open_turn(self.tokenizer, self._openings, prompt, speller)
-        return as_prefill(written, self.turn(number).constraint, speller)
+        constraint = self.turn(number).constraint
+        return found_prefill(self.tokenizer, self._openings, prompt, constraint, speller)
 
 
 # Processors are often made anew for each call. `size` notices tokens that were added since.

@@ -19,13 +19,24 @@ from ..sampler.spelling import Speller, shared_length
 
 class Track:
     def __init__(
-        self, state: State, speller: Speller, prompt: list[int], budget: int | None, plan: bytes
+        self,
+        number: int,
+        state: State,
+        speller: Speller,
+        prompt: list[int],
+        budget: int | None,
+        plan: bytes,
     ) -> None:
+        self.number = number
+        """That of its constraint."""
         self.prompt = prompt
+        self.key = hash(tuple(prompt))
         self.answer: list[int] = []
+        self.budget = budget
+        self.has_strayed = False
+        """Whether its last move was a leap of several tokens that no answer could have made."""
         self._state = state
         self._speller = speller
-        self._budget = budget
         self._plans = [plan]
         """One before the first token, and one after each that the state has taken."""
 
@@ -56,7 +67,7 @@ class Track:
         )
 
     def follow(self, sequence: list[int]) -> None:
-        answer = sequence[len(self.prompt) :]
+        answer, is_leap = sequence[len(self.prompt) :], not self.leads_to(sequence)
         kept = min(shared_length(self.answer, answer), len(self._plans) - 1)
         self._state.rollback(len(self._plans) - 1 - kept)
         del self._plans[kept + 1 :]
@@ -66,6 +77,8 @@ class Track:
             if plan is None:
                 break
             self._plans.append(plan)
+        ends_well = set(answer[len(self._plans) :]).issubset(self._speller.vocab.eos_ids)
+        self.has_strayed = is_leap and (self.is_broken or not ends_well)
 
     def fill_mask(self, row: Mask) -> None:
         self._state.fill_mask(row)
@@ -91,9 +104,9 @@ class Track:
         """The plan after `token`. If there is none, the state stays as it was."""
         if token in self._speller.vocab.eos_ids or not self._state.advance(token):
             return None
-        if self._budget is None:
+        if self.budget is None:
             return b""
-        room, written = self._budget - len(self._plans), self._speller.bytes_of([token])
+        room, written = self.budget - len(self._plans), self._speller.bytes_of([token])
         earlier, rest = self._plans[-1], self._plans[-1][len(written) :]
         if earlier.startswith(written) and self._speller.fits(rest, room, self._state):
             return rest

@@ -180,14 +180,20 @@ def test_logits_may_be_wider_than_the_tokenizer(write, tokenizer):
     assert re.fullmatch(CODE, write(["no"], processor, model=wide, do_sample=True)[0])
 
 
-def test_in_a_loop_of_ones_own_state_follows_the_tokens(tokenizer):
-    processor = LogitsProcessor(tokenizer, constraints=[{"regex": "x[12]"}, {"regex": "z[34]"}])
+def by_hand(tokenizer, **options):
+    """A function that gives what a new processor allows after each of some texts."""
+    processor = LogitsProcessor(tokenizer, **options)
 
     def allowed(*texts):
         ids = torch.tensor([tokenizer.encode(text) for text in texts])
         scores = processor(ids, torch.zeros(len(texts), len(tokenizer)))
         return [tokenizer.decode(row.isfinite().nonzero().flatten()) for row in scores]
 
+    return allowed
+
+
+def test_in_a_loop_of_ones_own_state_follows_the_tokens(tokenizer):
+    allowed = by_hand(tokenizer, constraints=[{"regex": "x[12]"}, {"regex": "z[34]"}])
     assert allowed("!", "?") == ["x", "z"]
     assert allowed("?z", "!x") == ["34", "12"]
     assert allowed("!x1", "!x2") == [END, END]
@@ -195,6 +201,87 @@ def test_in_a_loop_of_ones_own_state_follows_the_tokens(tokenizer):
     assert allowed("!x", "!x") == ["12", "12"]
     assert allowed("#", "#") == ["x", "z"]
     assert allowed("#%", "#%") == ["x", "z"]
+    assert allowed("?", "!") == ["x", "z"]
+    assert allowed("!", "?") == ["x", "z"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {"!": "x", "!xz1": "2", "!xz12" + END * 2: END, "!x": "z"},
+        {"!": "x", "!x": "z", "!x#": "x", "!x##": "x", "!xz": "1"},
+        {"!": "x", "?": "x", "!x": "z", "?x": "z", "!xz": "1"},
+        {"!": "x", "!xz12": END, "!xz12" + END + "?": "x", "!xz12?#": "x"},
+        {"assistant:\n": "x", "assistant:\nx": "z", "assistant:\nx#": END, "assistant:\nxz": "1"},
+    ],
+    ids=["leaps", "rejected drafts", "turns", "longer prompts", "drafts in a chat"],
+)
+def test_a_loop_of_ones_own_may_move_in_any_way(tokenizer, steps):
+    allowed = by_hand(tokenizer, regex="xz12")
+    assert {text: allowed(text)[0] for text in steps} == steps
+
+
+def test_rows_may_join_and_leave_a_loop_of_ones_own(tokenizer):
+    allowed = by_hand(tokenizer, regex="xz12")
+    assert allowed("!", "?") == ["x", "x"]
+    assert allowed("?x", "##") == ["z", "x"]
+    assert allowed("##x", "!xz", "?xz") == ["z", "1", "1"]
+
+
+def test_a_loop_of_ones_own_keeps_only_recent_prompts(tokenizer):
+    processor, scores = LogitsProcessor(tokenizer, regex="x"), torch.zeros(1, len(tokenizer))
+    for first in range(2, 200):
+        processor(torch.tensor([[first] + [0] * 4000]), scores)
+    assert len(processor._own_loops._tracks) < 70
+
+
+@pytest.mark.parametrize(
+    ("prompt", "prefill"),
+    [
+        ('As in {"name": "Al", "age": 4}: ', '{"name": "A'),
+        ("assistant:\nHere it is: ", '{\n "age": 3,'),
+        ('As in {"name": "Al", "age": 4}', ""),
+        ('Start with "{', ""),
+        ('user:\nMend {"name": "A' + TURN_END, ""),
+    ],
+)
+def test_an_open_json_value_is_continued_without_a_chat(write, tokenizer, prompt, prefill):
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20)
+    fast = gramrail.custom_generate(tokenizer, schema=PERSON)
+    for options in ({"processor": processor}, {"custom_generate": fast}):
+        jsonschema.validate(json.loads(prefill + write([prompt + prefill], **options)[0]), PERSON)
+
+
+def test_a_template_without_a_generation_prompt_still_shows_the_open_turn(tokenizer):
+    bare = copy.deepcopy(tokenizer)
+    bare.chat_template = "{% for each in messages %}[I] {{ each.content }} [/I]{% endfor %}"
+    assert by_hand(bare, regex="xz12")("[I] Hi [/I] xz") == ["1"]
+    assert by_hand(bare, schema=list[str])('[I] Mend ["a [/I]')[0].startswith("[")
+
+
+def test_a_smaller_budget_of_the_call_counts(write, tokenizer):
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=99)
+    jsonschema.validate(json.loads(write(["no"], processor, max_new_tokens=14)[0]), PERSON)
+    with pytest.raises(LimitError, match="max_new_tokens=2 is too small"):
+        write(["no"], processor, max_new_tokens=2)
+
+
+def test_an_encoder_decoder_model_is_held(tokenizer):
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    ends = {"decoder_start_token_id": 0, "eos_token_id": 0}
+    config = transformers.T5Config(vocab_size=len(tokenizer), **sizes, **ends)
+    output = transformers.T5ForConditionalGeneration(config).generate(
+        **tokenizer(["no"], return_tensors="pt"),
+        logits_processor=[LogitsProcessor(tokenizer, regex=CODE, eos_ids=torch.tensor([0]))],
+        num_beams=2,
+        max_new_tokens=12,
+    )
+    assert re.fullmatch(CODE, tokenizer.decode(output[0], skip_special_tokens=True))
+
+
+def test_what_is_no_tensor_is_named(tokenizer):
+    with pytest.raises(GramrailError, match="input_ids: must be a torch tensor, not list"):
+        LogitsProcessor(tokenizer, regex=CODE)([[1]], torch.zeros(1, len(tokenizer)))
 
 
 @pytest.mark.parametrize(
@@ -205,7 +292,9 @@ def test_in_a_loop_of_ones_own_state_follows_the_tokens(tokenizer):
         ({"shema": PERSON}, "shema: no such option"),
         ({"constraints": [PERSON]}, r"constraints\[0\]"),
         ({"constraints": [{"regex": "a"}] * 2}, "entries for 2 prompts, but the batch has 4"),
-        ({"regex": "a", "prefill": "b"}, "breaks the constraint"),
+        ({"regex": "a", "prefill": "o"}, "breaks the constraint"),
+        ({"regex": "ab", "prefill": "a"}, "prefill: the prompt does not end with 'a'"),
+        ({"schema": [PERSON] * 4}, "schema: one for each prompt is given as constraints="),
         ({"regex": "a", "max_tokens": -1}, "max_tokens"),
     ],
 )
