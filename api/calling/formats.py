@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..grammar_object import Grammar
-from .tools import Tool, Toolset
+from ..sampler.spelling import shared_length
+from .tools import Toolset
 
-_NAME_KEY = '{"name": '
+_FEW_TOOLS = 8
+_BRANCHINGS = 6
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class CallFormat:
 
     def head(self, name: str) -> str:
         """A call's object, up to its arguments."""
-        return f'{_NAME_KEY}{json.dumps(name, ensure_ascii=False)}, "{self.arguments_key}": '
+        return f'{{"name": {json.dumps(name, ensure_ascii=False)}, "{self.arguments_key}": '
 
     def write(self, calls: list[str]) -> str:
         """The reply that holds these objects."""
@@ -37,8 +39,8 @@ class CallFormat:
 
     def calls(self, toolset: Toolset, with_prose: bool) -> Grammar:
         """The replies that make calls. `with_prose` says that the others are free text."""
-        options = [self._after_name_key(tool) for tool in toolset.callable]
-        call = Grammar.sequence(_NAME_KEY, Grammar.choice(*options), "}")
+        options = {self.head(tool.name): tool.arguments for tool in toolset.callable}
+        call = _branching(options, _BRANCHINGS) + "}"
         return self._reply(call, None if toolset.parallel else 0, with_prose)
 
     def prose(self) -> Grammar:
@@ -49,9 +51,6 @@ class CallFormat:
     def _reply(self, call: Grammar, more: int | None, with_prose: bool) -> Grammar:
         listed = Grammar.sequence("[", call, (", " + call).repeat(0, more), "]")
         return _padded(call | listed, with_prose)
-
-    def _after_name_key(self, tool: Tool) -> Grammar:
-        return self.head(tool.name).removeprefix(_NAME_KEY) + tool.arguments
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,23 @@ class Hermes(CallFormat):
             Grammar.sequence("\n", opening, rest).repeat(0, more),
             Grammar.from_choices(["", "\n"]),  # A last line break must not force another call.
         )
+
+
+def _branching(options: dict[str, Grammar], depth: int) -> Grammar:
+    """One of the texts, and then its grammar. No text may begin another.
+
+    Each open option runs a matcher of its own, so texts that start alike share one.
+    """
+    first, last = min(options), max(options)
+    start = first[: shared_length(first, last)]
+    if len(options) == 1:
+        return start + options[start]
+    groups: dict[str, dict[str, Grammar]] = {}
+    for text, grammar in options.items():
+        rest = text.removeprefix(start)
+        key = rest[0] if depth and len(options) > _FEW_TOOLS else rest
+        groups.setdefault(key, {})[rest] = grammar
+    return start + Grammar.choice(*(_branching(group, depth - 1) for group in groups.values()))
 
 
 def _padded(calls: Grammar, with_prose: bool) -> Grammar:

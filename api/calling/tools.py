@@ -7,6 +7,8 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -40,7 +42,7 @@ class Tool:
         self.name = checked_text(function.name, "name")
         self._record = function.record
         self.arguments = _arguments_grammar(function.parameters, limits)
-        parameters = json.loads(json.dumps(function.parameters, default=float))
+        parameters = json.loads(json.dumps(function.parameters, default=_plain))
         self.definition = {
             "name": self.name,
             "description": function.description,
@@ -184,6 +186,11 @@ def _arguments_grammar(schema: dict[str, Any], limits: Limits) -> Grammar:
     if Matcher(grammar, byte_vocabulary()).next_bytes() != b"{":  # Old drafts ignore all but $ref.
         raise GrammarError("must describe an object, and nothing else", "parameters")
     return grammar
+
+
+def _plain(value: object) -> object:
+    """A default or an example may be no JSON value: YAML reads dates, for one."""
+    return float(value) if isinstance(value, Decimal | Fraction) else str(value)
 
 
 def _looks_like_a_member(key: str, value: object) -> bool:

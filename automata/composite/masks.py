@@ -112,22 +112,21 @@ class Masks:
     def _beyond(self, rest: Rest, head: bytes) -> tuple[Any, Words]:
         """The tokens made of `head` and a start of `rest`, as the words of a mask that are set."""
         splits = splits_of(self._vocab)
-        ids, tails = splits.tails(head)
-        if len(tails) < _MANY_TAILS or self._is_nested:
+        numbers, ids = splits.tails(head, self._places.opening(rest).first_bytes)
+        if len(ids) < _MANY_TAILS or self._is_nested:
+            tails = [(self._vocab.tokens[each] or b"")[len(head) :] for each in ids.tolist()]
             fits = np.array([self._begins(rest, tail) for tail in tails], bool)
         else:
             nested = Masks(self._places, splits.tail_vocabulary(head), Memo(), nested=True)
-            fits = flags_of(nested._opening(rest))[: len(tails)]
+            fits = flags_of(nested._opening(rest))[numbers]
         flags = np.zeros(32 * self._vocab.mask_words, bool)
-        flags[np.array(ids)[fits]] = True
+        flags[ids[fits]] = True
         row = np.packbits(flags, bitorder="little").view("<i4")
         (words,) = row.nonzero()
         self._memo.keep((rest, head), (words, row[words]), 3 * row[words].nbytes)
         return words, row[words]
 
     def _begins(self, rest: Rest, tail: bytes) -> bool:
-        if tail[0] not in self._places.opening(rest).first_bytes:
-            return False
         verdict: bool | None = self._memo.entries.get((tail, rest))
         if verdict is None:
             reader = Reader(self._places, byte_vocabulary())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -55,25 +55,40 @@ class Heads:
         return ~np.logical_and.reduceat(flags_of(allowed).take(self._tokens), self._firsts)
 
 
+class Tails(NamedTuple):
+    """The tokens that go on from a head with one of some bytes."""
+
+    numbers: NDArray[np.intp]
+    """Their tails' ids in the head's tail vocabulary."""
+    ids: NDArray[np.intp]
+
+
 class Splits:
     def __init__(self, tokens: tuple[bytes | None, ...]) -> None:
         texts = [token or b"" for token in tokens]
-        self._ids = sorted(range(len(texts)), key=texts.__getitem__)
-        self._texts = [texts[each] for each in self._ids]
+        order = sorted(range(len(texts)), key=texts.__getitem__)
+        self._ids = np.array(order, np.intp)
+        self._texts = [texts[each] for each in order]
         self._data = np.frombuffer(b"".join(self._texts), np.uint8)
         self._offsets = np.cumsum([0, *map(len, self._texts)])
         self.heads = lru_cache(_KEPT_HEAD_SETS)(self._heads)
         self.tail_vocabulary = lru_cache(_KEPT_TAIL_SETS)(self._tail_vocabulary)
 
-    def tails(self, head: bytes) -> tuple[list[int], list[bytes]]:
-        """The ids of the longer tokens that start with `head`, and their other bytes, sorted."""
+    def tails(self, head: bytes, first_bytes: bytes) -> Tails:
+        span = self._longer(head)
+        next_bytes = self._data.take(self._offsets[span] + len(head))
+        (numbers,) = _among(next_bytes, first_bytes).nonzero()
+        return Tails(numbers, self._ids[span][numbers])
+
+    def _tail_vocabulary(self, head: bytes) -> Vocabulary:
+        return Vocabulary([text[len(head) :] for text in self._texts[self._longer(head)]])
+
+    def _longer(self, head: bytes) -> slice:
+        """Where the longer tokens that start with `head` stand, in sorted order."""
         size = len(head)
         first = bisect_left(self._texts, head + b"\0")
         end = bisect_left(self._texts, True, first, key=lambda text: text[:size] != head)
-        return self._ids[first:end], [text[size:] for text in self._texts[first:end]]
-
-    def _tail_vocabulary(self, head: bytes) -> Vocabulary:
-        return Vocabulary(self.tails(head)[1])
+        return slice(first, end)
 
     def _heads(self, ending: Ending, first_bytes: bytes) -> Heads | None:
         is_cut = np.zeros(len(self._data) + 1, bool)
@@ -84,8 +99,9 @@ class Splits:
         owners = np.searchsorted(self._offsets, cuts, "right") - 1
         sizes = cuts - self._offsets[owners]
         tokens_by_head: dict[bytes, list[int]] = {}
-        for owner, size in zip(owners.tolist(), sizes.tolist(), strict=True):
-            tokens_by_head.setdefault(self._texts[owner][:size], []).append(self._ids[owner])
+        ids = self._ids[owners].tolist()
+        for owner, size, token in zip(owners.tolist(), sizes.tolist(), ids, strict=True):
+            tokens_by_head.setdefault(self._texts[owner][:size], []).append(token)
         return Heads(tokens_by_head, ending.never_next) if tokens_by_head else None
 
 

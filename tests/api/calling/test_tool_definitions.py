@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 import gramrail
 from gramrail import GramrailError, LimitError, Limits
 from gramrail.calling.docstrings import read_docstring
+from gramrail.calling.formats import CallFormat
 from gramrail.calling.tools import Tool, read_toolset
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -131,6 +132,22 @@ def test_definitions_in_each_form(definition, tmp_path):
 def test_a_tool_without_parameters_takes_none(parameters):
     grammar = Tool({"name": "now", "parameters": parameters}).arguments
     assert [grammar.accepts(text) for text in ("{}", '{"a": 1}', "1")] == [True, False, False]
+
+
+def test_a_default_that_is_no_json_value_is_shown_as_text():
+    schema = {"properties": {"day": {"default": datetime.date(2024, 5, 17)}}}
+    shown = Tool({"name": "f", "parameters": schema}).definition["parameters"]
+    assert shown == {"properties": {"day": {"default": "2024-05-17"}}}
+
+
+def test_many_tools_with_like_names_keep_their_own_arguments():
+    names = [*("a" * size for size in range(1, 20)), *(f"get_é{number}" for number in range(30))]
+    tools = [{"name": name, "parameters": {"const": {"of": name}}} for name in names]
+    form = CallFormat()
+    calls = form.calls(read_toolset(tools, None, None), with_prose=False)
+    for name, other in zip(names, [*names[1:], "get_"], strict=True):
+        assert calls.accepts(form.written(name, {"of": name}))
+        assert not calls.accepts(form.written(other, {"of": name}))
 
 
 def test_references_stay_within_their_tool():
