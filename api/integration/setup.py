@@ -43,11 +43,7 @@ class Setup:
         ]
         if not self._constraints:
             raise UsageError("needs an entry for each prompt, but is empty", "constraints")
-        self._prefills = (
-            [checked_text(each, f"prefill[{at}]") for at, each in enumerate(prefill)]
-            if isinstance(prefill, list | tuple)
-            else [prefill if prefill is None else checked_text(prefill, "prefill")]
-        )
+        self._prefills = _read_prefills(prefill)
         self.checks = [check for each in self._constraints for check in each.checks]
         sizes = {len(self._constraints), len(self._prefills)} - {1}
         if 0 in sizes or len(sizes) > 1:
@@ -97,6 +93,12 @@ class Setup:
             return given
         constraint = self.turn(number).constraint
         return found_prefill(self.tokenizer, self._openings, prompt, constraint, speller)
+
+
+def _read_prefills(given: Any) -> list[str | None]:
+    if isinstance(given, list | tuple):
+        return [checked_text(each, f"prefill[{at}]") for at, each in enumerate(given)]
+    return [None if given is None else checked_text(given, "prefill")]
 
 
 # Processors are often made anew for each call. `size` notices tokens that were added since.

@@ -1,6 +1,8 @@
 import copy
+import gc
 import json
 import re
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
@@ -13,6 +15,8 @@ from pydantic import AfterValidator
 
 import gramrail
 from gramrail import GramrailError, LimitError, LogitsProcessor
+from gramrail.automata.dfa import table
+from gramrail.integration import following
 from toy_models import END, TURN_END, byte_level_tokenizer, random_model, space_marker_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:an answer (is being|was) closed early")
@@ -136,6 +140,18 @@ def test_threads_share_a_processor(write, tokenizer):
     assert shared == [write(prompt, processor) for prompt in prompts[:2]] * 4
 
 
+def test_memory_stays_flat_over_many_schemas(monkeypatch):
+    monkeypatch.setattr(table, "HEAVY_BYTES", 20_000)
+    bare = space_marker_tokenizer()
+    ids, scores, blocks = torch.tensor([[5]]), torch.zeros(1, len(bare)), []
+    for number in range(601):
+        LogitsProcessor(bare, schema={"required": [f"key {number}"]})(ids, scores)
+        if number % 300 == 0:
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+    assert blocks[2] - blocks[1] < 10 * 300  # A kept schema would take dozens of blocks.
+
+
 def test_a_pipeline_continues_a_prefilled_answer(model, tokenizer):
     pipe = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
     processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20)
@@ -228,11 +244,12 @@ def test_rows_may_join_and_leave_a_loop_of_ones_own(tokenizer):
     assert allowed("##x", "!xz", "?xz") == ["z", "1", "1"]
 
 
-def test_a_loop_of_ones_own_keeps_only_recent_prompts(tokenizer):
+def test_a_loop_of_ones_own_keeps_only_recent_prompts(tokenizer, monkeypatch):
+    monkeypatch.setattr(following, "_RESTING_TOKENS", 5000)
     processor, scores = LogitsProcessor(tokenizer, regex="x"), torch.zeros(1, len(tokenizer))
-    for first in range(2, 200):
-        processor(torch.tensor([[first] + [0] * 4000]), scores)
-    assert len(processor._own_loops._tracks) < 70
+    for first in range(2, 30):
+        processor(torch.tensor([[first]]), scores)
+    assert len(processor._own_loops._tracks) == 10
 
 
 @pytest.mark.parametrize(
