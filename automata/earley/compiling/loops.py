@@ -7,6 +7,7 @@ rule is turned into an automaton over symbols, whose items all begin where the r
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from functools import cache
@@ -21,6 +22,7 @@ Body = tuple[str, ...]
 _MOST_EDGES = 1000
 _MOST_NESTING = 50
 _MOST_WORK = 200_000
+_HARMLESS_GROWTH = 1.5
 
 
 class _TooLargeError(Exception):
@@ -32,7 +34,9 @@ def untangled(cfg: Cfg) -> Cfg:
     for name in survey.written:
         try:
             if inlined := survey.tangle(name):
-                automata[name] = _Automaton(name, inlined, survey).rules
+                rules = _Automaton(name, inlined, survey).rules
+                if not survey.is_worsened(name, inlined, rules):
+                    automata[name] = rules
         except _TooLargeError:
             continue
     kept = [rule for rule in cfg.rules if rule.name not in automata]
@@ -70,6 +74,19 @@ class _Survey:
         if not loops:
             return {name} if on_left and on_right else set()
         return {name} | {each for each in below if self._closure([each], self._tails) & loops}
+
+    def is_worsened(self, name: str, inlined: Set[str], automaton: list[Rule]) -> bool:
+        """Whether it has grown, and yet can end in a call of its own rules.
+
+        Rules that all call each other are copied for each order of calls, and stay as ambiguous.
+        """
+        size = sum(len(body) + 1 for each in inlined for body in self.written[each])
+        if len(automaton) <= _HARMLESS_GROWTH * size:
+            return False
+        last: dict[str, set[str]] = defaultdict(set)
+        for rule in automaton:
+            last[rule.name] |= self._at_edge([rule.symbols[::-1]])
+        return not inlined.isdisjoint(self._closure(last[name], last.__getitem__))
 
     def _rival_loops(self, body: Body) -> Iterator[str]:
         """Those that can take over from an earlier loop at any place, as in `any* "x" any*`."""

@@ -68,3 +68,16 @@ def test_plain_loops_are_left_alone():
         'start: (sum ";")+\nsum: atom | sum "+" atom\natom: "a"+ | "+" atom | "(" sum ")"'
     )
     assert untangled(cfg) == cfg
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "start: x start* | B start* | x+ B?\nx: B B+ | B* x* start?",
+        "start: x x\nx: x* start+ | | B start",
+    ],
+)
+def test_rules_that_all_call_each_other_are_not_multiplied(rules):
+    text = rules + '\nB: "b"'
+    assert len(untangled(read_lark(text)).rules) < 3 * len(read_lark(text).rules)
+    assert Grammar.from_lark(text).accepts("b" * 20)

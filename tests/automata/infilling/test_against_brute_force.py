@@ -76,7 +76,7 @@ def test_every_way_to_split_two_characters():
 
 @pytest.mark.parametrize("lexer", ["dynamic", "dynamic_complete", "contextual"])
 @settings(max_examples=15)
-@given(seed=st.integers(0, 150))
+@given(seed=seeds)
 def test_grammars(lexer, seed):
     text = random_grammar(random.Random(seed))
     try:
