@@ -14,7 +14,7 @@ import numpy as np
 
 from .automata import Matcher, byte_vocabulary
 from .constraints import Constraint, resolve_constraint
-from .denoising import Denoising
+from .denoising import Denoising, PolicyLike
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
@@ -53,19 +53,20 @@ def complete(
     limits: Limits | None = None,
     context_tokens: int = 1024,
     fim: bool = True,
+    policy: PolicyLike = None,
     **options: Unpack[CallOptions],
 ) -> Result:
     """Writes the text between `prefix` and `suffix`, so that the three together are valid.
 
     `.text` is the middle and `.value` the whole. The grammar reads all of the text; the model
     reads `context_tokens` of it. `fim=False` leaves its fill-in-the-middle tokens unused.
-    A `check` reads all of the text too.
+    A `check` reads all of the text too. `policy` sets the pace of a diffusion model.
     """
     settings = Options.from_call(options)
     require_integer("context_tokens", context_tokens, least=1)
     constraint = resolve_constraint(schema, regex, choices, grammar, check=check, limits=limits)
-    cursor = Cursor(constraint, prefix, suffix)
-    return cursor.complete(resolve_model(model), settings, context_tokens, fim)
+    cursor, denoising = Cursor(constraint, prefix, suffix), Denoising(policy)
+    return cursor.complete(resolve_model(model), settings, context_tokens, fim, denoising)
 
 
 class Cursor:
@@ -99,9 +100,12 @@ class Cursor:
                 raise
             self._bridge = None  # The model may yet find what the search did not.
 
-    def complete(self, model: Model, options: Options, context_tokens: int, fim: bool) -> Result:
+    def complete(
+        self, model: Model, options: Options, context_tokens: int, fim: bool, denoising: Denoising
+    ) -> Result:
+        denoising.require_fit(model)
         if model._is_diffusion:
-            return self._denoise(model, options, context_tokens)
+            return self._denoise(model, options, context_tokens, denoising)
         speller, budget, window = model._speller, int(options.max_tokens), model._context_length
         fallback = self._fallback(model, budget)
         if window is not None:
@@ -156,12 +160,14 @@ class Cursor:
             _parse=parse,
         )
 
-    def _denoise(self, model: Model, options: Options, context_tokens: int) -> Result:
+    def _denoise(
+        self, model: Model, options: Options, context_tokens: int, denoising: Denoising
+    ) -> Result:
         prefix, suffix = self._prefix, self._suffix
         checks = tuple(check.around(prefix, suffix) for check in self._constraint.checks)
         constraint = replace(self._constraint, checks=checks)
-        result = Denoising().complete(model, constraint, prefix, suffix, options, context_tokens)
-        return replace(result, _parse=self._parse)
+        middle = denoising.complete(model, constraint, prefix, suffix, options, context_tokens)
+        return replace(middle, _parse=partial(_parse_whole, middle._parse, prefix, suffix))
 
     def _fallback(self, model: Model, budget: int) -> bytes | None:
         """A valid middle within the budget, if the search found any."""

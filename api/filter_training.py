@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 
-from .denoising import Denoising, watched_by
+from .denoising import Denoising
+from .denoising_job import watched_by
 from .generator import Generator
 from .sampler.errors import UsageError
 from .sampler.options import CallOptions, Options

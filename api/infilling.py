@@ -28,7 +28,7 @@ from .sampler.options import CallOptions, Options
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.results import Result
 from .schema_outline import schema_note
-from .templates import checked_parts, fragments_of, require_fit
+from .templates import checked_parts, fragments_between_gaps, require_fit
 
 _CONTEXT_TOKENS = 1024
 """How much of the text around a gap a causal model reads."""
@@ -104,8 +104,7 @@ class Template:
 
     def __init__(self, constraint: Constraint, parts: Sequence[str | EllipsisType]) -> None:
         parts = checked_parts(parts)
-        first, *others = fragments_of(parts)
-        self._fragments = [first, *filter(None, others[:-1]), *others[-1:]]
+        self._fragments = fragments_between_gaps(parts)
         self._parts = parts
         self._constraint = constraint
         self._grammar = constraint.grammar or Grammar.free_text()
@@ -120,6 +119,8 @@ class Template:
         notes = self._schema_notes(asking)
         denoising.require_fit(model)
         if model._is_diffusion:
+            if not asking.show_template:
+                raise UsageError("cannot be off: a diffusion model reads it all", "show_template")
             ids = asking.ids(model, notes, (model._context_length or sys.maxsize) // 2)
             ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
             job = denoising.prepare(model, self._constraint, ids, self._parts, options)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from types import EllipsisType
 
 from .automata.infilling import Filler, filler_for
+from .automata.infilling.filler import Fragments, without_double_gaps
 from .automata.matcher import Language
 from .grammar import GrammarError
 
@@ -33,6 +34,11 @@ def fragments_of(parts: Iterable[Part]) -> list[bytes]:
         else:
             runs.append([])
     return ["".join(run).encode(errors="surrogatepass") for run in runs]
+
+
+def fragments_between_gaps(parts: Iterable[Part]) -> Fragments:
+    """As `fragments_of`, but gaps that touch count as one."""
+    return without_double_gaps(fragments_of(parts))
 
 
 def filled(language: Language, parts: Iterable[Part]) -> str | None:

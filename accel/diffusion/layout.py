@@ -33,24 +33,22 @@ def template_canvas(given: Sequence[Fragment], fillings: Sequence[bytes]) -> Can
     return Canvas(tuple(given), tuple(gaps))
 
 
-def first_canvas(plain: Canvas, language: Language | None, witnesses: Witnesses) -> Canvas:
-    """With the skeleton of `language` and with spaces lent, as far as the budget allows.
+def with_skeleton(plain: Canvas, language: Language, witnesses: Witnesses) -> Canvas:
+    """With the skeleton of `language`, if the budget allows.
 
     Among several gaps, a template's text could lie at several places of the skeleton, so none is
     pinned.
     """
-    editor, canvas = Editor(witnesses), plain
-    if language is not None and len(plain.gaps) == 1:
-        pinned = _with_skeleton(plain, skeleton_of(language), editor)
-        canvas = pinned if witnesses.spare(pinned) >= 0 else plain
-    lent = _with_spaces_lent(canvas, editor)
-    return lent if witnesses.spare(lent) >= 0 else canvas
+    if len(plain.gaps) != 1:
+        return plain
+    pinned = _pinned(plain, skeleton_of(language), Editor(witnesses))
+    return pinned if witnesses.spare(pinned) >= 0 else plain
 
 
-def _with_spaces_lent(canvas: Canvas, editor: Editor) -> Canvas:
+def with_spaces_lent(canvas: Canvas, witnesses: Witnesses) -> Canvas:
     """Moves the template's space before a gap into it, as tokenizers join it to the next word."""
     fragments, gaps = list(canvas.fragments), list(canvas.gaps)
-    space = editor.spelled(Fragment(), b" ", "given")
+    space = Editor(witnesses).spelled(Fragment(), b" ", "given")
     for index, before in enumerate(canvas.fragments[:-1]):
         if space is None or before.cells[-1:] != space.cells or (index and before.text == b" "):
             continue
@@ -59,10 +57,11 @@ def _with_spaces_lent(canvas: Canvas, editor: Editor) -> Canvas:
         if index:
             region = replace(gaps[index - 1].region, after=before.text[:-1])
             gaps[index - 1] = replace(gaps[index - 1], region=region)
-    return replace(canvas, fragments=tuple(fragments), gaps=tuple(gaps))
+    lent = replace(canvas, fragments=tuple(fragments), gaps=tuple(gaps))
+    return lent if witnesses.spare(lent) >= 0 else canvas
 
 
-def _with_skeleton(canvas: Canvas, bones: Sequence[Bone], editor: Editor) -> Canvas:
+def _pinned(canvas: Canvas, bones: Sequence[Bone], editor: Editor) -> Canvas:
     """Pins the texts of a skeleton that fall within the canvas's one gap."""
     (gap,), (before, after), text = canvas.gaps, canvas.fragments, canvas.witness
     start, end = len(before.text), len(text) - len(after.text)

@@ -13,6 +13,7 @@ from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Start, optional_grammar
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
 from .option_groups import with_option_groups
+from .policy_options import PolicyName
 
 _BUNDLED = {".json": "json", ".py": "python", ".pyi": "python", ".sql": "sql"}
 
@@ -59,16 +60,19 @@ def complete(
     ] = 512,
     temperature: Temperature = 0,
     seed: Seed = None,
+    policy: PolicyName = None,
 ) -> None:
     """Write text at a cursor, so that the whole file is valid. The file is not changed."""
     from ..completion import Cursor
     from ..constraints import resolve_constraint
+    from ..denoising import Denoising
     from ..grammar import DEFAULT_LIMITS
     from ..sampler.options import Options
     from ..schemas.loading import decode_text, read_file
     from .running import open_notes_and_model, summary
 
     options = Options(max_tokens=max_tokens, temperature=temperature, seed=seed)
+    denoising = Denoising(policy)
     name = "<stdin>" if str(file) == "-" else str(file)
     data = sys.stdin.buffer.read() if str(file) == "-" else read_file(file, DEFAULT_LIMITS)
     text = decode_text(data, name)
@@ -84,7 +88,7 @@ def complete(
 
     notes, opened = open_notes_and_model(source)
     with notes.status("Writing"):
-        result = cursor.complete(opened, options, context_tokens, fim)
+        result = cursor.complete(opened, options, context_tokens, fim, denoising)
     answer = text[:offset] + result.text + text[offset:] if whole else result.text
     # An editor inserts exactly what it is given, so only a terminal gets a line break added.
     typer.echo(answer.encode(), nl=sys.stdout.isatty() and not answer.endswith("\n"))

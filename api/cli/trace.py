@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ..automata import Vocabulary
-from ..denoising import watched_by
+from ..denoising_job import watched_by
 from ..sampler.results import Origin, Result, Stats
 
 if TYPE_CHECKING:

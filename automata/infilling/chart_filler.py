@@ -17,7 +17,6 @@ from weakref import WeakKeyDictionary
 
 from ..earley import CfgLanguage
 from ..jit import BUILD_LOCK
-from ..matcher import Matcher, byte_vocabulary
 from ..text import TextLanguage
 from .compiling.context_free import context_free_program
 from .compiling.program import Program
@@ -51,8 +50,7 @@ def _program_of(language: TextLanguage | CfgLanguage) -> Program:
 
 class ChartFiller(Filler):
     def __init__(self, language: TextLanguage | CfgLanguage) -> None:
-        super().__init__()
-        self._language = language
+        super().__init__(language)
         self._limits = limits = language.limits
         program = _program_of(language)
         self._tab_width = program.words.item(at.TAB_WIDTH)
@@ -67,7 +65,9 @@ class ChartFiller(Filler):
         self._cover_columns(fragments)
         while self._decide(fragments):
             text = self._main.witness()
-            if self._is_valid(text):
+            if not self._deep:
+                return self._confirmed(text)
+            if self._refused_at(text) is None:
                 return text
             self._steps_left -= self._deep * _FIRST_TURN
             self._deep *= 2
@@ -86,8 +86,7 @@ class ChartFiller(Filler):
         steps = _QUICK_STEPS + _QUICK_STEPS_PER_CHAR * sum(map(len, fragments))
         if search.run(min(steps, self._limits.fill_steps)) is not True:
             return None
-        text = search.witness()
-        return text if self._is_valid(text) else None
+        return self._if_valid(search.witness())
 
     def _decide(self, fragments: Fragments) -> bool:
         """The search and the trials of its furthest fragment take turns, which grow longer."""
@@ -126,9 +125,3 @@ class ChartFiller(Filler):
             for blanks in set(_INDENTATION.findall(b"\0".join(fragments))):
                 column = len(blanks) + (self._tab_width - 1) * blanks.count(b"\t")
                 self._deep = max(self._deep, (column // _COLUMNS_AT_ONCE + 1) * _COLUMNS_AT_ONCE)
-
-    def _is_valid(self, witness: bytes) -> bool:
-        if not self._deep:
-            return True
-        matcher = Matcher(self, byte_vocabulary())
-        return matcher.advance_bytes(witness) == len(witness) and matcher.is_complete

@@ -40,7 +40,7 @@ class _Path(NamedTuple):
 
 class CompositeFiller(Filler):
     def __init__(self, language: CompositeLanguage, new: Callable[[Language], Filler]) -> None:
-        super().__init__()
+        super().__init__(language)
         self.places = language.places
         self._limits = language.limits
         self._new = new
@@ -54,7 +54,7 @@ class CompositeFiller(Filler):
     def _search(self, fragments: Fragments) -> bytes | None:
         for tries, path in enumerate(_Cutting(self, fragments, greedy=True).tries(), 1):
             if path is not None:
-                return _spelled(path)
+                return self._confirmed(_spelled(path))
             if tries * _STEPS_PER_TRY > self._limits.fill_steps:
                 raise self._limits.exceeded("fill_steps", "the work of filling the gaps")
         return None
@@ -67,7 +67,8 @@ class CompositeFiller(Filler):
 
     def _quickly(self, cutting: _Cutting) -> bytes | None:
         with suppress(LimitError):  # The verdict does not rest on this.
-            return next(map(_spelled, filter(None, islice(cutting.tries(), _QUICK_TRIES))), None)
+            paths = filter(None, islice(cutting.tries(), _QUICK_TRIES))
+            return self._if_valid(next(map(_spelled, paths), None))
         return None
 
 

@@ -12,6 +12,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 from operator import eq
 
+from ...grammar import LimitError
+from ..matcher import Language, Matcher, byte_vocabulary
+
 Fragments = tuple[bytes, ...]
 
 _RECENT = 4
@@ -40,13 +43,20 @@ def joined(fragments: Sequence[bytes], gaps: Sequence[bytes]) -> bytes:
     return b"".join(map(bytes.__add__, fragments, [*gaps, b""]))
 
 
+class _Constraint:
+    def __init__(self, language: Language) -> None:
+        self._language = language
+
+
 class Filler:
     """Answers for one run of similar templates. Use it from one thread at a time.
 
-    Answers are exact, whatever was asked before. An exhausted budget raises `LimitError`.
+    Answers are exact, whatever was asked before, and the language's matcher has accepted every
+    witness. An exhausted budget raises `LimitError`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, language: Language) -> None:
+        self._matcher = Matcher(_Constraint(language), byte_vocabulary())
         self._answers: dict[Fragments, bytes | None] = {}
         self._remembered_bytes = 0
         self._witnesses: deque[bytes] = deque(maxlen=_RECENT)
@@ -59,7 +69,7 @@ class Filler:
 
     def any_witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """The valid text that is quickest to find, which may be one from an earlier call."""
-        key = _without_double_gaps(fragments)
+        key = without_double_gaps(fragments)
         text = next((each for each in self._witnesses if gaps_in(each, key) is not None), None)
         if text is None and key not in self._answers:
             text = self._repaired(key)
@@ -70,7 +80,7 @@ class Filler:
 
     def witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """A short valid text that fits, or None if there is none."""
-        key = _without_double_gaps(fragments)
+        key = without_double_gaps(fragments)
         text = self._answer(key)
         if text is None or len(text) == sum(map(len, key)):
             return text
@@ -135,6 +145,22 @@ class Filler:
         self._answers[fragments] = text
         self._remembered_bytes += size
 
+    def _refused_at(self, text: bytes) -> int | None:
+        taken = self._matcher.advance_bytes(text)
+        is_valid = taken == len(text) and self._matcher.is_complete
+        self._matcher.rollback(min(taken, 1))
+        return None if is_valid else taken
+
+    def _if_valid(self, text: bytes | None) -> bytes | None:
+        return text if text is None or self._refused_at(text) is None else None
+
+    def _confirmed(self, text: bytes) -> bytes:
+        """For a search that has no other text to try. A refusal then proves no "no"."""
+        if self._if_valid(text) is None:
+            cause = f"the matcher refuses the one that was found, {text!r:.60}"
+            raise LimitError(f"cannot tell whether any text fits: {cause}")
+        return text
+
     def _search(self, fragments: Fragments) -> bytes | None:
         """What each language provides: a whole text. Only the outer fragments can be empty."""
         raise NotImplementedError
@@ -152,7 +178,7 @@ def _shared_length(first: Fragments, second: Fragments) -> int:
     return sum(takewhile(bool, map(eq, first, second)))
 
 
-def _without_double_gaps(fragments: Sequence[bytes]) -> Fragments:
+def without_double_gaps(fragments: Sequence[bytes]) -> Fragments:
     if len(fragments) < 3:
         return tuple(fragments)
     return (fragments[0], *filter(None, fragments[1:-1]), fragments[-1])

@@ -60,6 +60,28 @@ def test_a_space_before_a_gap_joins_the_next_word():
     assert out.text == "the here!"
 
 
+@pytest.mark.parametrize(("word", "budget"), [(" here", 9), (" here", 1), (" ", 9)])
+def test_the_tokens_of_a_completion_spell_the_middle_alone(word, budget):
+    model, options = always({word: 0.99}), {"max_tokens": budget, "policy": "prophet"}
+    out = gramrail.complete("the ", "!", regex=r"the (here)?!", model=model, **options)
+    assert model.tokenizer.decode(out.tokens) == out.text and out.value == f"the {out.text}!"
+    assert len(out.origins) == len(out.tokens) <= budget
+    assert budget == 1 or out.text == word.strip()
+
+
+def test_a_completion_is_validated_once_and_as_a_whole():
+    seen = []
+
+    class Noted(Person):
+        @pydantic.model_validator(mode="after")
+        def note(self):
+            seen.append(self)
+            return self
+
+    out = gramrail.complete('{"name": "Ada", "age": 3', "}", schema=Noted, model=always({END: 1}))
+    assert [out.value] == seen and out.value.age == 3
+
+
 def test_a_model_of_noise_writes_valid_records():
     out = gramrail.generate("Go.", random_diffusion_gemma(), schema=Person, max_tokens=20)
     assert Person.model_validate_json(out.text) and len(out.tokens) <= 20
@@ -99,6 +121,14 @@ def test_mistakes_with_policies_and_models_are_named():
 
     with pytest.raises(GramrailError, match="policy: is for diffusion models"):
         gramrail.Generator(random_model(), policy="threshold")
+    with pytest.raises(GramrailError, match="policy: is for diffusion models"):
+        gramrail.complete("a", regex="ab", model=random_model(), policy="threshold")
+    with pytest.raises(GramrailError, match="delimiters: must be a list"):
+        policies.AdaBlock(delimiters=None)
+    with pytest.raises(GramrailError, match="show_template: cannot be off"):
+        gramrail.infill([...], model=always({}), show_template=False)
+    with pytest.raises(LimitError, match=r"^prompt: takes"):
+        gramrail.infill([...], model=random_masked_lm(), prompt="ab " * 999)
     with pytest.raises(GramrailError, match="policy: must be"):
         gramrail.Generator("no/such-model", policy="fastest")
     with pytest.raises(GramrailError, match="a bool for each"):

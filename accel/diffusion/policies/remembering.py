@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ....sampler.errors import UsageError
 from .base import Flags, Policy, Step
 from .confident import Threshold
 
@@ -55,6 +56,13 @@ class AdaBlock(Threshold):
     delimiters: tuple[str, ...] = ("\n", ",")
     delimiter_threshold: float = 0.3
     _blocks: dict[int, set[int]] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        marks = self.delimiters
+        if not (isinstance(marks, tuple | list) and all(isinstance(m, str) and m for m in marks)):
+            cause = f"must be a list of strings that are not empty, not {marks!r:.60}"
+            raise UsageError(cause, "AdaBlock.delimiters")
 
     def choose(self, step: Step) -> Flags:
         inside = np.zeros(len(step.tokens), np.bool_)

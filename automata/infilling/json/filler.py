@@ -18,7 +18,6 @@ from ...dfa.table import current_table
 from ...jit import BUILD_LOCK, Words
 from ...json.forms import Source, Style
 from ...json.matcher import JsonLanguage
-from ...matcher import Matcher, byte_vocabulary
 from ..filler import Filler, Fragments
 from . import layout as at
 from .outline import Outline, Records, Tracked
@@ -29,11 +28,6 @@ _NOTHING_TRACKED = Tracked()
 _STEPS_PER_OUTLINE = 50_000
 _STEPS_PER_TRACKED = 5_000
 _MOST_KEPT_TRACKED = 64
-
-
-class _Constraint:
-    def __init__(self, language: JsonLanguage) -> None:
-        self._language = language
 
 
 class _Shared(NamedTuple):
@@ -64,9 +58,8 @@ def _symbols(fragments: Fragments) -> Words:
 
 class JsonFiller(Filler):
     def __init__(self, language: JsonLanguage) -> None:
-        super().__init__()
+        super().__init__(language)
         self._language = language
-        self._matcher = Matcher(_Constraint(language), byte_vocabulary())
         self._shared = _shared(language)
         self._parser = Parser(self._shared.outline, language)
         self._tracked = _NOTHING_TRACKED
@@ -74,7 +67,7 @@ class JsonFiller(Filler):
 
     def _search(self, fragments: Fragments) -> bytes | None:
         if len(fragments) == 1:
-            return fragments[0] if self._refused_at(fragments[0]) is None else None
+            return self._if_valid(fragments[0])
         if fragments[1:] == (b"",):
             return self._finished(fragments[0])
         symbols, budget = _symbols(fragments), Budget(self._language.style.limits)
@@ -106,12 +99,6 @@ class JsonFiller(Filler):
             return start + self._matcher.completion() if taken == len(start) else None
         finally:
             self._matcher.rollback(min(taken, 1))
-
-    def _refused_at(self, text: bytes) -> int | None:
-        taken = self._matcher.advance_bytes(text)
-        is_valid = taken == len(text) and self._matcher.is_complete
-        self._matcher.rollback(min(taken, 1))
-        return None if is_valid else taken
 
     def _with_repeats(self, text: bytes, place: int) -> Tracked:
         with BUILD_LOCK:

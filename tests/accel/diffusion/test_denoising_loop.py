@@ -12,7 +12,7 @@ import gramrail
 from gramrail import Grammar, LimitError, Limits, policies
 from gramrail.accel.diffusion.policies import NAMED
 from gramrail.accel.diffusion.policies.learned import FEATURES, Filter
-from gramrail.denoising import watched_by
+from gramrail.denoising_job import watched_by
 from gramrail.sampler.models.denoiser import OPEN
 from scripted_denoisers import END, always, knowing, scripted, token
 from toy_denoisers import random_masked_lm
