@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from .check import VALID, Check, Verdict
+from .python_modules import load_common_modules
 from .python_names import Known, Meaning, Names, attributes, called, member
 from .python_statements import Lexeme, statements
 
@@ -28,6 +29,7 @@ class RealAttributes(Check):
     def __init__(self, namespace: Mapping[str, Any] | None) -> None:
         if not isinstance(namespace, Mapping | None):
             raise UsageError(f"must map names to objects, not {namespace!r:.60}", "namespace")
+        load_common_modules()
         given = {name: Known(thing) for name, thing in (namespace or {}).items()}
         self._start = self._progress = _Progress("", given)
         self._prefix = self._suffix = ""

@@ -1,26 +1,21 @@
 """Follows what the names of a Python text stand for, as far as that is plain without running it.
 
 Scopes and branches are not told apart: a name that is given a second meaning has none from then
-on. The only code that runs is that of standard modules which the text imports.
+on. Nothing is imported, and no property or `__getattr__` is run.
 """
 
 from __future__ import annotations
 
 import builtins
-import importlib
 import inspect
 import re
-import sys
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from .python_modules import loaded_module
 from .python_statements import Lexeme
 
-_NEVER_IMPORTED = re.compile(r"(?:antigravity|this|idlelib|turtledemo|test)\b|.*\b__\w+__$")
-"""Modules that do something when they are imported."""
 _ASSIGNERS = ("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "@=")
 
 
@@ -118,9 +113,7 @@ def attributes(meaning: Meaning) -> frozenset[str] | None:
     if isinstance(meaning, Instance):
         return frozenset(dir(meaning.kind))
     thing = meaning.thing
-    if isinstance(thing, type):
-        return frozenset([*dir(thing), *dir(type(thing))])
-    if hasattr(type(thing), "__getattr__") and not isinstance(thing, ModuleType):
+    if not _is_a(thing, type) and _is_proxy(thing):
         return None
     return frozenset([*dir(thing), *dir(type(thing))])
 
@@ -133,33 +126,32 @@ def member(meaning: Meaning, name: str) -> Meaning:
         found = inspect.getattr_static(meaning.thing, name)
     except AttributeError:
         return None
-    is_computed = hasattr(type(found), "__get__") and not isinstance(meaning.thing, ModuleType)
+    is_computed = hasattr(type(found), "__get__") and not _is_a(meaning.thing, ModuleType)
     return None if is_computed or found is None else Known(found)
 
 
 def called(meaning: Meaning) -> Meaning:
     """Instances that take new attributes are not followed, nor those that stand for others."""
-    kind = meaning.thing if isinstance(meaning, Known) else None
-    if not isinstance(kind, type) or kind.__dictoffset__ or kind in (type, super, object):
+    kind: Any = meaning.thing if isinstance(meaning, Known) else None
+    if not _is_a(kind, type) or kind.__dictoffset__ or kind in (type, super, object):
         return None
     return None if hasattr(kind, "__getattr__") else Instance(kind)
 
 
 def _module(name: str) -> Meaning:
-    if name not in sys.modules and name.partition(".")[0] in sys.stdlib_module_names:
-        _import_standard(name)
-    module = sys.modules.get(name)
-    return None if module is None or name == "__main__" else Known(module)
+    module = loaded_module(name)
+    return None if module is None else Known(module)
 
 
-@lru_cache(maxsize=1024)
-def _import_standard(name: str) -> None:
-    if not _NEVER_IMPORTED.match(name):
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                importlib.import_module(name)
-            except (ImportError, ValueError):
-                return
+def _is_a(thing: Any, kind: type) -> bool:
+    """Unlike `isinstance`, this does not ask for `__class__`, which wakes a lazy object."""
+    return issubclass(type(thing), kind)
+
+
+def _is_proxy(thing: Any) -> bool:
+    """Whether it makes its attributes up, or loads something when it is looked at."""
+    kind = type(thing)
+    return hasattr(kind, "__getattr__") or inspect.isfunction(kind.__getattribute__)
 
 
 def _bound_within(statement: Sequence[Lexeme]) -> Iterator[str]:

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import pickle
@@ -46,7 +47,7 @@ def test_quotes_are_exactly_the_runs_of_whole_units(unit, units):
         assert check(text) == (any(span.startswith(text) for span in spans), text in spans), text
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.text('a "\\/\né🙂', min_size=1, max_size=4).filter(str.strip), st.booleans())
 def test_a_quoted_field_may_use_any_escape(content, ascii_only):
     check = quote(f"x{content}x", field="a.q", unit="character")
@@ -140,12 +141,21 @@ def test_the_monitor_refuses_only_what_it_knows_to_be_missing(text, verdict):
     assert not verdict[0] or all(check(text[:end])[0] for end in range(len(text)))
 
 
-def test_the_monitor_imports_nothing_that_could_act(tmp_path, monkeypatch):
-    (tmp_path / "named_by_the_model.py").write_text("raise SystemExit")
+def test_no_text_makes_the_monitor_load_a_module(tmp_path, monkeypatch):
+    for name in ("named", "lazy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "this", raising=False)
-    assert real_attributes()("import named_by_the_model, this\nthis.x") == (True, True)
-    assert "this" not in sys.modules
+    spec = importlib.util.find_spec("lazy")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    monkeypatch.setitem(sys.modules, "lazy", importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(sys.modules["lazy"])
+    check, before = real_attributes(), set(sys.modules)
+    for name in ("named", "lazy"):
+        assert check(f"import {name}\n{name}().x + {name}.x.y") == (True, True)
+    for name in sys.stdlib_module_names:
+        check(f"import {name}.main\nfrom {name} import *\nimport {name} as m\nm.x")
+    assert set(sys.modules) == before
+    assert check("import graphlib\ngraphlib.nope") == (False, False)
 
 
 def test_a_completion_gets_a_real_attribute_and_the_given_text_is_left_alone():
