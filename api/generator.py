@@ -17,6 +17,7 @@ from .denoising import Denoising, PolicyLike
 from .drafts import DraftLike, Speculation
 from .grammar import Limits
 from .grammar_sources import GrammarSource
+from .probabilities import choice_probabilities
 from .reasoning import ReasoningLike
 from .sampler.checking.check import CheckLike
 from .sampler.models.loading import ModelLike, resolve_model
@@ -26,7 +27,6 @@ from .sampler.protocols import Scorer
 from .sampler.results import Result, Stream
 from .sampler.scoring import weighted
 from .sampling import RewardLike, SamplerName, Sampling
-from .searching import choice_probabilities
 from .writer import Request, Writer
 
 
@@ -34,7 +34,7 @@ class GeneratorOptions(ConstraintKeywords, total=False):
     """The keywords of `Generator`."""
 
     sampler: SamplerName
-    particles: int
+    particles: int | None
     reward: RewardLike | None
     diversity: float
     policy: PolicyLike
@@ -85,7 +85,7 @@ class Generator:
         parallel_tool_calls: bool | None = None,
         reasoning: ReasoningLike = None,
         sampler: SamplerName = "mask",
-        particles: int = 8,
+        particles: int | None = None,
         reward: RewardLike | None = None,
         diversity: float = 0,
         policy: PolicyLike = None,

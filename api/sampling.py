@@ -49,7 +49,7 @@ class Sampling:
         self,
         constraint: Constraint,
         sampler: SamplerName = "mask",
-        particles: int = _PARTICLES,
+        particles: int | None = None,
         reward: RewardLike | None = None,
         diversity: float = 0,
         draft: object = "auto",
@@ -58,14 +58,15 @@ class Sampling:
         if not isinstance(sampler, str) or sampler not in get_args(SamplerName):
             cause = f"must be {_either(get_args(SamplerName))}, not {sampler!r:.60}"
             raise UsageError(cause, "sampler")
-        require_integer("particles", particles, least=1)
+        if particles is not None:
+            require_integer("particles", particles, least=1)
         if reward is not None and not callable(reward):
             cause = f"must be a function from a text to a number, not {reward!r:.60}"
             raise UsageError(cause, "reward")
         if not (isinstance(diversity, Real) and 0 <= float(diversity) < math.inf):
             raise UsageError(f"must be a number of at least 0, not {diversity!r:.60}", "diversity")
         given = {
-            "particles": particles != _PARTICLES,
+            "particles": particles is not None,
             "reward": reward is not None,
             "diversity": diversity != 0,
             "draft": draft not in ("auto", None, [], ()),
@@ -76,7 +77,7 @@ class Sampling:
                 cause = f'does not go with sampler="{sampler}", only with {_either(takers)}'
                 raise UsageError(cause, name)
         self._name: SamplerName = sampler
-        self._particles: int = int(particles)
+        self._particles: int = int(particles or _PARTICLES)
         self._reward: RewardLike | None = reward
         self._diversity: float = float(diversity)
         self._constraint: Constraint = constraint

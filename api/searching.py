@@ -14,18 +14,13 @@ from time import perf_counter
 
 import numpy as np
 
-from .automata.text import choices_language
-from .grammar import LimitError
 from .sampler.budget.plans import shortest_plan
-from .sampler.checking.awrs import log_sum
 from .sampler.checking.judge import Judge
-from .sampler.errors import CheckError, UsageError
-from .sampler.methods.choices import score_texts
+from .sampler.errors import UsageError
 from .sampler.methods.problem import Answer, Problem, Tokens
 from .sampler.methods.reward import Reward
 from .sampler.methods.trie import Memory, Trie
 from .sampler.options import Options
-from .sampler.prompts import PromptLike
 from .sampler.results import Origin, Result, Stats
 from .sampler.scoring import LaterLogprob
 from .sampler.spelling import unfinished_bytes
@@ -128,13 +123,9 @@ class Search:
 
     def _finish(self, answer: Answer, searched: Stats) -> Result:
         """Has the ordinary loop go on from as much of the answer as leaves it room."""
-        start, request = self._roomy_start(answer.tokens)
-        try:
-            rest = self.writer.decode(request, self.options, self.rng).result
-        except (CheckError, LimitError) as error:
-            if not start or error.__cause__ is not None:  # A check's own exception is the cause.
-                raise
-            return self._finish(Answer.overrun(()), searched)  # That start may be a dead end.
+        # Under a check any start may be a dead end, which would waste the loop's attempts.
+        start, request = self._roomy_start(answer.tokens if self.judge is None else ())
+        rest = self.writer.decode(request, self.options, self.rng).result
         tokens = [*start, *rest.tokens]
         if self.reward(self.problem.speller.bytes_of(tokens)) == -math.inf:
             raise UsageError("gave minus infinity for every valid text that was found", "reward")
@@ -177,30 +168,3 @@ class Search:
                 )
             state.rollback(1)
         return (), request
-
-
-def choice_probabilities(writer: Writer, prompt: PromptLike) -> dict[str, float]:
-    writer.model._require_causal()
-    grammar = writer.constraint.grammar
-    if grammar is None or grammar._recipe[0] is not choices_language:
-        raise UsageError(
-            "needs a generator with choices=, and no reasoning= or tools=", "probabilities"
-        )
-    choices: tuple[str, ...] = grammar._recipe[1][0]
-    options = Options(max_tokens=max(len(choice.encode()) for choice in choices), temperature=1)
-    request = writer.prepare(prompt, options)
-    search = Search(writer, request, options, np.random.default_rng(0))
-    rests = {
-        choice: choice.removeprefix(request.prefill).encode()
-        for choice in choices
-        if choice.startswith(request.prefill)
-    }
-    texts = sorted(rests.values())
-    logs = score_texts(search.problem, texts)
-    search.close()
-    if (judge := search.judge) is not None:
-        logs[[not judge.accepts(text) for text in texts]] = -np.inf
-    if (total := log_sum(logs)) == -math.inf:
-        raise UsageError("the model or the check rules out every one of them", "choices")
-    shares = dict(zip(texts, np.exp(logs - total).tolist(), strict=True))
-    return {choice: shares[rests[choice]] if choice in rests else 0.0 for choice in choices}

@@ -114,12 +114,13 @@ class GeneratorFlags:
         ),
     ] = "mask"
     particles: Annotated[
-        int,
+        int | None,
         Option(
             help="SMC's particles, the beam's width, or the samples that race.",
+            show_default="8",
             rich_help_panel=SAMPLING_PANEL,
         ),
-    ] = 8
+    ] = None
     diversity: Annotated[
         float,
         Option(help="The beam's penalty for texts that are alike.", rich_help_panel=SAMPLING_PANEL),

@@ -13,7 +13,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from ..budget.transcript import Transcript
-from ..spelling import shared_length
 from .check import Fault
 from .judge import Judge
 from .trail import Fork, Trail
@@ -47,11 +46,13 @@ class Backing:
         self._covered = 0
         """The trail holds every choice from this byte of the text on."""
         self._furthest = self._cuts = 0
+        self._probed: Fork | None = None
+        """Where a probe left the transcript. Else it goes on from the last fork of the path."""
 
     def forget(self) -> None:
         """The checkpoint has moved to the end of the text."""
         self._trail.clear()
-        self._window, self._covered = None, self._transcript.final_bytes
+        self._window, self._probed, self._covered = None, None, self._transcript.final_bytes
         self._streaks[None] = 0
 
     def restart(self, size: int) -> None:
@@ -61,7 +62,7 @@ class Backing:
         while len(transcript.text) > size:
             transcript.cut(len(transcript.origins) - 1)
         self._trail.clear()
-        self._window, self._covered = None, len(transcript.text)
+        self._window, self._probed, self._covered = None, None, len(transcript.text)
 
     def back_up(self, fault: Fault, is_tight: bool) -> list[int] | None:
         """Moves the transcript, and gives the tokens to write there. None if nothing is left."""
@@ -104,16 +105,18 @@ class Backing:
         return []
 
     def go_to(self, fork: Fork) -> None:
-        self._trail.move_to(fork)
         self._move(fork)
+        self._trail.move_to(fork)
+        self._probed = None
 
     def _move(self, fork: Fork) -> None:
-        transcript, lineage = self._transcript, fork.lineage()
-        wanted = [token for each in lineage for token in each.lead]
-        chosen = {each.length for each in lineage}
-        transcript.cut(shared_length(transcript.tokens, wanted))
-        for place in range(len(transcript.origins), len(wanted)):
-            transcript.extend([wanted[place]], "sampled" if place in chosen else "forced")
+        shared, below = fork.route_from(self._probed or self._trail.path[-1])
+        self._transcript.cut(shared.length)
+        for each in below:
+            self._transcript.extend(each.lead[:1], "sampled")
+            if len(each.lead) > 1:
+                self._transcript.extend(each.lead[1:], "forced")
+        self._probed = fork
 
     def _forks_to_blame(self, fault: Fault, streak: int) -> list[Fork]:
         path = self._trail.path

@@ -2,13 +2,13 @@
 
 The mask narrows each choice and AWRS settles it. The checkpoint moves only to places from which a
 whole text has been seen to pass, so what is streamed is never taken back. Until there is such a
-place, each failure uses up one attempt. Once there is, the loop always finishes.
+place, each failure uses up attempts. Once there is, the loop always finishes.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...grammar import Limits
@@ -20,11 +20,11 @@ from ..fast_forward import forced_tokens
 from ..loop import Decoding
 from ..protocols import Mask, Scorer
 from ..results import Origin
-from ..speculation.drafter import Drafter, Guess, Place
 from ..speculation.verifier import Verifier
 from ..spelling import unfinished_bytes
 from .backing import Backing
 from .check import Fault
+from .expected import Expected
 from .judge import Judge
 from .picking import Picker
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _ATTEMPTS_PAST_A_CHECKPOINT = 12
-_CHANCE_OF_THE_EXPECTED = 0.8
+_CHOICES_OF_AN_ATTEMPT = 16
 
 
 class CheckedDecoding(Decoding):
@@ -62,7 +62,7 @@ class CheckedDecoding(Decoding):
         )
         self._is_safe = False
         """Whether the checkpoint's plan passes the checks."""
-        self._failures = 0
+        self._failures = self._choices = 0
         self._last_words = self._refuser = ""
         if verifier is not None:
             start = len(transcript.sequence) - len(transcript.origins)
@@ -87,7 +87,7 @@ class CheckedDecoding(Decoding):
     def take_over(self, fault: Fault, is_safe: bool) -> None:
         """Goes on from a text that an unchecked loop wrote, and that has this fault."""
         self._is_safe = is_safe
-        self._count()
+        self._count(fault)
         self._backing.restart(fault.span[0] if fault.span else 0)
 
     def _pieces(self) -> Iterator[str]:
@@ -109,7 +109,7 @@ class CheckedDecoding(Decoding):
             yield from self._choose_and_take()
 
     def _choose_and_take(self) -> Iterator[str]:
-        self._picker.met_old_ground = False
+        self._picker.met_old_ground, self._choices = False, self._choices + 1
         if (choice := (yield from self._choose())) is not None:
             self._take(*choice)
         elif self._picker.met_old_ground:
@@ -221,15 +221,18 @@ class CheckedDecoding(Decoding):
         trial = len(transcript.origins) - transcript.final_length
         return self._is_safe and (is_whole or trial <= RESERVE)
 
-    def _count(self) -> None:
+    def _count(self, fault: Fault) -> None:
+        """A long try that nothing guides counts as several, so that the limit caps the wait too."""
+        is_blind = not self._is_safe and (fault.span is None or self._overran)
+        worth = min(self._choices // _CHOICES_OF_AN_ATTEMPT, self._limits.check_attempts // 3)
+        self._failures, self._choices = self._failures + max(worth * is_blind, 1), 0
         self.stats.dead_ends += 1
-        self._failures += 1
         self._last_words = self._judge.last_words(bytes(self._transcript.text))
         self._refuser = self._judge.refuser
 
     def _fail(self, fault: Fault) -> None:
         self._judge.require_own_fault(fault, 0)
-        self._count()
+        self._count(fault)
         attempts = self._limits.check_attempts
         if self._overran and self._is_near_checkpoint():
             self._recover(closing=True)
@@ -253,17 +256,3 @@ class CheckedDecoding(Decoding):
     def _circumstances(self) -> str:
         tight = "; max_tokens may be too small" if self._overran else ""
         return f"; {self._last_words}{tight}"
-
-
-class Expected(Drafter):
-    """Guesses what the checks expect, such as the next words of a source."""
-
-    def __init__(self, judge: Judge, prompt_tokens: int) -> None:
-        self._judge = judge
-        self._start = prompt_tokens
-
-    def propose(self, place: Place) -> Sequence[Guess]:
-        speller = self._judge.speller
-        data = self._judge.expected(speller.bytes_of(place.sequence[self._start :]))
-        tokens = speller.canonical(place.sequence, data) if data else []
-        return [Guess(token, _CHANCE_OF_THE_EXPECTED) for token in tokens[:1]]

@@ -6,7 +6,7 @@ any number of sequences can share it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -113,15 +113,6 @@ class Judge:
         """The weighted step, among the `ids` that a mask allows."""
         step = Sieve(self, text, ids, logps).draw(awrs.drawing_order(logps, rng), weighs=True)
         return Drawn(None if step.chosen is None else int(ids[step.chosen]), step.log_weight)
-
-    def passing(
-        self, text: bytes, ids: NDArray[np.intp], logps: NDArray[np.float64]
-    ) -> Iterator[int]:
-        """The places in `ids` of the tokens that pass, likeliest first."""
-        sieve = Sieve(self, text, ids, logps)
-        found = filter(sieve.passes, awrs.drawing_order(logps, None))
-        first = next(found, None)
-        yield from sieve.second_look() if first is None else chain([first], found)
 
     def forced(self, text: bytes) -> bytes:
         return self._longest(text, lambda check, read: check.forced(read))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 _REFUSALS_BEFORE_PRUNING = 32
 _ENDINGS_OF_A_SURE_TOKEN = 16384
+_ENDINGS_AT_A_DEAD_END = 4097
+"""Reaches every character of up to three bytes, and the emoji."""
 
 
 class Sieve:
@@ -83,13 +84,14 @@ class Sieve:
         return False
 
     def second_look(self) -> Iterator[int]:
-        """The refused tokens that end inside a character, and pass if every ending is tried."""
+        """The refused tokens that end inside a character, and pass if more endings are tried."""
         judge = self._judge
         if not self._split or not judge.second_looks:
             return
         is_fruitless = True
         for place in self._split:
-            if judge.allows(self._text + judge.speller.bytes_of([self._ids[place]]), sys.maxsize):
+            text = self._text + judge.speller.bytes_of([self._ids[place]])
+            if judge.allows(text, _ENDINGS_AT_A_DEAD_END):
                 is_fruitless = False
                 yield place
         judge.second_looks -= is_fruitless
@@ -105,7 +107,9 @@ class Sieve:
         return False
 
     def _endings(self, place: int) -> int:
-        """A token gets effort in proportion to its probability."""
+        """A token gets effort in proportion to its probability, until that has been in vain."""
+        if self._refusals >= _REFUSALS_BEFORE_PRUNING and not self._judge.second_looks:
+            return 0
         if self._total is None:
             self._total = awrs.log_sum(self._logps)
         share = math.exp(self._logps[place] - self._total) if math.isfinite(self._total) else 0

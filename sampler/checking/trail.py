@@ -45,6 +45,18 @@ class Fork:
             forks.append(fork := fork.parent)
         return forks[::-1]
 
+    def route_from(self, other: Fork) -> tuple[Fork, list[Fork]]:
+        """The last fork that both descend from, and those from below it down to this one."""
+        shared, below = self, []
+        while shared is not other:
+            if other.parent is not None and other.length > shared.length:
+                other = other.parent
+            else:
+                assert shared.parent is not None, "a trail has one root"
+                below.append(shared)
+                shared = shared.parent
+        return shared, below[::-1]
+
 
 class Trail:
     def __init__(self, rng: np.random.Generator | None) -> None:

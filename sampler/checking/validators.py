@@ -30,9 +30,8 @@ def validators_of(python_type: Any) -> tuple[Check, ...]:
     functions = [function for node in nodes if (function := _function(node)) is not None]
     if any(getattr(function, "__name__", "") == "import_string" for function in functions):
         return ()  # Trying texts would import whatever they name.
-    has_own = any(node.get(hook) for node in nodes for hook in _HOOKS) or not all(
-        str(getattr(function, "__module__", "")).startswith("pydantic") for function in functions
-    )
+    has_hooks = any(node.get(hook) for node in nodes for hook in _HOOKS)
+    has_own = has_hooks or not all(map(_is_pydantics, functions))
     return (Validators(python_type, has_own),) if has_own or not all(map(_is_exact, nodes)) else ()
 
 
@@ -98,4 +97,20 @@ def _is_exact(node: Mapping[str, Any]) -> bool:
         and not any(node.get(name) or config.get(name) for name in _INEXACT_SETTINGS)
         and not any(config.get(name) for name in config if name.startswith("str_"))
         and node.get("keys_schema", {"type": "str"})["type"] in ("str", "any")
+        and not _rewrites_json_schema(node)
     )
+
+
+def _rewrites_json_schema(node: Mapping[str, Any]) -> bool:
+    """A JSON Schema that a user has changed may allow what the type does not."""
+    metadata = node.get("metadata") or {}
+    return bool(
+        metadata.get("pydantic_js_extra")
+        or getattr(node.get("cls"), "model_config", {}).get("json_schema_extra")
+        or metadata.get("pydantic_js_annotation_functions")
+        or not all(map(_is_pydantics, metadata.get("pydantic_js_functions", ())))
+    )
+
+
+def _is_pydantics(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("pydantic")

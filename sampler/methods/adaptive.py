@@ -45,7 +45,7 @@ class Walker:
     def draw(self) -> Answer:
         """Attempts that need no pass are not counted: each rules out some of what is known."""
         problem, limits, trie = self._problem, self._limits, self._trie
-        attempts, overruns, refusals = 0, 0, problem.refusals
+        attempts, overruns, most_refusals = 0, 0, problem.refusals + limits.check_attempts
         overrun = NO_ANSWER
         while trie.root is None or trie.root.bound > -math.inf:
             scored = self._scored
@@ -57,13 +57,16 @@ class Walker:
                 attempts, overruns = attempts + 1, overruns + answer.is_cut
             if overruns >= _OVERRUNS and overruns * problem.budget >= _OVERRUN_TOKENS:
                 break
-            if problem.refusals - refusals >= limits.check_attempts:
-                what = "the number of answers that the validators have refused"
-                raise limits.exceeded("check_attempts", what, "sampler")
+            if (judge := problem.validator) and problem.refusals >= most_refusals:
+                what = f"the number of refused answers ({judge.refusal})"
+                raise limits.exceeded("check_attempts", what, judge.refuser)
+            if problem.judge and not self._rejects and attempts >= limits.check_attempts:
+                break  # ASAp fails only at dead ends, which the ordinary loop backs out of better.
             if attempts >= limits.attempts:
                 if 2 * overruns > attempts:
                     break
-                error = limits.exceeded("attempts", "the search for one valid sample", "sampler")
+                place = problem.judge.refuser if problem.judge else "sampler"
+                error = limits.exceeded("attempts", "the search for one valid sample", place)
                 raise type(error)(f'{error.cause}; "smc" suits unlikely constraints', error.place)
         return overrun
 
@@ -72,7 +75,7 @@ class Walker:
         trie.clock += 1
         path: list[Edge] = []
         try:
-            return self._walk(trie.root or self._grow(None, 0, ()), path)
+            return self._walk(trie.root or self._grow(trie, ()), path)
         finally:
             tighten(reversed(path))
             if trie.root is not None:
@@ -80,6 +83,8 @@ class Walker:
             self._memory.make_room(trie)
 
     def _walk(self, node: Node, path: list[Edge]) -> Answer:
+        """Once memory is full, the rest of the way goes through tries that are thrown away."""
+        trie = self._trie
         tokens: Tokens = ()
         logprob, log_weight, expected = 0.0, 0.0, node.bound
         while True:
@@ -87,7 +92,7 @@ class Walker:
             fails = node.bound == -math.inf or (
                 self._rejects and self._rng.random() >= math.exp(min(node.bound - expected, 0))
             )
-            place, log_mass = (None, 0.0) if fails else self._choose(node, tokens)
+            place, log_mass = (None, 0.0) if fails else self._choose(trie, node, tokens)
             if place is None:
                 self._problem.dead_ends += not node.overruns
                 return Answer.overrun(tokens) if node.overruns else NO_ANSWER
@@ -99,11 +104,16 @@ class Walker:
                     return Answer(tokens, logprob)
                 return Answer(tokens, logprob, log_weight, node.overruns)
             tokens, logprob = (*tokens, token), logprob + node.law.logprob(place)
-            child = node.children.get(place) or self._grow(node, place, tokens)
-            path.append(Edge(node, place, child))
+            child = node.children.get(place)
+            if child is None and trie is self._trie and not self._memory.is_full(trie):
+                child = self._grow(trie, tokens, node, place)
+            elif child is None:
+                child = self._grow(trie := Trie(), tokens)
+            if trie is self._trie:
+                path.append(Edge(node, place, child))
             node = child
 
-    def _choose(self, node: Node, tokens: Tokens) -> tuple[int | None, float]:
+    def _choose(self, trie: Trie, node: Node, tokens: Tokens) -> tuple[int | None, float]:
         """An index into the node's law, or None if the check refuses, and the mass drawn from."""
         judge, rng = self._problem.judge, self._rng
         if judge is not None:
@@ -121,11 +131,11 @@ class Walker:
         if node.law.ids[place] == REST:
             size = node.size
             start = node.list_all(self._score(tokens).law)
-            self._trie.size += node.size - size
+            trie.size += node.size - size
             place = start + int(pick(node.weights[start:], rng.random(1))[0])
         return place, node.bound
 
-    def _grow(self, parent: Node | None, place: int, tokens: Tokens) -> Node:
+    def _grow(self, trie: Trie, tokens: Tokens, parent: Node | None = None, place: int = 0) -> Node:
         """Adds a node, and below it the forced text that the same pass has scored."""
         problem, step = self._problem, self._score(tokens)
         is_sparse = problem.judge is None
@@ -138,9 +148,9 @@ class Walker:
             node = child
         tighten(reversed(edges))
         first.bound = log_sum(first.weights)
-        self._trie.add(parent, place, first)
+        trie.add(parent, place, first)
         for edge in edges:
-            self._trie.add(*edge)
+            trie.add(*edge)
         return first
 
     def _score(self, tokens: Tokens) -> Step:

@@ -81,7 +81,7 @@ class Problem:
         is_final_only = judge is not None and judge.is_final_only
         self.judge = None if is_final_only else judge
         """A check that the laws leave out, since it must be asked token by token."""
-        self._validator = judge if is_final_only else None
+        self.validator = judge if is_final_only else None
         self.refusals = 0
         """Finished texts that validators have refused."""
         self.dead_ends = 0
@@ -116,7 +116,7 @@ class Problem:
         (logits, *rows_ahead), prefix.rows = prefix.rows, []
         prefix.state.fill_mask(self._mask)
         ids = allowed_ids(self._mask)
-        validator = self._validator
+        validator = self.validator
         if validator and prefix.state.is_complete and not validator.accepts(prefix.text):
             ids = ids[~np.isin(ids, self.eos_ids)]
             self.refusals += not len(ids)

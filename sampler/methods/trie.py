@@ -112,7 +112,7 @@ class Trie:
 
 
 class Memory:
-    """The tries of one generator, within `capacity` bytes between attempts."""
+    """The tries of one generator, within `capacity` bytes but for what one pass adds."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -134,9 +134,12 @@ class Memory:
                 self._tries[key] = trie
             return trie
 
+    def is_full(self, trie: Trie) -> bool:
+        return trie.size > self._capacity
+
     def make_room(self, trie: Trie) -> None:
         """For a trie in use that has grown. Other prompts go first, the longest unused first."""
-        if trie.size > self._capacity:
+        if self.is_full(trie):
             trie.shrink(self._capacity // 2)
         with self._lock:
             excess = sum(each.size for each in self._tries.values()) - self._capacity

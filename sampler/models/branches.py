@@ -62,11 +62,17 @@ def open_branches(model: Model, context: Scorer, prompt: list[int], budget: int)
     if not isinstance(context, TreeContext):
         return _Apart(Context(model.hf_model), prompt)
     abilities = context.abilities
-    if abilities.drafting == "tree" and len(prompt) + budget < abilities.window:
+    fits = len(prompt) + budget < abilities.window and not _has_fixed_mask(model.hf_model)
+    if abilities.drafting == "tree" and fits:
         return _Tree(context, prompt)
     if can_batch(model.hf_model, abilities):
         return _Rows(model.hf_model, prompt)
     return _Apart(Context(model.hf_model), prompt)
+
+
+def _has_fixed_mask(hf_model: Any) -> bool:
+    """A causal mask that is stored, as in GPT-Neo, is too small for a tree of many branches."""
+    return any(each.dtype == torch.bool and each.dim() == 4 for each in hf_model.buffers())
 
 
 class _Tree:

@@ -133,6 +133,15 @@ def test_a_failed_search_is_reported_and_the_generator_goes_on(sampler):
     assert generator("a").text == "cab"
 
 
+def test_the_attempt_limit_caps_the_passes_of_long_tries():
+    model, limits = fond_of("x"), Limits(check_attempts=18)
+    with pytest.raises(LimitError, match="check_attempts"):
+        gramrail.generate(
+            "Hi", model, regex="[xy]*", check=lambda t: (True, False), limits=limits, max_tokens=100
+        )
+    assert len(model.hf_model.inputs) < 4 * 100
+
+
 def test_a_language_that_is_used_up_is_not_a_limit():
     with pytest.raises(GramrailError, match="found no text that passes") as error:
         gramrail.generate("a", enumerable_model(), regex="[ab]c", check=lambda t: (True, False))

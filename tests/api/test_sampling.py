@@ -14,6 +14,8 @@ import gramrail
 from enumerable_model import enumerable_model
 from global_law import chance_of, normalised, spellings
 from gramrail import Generator, GramrailError, LimitError, Limits
+from gramrail.sampler.methods import adaptive
+from gramrail.sampler.methods.trie import Memory
 from toy_models import fond_of, random_model, reciting
 
 SAMPLERS = ["asap", "cars", "smc", "beam", "first-finish"]
@@ -63,7 +65,8 @@ def test_a_prefilled_answer_is_continued(sampler):
 
 @pytest.mark.parametrize("max_tokens", [14, 40])
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_a_model_that_never_stops_is_closed_within_the_budget(sampler, max_tokens):
+def test_a_model_that_never_stops_is_closed_within_the_budget(sampler, max_tokens, monkeypatch):
+    monkeypatch.setattr(adaptive, "_OVERRUN_TOKENS", 64)
     model = reciting('{"name": "' + "x" * 99)
     source = Generator(model, schema=PERSON, sampler=sampler)
     result = source("Who?", max_tokens=max_tokens, temperature=0.1, seed=0)
@@ -112,6 +115,17 @@ def test_the_prompts_longest_unused_are_forgotten_first():
     assert passes == [1, 1, 0, 1, 0, 1]
 
 
+def test_memory_is_capped_within_one_long_attempt(monkeypatch):
+    sizes, make_room = [], Memory.make_room
+    monkeypatch.setattr(
+        Memory, "make_room", lambda self, trie: (sizes.append(trie.size), make_room(self, trie))
+    )
+    limits = Limits(trie_bytes=30_000)
+    source = Generator(fond_of("x"), check=str.isascii, sampler="asap", limits=limits)
+    assert source("Go", max_tokens=12).text == "x" * 12
+    assert 30_000 < max(sizes) < 45_000
+
+
 def test_cars_gives_up_at_its_limit_and_can_go_on():
     source = Generator(TINY, regex="[a-z]{12}", sampler="cars", limits=Limits(attempts=5))
     with pytest.raises(LimitError, match=r"Limits\.attempts \(5\).*smc"):
@@ -131,10 +145,9 @@ class Even(BaseModel):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_validators_are_met(sampler):
-    source = Generator(reciting('{"age": 7}'), schema=Even, sampler=sampler, particles=8)
-    if sampler == "cars":
-        source = Generator(reciting('{"age": 8}'), schema=Even, sampler=sampler)
-    assert source("Age?", max_tokens=12, seed=0).value.age % 2 == 0
+    age = 8 if sampler == "cars" else 7  # CARS would have to wait for a most unlikely digit.
+    source = Generator(reciting(f'{{"age": {age}}}'), schema=Even, sampler=sampler)
+    assert source("Age?", max_tokens=8, seed=0).value.age % 2 == 0
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -153,6 +166,15 @@ def test_a_bad_check_is_an_error_that_leaves_the_generator_usable(sampler):
     assert all("c" in each.text for each in source.sample("c", 9, seed=0))
     with pytest.raises(GramrailError, match="check"):
         on_table(sampler, regex="[abc]{2}", check=lambda text: (True, False))("c")
+
+
+@pytest.mark.parametrize("sampler", ["asap", "smc"])
+def test_a_hopeless_check_gets_one_round_of_attempts_in_each_search(sampler):
+    model, limits = fond_of("x", "y"), Limits(check_attempts=4)
+    hopeless = {"regex": "[xy]*", "check": lambda text: (len(text) < 9, False)}
+    with pytest.raises(LimitError, match=r"check_attempts \(4\)"):
+        Generator(model, sampler=sampler, limits=limits, **hopeless)("Go", seed=0)
+    assert len(model.hf_model.inputs) < 2 * 4 * 9
 
 
 @pytest.mark.parametrize("sampler", ["smc", "beam"])
@@ -175,7 +197,7 @@ def test_a_bad_reward_is_named(sampler, reward, cause):
     [
         ({"sampler": "best"}, 'sampler: must be "mask", .* or "first-finish"'),
         ({"sampler": "smc", "particles": 0}, "particles: must be an integer"),
-        ({"sampler": "cars", "particles": 4}, 'particles: does not go with sampler="cars"'),
+        ({"sampler": "cars", "particles": 8}, 'particles: does not go with sampler="cars"'),
         ({"reward": len}, 'reward: .* only with "smc" or "beam"'),
         ({"sampler": "smc", "reward": 3}, "reward: must be a function"),
         ({"sampler": "smc", "diversity": 1}, 'diversity: .* only with "beam"'),

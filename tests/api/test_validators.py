@@ -166,6 +166,16 @@ def test_a_type_without_validators_has_no_check(schema):
     assert validators_of(schema) == ()
 
 
+@pytest.mark.parametrize(
+    "loosened",
+    [Field(json_schema_extra={"type": "number"}), pydantic.WithJsonSchema({"type": "number"})],
+)
+def test_a_json_schema_that_allows_more_than_its_type_still_gives_a_value(loosened):
+    schema = list[Annotated[int, loosened]]
+    model = preferring("[1.5]", "[1]")
+    assert gramrail.generate("Hi", model, schema=schema, max_tokens=12).value == [1]
+
+
 def test_pydantics_own_checks_hold_and_the_text_still_streams():
     class Trip(BaseModel):
         name: str

@@ -43,6 +43,16 @@ def test_branches_score_as_whole_sequences_do(kind, monkeypatch):
         live = [ask.tokens + ask.ahead for ask in asks]
 
 
+def test_branches_may_together_be_longer_than_a_stored_causal_mask():
+    layout = {"num_layers": 1, "num_heads": 2, "attention_types": [[["global"], 1]]}
+    model = random_model(family=transformers.GPTNeoConfig, max_position_embeddings=8, **layout)
+    scorer = open_branches(model, model._lender.lend(PROMPT), PROMPT, 4)
+    *_, (found,) = scorer.score([Ask((token, 9)) for token in range(9)])
+    with torch.no_grad():
+        expected = model.hf_model(torch.tensor([[*PROMPT, 8, 9]])).logits[0, -1]
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
 def test_a_tree_reads_each_token_once_and_drops_dead_branches(monkeypatch):
     monkeypatch.setattr(branches, "_SLACK", 8)
     model, read = random_model(), []
