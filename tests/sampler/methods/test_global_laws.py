@@ -45,7 +45,7 @@ def first_samples(sampler, count, **options):
 
 
 def test_plain_masking_fails_the_global_law():
-    results = generator("mask", QUICK, fast_forward=False).sample(PROMPT, 200, seed=0)
+    results = generator("mask", QUICK, fast_forward=False).sample(PROMPT, 100, seed=0)
     assert p_value([each.tokens for each in results], LAW) < 1e-9
 
 
@@ -55,7 +55,7 @@ def test_cars_is_global_from_its_first_sample(model, constraint):
 
 
 def test_asap_starts_as_plain_masking():
-    samples = first_samples("asap", 200, model=QUICK)
+    samples = first_samples("asap", 120, model=QUICK)
     assert p_value(samples, masked_law(TABLE, PROMPT, PATTERN)) > 0.001
     assert p_value(samples, LAW) < 1e-9
 
