@@ -35,11 +35,11 @@ def write_input(path: Path, rows: int) -> None:
 
 
 def watch(command: list[str], output: Path, rows: int) -> None:
-    """Prints the job's own memory and CPU time as the output passes each tenth of the rows."""
-    done, size, mark = 0, 0, 1
+    """Prints the job's most memory during each tenth of the rows, and its CPU time so far."""
+    done, size, mark, memory = 0, 0, 1, 0
     with psutil.Popen(command) as job:
         while job.poll() is None:
-            memory, cpu = job.memory_info().rss, sum(job.cpu_times()[:2])
+            memory, cpu = max(memory, job.memory_info().rss), sum(job.cpu_times()[:2])
             if output.exists():
                 with output.open("rb") as file:
                     file.seek(size)
@@ -48,7 +48,7 @@ def watch(command: list[str], output: Path, rows: int) -> None:
                 print(
                     f"{done:>9,} rows  {memory / 2**20:6.1f} MiB  {cpu:6.1f} s of CPU", flush=True
                 )
-                mark = done * MARKS // rows + 1
+                mark, memory = done * MARKS // rows + 1, 0
             time.sleep(0.1)
     if job.returncode:
         sys.exit(job.returncode)

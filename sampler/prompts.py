@@ -51,7 +51,7 @@ class Prompt:
         """The ids, with the prefill. They are plain text unless there is a template to use."""
         templated = bool(chat and self.messages and getattr(tokenizer, "chat_template", None))
         if templated:
-            text = self._through_template(tokenizer)
+            text = checked_text(self._through_template(tokenizer), "prompt")
         else:
             text = "\n\n".join(message["content"] for message in self.messages)
         # Templates write their own special tokens. Some trim the end of a message, so the

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 from ..constraints import resolve_constraint
 from ..grammar import DEFAULT_LIMITS, GramrailError
 from ..grammar_object import Grammar
-from ..sampler.errors import ModelError, UsageError
+from ..sampler.errors import ModelError, UsageError, first_line
 from ..sampler.options import CallOptions, Options, require_integer
 from ..sampler.prompts import Prompt
 from ..sampler.results import Result
-from .rows import Answered, Fields, Row, to_json
+from .rows import Answered, Fields, JobError, Row, lines_of, to_json
 from .source import Source
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _BATCH_SIZE = 16
 _SEEDS_PER_JOB = 2**32
 _SCHEMA_FILE = re.compile(r"(?!https?://)[^\n]*\.(?:json|ya?ml)", re.IGNORECASE)
+_NO_MEMORY = re.compile(r"MemoryError|out of memory|can't allocate memory|not enough memory")
+"""torch has an error class for this only on some devices."""
 _KEPT_SCHEMA_BYTES = DEFAULT_LIMITS.source_bytes // 64
 """A compiled schema takes some ten times as much memory as its text."""
 _LEAST_SCHEMA_BYTES = 1024
@@ -89,7 +91,10 @@ class Answerer:
         return [(row, answers[row.index]) for row in rows]
 
     def _answer(self, rows: list[tuple[Row, Any]]) -> dict[int, Fields]:
-        """A batch fails as a whole, so it is halved until the row at fault stands alone."""
+        """A batch fails as a whole, so it is halved until the row at fault stands alone.
+
+        Other libraries' errors may be no fault of the row, so they never become its answer.
+        """
         options: dict[str, Any] = dict(self._recipe.options)
         if (seed := options.get("seed")) is not None:
             options["seed"] = [seed * _SEEDS_PER_JOB + row.index for row, _ in rows]
@@ -107,6 +112,12 @@ class Answerer:
                 raise
             if len(rows) == 1:
                 return {rows[0][0].index: _failure(error)}
+        except Exception as error:
+            gist = f"{type(error).__name__}: {first_line(error)}"
+            if len(rows) == 1 or not _NO_MEMORY.search(gist):
+                lines = lines_of([row for row, _ in rows])
+                cause = f"cannot answer {lines} ({gist}); mend that, and run again to go on"
+                raise JobError(cause) from error
         half = len(rows) // 2
         return self._answer(rows[:half]) | self._answer(rows[half:])
 

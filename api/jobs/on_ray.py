@@ -2,7 +2,7 @@
 
 One task on the driver's node streams the input, and the driver alone writes the output, so other
 nodes need neither file. A block is one pickled batch: Arrow never sees, or converts, a field.
-Ray replaces an actor that dies, and gives its batches out again.
+Ray replaces an actor that dies, and gives its batches out again without end, so we count the tries.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ import os
 import pickle
 import secrets
 import sys
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -23,13 +24,14 @@ from ..grammar import GramrailError
 from ..sampler.errors import UsageError, first_line
 from ..sampler.options import require_integer
 from .answering import Answerer, Recipe
-from .rows import Answered, JobError
+from .rows import Answered, JobError, Row, lines_of
 from .source import Source
 
 LOCAL = "local"
 
 _CPUS_PER_WORKER = 4
 _MOST_DEATHS_AT_START = 3
+_MOST_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,25 @@ class Cluster:
             raise UsageError("needs Ray Data; install gramrail with its [ray] extra", "--ray")
 
 
+class _Tries:
+    """How often each unfinished batch was begun, by its first row. It outlives the workers."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[int]()
+
+    def count(self, index: int) -> int:
+        self._counts[index] += 1
+        return self._counts[index]
+
+    def forget(self, index: int) -> None:
+        del self._counts[index]
+
+
 class _Worker:
-    def __init__(self, recipe: bytes, folder: str) -> None:
+    def __init__(self, recipe: bytes, folder: str, count_try: Callable[[int], int]) -> None:
         """An error waits for the first batch, since Ray would start the actor again and again."""
         self._answerer: Answerer | GramrailError
+        self._count_try = count_try
         with suppress(OSError):  # Where the nodes share files, options may have relative paths.
             os.chdir(folder)
             sys.path.append(folder)
@@ -68,9 +85,17 @@ class _Worker:
     def __call__(self, block: Any) -> Any:
         return _block(*map(self._answer, _contents(block)))
 
-    def _answer(self, batch: Any) -> Answered | GramrailError:
+    def _answer(self, batch: list[Row]) -> Answered | GramrailError:
+        if isinstance(self._answerer, GramrailError):
+            return self._answerer
+        if self._count_try(batch[0].index) > _MOST_TRIES:
+            return JobError(
+                f"a worker died {_MOST_TRIES} times on {lines_of(batch)}; change the rows there,"
+                " or lower --workers or --batch-size, and run again to go on",
+                "--ray",
+            )
         try:
-            return self._answerer(batch) if callable(self._answerer) else self._answerer
+            return self._answerer(batch)
         except GramrailError as error:
             return error
 
@@ -82,9 +107,14 @@ def answer_on_ray(
         batches = -(-source.count // batch_size) - start // batch_size
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         workers, cpus, gpus = plan_workers(nodes, cluster.workers, cluster.device, batches)
+        tries = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tries).remote()
+
+        def count_try(index: int) -> int:
+            return int(ray.get(tries.count.remote(index)))
+
         dataset = _read(source, start, batch_size).map_batches(
             _Worker,
-            fn_constructor_args=[_packed(recipe), os.getcwd()],
+            fn_constructor_args=[_packed(recipe), os.getcwd(), count_try],
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers),
@@ -97,6 +127,7 @@ def answer_on_ray(
                     if isinstance(answered, GramrailError):
                         raise answered
                     yield answered
+                    tries.forget.remote(answered[0][0].index)
         except Exception as error:  # Ray wraps some of a task's errors, and has its own.
             cause = getattr(error, "cause", None) or error
             if isinstance(cause, GramrailError):
@@ -121,10 +152,13 @@ def plan_workers(
 @contextmanager
 def _connected(cluster: Cluster) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Ray Data sets off a false alarm in Ray, that its actors cannot be restarted.
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if cluster.address == LOCAL:
         if "RAY_AUTH_TOKEN_PATH" not in os.environ:  # Ray would leave one in the home folder.
             os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        # By default workers yield to every other program, and so starve on a busy machine.
+        os.environ.setdefault("RAY_worker_niceness", "0")
         # Ray reads this on import. Without it, even 127.0.0.1 is replaced by an outward address.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray

@@ -6,7 +6,7 @@ Values are held as JSON text, so that what passes through is never converted.
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,11 @@ class Row:
 
 
 Answered = list[tuple[Row, Fields]]
+
+
+def lines_of(rows: Sequence[Row]) -> str:
+    first, last = rows[0].line, rows[-1].line
+    return f"line {first:,}" if first == last else f"lines {first:,} to {last:,}"
 
 
 def to_json(value: Any) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import torch
 from rich.console import Console
 
 import gramrail
@@ -31,12 +32,13 @@ def test_rows_gain_an_answer_or_an_error(batch, write_rows, folder):
         ({"prompt": "a", "schema": {"type": "text"}}, "schema, #/type: must be one of"),
         ({"prompt": "a", "schema": {"const": "x" * 99}}, "prompt: max_tokens=24 is too small"),
         ({"prompt": [{"role": "user"}]}, 'prompt[0]: "content" must be text'),
+        ({"prompt": [{"role": "\ud800", "content": "a"}]}, "prompt: character"),
         ({"prompt": " "}, "prompt: is empty"),
         ({"text": "a"}, 'there is no "prompt"'),
     ]
     write_rows([row for row, _ in cases], "data/in.jsonl")
     code, err = batch("data/in.jsonl", *JOB[1:], "-o", "new/out.jsonl")
-    assert code == 0 and err.endswith("6 failed, the first at data/in.jsonl:4\n")
+    assert code == 0 and err.endswith("7 failed, the first at data/in.jsonl:4\n")
     found = rows_of("new/out.jsonl")
     for (row, error), out in zip(cases, found, strict=True):
         assert list(out) == [*row, *(["error"] if error else ["value", "finish_reason"])]
@@ -107,6 +109,25 @@ def test_an_interrupted_job_ends_as_a_whole_one(batch, write_rows, tiny_dir, mon
     assert batch(*job, "-o", "out.csv")[1].startswith("Resuming after row 2\n")
     assert asked[1:] == [2, 3, 4]
     assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+def test_a_batch_too_large_for_memory_is_split(batch, write_rows, monkeypatch):
+    write_rows([{"prompt": prompt} for prompt in ("a", "b", "huge", "d")])
+    job, answer = (*SAMPLED, "--batch-size", 2), gramrail.Generator.batch
+    batch(*job, "-o", "whole.jsonl")
+
+    def cramped(self, prompts, **options):
+        if len(prompts) > 1 or "huge" in prompts:
+            torch.empty(2**60, dtype=torch.uint8)
+        return answer(self, prompts, **options)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(gramrail.Generator, "batch", cramped)
+        code, err = batch(*job, "-o", "out.jsonl")
+    assert code == 1 and "error: cannot answer line 3 (" in err
+    assert rows_of("out.jsonl") == rows_of("whole.jsonl")[:2]
+    assert batch(*job, "-o", "out.jsonl")[0] == 0
+    assert rows_of("out.jsonl") == rows_of("whole.jsonl")
 
 
 def test_only_options_that_change_answers_bar_resuming(batch, write_rows):

@@ -1,7 +1,6 @@
 import ipaddress
 import os
 import pickle
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -12,22 +11,29 @@ import pytest
 
 from gramrail import GramrailError
 from gramrail.jobs import on_ray
-from gramrail.jobs.rows import JobError
+from gramrail.jobs.rows import JobError, Row
 
 pytest.importorskip("pyarrow")
 
-ROWS = 160
+SECONDS = 400
+STALLING_CHECK = """
+import os, time
 
-
-def lines():
-    return Path("ray.jsonl").read_bytes().count(b"\n") if Path("ray.jsonl").exists() else 0
+def stalls_once(text):
+    if "stall" in text and not os.path.exists("stalled"):
+        os.mkdir("stalled")
+        open(f"stalled/{os.getpid()}", "w").close()
+        time.sleep(600)
+    return True
+"""
 
 
 def titles(job):
     found = {}
-    for process in job.children(recursive=True):
-        with suppress(psutil.Error):
-            found[process] = " ".join(process.cmdline())
+    with suppress(psutil.NoSuchProcess):
+        for process in job.children(recursive=True):
+            with suppress(psutil.Error):
+                found[process] = " ".join(process.cmdline())
     return found
 
 
@@ -39,38 +45,56 @@ def listening_addresses(processes):
                     yield ipaddress.ip_address(socket.laddr.ip.removeprefix("::ffff:"))
 
 
+def run_killing_the_stalled_worker(command, deadline):
+    """Gives the status, stderr, and whether a worker was killed."""
+    killed = False
+    with open("stderr", "w") as err, psutil.Popen(command, stderr=err) as job:
+        try:
+            while job.poll() is None:
+                assert time.monotonic() < deadline, f"timed out; killed a worker: {killed}"
+                time.sleep(0.2)
+                if killed or not (stalled := [int(each.name) for each in Path().glob("stalled/*")]):
+                    continue
+                started = titles(job)
+                workers = {each.pid: each for each in started if "ray::MapWorker" in started[each]}
+                if len(workers) == 2:
+                    addresses = list(listening_addresses([job, *started]))
+                    assert addresses and all(address.is_loopback for address in addresses)
+                    assert not any("dashboard.py" in title for title in started.values())
+                    workers[stalled[0]].kill()
+                    killed = True
+        finally:
+            for process in [*titles(job), job]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+    return job.returncode, Path("stderr").read_text(), killed
+
+
 def test_two_workers_match_one_process_though_one_is_killed(batch, write_rows, tiny_dir):
-    """It also resumes, from a torn row in the middle of a batch."""
+    """A worker stalls in one row, so the kill always lands. The job resumes a torn batch, too."""
     pytest.importorskip("ray")
-    rows = [{"id": 10**30 + row, "prompt": f"row {row}"} for row in range(ROWS)]
-    rows[40:42] = [{"prompt": 7}, {"prompt": "a", "schema": {"const": [None]}}]
+    rows = [{"id": 10**30 + row, "prompt": f"row {row}"} for row in range(40)]
+    rows[20:22] = [{"prompt": 7}, {"prompt": "a", "schema": {"const": ["stall", None]}}]
     write_rows(rows)
+    Path("rule.py").write_text(STALLING_CHECK)
+    Path("stalled").mkdir()
     options = ["in.jsonl", "--schema", "schema.json", "--temperature", "1", "--seed", "1"]
-    assert batch(*options, "-o", "here.jsonl")[0] == 0
+    options += ["--check", "rule.py:stalls_once"]
+    status, err = batch(*options, "-o", "here.jsonl")
+    assert status == 0, err
     expected = Path("here.jsonl").read_bytes()
+    assert expected.count(b'"value"') == len(rows) - 1
     Path("ray.jsonl").write_bytes(expected[: expected.index(b"row 3")])
+    Path("stalled").rmdir()
 
     options += ["--model", tiny_dir, "--max-tokens", "24", "--batch-size", "2", "-o", "ray.jsonl"]
     command = [sys.executable, "-m", "gramrail", "batch", "--ray", *options, "--workers", "2"]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as job:
-        try:
-            busy = []
-            while not busy:
-                assert job.poll() is None, job.stderr.read()
-                time.sleep(0.05)
-                started = titles(job) if lines() > 3 else {}
-                workers = [each for each, title in started.items() if "ray::MapWorker" in title]
-                busy = [each for each in workers if ".submit" in started[each]]
-            busy[0].kill()
-            assert len(workers) == 2 and lines() < ROWS
-            addresses = list(listening_addresses([job, *started]))
-            assert addresses and all(address.is_loopback for address in addresses)
-            assert not any("dashboard.py" in title for title in started.values())
-            _, err = job.communicate()
-        finally:
-            with suppress(psutil.NoSuchProcess):
-                job.kill()
-    assert job.returncode == 0, err
+    deadline = time.monotonic() + SECONDS
+    for _ in range(3):  # Ray gives its agent a fixed 15 s to start, which a busy machine misses.
+        status, err, killed = run_killing_the_stalled_worker(command, deadline)
+        if "cannot start Ray" not in err:
+            break
+    assert (status, killed) == (0, True), err
     assert Path("ray.jsonl").read_bytes() == expected
 
 
@@ -83,9 +107,21 @@ def test_a_worker_starts_once_and_sends_its_error_back(monkeypatch):
 
     monkeypatch.setattr(on_ray, "Answerer", failing)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    worker = on_ray._Worker(pickle.dumps("recipe"), os.getcwd())
+    worker = on_ray._Worker(pickle.dumps("recipe"), os.getcwd(), on_ray._Tries().count)
     errors = [error for _ in range(2) for error in on_ray._contents(worker(on_ray._block([])))]
     assert started == ["recipe"] and list(map(str, errors)) == ["--model: no such model"] * 2
+
+
+def test_a_batch_that_kills_every_worker_ends_the_job(monkeypatch):
+    monkeypatch.setattr(on_ray, "Answerer", lambda recipe: sys.exit)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    tries, block = on_ray._Tries(), on_ray._block([Row(4, 7, {}), Row(5, 9, {})])
+    *doomed, last = (on_ray._Worker(pickle.dumps(None), ".", tries.count) for _ in range(4))
+    for worker in doomed:
+        with pytest.raises(SystemExit):
+            worker(block)
+    (error,) = on_ray._contents(last(block))
+    assert "a worker died 3 times on lines 7 to 9" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +136,7 @@ def test_options_survive_the_way_to_a_worker(batch, write_rows, monkeypatch, opt
     pytest.importorskip("ray")
 
     def answer_in_worker(cluster, recipe, source, start, size):
-        worker = on_ray._Worker(on_ray._packed(recipe), os.getcwd())
+        worker = on_ray._Worker(on_ray._packed(recipe), os.getcwd(), on_ray._Tries().count)
         yield from on_ray._contents(worker(on_ray._block(*source.batches(start, size))))
 
     monkeypatch.setattr(on_ray, "answer_on_ray", answer_in_worker)
