@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...automata.matcher import Language
@@ -36,13 +37,29 @@ def template_canvas(given: Sequence[Fragment], fillings: Sequence[bytes]) -> Can
 def with_skeleton(plain: Canvas, language: Language, witnesses: Witnesses) -> Canvas:
     """With the skeleton of `language`, if the budget allows.
 
-    Among several gaps, a template's text could lie at several places of the skeleton, so none is
-    pinned.
+    A fragment between two gaps could lie at several places of the skeleton. So nothing is pinned
+    unless each shares a text with the skeleton that no valid text holds twice, such as a key.
     """
-    if len(plain.gaps) != 1:
+    bones, text = skeleton_of(language), plain.witness
+    pins, spans = list(_pins(bones, text)), list(_gap_spans(plain))
+    if not any(start <= pin.start < pin.end <= end for pin in pins for start, end in spans):
         return plain
-    pinned = _pinned(plain, skeleton_of(language), Editor(witnesses))
+    for (_, start), (end, _) in pairwise(spans):
+        overlaps = (text[max(pin.start, start) : min(pin.end, end)] for pin in pins)
+        shared = max(overlaps, key=len)
+        if not (shared and witnesses.rules_out([b"", shared, shared, b""])):
+            return plain
+    pinned = _pinned(plain, bones, pins, Editor(witnesses))
     return pinned if witnesses.spare(pinned) >= 0 else plain
+
+
+def _gap_spans(canvas: Canvas) -> Iterator[tuple[int, int]]:
+    """Where each filling lies in the witness."""
+    end = 0
+    for before, gap in zip(canvas.fragments, canvas.gaps, strict=False):
+        start = end + len(before.text)
+        end = start + len(gap.filling)
+        yield start, end
 
 
 def with_spaces_lent(canvas: Canvas, witnesses: Witnesses) -> Canvas:
@@ -61,28 +78,36 @@ def with_spaces_lent(canvas: Canvas, witnesses: Witnesses) -> Canvas:
     return lent if witnesses.spare(lent) >= 0 else canvas
 
 
-def _pinned(canvas: Canvas, bones: Sequence[Bone], editor: Editor) -> Canvas:
-    """Pins the texts of a skeleton that fall within the canvas's one gap."""
-    (gap,), (before, after), text = canvas.gaps, canvas.fragments, canvas.witness
-    start, end = len(before.text), len(text) - len(after.text)
-    pins = [pin for pin in _pins(bones, text) if start <= pin.start < pin.end <= end]
-    fragments, gaps, bone = [before], list[Gap](), -1
-    for pin in [*pins, _Pin(end, end, len(bones))]:
-        fixed = editor.spelled(Fragment(), text[pin.start : pin.end], "forced")
-        if fixed is None:
-            return canvas
-        if pin.bone == len(bones):
-            fixed = after
-        between = bones[bone + 1 : pin.bone]
-        if between or start < pin.start:
-            is_tail = pin.bone == len(bones) and not after.text
-            hole = _hole(between, pin.bone == len(bones) and not is_tail)
-            region = Region(len(gaps), hole, fixed.text, is_tail)
-            gaps.append(replace(gap, region=region, filling=text[start : pin.start]))
-            fragments.append(fixed)
-        else:
-            fragments[-1] += fixed
-        start, bone = pin.end, pin.bone
+def _pinned(canvas: Canvas, bones: Sequence[Bone], pins: Sequence[_Pin], editor: Editor) -> Canvas:
+    """Pins the texts of a skeleton that fall within a gap."""
+    text, fragments, gaps = canvas.witness, [canvas.fragments[0]], list[Gap]()
+    rows = zip(canvas.gaps, canvas.fragments[1:], _gap_spans(canvas), strict=True)
+    for gap, after, (start, end) in rows:
+        inside = [pin for pin in pins if start <= pin.start < pin.end <= end]
+        if not inside:
+            gaps.append(replace(gap, region=replace(gap.region, number=len(gaps))))
+            fragments.append(after)
+            continue
+        bone = -1
+        for pin in [*inside, _Pin(end, end, len(bones))]:
+            is_final = pin.bone == len(bones)
+            fixed = editor.spelled(Fragment(), text[pin.start : pin.end], "forced")
+            if fixed is None:
+                return canvas
+            if is_final:
+                fixed = after
+            between = bones[bone + 1 : pin.bone]
+            if between or start < pin.start:
+                is_tail = is_final and not after.text
+                hole = _hole(between, is_final and not is_tail)
+                if gaps and bone < 0:  # Earlier gaps may yet change what this one can take.
+                    hole = replace(hole, is_fenced=False)
+                region = Region(len(gaps), hole, fixed.text, is_tail)
+                gaps.append(replace(gap, region=region, filling=text[start : pin.start]))
+                fragments.append(fixed)
+            else:
+                fragments[-1] += fixed
+            start, bone = pin.end, pin.bone
     return Canvas(tuple(fragments), tuple(gaps))
 
 

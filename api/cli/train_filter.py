@@ -57,7 +57,7 @@ def _read_prompts(path: Path) -> list[str]:
         text = decode_text(path.read_bytes(), str(path))
     except OSError as error:
         raise UsageError(f"cannot be read: {error.strerror}", str(path)) from None
-    lines = [line for line in text.replace("\r", "\n").split("\n") if line.strip()]
+    lines = [line.strip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
     if not lines:
         raise UsageError("holds no prompt", str(path))
     return lines

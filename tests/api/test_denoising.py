@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 import gramrail
 from gramrail import GramrailError, LimitError, Limits, policies
 from gramrail.cli import app
+from gramrail.denoising_job import watched_by
 from scripted_denoisers import END, always, knowing
 from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
 from toy_models import random_model
@@ -80,6 +81,22 @@ def test_a_completion_is_validated_once_and_as_a_whole():
 
     out = gramrail.complete('{"name": "Ada", "age": 3', "}", schema=Noted, model=always({END: 1}))
     assert [out.value] == seen and out.value.age == 3
+
+
+@pytest.mark.parametrize(
+    ("parts", "first_canvas"),
+    [
+        (["a=", ..., ";b=", ...], "a=_;b=_;c=_"),
+        (["a=", ..., ";c=", ..., "2"], "a=_;b=_;c=_2"),
+        (["a=", ..., "1", ...], "a=_1_"),  # The 1 could be in any of the three.
+        (["a=", ..., ";", ...], "a=_;_"),
+    ],
+)
+def test_several_gaps_get_the_skeleton_where_their_places_are_certain(parts, first_canvas):
+    seen = []
+    with watched_by(lambda canvas, *_: seen.append(b"_".join(f.text for f in canvas.fragments))):
+        gramrail.infill(parts, regex="a=[12]*;b=[12]*;c=[12]*", model=always({END: 1}))
+    assert seen[0].decode() == first_canvas
 
 
 def test_a_model_of_noise_writes_valid_records():
