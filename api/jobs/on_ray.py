@@ -128,12 +128,18 @@ def answer_on_ray(
                         raise answered
                     yield answered
                     tries.forget.remote(answered[0][0].index)
-        except Exception as error:  # Ray wraps some of a task's errors, and has its own.
-            cause = getattr(error, "cause", None) or error
-            if isinstance(cause, GramrailError):
-                raise cause from None
-            advice = "run the job again to go on, perhaps with fewer --workers"
-            raise JobError(f"the workers failed ({first_line(cause)}); {advice}", "--ray") from None
+        except Exception as error:
+            raise _as_ours(error) from None
+
+
+def _as_ours(error: Exception) -> GramrailError:
+    """Ray wraps a task's error, as the `cause` of its own. Our errors have a text by that name."""
+    if isinstance(wrapped := getattr(error, "cause", None), Exception):
+        error = wrapped
+    if isinstance(error, GramrailError):
+        return error
+    advice = "run the job again to go on, perhaps with fewer --workers"
+    return JobError(f"the workers failed ({first_line(error)}); {advice}", "--ray")
 
 
 def plan_workers(

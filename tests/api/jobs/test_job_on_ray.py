@@ -112,6 +112,14 @@ def test_a_worker_starts_once_and_sends_its_error_back(monkeypatch):
     assert started == ["recipe"] and list(map(str, errors)) == ["--model: no such model"] * 2
 
 
+def test_our_errors_come_back_as_they_were_raised():
+    wrap = pytest.importorskip("ray.exceptions").RayTaskError
+    ours = JobError("no such model", "--model")
+    assert on_ray._as_ours(ours) is ours
+    assert str(on_ray._as_ours(wrap("read", "", ours).as_instanceof_cause())) == str(ours)
+    assert "the workers failed (no room)" in str(on_ray._as_ours(wrap("", "", OSError("no room"))))
+
+
 def test_a_batch_that_kills_every_worker_ends_the_job(monkeypatch):
     monkeypatch.setattr(on_ray, "Answerer", lambda recipe: sys.exit)
     monkeypatch.setattr(sys, "path", sys.path.copy())
