@@ -7,7 +7,7 @@ from typer import Option
 
 from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Start, optional_grammar
-from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed
+from .model_options import SAMPLING_PANEL, Chat, ModelFlags, Seed, ShowSchema
 from .policy_options import PolicyName
 from .tool_options import ToolFlags
 
@@ -97,15 +97,8 @@ class GeneratorFlags:
     calling: ToolFlags
     source: ModelFlags
     call: CallFlags
-    chat: Annotated[bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)] = True
-    show_schema: Annotated[
-        bool | None,
-        Option(
-            help="Add an outline of the schema to the prompt.",
-            show_default="as --chat, if the schema has descriptions",
-            rich_help_panel=MODEL_PANEL,
-        ),
-    ] = None
+    chat: Chat = True
+    show_schema: ShowSchema = None
     sampler: Annotated[
         str,
         Option(

@@ -15,7 +15,7 @@ from ..grammar import DEFAULT_LIMITS, GrammarError
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, CallFlags, ConstraintFlags
 from .grammar_options import optional_grammar
-from .model_options import MODEL_PANEL, ModelFlags
+from .model_options import MODEL_PANEL, Chat, ModelFlags, ShowSchema
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
@@ -40,17 +40,8 @@ def infill(
     constraint: ConstraintFlags,
     source: ModelFlags,
     call: CallFlags,
-    chat: Annotated[
-        bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)
-    ] = True,
-    show_schema: Annotated[
-        bool | None,
-        Option(
-            help="Add an outline of the schema to the prompt.",
-            show_default="as --chat, if the schema has descriptions",
-            rich_help_panel=MODEL_PANEL,
-        ),
-    ] = None,
+    chat: Chat = True,
+    show_schema: ShowSchema = None,
     show_template: Annotated[
         bool, Option(help="Show a causal model what follows each gap.", rich_help_panel=MODEL_PANEL)
     ] = True,

@@ -31,6 +31,15 @@ TrustRemoteCode = Annotated[
         rich_help_panel=MODEL_PANEL,
     ),
 ]
+Chat = Annotated[bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)]
+ShowSchema = Annotated[
+    bool | None,
+    Option(
+        help="Add an outline of the schema to the prompt.",
+        show_default="as --chat, if the schema has descriptions",
+        rich_help_panel=MODEL_PANEL,
+    ),
+]
 Temperature = Annotated[float, Option(help="0 is greedy.", rich_help_panel=SAMPLING_PANEL)]
 Seed = Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)]
 

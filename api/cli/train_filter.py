@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..sampler.errors import UsageError
 from .generation_options import CallFlags, ConstraintFlags
-from .model_options import MODEL_PANEL, ModelFlags
+from .model_options import Chat, ModelFlags
 from .option_groups import with_option_groups
 
 
@@ -21,9 +21,7 @@ def train_filter(
     constraint: ConstraintFlags,
     source: ModelFlags,
     call: CallFlags,
-    chat: Annotated[
-        bool, Option(help="Use the chat template.", rich_help_panel=MODEL_PANEL)
-    ] = True,
+    chat: Chat = True,
 ) -> None:
     """Train the Learn2PD policy's filter on a diffusion model's own answers."""
     from rich.progress import track
