@@ -1,15 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_FLAGS)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 LAYERS := grammar automata schemas sampler accel
 
-.PHONY: demo test gpu lint clean
+# The tests start many processes, which would each compile the same sources.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all gpu lint clean
 
 demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
 
 test: lint
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: lint
+	$(PYTEST)
 
 gpu: .venv/.dev
 	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "make gpu needs an NVIDIA GPU and a CUDA build of torch")'
@@ -35,10 +42,10 @@ $(BIN)/python:
 	@touch $@
 
 # llama-models is wanted only for its vocabulary file.
-.venv/.dev: .venv/.runtime
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps llama-models
-	@touch $@
+	@touch $@ .venv/.runtime
 
 clean:
 	rm -rf build dist *.egg-info .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

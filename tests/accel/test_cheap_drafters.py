@@ -7,6 +7,7 @@ from gramrail import Generator
 from gramrail.accel.drafters.copy import Copy
 from gramrail.accel.drafters.grammar import Continuations
 from gramrail.accel.drafters.ngram import Ngrams
+from gramrail.constraints import resolve_constraint
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.options import Options
 from gramrail.sampler.speculation.drafter import Place, Setting
@@ -31,7 +32,7 @@ def model():
 def guesses(kind, model, prompt, answer, **constraint):
     """The allowed guesses after `answer` as texts, likeliest first."""
     prompt_ids = model.tokenizer.encode(prompt)
-    state = Generator(model, **constraint)._state_after(answer.encode())
+    state = resolve_constraint(**constraint).state_after(model.vocabulary, answer.encode())
     mask = np.empty(model.vocabulary.mask_words, np.int32)
     state.fill_mask(mask)
     place = Place(prompt_ids + model.tokenizer.encode(answer), 0, state, mask)

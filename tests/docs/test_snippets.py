@@ -1,5 +1,6 @@
 """Runs the code and the commands of the manual, and the examples."""
 
+import copy
 import io
 import json
 import os
@@ -23,6 +24,7 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MASKED = "answerdotai/ModernBERT-base"
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_CODE = [page for page in PAGES if "```python" in page.read_text()]
 PERSON = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
@@ -75,21 +77,37 @@ def folder(tmp_path, monkeypatch):
 def tiny(tmp_path_factory):
     """Folders of models with random weights, for the manual's causal and masked ones."""
     folders = {}
-    for name, model in {SMALL: random_model(), MASKED: random_masked_lm()}.items():
+    causal = random_model(max_position_embeddings=4096, pad_token_id=0)
+    for name, model in {SMALL: causal, MASKED: random_masked_lm()}.items():
         folders[name] = str(tmp_path_factory.mktemp("model"))
         model.hf_model.save_pretrained(folders[name])
-        model.tokenizer.save_pretrained(folders[name])
+        tokenizer = copy.deepcopy(model.tokenizer)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        tokenizer.save_pretrained(folders[name])
     return folders
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_a_pages_code_runs(page, tiny, monkeypatch, capsys):
-    monkeypatch.setattr(loading, "DEFAULT_MODEL", SMALL)
-    Path("page.py").write_text("\n".join(blocks(page, "python")).replace(MASKED, tiny[MASKED]))
+def run_code(page, models, monkeypatch):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", models.get(SMALL, SMALL))
+    code = "\n".join(blocks(page, "python"))
+    for name, path in models.items():
+        code = code.replace(name, path)
+    Path("page.py").write_text(code)
     names = runpy.run_path("page.py", run_name="__main__")
     for name in names:
         if name.startswith("test_"):
             names[name]()
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda p: p.name)
+def test_a_pages_code_runs(page, tiny, monkeypatch):
+    run_code(page, tiny, monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda p: p.name)
+def test_a_pages_code_runs_with_a_real_model(page, tiny, monkeypatch, capsys):
+    run_code(page, {MASKED: tiny[MASKED]}, monkeypatch)
     assert PRINTS.get(page.name, "") in capsys.readouterr().out
 
 

@@ -43,6 +43,7 @@ def least_budget(generator):
 @pytest.mark.parametrize("tokenizer", [byte_level_tokenizer, space_marker_tokenizer])
 @pytest.mark.parametrize("fast_forward", [True, False])
 @pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.slow
 def test_every_budget_from_the_least_gives_valid_output(schema, fast_forward, tokenizer):
     model = random_model(tokenizer())
     generator = Generator(model, schema=schema, fast_forward=fast_forward, show_schema=False)

@@ -132,6 +132,7 @@ def test_a_translation_keeps_the_bytes_of_split_characters():
         assert text is None or text.startswith(target.vocabulary.tokens[token])
 
 
+@pytest.mark.slow
 def test_every_drafter_gives_the_real_models_greedy_output():
     model = loading.resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     if model.hf_model.dtype != torch.float32:

@@ -70,6 +70,7 @@ def run_killing_the_stalled_worker(command, deadline):
     return job.returncode, Path("stderr").read_text(), killed
 
 
+@pytest.mark.slow
 def test_two_workers_match_one_process_though_one_is_killed(batch, write_rows, tiny_dir):
     """A worker stalls in one row, so the kill always lands. The job resumes a torn batch, too."""
     pytest.importorskip("ray")

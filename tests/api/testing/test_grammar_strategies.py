@@ -205,6 +205,7 @@ def test_a_composition_draws_from_each_part():
     assert all(any(part in text for text in texts) for part in ("<c>1", "<c>[2]", "(x+x)"))
 
 
+@pytest.mark.slow
 def test_200_draws_reach_every_alternative():
     parser = lark.Lark(PROGRAM, parser="lalr", keep_all_tokens=True)
     wanted = {
@@ -234,6 +235,7 @@ def test_200_draws_reach_every_alternative():
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
+@pytest.mark.slow
 def test_a_planted_bug_shrinks_to_its_smallest_input(grammar, is_bug, expected):
     assert smallest(from_grammar(grammar), is_bug).replace(" ", "") == expected.replace(" ", "")
 
