@@ -29,6 +29,21 @@ class Constraint(Protocol):
     def _language(self) -> Language: ...
 
 
+class _Reads(Protocol):
+    @property
+    def is_complete(self) -> bool: ...
+    def advance_bytes(self, data: bytes, /) -> int: ...
+    def rollback(self, steps: int, /) -> None: ...
+
+
+def finishes(state: _Reads, data: bytes) -> bool:
+    """Whether the text would be complete after `data`. `state` is left as it was."""
+    taken = state.advance_bytes(data)
+    is_complete = taken == len(data) and state.is_complete
+    state.rollback(int(taken > 0))
+    return is_complete
+
+
 @cache
 def byte_vocabulary() -> Vocabulary:
     """A token for each byte, with that byte as its id, and 256 for the end of text."""
@@ -165,13 +180,6 @@ class Matcher:
     def completion(self) -> bytes:
         """A short run of bytes that makes the text complete."""
         return b"" if self.is_complete else self._completion()
-
-    def _ends_with(self, data: bytes) -> bool:
-        """Whether the text would be complete after `data`."""
-        taken = self.advance_bytes(data)
-        ends = taken == len(data) and self.is_complete
-        self.rollback(int(taken > 0))
-        return ends
 
     def _after_token(self, token: int) -> Any:
         if not 0 <= index(token) < len(self._tokens):

@@ -21,6 +21,7 @@ from time import process_time
 from typing import Any
 
 import numpy as np
+from random_walks import PROFILES
 from rich.console import Console
 
 from gramrail import Grammar, GramrailError, LimitError
@@ -30,10 +31,6 @@ from gramrail.bench.sources import open_sources, select
 from gramrail.bench.tables import new_table
 from gramrail.bench.validation import judge
 
-PROFILES: dict[str, dict[str, Any]] = {
-    "default": {},
-    "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
-}
 OUTCOMES = {
     "yes": "yes, with a valid text",
     "no": "no",

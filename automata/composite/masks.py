@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..jit import Words
-from ..matcher import Matcher, byte_vocabulary
+from ..matcher import Matcher, byte_vocabulary, finishes
 from ..vocabulary.vocabulary import Vocabulary
 from .places import Place, Places, Rest
 from .reading import Reader, State, before, state_key
@@ -105,7 +105,7 @@ class Masks:
             head = heads.texts[number]
             # Where the tails are known to fail, the part need not be asked.
             known = self._memo.entries.get((place.rest, head))
-            if (known is None or len(known[0])) and matcher._ends_with(head):
+            if (known is None or len(known[0])) and finishes(matcher, head):
                 words, bits = known or self._beyond(place.rest, head)
                 row[words] |= bits
 

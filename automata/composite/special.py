@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from ..jit import Words
-from ..matcher import Matcher
+from ..matcher import Matcher, finishes
 from ..vocabulary.vocabulary import Vocabulary
 from .matcher import CompositeLanguage, CompositeMatcher
 from .reading import State
@@ -64,7 +64,7 @@ class NamingMatcher(CompositeMatcher):
         """Whether `name`, read from here, ends a part that names it."""
         state, places = self._states[-1], self._composite.places
         for thread in state.threads:
-            if name in thread[0].part.names and self._reader.matcher_of(thread)._ends_with(name):
+            if name in thread[0].part.names and finishes(self._reader.matcher_of(thread), name):
                 return True
         opened = (place for rest in state.rests for place in places.opening(rest).places)
         return any(name in place.part.whole_names for place in opened)

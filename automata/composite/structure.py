@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..matcher import Language, Matcher, byte_vocabulary
+from ..matcher import Language, Matcher, byte_vocabulary, finishes
 from .endings import ending_of
 
 
@@ -16,7 +16,7 @@ class Part:
         self.first_bytes = start.next_bytes()
         self.ending = ending_of(language, self.first_bytes)
         self.names = names
-        self.whole_names = frozenset(filter(start._ends_with, names))
+        self.whole_names = frozenset(name for name in names if finishes(start, name))
         """Those of the names that are a whole text of the part."""
         self._shortest: bytes | None = None
 

@@ -5,6 +5,7 @@ Masks allow every tokenisation, so a plan costs as many tokens as its shortest s
 
 from __future__ import annotations
 
+from ...automata.matcher import finishes
 from ..protocols import State
 
 
@@ -14,11 +15,3 @@ def shortest_plan(state: State) -> bytes | None:
         return b""
     plan = state.completion()
     return plan if finishes(state, plan) else None
-
-
-def finishes(state: State, plan: bytes) -> bool:
-    """`state` is left as it was."""
-    taken = state.advance_bytes(plan)
-    is_complete = taken == len(plan) and state.is_complete
-    state.rollback(int(taken > 0))
-    return is_complete

@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
+from ...automata.matcher import finishes
 from ...grammar import Limits
-from ..budget.plans import finishes
 from ..budget.transcript import RESERVE, Transcript
 from ..choosing import Chooser
 from ..errors import CheckError
