@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import composition
 from .automata import Matcher, byte_vocabulary
+from .automata.json.forms import WRITING_LAYOUT
 from .automata.matcher import Language
 from .automata.text import choices_language, regex_language
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
@@ -201,7 +202,7 @@ class Grammar:
 
 def writing_grammar(schema: Any, limits: Limits = DEFAULT_LIMITS) -> Grammar:
     """The grammar of a bare `schema=`."""
-    options = ("declared", "spaced", False, True, limits, True)
+    options = (*WRITING_LAYOUT, False, True, limits, True)
     language, snapshot = compile_schema(schema, None, *options)
     return _assemble((from_snapshot, (snapshot, *options)), language)
 

@@ -49,7 +49,7 @@ def compile_schema(
     """
     if type(source) is not dict and is_python_type(source):
         source = schema_of(source)
-    style = _style(key_order, whitespace, extra_keys, limits)
+    style = Style.checked(key_order, whitespace, extra_keys, limits, to_write)
     # All that is built here stays alive, and collecting meanwhile doubles a large schema's time.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -69,22 +69,12 @@ def from_snapshot(
     limits: Limits,
     to_write: bool = False,
 ) -> JsonLanguage:
-    style = _style(key_order, whitespace, extra_keys, limits)
+    style = Style.checked(key_order, whitespace, extra_keys, limits, to_write)
     return _compile(unpickled(pickled), style, formats, to_write)[0]
 
 
 def unpickled(pickled: bytes) -> Snapshot:
     return Snapshot(*pickle.loads(pickled))
-
-
-def _style(key_order: str, whitespace: str, extra_keys: bool, limits: Limits) -> Style:
-    if key_order not in ("any", "declared"):
-        raise GrammarError(f'must be "any" or "declared", not {key_order!r:.60}', "key_order")
-    if whitespace not in ("flexible", "spaced", "compact"):
-        raise GrammarError(
-            f'must be "flexible", "spaced" or "compact", not {whitespace!r:.60}', "whitespace"
-        )
-    return Style(whitespace, key_order == "declared", bool(extra_keys), limits)
 
 
 def _compile(

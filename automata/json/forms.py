@@ -9,24 +9,37 @@ from collections.abc import Collection, Hashable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ...grammar import Limits
+from ...grammar import GrammarError, Limits
 from ..numeric.spellings import NumberState
 from ..regular.terms import Term
 from .layout import REPEATS_ALLOWED
+
+WRITING_LAYOUT = ("declared", "spaced")
+"""The key order and the whitespace of a bare `schema=`."""
 
 
 class Style(NamedTuple):
     """How documents are written."""
 
     whitespace: str
-    """"flexible", "spaced" or "compact". The last two also mean plain spelling."""
+    """"flexible", "spaced" or "compact"."""
     ordered: bool
     extra_keys: bool
     limits: Limits
+    plain: bool = False
+    """Whether numbers and strings have their plain spelling only."""
 
-    @property
-    def plain(self) -> bool:
-        return self.whitespace != "flexible"
+    @classmethod
+    def checked(
+        cls, key_order: str, whitespace: str, extra_keys: bool, limits: Limits, to_write: bool
+    ) -> Style:
+        if key_order not in ("any", "declared"):
+            raise GrammarError(f'must be "any" or "declared", not {key_order!r:.60}', "key_order")
+        if whitespace not in ("flexible", "spaced", "compact"):
+            cause = f'must be "flexible", "spaced" or "compact", not {whitespace!r:.60}'
+            raise GrammarError(cause, "whitespace")
+        plain = to_write or whitespace != "flexible"
+        return cls(whitespace, key_order == "declared", bool(extra_keys), limits, plain)
 
     @property
     def comma(self) -> str:
