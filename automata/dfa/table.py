@@ -2,6 +2,7 @@
 
 Once it is heavy, new matchers start a fresh one, and the old one goes with its last matcher.
 Kernels that run meanwhile keep reading the array they were given, so growing it is safe.
+An address is published after all that goes with it, so an interrupt spoils nothing.
 """
 
 from __future__ import annotations
@@ -80,8 +81,8 @@ class Table:
             else:
                 tight = not left and not has_plenty(state, limits)
                 address = self.add((min(left, at.NO_BOUND - 1), tight, 0))
-            self._addresses[state] = address
             self.states[address] = state
+            self._addresses[state] = address
         return address
 
     def build_row(self, address: int, limits: Limits) -> None:

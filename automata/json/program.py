@@ -6,6 +6,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...grammar import GrammarError
@@ -16,6 +17,7 @@ from .forms import Move, ShapeForm, Source
 
 _ROOT_FORM = ShapeForm(0, 1, True, ())
 _BYTE_ORDER_MARK = 4
+_FIRST_MOVE = attrgetter("first_move")
 
 
 class Shape(NamedTuple):
@@ -43,7 +45,10 @@ def add_word_list(table: Table, words: Sequence[str]) -> int:
 
 
 class Program:
-    """The records of one style of writing, shared by all its grammars. Use under BUILD_LOCK."""
+    """The records of one style of writing, shared by all its grammars. Use under BUILD_LOCK.
+
+    An address is published last, so an interrupt at any line leaves at most an unused record.
+    """
 
     def __init__(self, table: Table, source: Source) -> None:
         self.table = table
@@ -55,19 +60,19 @@ class Program:
         self._shape_addresses: dict[Hashable, int] = {}
         self._roots: dict[Hashable, int] = {}
         self._derived: dict[tuple[int, str], int] = {}
-        self._move_starts: list[int] = []
         self._move_owners: list[Shape] = []
 
     def root_move(self, node: Hashable, weight: int) -> int:
         move = self._roots.get(node)
         if move is None:
             self.table.charge(weight)
-            move = self._roots[node] = self.table.add((self._node(node), at.SAME_SHAPE))
-            self._file(Shape(None, _ROOT_FORM, (), move, [(node, None)]))
+            move = self.table.add((self._node(node), at.SAME_SHAPE))
+            self._move_owners.append(Shape(None, _ROOT_FORM, (), move, [(node, None)]))
+            self._roots[node] = move
         return move
 
     def move_at(self, address: int) -> tuple[Shape, Move]:
-        shape = self._move_owners[bisect_right(self._move_starts, address) - 1]
+        shape = self._move_owners[bisect_right(self._move_owners, address, key=_FIRST_MOVE) - 1]
         return shape, shape.moves[(address - shape.first_move) // at.MOVE_SIZE]
 
     def build_cell(self, cell: int) -> None:
@@ -92,10 +97,6 @@ class Program:
         if shape.form.distinct != at.REMEMBER_STRINGS:
             return 0, True
         return self._shape(shape.handle), self.source.has_plenty(shape.handle, opening)
-
-    def _file(self, shape: Shape) -> None:
-        self._move_starts.append(shape.first_move)
-        self._move_owners.append(shape)
 
     def _counted(self, items: list[int]) -> int:
         return self.table.add([len(items), *items]) if items else EMPTY_LIST
@@ -169,7 +170,7 @@ class Program:
         ]
         table.add(record)
         self.shapes[address] = Shape(handle, form, slots, first_move, moves)
-        self._file(self.shapes[address])
+        self._move_owners.append(self.shapes[address])
         return address
 
     def _add_order(self, form: ShapeForm, slots: Sequence[int]) -> int:
