@@ -11,7 +11,7 @@ from ..automata.jit import BUILD_LOCK
 from ..automata.json.forms import Style
 from ..automata.json.matcher import JsonLanguage
 from ..grammar import GrammarError, LimitError, Limits
-from .intent import as_meant
+from .intent import as_meant, warn_of_slips
 from .loading import load_schema
 from .logic.nodes import OBJECT, Node
 from .lowering.liveness import Liveness
@@ -47,17 +47,22 @@ def compile_schema(
 
     A schema `to_write` by is taken as its author most likely meant it.
     """
-    if type(source) is not dict and is_python_type(source):
+    is_type = type(source) is not dict and is_python_type(source)
+    if is_type:
         source = schema_of(source)
     style = Style.checked(key_order, whitespace, extra_keys, limits, to_write)
     # All that is built here stays alive, and collecting meanwhile doubles a large schema's time.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return _compile(Snapshot(*load_schema(source, limits), refs, {}), style, formats, to_write)
+        snapshot = Snapshot(*load_schema(source, limits), refs, {})
+        language, pickled = _compile(snapshot, style, formats, to_write)
     finally:
         if was_collecting:
             gc.enable()
+    if to_write and not is_type:
+        warn_of_slips(snapshot.schema, refs, limits, pickled)
+    return language, pickled
 
 
 def from_snapshot(
@@ -84,7 +89,13 @@ def _compile(
     limits = style.limits
     with BUILD_LOCK:
         root = read_schema(
-            schema, base_uri=base_uri, refs=refs, formats=formats, limits=limits, files=files
+            schema,
+            base_uri=base_uri,
+            refs=refs,
+            formats=formats,
+            limits=limits,
+            files=files,
+            to_write=to_write,
         ).resolved()
         if not root.live:
             _require_a_document(root, Liveness(limits))

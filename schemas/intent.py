@@ -1,17 +1,23 @@
-"""Catches the two commonest slips in a schema that a model is to write by."""
+"""Catches the commonest slips in a schema that a model is to write by."""
 
 from __future__ import annotations
 
+import hashlib
 import logging
+from collections.abc import Mapping
 from typing import Any
 
+from ..grammar import Limits
+from .logic import NULL
 from .logic.nodes import ANYTHING, ARRAY, KINDS, OBJECT, Node, all_of, typed
 from .lowering.liveness import Liveness
 from .lowering.source import OVERRUNS, limit_error
+from .reading.values import is_nullable
 
 _ANNOTATIONS = frozenset({"$schema", "$id", "$comment", "title", "description"})
 
 _log = logging.getLogger("gramrail")
+_linted: set[bytes] = set()
 
 
 def as_meant(root: Node, schema: Any, liveness: Liveness) -> Node:
@@ -19,7 +25,8 @@ def as_meant(root: Node, schema: Any, liveness: Liveness) -> Node:
     try:
         ruled = [kind for kind in KINDS if root.cases(kind) != ANYTHING.cases(kind)]
         if ruled in ([OBJECT], [ARRAY]):
-            narrowed = all_of([root, typed(*ANYTHING.cases(ruled[0]))])
+            null = [NULL] if is_nullable(schema) else []
+            narrowed = all_of([root, typed(*ANYTHING.cases(ruled[0]), *null)])
             return narrowed if liveness.is_live(narrowed) else root
     except OVERRUNS as error:
         raise limit_error(error, root, liveness.limits) from None
@@ -30,3 +37,16 @@ def as_meant(root: Node, schema: Any, liveness: Liveness) -> Node:
             ", ".join(sorted(map(repr, keys))[:5]),
         )
     return root
+
+
+def warn_of_slips(
+    schema: Any, refs: Mapping[str, Any] | None, limits: Limits, pickled: bytes
+) -> None:
+    """Logs what `gramrail check` would, the first time that a schema is seen."""
+    from .lint import lint_schema
+
+    digest = hashlib.sha256(pickled).digest()
+    if digest not in _linted:
+        _linted.add(digest)
+        for place, message in lint_schema(schema, refs=refs, limits=limits):
+            _log.warning("%s: %s", place, message)

@@ -1,5 +1,13 @@
-"""JSON Schema's standard string formats, as regular languages."""
+"""JSON Schema's standard string formats, and OpenAPI's, as regular languages."""
 
-from .rules import FORMAT_NAMES, FormatRule, format_rule
+from .encodings import INTEGER_RANGES
+from .rules import ENCODINGS, FORMAT_NAMES, FORMAT_NAMES_TO_WRITE, FormatRule, format_rule
 
-__all__ = ["FORMAT_NAMES", "FormatRule", "format_rule"]
+__all__ = [
+    "ENCODINGS",
+    "FORMAT_NAMES",
+    "FORMAT_NAMES_TO_WRITE",
+    "INTEGER_RANGES",
+    "FormatRule",
+    "format_rule",
+]

@@ -7,6 +7,7 @@ from .addresses import IPV6
 _HEX = "[0-9A-Fa-f]"
 _PERCENT_ENCODED = f"%{_HEX}{_HEX}"
 _SCHEME = "[A-Za-z][A-Za-z0-9+.-]*"
+_HOSTLESS_SCHEMES = "about|blob|data|geo|jdbc|magnet|mailto|news|sips?|sms|tel|urn"
 # The RFC's `unreserved` and `sub-delims`, which every part after the scheme allows.
 _PLAIN = r"A-Za-z0-9\-._~!$&'()*+,;="
 _INTERNATIONAL = (
@@ -36,17 +37,26 @@ def iri_reference(wide: bool) -> str:
     return _reference(wide, international=True, relative=True)
 
 
-def _reference(wide: bool, *, international: bool, relative: bool) -> str:
+def url(wide: bool) -> str:
+    """An IRI with a host, or of a scheme that is known to need none."""
+    return _reference(wide, international=True, relative=False, needs_host=not wide)
+
+
+def _reference(wide: bool, *, international: bool, relative: bool, needs_host: bool = False) -> str:
     def char(more: str) -> str:
         return f"(?:[{_PLAIN}{_INTERNATIONAL if international else ''}{more}]|{_PERCENT_ENCODED})"
 
     # Validators miss that the "v" of a future IP version may be a capital.
     future_ip = rf"{'[Vv]' if wide else 'v'}{_HEX}+\.[{_PLAIN}:]+"
     # An IPv4 address needs no case of its own: it is also a registered name.
-    host = rf"(?:\[(?:{IPV6}|{future_ip})\]|{char('')}*)"
+    host = rf"(?:\[(?:{IPV6}|{future_ip})\]|{char('')}{'+' if needs_host else '*'})"
     path = char(":@/") + "*"
-    rooted = rf"//(?:{char(':')}*@)?{host}(?::\d*)?(?:/{path})?|/(?:{char(':@')}{path})?"
+    hosted = rf"//(?:{char(':')}*@)?{host}(?::\d*)?(?:/{path})?"
+    rooted = f"{hosted}|/(?:{char(':@')}{path})?"
     start = f"{_SCHEME}:(?:{rooted}|{char(':@')}{path})?"
+    if needs_host:
+        hostless = f"(?:{_HOSTLESS_SCHEMES}):{char(':@')}{path}"
+        start = f"(?:{_SCHEME}:(?:{hosted})|(?:file|sqlite|unix):///{path}|{hostless})"
     if relative:
         start = f"(?:{start}|{rooted}|{char('@')}+(?:/{path})?)?"
     query = char(":@/?" + (_PRIVATE_USE if international else ""))

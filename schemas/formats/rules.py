@@ -10,10 +10,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from ...grammar.regex import Tree, parse_ecma
-from . import addresses, hostnames, references, regexes, times
+from . import addresses, encodings, hostnames, references, regexes, times
 
 _PATTERNS: dict[str, Callable[[bool], str]] = {
     "date": times.date,
@@ -36,9 +36,19 @@ _PATTERNS: dict[str, Callable[[bool], str]] = {
     "relative-json-pointer": references.relative_json_pointer,
     "regex": regexes.regex,
 }
+_PATTERNS_TO_WRITE: dict[str, Callable[[bool], str]] = {
+    **_PATTERNS,
+    "url": references.url,
+    "byte": lambda wide: encodings.BASE64,
+    "base64url": lambda wide: encodings.BASE64_URL,
+    **{name: partial(encodings.integer, name) for name in encodings.INTEGER_RANGES},
+}
 _MAX_LENGTHS = {"hostname": 253, "idn-hostname": 253}
 
 FORMAT_NAMES = frozenset(_PATTERNS)
+FORMAT_NAMES_TO_WRITE = frozenset(_PATTERNS_TO_WRITE)
+ENCODINGS = {"base64": "byte", "base64url": "base64url"}
+"""The format that stands for each `contentEncoding`."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +59,15 @@ class FormatRule:
     max_length: int | None = None
 
 
-def format_rule(name: str, *, wide: bool = False) -> FormatRule | None:
+def format_rule(name: str, *, wide: bool = False, to_write: bool = False) -> FormatRule | None:
     """A rule that accepts no invalid string, or None if the format is unknown.
 
     With `wide`, a rule that rejects no valid string instead: the one that is sound to negate.
     """
-    return _rule(name, wide) if name in _PATTERNS else None
+    pattern = (_PATTERNS_TO_WRITE if to_write else _PATTERNS).get(name)
+    return None if pattern is None else _rule(pattern, wide, _MAX_LENGTHS.get(name))
 
 
 @cache
-def _rule(name: str, wide: bool) -> FormatRule:
-    return FormatRule(parse_ecma(_PATTERNS[name](wide)), _MAX_LENGTHS.get(name))
+def _rule(pattern: Callable[[bool], str], wide: bool, max_length: int | None) -> FormatRule:
+    return FormatRule(parse_ecma(pattern(wide)), max_length)

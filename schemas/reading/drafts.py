@@ -80,6 +80,13 @@ class Draft:
     def has(self, keyword: str) -> bool:
         return self.groups.get(keyword, FOREIGN) != FOREIGN
 
+    def groups_to_write(self) -> dict[str, int]:
+        """With the annotations that say what a model is to write."""
+        groups = self.groups | {"nullable": NULLABLE, "x-nullable": NULLABLE}
+        if self.has("format"):
+            groups |= {"format": STRING | NUMBER, "contentEncoding": STRING}
+        return groups
+
     def own_keywords(self, schema: dict[str, Any]) -> dict[str, Any]:
         """The members of `schema` that constrain a value under this draft."""
         if self.number <= 7 and "$ref" in schema:

@@ -57,15 +57,18 @@ def read_schema(
     formats: bool = True,
     limits: Limits = DEFAULT_LIMITS,
     files: dict[str, Any] | None = None,
+    to_write: bool = False,
 ) -> Node:
     """The meaning of a schema.
 
     `refs` maps URIs to other schemas. Files are read only when `base_uri` is a `file:` URI.
     With `formats=False`, every `format` is an annotation. `files` gathers the other documents
-    that are loaded, by URI; those already in it are not loaded again.
+    that are loaded, by URI; those already in it are not loaded again. A schema `to_write` by is
+    also held to OpenAPI's keywords and formats, whatever its draft.
     """
     try:
-        return Scan(Registry(schema, base_uri, refs, limits, files), formats, limits).run()
+        registry = Registry(schema, base_uri, refs, limits, files)
+        return Scan(registry, formats, limits, to_write).run()
     except RecursionError:
         raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None
 
@@ -73,10 +76,11 @@ def read_schema(
 class Scan:
     """What the readers of one schema share."""
 
-    def __init__(self, registry: Registry, formats: bool, limits: Limits) -> None:
+    def __init__(self, registry: Registry, formats: bool, limits: Limits, to_write: bool) -> None:
         self.registry = registry
         self.formats = formats
         self.limits = limits
+        self.to_write = to_write
         self.negated = False
         self.open_tests = 0
         """How many `if` and `contains` enclose the scan. Their properties declare nothing."""
@@ -170,7 +174,7 @@ class Reader:
         self.dynamic = dynamic
         self.branches: dict[int, Node] = {}
         """The node of each subschema of a logic keyword, by id, for `unevaluated*` to reuse."""
-        self._groups = draft.groups
+        self._groups = draft.groups_to_write() if scan.to_write else draft.groups
         self._plain_leaves = scalars.plain_leaves(draft)
         self._deepest = scan.limits.nesting
         self._lists: dict[Node, Node] = {}
@@ -207,7 +211,8 @@ class Reader:
         elif present == REF or (present & REF and self.draft.number <= 7):
             ref = schema["$ref"]
             known = self.targets_by_ref.get(ref) if type(ref) is str else None
-            return (known or self.follow(schema, "$ref", path)).use(owner, path, depth)
+            node = (known or self.follow(schema, "$ref", path)).use(owner, path, depth)
+            return _or_null(node) if present & NULLABLE and values.is_nullable(schema) else node
         elif present == _PLAIN_OBJECT and schema["type"] == "object":
             return _container(path, self._object(schema, path, depth + 1))
         elif present == _PLAIN_ARRAY and schema["type"] == "array":
@@ -218,7 +223,7 @@ class Reader:
             return leaf
 
         if present & FOREIGN:
-            schema = self.draft.own_keywords(schema)
+            schema = {key: schema[key] for key in schema if groups.get(key, FOREIGN) != FOREIGN}
             present ^= FOREIGN
         if present & ~_PER_TYPE:
             return self._conjunction(schema, present, path, depth, owner)
@@ -266,14 +271,13 @@ class Reader:
         types = scalars.ANY_TYPE
         if present & TYPE:
             types = scalars.read_types(schema["type"], path, self.draft)
-        if present & NULLABLE and values.flag(schema, "nullable", path):
+        if present & NULLABLE and self._adds_null(schema, path):
             types |= scalars.NULL
         string = number = None
         if present & STRING:
-            scan = self.scan
-            string = scalars.read_string_rule(schema, path, scan.formats, scan.negated, scan.limits)
+            string = scalars.read_string_rule(schema, path, self.scan)
         if present & NUMBER:
-            number = scalars.read_number_rule(schema, path, self.draft)
+            number = scalars.read_number_rule(schema, path, self.draft, self.scan)
         try:
             if not present & ~_SCALAR:
                 return scalars.leaf(types, string, number)
@@ -289,6 +293,11 @@ class Reader:
         if types & scalars.OBJECT:
             cases.append(members)
         return _container(path, *cases)
+
+    def _adds_null(self, schema: Schema, path: Path) -> bool:
+        if self.draft.has("nullable") and values.flag(schema, "nullable", path):
+            return True
+        return self.scan.to_write and values.is_nullable(schema)
 
     def _object(self, schema: Schema, path: Path, depth: int) -> Case:
         read = self.read
@@ -372,7 +381,11 @@ class Reader:
                     rest = self.read(schema[keyword], (path, keyword), depth + 1)
                     self.scan.unevaluated.append(Unevaluated(self, schema, path, keyword, rest))
                     parts.append(self.scan.unevaluated[-1].reference)
-        return with_place(path, logic.all_of(parts))
+        node = with_place(path, logic.all_of(parts))
+        # By OpenAPI's letter an `enum` must list null too, which authors seldom do.
+        if present & NULLABLE and (self.scan.to_write or not present & VALUES):
+            return with_place(path, _or_null(node)) if self._adds_null(schema, path) else node
+        return node
 
     def _constants(self, schema: Schema, path: Path) -> list[Node]:
         copy = self.scan.copier.copy
@@ -397,7 +410,10 @@ class Reader:
             nodes = []
             for index, item in enumerate(_schema_list(schema[keyword], at)):
                 nodes.append(self._branch(item, (at, index), depth, owner))
-            if keyword == "allOf":
+            if self.scan.to_write and values.means_null(keyword, schema[keyword]):
+                combine = logic.all_of if keyword == "allOf" else logic.one_of
+                parts.append(with_place(at, _or_null(with_place(at, combine(nodes)))))
+            elif keyword == "allOf":
                 parts += nodes
             elif not nodes:
                 raise malformed(at, "an array of at least one schema", schema[keyword])
@@ -452,6 +468,10 @@ def _container(path: Path, *cases: Case) -> Node:
     node = logic.typed(*cases)
     node.place = Place(path)
     return node
+
+
+def _or_null(node: Node) -> Node:
+    return logic.any_of([node, scalars.leaf(scalars.NULL)])
 
 
 def _string_enum(schema: Schema) -> Node | None:

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import difflib
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...grammar import Limits
 from ...grammar.regex import parse_ecma
 from .. import logic
-from ..formats import FORMAT_NAMES, format_rule
+from ..formats import ENCODINGS, FORMAT_NAMES, FORMAT_NAMES_TO_WRITE, INTEGER_RANGES, format_rule
 from ..logic import Case, Node
 from . import values
 from .drafts import Draft
 from .places import Path, malformed
 from .values import ARRAYS, Number, Schema
+
+if TYPE_CHECKING:
+    from .reader import Scan
 
 NULL, BOOLEAN, STRING, INTEGER, NUMBER, ARRAY, OBJECT = (1 << bit for bit in range(7))
 ANY_TYPE = NULL | BOOLEAN | STRING | NUMBER | ARRAY | OBJECT
@@ -48,6 +51,7 @@ class StringRule(NamedTuple):
     format: str | None
     negated: bool
     """Under `not`, a format must take in every valid string rather than only valid ones."""
+    to_write: bool
     limits: Limits | None
     """Those that the pattern is read under."""
 
@@ -58,6 +62,7 @@ class NumberRule(NamedTuple):
     maximum: Number | None = None
     exclusive_maximum: Number | None = None
     multiple_of: Number | None = None
+    integer: bool = False
 
 
 def read_types(value: object, path: Path, draft: Draft) -> int:
@@ -74,23 +79,29 @@ def read_types(value: object, path: Path, draft: Draft) -> int:
     return types | INTEGER_SPELLING if types & INTEGER and draft.number == 4 else types
 
 
-def read_string_rule(
-    schema: Schema, path: Path, formats: bool, negated: bool, limits: Limits
-) -> StringRule | None:
+def read_string_rule(schema: Schema, path: Path, scan: Scan) -> StringRule | None:
     least = values.count(schema, "minLength", path) or 0
     most = values.count(schema, "maxLength", path)
     pattern = values.text(schema, "pattern", path)
     if pattern:
-        values.pattern(pattern, (path, "pattern"), limits)
-    format_name = values.text(schema, "format", path)
-    if not formats or format_name not in FORMAT_NAMES:
-        format_name = None
+        values.pattern(pattern, (path, "pattern"), scan.limits)
+    format_name = _enforced_format(schema, path, scan)
     if least or most is not None or pattern or format_name:
-        return StringRule(least, most, pattern, format_name, negated, limits if pattern else None)
+        limits = scan.limits if pattern else None
+        return StringRule(least, most, pattern, format_name, scan.negated, scan.to_write, limits)
     return None
 
 
-def read_number_rule(schema: Schema, path: Path, draft: Draft) -> NumberRule:
+def _enforced_format(schema: Schema, path: Path, scan: Scan) -> str | None:
+    name = values.text(schema, "format", path)
+    if not scan.formats:
+        return None
+    if name in (FORMAT_NAMES_TO_WRITE if scan.to_write else FORMAT_NAMES):
+        return name
+    return ENCODINGS.get(str(schema.get("contentEncoding")).lower()) if scan.to_write else None
+
+
+def read_number_rule(schema: Schema, path: Path, draft: Draft, scan: Scan) -> NumberRule | None:
     step = None
     if "multipleOf" in schema:
         step = values.number(schema["multipleOf"], (path, "multipleOf"))
@@ -98,7 +109,15 @@ def read_number_rule(schema: Schema, path: Path, draft: Draft) -> NumberRule:
             raise malformed((path, "multipleOf"), "greater than 0", schema["multipleOf"])
     lower = _bounds(schema, "minimum", "exclusiveMinimum", path, draft)
     upper = _bounds(schema, "maximum", "exclusiveMaximum", path, draft)
-    return NumberRule(*lower, *upper, step)
+    rule = NumberRule(*lower, *upper, step)
+    if scan.to_write and scan.formats and schema.get("format") in INTEGER_RANGES:
+        least, most = INTEGER_RANGES[schema["format"]]
+        return rule._replace(
+            minimum=least if rule.minimum is None else max(least, rule.minimum),
+            maximum=most if rule.maximum is None else min(most, rule.maximum),
+            integer=True,
+        )
+    return None if rule == NumberRule() else rule
 
 
 def scalar_cases(types: int, string: StringRule | None, number: NumberRule | None) -> list[Case]:
@@ -113,8 +132,9 @@ def scalar_cases(types: int, string: StringRule | None, number: NumberRule | Non
         cases.append(logic.ANY_NUMBER)
     elif types & (NUMBER | INTEGER):
         bounds: dict[str, Any] = number._asdict() if number else {}
-        integer, spelling = bool(types & INTEGER), bool(types & INTEGER_SPELLING)
-        cases.append(logic.numbers(**bounds, integer=integer, integer_spelling=spelling))
+        if types & INTEGER:
+            bounds["integer"] = True
+        cases.append(logic.numbers(**bounds, integer_spelling=bool(types & INTEGER_SPELLING)))
     return cases
 
 
@@ -157,7 +177,7 @@ _PLAIN_LEAVES = (_PLAIN, {**_PLAIN, "integer": _leaf(INTEGER | INTEGER_SPELLING,
 
 def _string_case(rule: StringRule) -> Case:
     search = parse_ecma(rule.pattern, rule.limits) if rule.pattern and rule.limits else None
-    form = format_rule(rule.format, wide=rule.negated) if rule.format else None
+    form = format_rule(rule.format or "", wide=rule.negated, to_write=rule.to_write)
     if form is None:
         return logic.strings(rule.min_length, rule.max_length, search)
     caps = [cap for cap in (rule.max_length, form.max_length) if cap is not None]

@@ -56,6 +56,20 @@ def flag(schema: Schema, keyword: str, path: Path) -> bool:
     return value
 
 
+def is_nullable(schema: object) -> bool:
+    """Whether a subschema asks for null as OpenAPI 3.0 does, or as Swagger 2.0's tools do."""
+    return isinstance(schema, dict) and (
+        schema.get("nullable") is True or schema.get("x-nullable") is True
+    )
+
+
+def means_null(keyword: str, branches: Sequence[Any]) -> bool:
+    """Whether the branches of a logic keyword ask for a null that the logic itself would refuse."""
+    if keyword == "allOf":
+        return any(is_nullable(branch) and "type" not in branch for branch in branches)
+    return keyword == "oneOf" and sum(map(is_nullable, branches)) > 1
+
+
 def text(schema: Schema, keyword: str, path: Path) -> str | None:
     value = schema.get(keyword)
     if isinstance(value, str) or keyword not in schema:
