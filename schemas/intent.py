@@ -49,4 +49,5 @@ def warn_of_slips(
     if digest not in _linted:
         _linted.add(digest)
         for place, message in lint_schema(schema, refs=refs, limits=limits):
-            _log.warning("%s: %s", place, message)
+            if place != "#":
+                _log.warning("%s: %s", place, message)

@@ -1,5 +1,6 @@
-"""Reads Python and ECMA-262 regexes into one dialect-free syntax tree."""
+"""Reads Python, ECMA-262 and Rust regexes into one dialect-free syntax tree."""
 
+from .dialects import parse_pattern
 from .ecma import parse_ecma
 from .python import parse_python
 from .tree import Anchor, Chars, Choice, Look, Ranges, Repeat, Sequence, Tree
@@ -14,5 +15,6 @@ __all__ = [
     "Sequence",
     "Tree",
     "parse_ecma",
+    "parse_pattern",
     "parse_python",
 ]

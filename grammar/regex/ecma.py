@@ -1,30 +1,31 @@
 """Reads an ECMA-262 regex as JSON Schema uses it.
 
 Characters are code points, as under the `u` flag, and the syntax is as lenient as Annex B's.
-Borrowings from other dialects that the `u` flag would reject keep their home meaning: `(?i)`,
-`(?m)`, `(?s)`, `(?P<name>...)`, `(?#...)`, `\\A`, `\\Z`, `\\z`, `\\pL`, atomic groups, possessive
-repeats, and pairs of surrogate classes. One pass over the tokens, with no recursion.
+Borrowings from Rust, PCRE and Python that the `u` flag would reject keep their home meaning;
+docs/json-schema.md lists them. One pass over the tokens, with no recursion.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from ..errors import GrammarError
 from ..limits import DEFAULT_LIMITS, Limits
 from . import refusals
 from .atomic import first_match_only
 from .building import ANY_CHAR, END, START, choice, line_edge, literal, sequence, word_boundary
-from .charsets import complement
-from .ecma_classes import ESCAPE, LINE_BREAKS, SURROGATE_CLASSES, atom_ranges
-from .tree import Chars, Look, Repeat, Tree
+from .charsets import complement, ranges_of
+from .ecma_classes import BORROWED_CLASS, ESCAPE, LINE_BREAKS, SURROGATE_CLASSES, atom_ranges
+from .tree import Chars, Look, Ranges, Repeat, Tree
 
-_QUANTIFIER = r"(?:[*+?]|\{[0-9]++(?:,[0-9]*+)?\})"
+_QUANTIFIER = r"(?:[*+?]|\{ *+[0-9]++ *+(?:, *+[0-9]*+ *+)?\})".replace(" ", "[ ]")
 _TOKEN = re.compile(
     rf"""
-      (?P<text> [^\\\[()|*+?{{^$.]++ )
+      (?P<text> [^\\\[()|*+?{{^$.\s\#]++ | [\s\#] )
+    | (?P<quoted> \\Q.*?(?:\\E|\Z) )
     | (?P<quantifier> {_QUANTIFIER}[?+]? )
     | (?P<assertion> [$^] | \\[bBAZz] )
     | (?P<bar> \| )
@@ -32,8 +33,8 @@ _TOKEN = re.compile(
     | (?P<dot> \. )
     | (?P<backreference> \\k< | \(\?P= )
     | (?P<numbered> \\(?:[1-3][0-7]{{0,2}}|[4-7][0-7]?|[89]) )
-    | (?P<atom> {SURROGATE_CLASSES}(?!{_QUANTIFIER}) | \[(?:[^\]\\]++|\\.)*+\] | {ESCAPE}
-              | \{{ | \\(?=c) )
+    | (?P<atom> {SURROGATE_CLASSES}(?!{_QUANTIFIER}) | {BORROWED_CLASS}
+              | \[(?:[^\]\\]++|\\.)*+\] | {ESCAPE} | \{{ | \\(?=c) )
     | (?P<capture> \((?!\?) | \(\?P?<(?![0-9])[\w$]++> )
     | (?P<group> \(\?(?:[:=!>]|<[=!]) )
     | (?P<flags> \(\?(?=[a-zA-Z-])[a-zA-Z]*+(?:-[a-zA-Z]++)?[:)] )
@@ -43,8 +44,14 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _GROUP_NUMBER = re.compile(r"[0-9]{1,10}")
+_NOT_JAVASCRIPT = re.compile(
+    rf"\\[AzZQa]|\\x\{{|\\[pP][^{{]|\(\?P<|\(\?[a-zA-Z-]++\)|{BORROWED_CLASS}", re.DOTALL
+)
+_HINT_OF_BORROWING = re.compile(r"\\[AzZQaxpP]|\(\?|\[[:\]]|\^\]")
+_BLANKS_AND_COMMENTS = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_BLANK_IN_CLASS = re.compile(r"\[(?:[^\\\s#]|\\.)*+[\s#]", re.DOTALL)
 
-_DOT = Chars(complement(LINE_BREAKS))
+NEWLINE = ranges_of("\n")
 _SHORT_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _LOOKS = {"(?=": (True, False), "(?!": (True, True), "(?<=": (False, False), "(?<!": (False, True)}
 _MALFORMED = {
@@ -65,11 +72,21 @@ def parse_ecma(pattern: str, limits: Limits = DEFAULT_LIMITS) -> Tree:
 
 
 def _parse(pattern: str, limits: Limits) -> Tree:
-    return _Parser(pattern, limits).parse()
+    return Parser(pattern, limits).parse()
 
 
 def _chars(atom: str, ignore_case: bool) -> Chars:
     return Chars(atom_ranges(atom, ignore_case))
+
+
+@cache
+def _all_but(line_breaks: Ranges) -> Chars:
+    return Chars(complement(line_breaks))
+
+
+def _end(regex: re.Pattern[str], text: str, start: int) -> int:
+    found = regex.match(text, start)
+    return found.end() if found else start
 
 
 _parse_cached = lru_cache(maxsize=512)(_parse)
@@ -90,7 +107,12 @@ class _Group:
         return choice([*self.options, sequence(self.items)])
 
 
-class _Parser:
+class Parser:
+    """A dialect with the same structure overrides the tokens, the atoms and the assertions."""
+
+    FLAGS = "imsxU"
+    TOKEN = _TOKEN
+
     def __init__(self, pattern: str, limits: Limits) -> None:
         self._pattern = pattern
         self._limits = limits
@@ -100,27 +122,52 @@ class _Parser:
 
     def parse(self) -> Tree:
         previous = None
-        for found in _TOKEN.finditer(self._pattern):
-            self._position = found.start()
-            if found.lastgroup == "comment":
-                continue
-            if found.lastgroup != "quantifier":
-                self._read(found.lastgroup, found[0])
-            elif previous in ("text", "atom", "dot", "close", "numbered"):
-                self._repeat(found[0])
+        stacked = 0
+        for kind, token in self._tokens():
+            stacked = stacked + 1 if kind == "quantifier" else 0
+            if stacked > self._limits.nesting:
+                raise refusals.too_deep(self._pattern, self._position, self._limits)
+            if kind != "quantifier":
+                self._read(kind, token)
+            elif self._can_repeat(previous, token):
+                self._repeat(token)
             else:
-                raise self._error(f"{found[0]!r} has nothing to repeat")
-            previous = found.lastgroup
+                raise self._error(f"{token!r} has nothing to repeat")
+            previous = kind
         if self._enclosing:
             self._position = self._group.position
             raise self._error("a '(' is never closed")
         return self._group.body()
+
+    def _tokens(self) -> Iterator[tuple[str | None, str]]:
+        """Each token's kind and text. The flags that one token sets apply to the next."""
+        position = 0
+        while True:
+            if "x" in self._group.flags:
+                position = _end(_BLANKS_AND_COMMENTS, self._pattern, position)
+            found = self.TOKEN.match(self._pattern, position)
+            if found is None:
+                return
+            self._position, position = position, self._token_end(found)
+            token = self._pattern[self._position : position]
+            if found.lastgroup != "comment" and token not in (r"\Q", r"\Q\E"):
+                yield found.lastgroup, token
+
+    def _token_end(self, found: re.Match[str]) -> int:
+        return found.end()
+
+    def _can_repeat(self, previous: str | None, token: str) -> bool:
+        if previous == "quantifier":
+            return token[0] == "{"
+        return previous in ("text", "quoted", "atom", "dot", "close", "numbered")
 
     def _read(self, kind: str | None, token: str) -> None:
         group = self._group
         match kind:
             case "text":
                 group.items.extend(map(self._atom if "i" in group.flags else literal, token))
+            case "quoted":
+                self._read("text", token[2:].removesuffix(r"\E"))
             case "atom":
                 group.items.append(self._atom(token))
             case "assertion":
@@ -133,7 +180,9 @@ class _Parser:
                 group.options.append(sequence(group.items))
                 group.items = []
             case "dot":
-                group.items.append(ANY_CHAR if "s" in group.flags else _DOT)
+                group.items.append(
+                    ANY_CHAR if "s" in group.flags else _all_but(self._line_breaks())
+                )
             case "flags":
                 self._set_flags(token)
             case "numbered" if not self._names_a_group():
@@ -146,6 +195,8 @@ class _Parser:
                 raise self._error(_MALFORMED[token[0]])
 
     def _atom(self, token: str) -> Chars:
+        if "x" in self._group.flags and _BLANK_IN_CLASS.match(token):
+            raise self._error("under the flag 'x', escape each space and '#' inside a class")
         chars = _chars_cached if len(token) <= _LONGEST_CACHED else _chars
         try:
             return chars(token, "i" in self._group.flags)
@@ -156,18 +207,29 @@ class _Parser:
         if token in (r"\b", r"\B"):
             return word_boundary(self._atom(r"\w").ranges, negated=token == r"\B")
         if "m" in self._group.flags and token in ("^", "$"):
-            return line_edge(LINE_BREAKS, at_end=token == "$")
+            return line_edge(self._line_breaks(), at_end=token == "$")
         return START if token in ("^", r"\A") else END
+
+    def _line_breaks(self) -> Ranges:
+        return NEWLINE if self._is_borrowed else LINE_BREAKS
+
+    @cached_property
+    def _is_borrowed(self) -> bool:
+        """Whether some token shows that the pattern was not written for JavaScript."""
+        return _HINT_OF_BORROWING.search(self._pattern) is not None and any(
+            _NOT_JAVASCRIPT.match(found[0]) for found in _TOKEN.finditer(self._pattern)
+        )
 
     def _repeat(self, token: str) -> None:
         if token[0] == "{":
             bounds, _, mode = token[1:].partition("}")
-            least, most = self._bounds(bounds)
+            least, most = self._bounds("".join(bounds.split()))
         else:
             least, most = _SHORT_QUANTIFIERS[token[0]]
             mode = token[1:]
         items = self._group.items
-        repeat = Repeat(items[-1], least, most, lazy=mode == "?")
+        lazy = mode != "+" and (mode == "?") != ("U" in self._group.flags)
+        repeat = Repeat(items[-1], least, most, lazy)
         items[-1] = self._atomic(repeat, self._position) if mode == "+" else repeat
 
     def _bounds(self, written: str) -> tuple[int, int | None]:
@@ -200,8 +262,9 @@ class _Parser:
     def _set_flags(self, token: str) -> None:
         """Reads `(?i:`, which opens a group, or `(?i)`, which holds until this group ends."""
         added, _, removed = token[2:-1].partition("-")
-        if unknown := sorted(set(added + removed) - set("ims")):
-            raise self._error(f"the flag {unknown[0]!r} is not supported; only i, m and s are")
+        if unknown := sorted(set(added + removed) - set(self.FLAGS)):
+            known = ", ".join(self.FLAGS)
+            raise self._error(f"the flag {unknown[0]!r} is not supported; only {known} are")
         flags = self._group.flags.union(added).difference(removed)
         if token.endswith(":"):
             self._open(token, flags)

@@ -18,15 +18,33 @@ _SHORTHANDS: dict[str, Ranges] = {
         LINE_BREAKS, ranges_of("\t\v\f \xa0\u1680\u202f\u205f\u3000\ufeff"), ((0x2000, 0x200A),)
     ),
 }
-_CONTROLS = {"b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
+_CONTROLS = {"a": 7, "b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "e": 27}
+# Annex B reads these escapes as plain letters, which nobody who writes them means.
+_FOREIGN_ESCAPES = "GHKNQRVXh"
+_POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "ascii": r"\0-\x7f",
+    "blank": r"\t ",
+    "cntrl": r"\0-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": "!-/:-@[-`{-~",
+    "space": r"\t-\r ",
+    "upper": "A-Z",
+    "word": "0-9A-Z_a-z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 _HEX = "[0-9a-fA-F]"
 _HIGH = rf"\\u[dD][89abAB]{_HEX}{{2}}"
 _LOW = rf"\\u[dD][c-fC-F]{_HEX}{{2}}"
 
 ESCAPE = (
-    rf"{_HIGH}{_LOW}|\\(?:u{_HEX}{{4}}|u\{{{_HEX}++\}}|x{_HEX}{{2}}|c[a-zA-Z]"
-    r"|[pP](?:\{[^}]*+\}?|[CLMNPSZ])|[0-3][0-7]{0,2}|[4-7][0-7]?|[^c])"
+    rf"{_HIGH}{_LOW}|\\(?:u{_HEX}{{4}}|[ux]\{{{_HEX}++\}}|U{_HEX}{{8}}|x{_HEX}{{2}}|c[a-zA-Z]"
+    r"|[pP](?:\{[^}]*+\}?|[CLMNPSZclmnpsz])|[0-3][0-7]{0,2}|[4-7][0-7]?|[^c])"
 )
 """Matches one escape. Annex B reads the backslash of any other `\\c` as itself."""
 
@@ -35,7 +53,14 @@ SURROGATE_CLASSES = (
 )
 """Matches the UTF-16 way to write a set of astral characters, as in `\\uD83D[\\uDE00-\\uDE4F]`."""
 
-_CLASS_ATOM = re.compile(rf"\\c[0-9_]|{ESCAPE}|.", re.DOTALL)
+_POSIX = r"\[:\^?[a-z]++:\]"
+_MEMBER = r"(?:[^\[\]\\]|\\.)"
+BORROWED_CLASS = (
+    rf"\[\^?+(?:\]?+{_MEMBER}*+{_POSIX}(?:{_MEMBER}|\[{_MEMBER}*+\])*+|\]{_MEMBER}*+)\]"
+)
+"""Matches a class with a POSIX class in it, or `]` first. The `u` flag rejects its last `]`."""
+
+_CLASS_ATOM = re.compile(rf"{_POSIX}|\\c[0-9_]|{ESCAPE}|.", re.DOTALL)
 _SURROGATE_CLASSES = re.compile(SURROGATE_CLASSES)
 _CODE_UNIT_RANGE = re.compile(r"\\u(....)(?:-\\u(....))?")
 
@@ -58,6 +83,8 @@ def atom_ranges(atom: str, ignore_case: bool) -> Ranges:
 
 def _class_ranges(body: str, ignore_case: bool) -> Ranges:
     atoms = _CLASS_ATOM.findall(body)
+    if "[" in atoms and any(atom.startswith("[:") for atom in atoms):
+        raise GrammarError("dialects disagree on a class inside a class; list the characters")
     ranges: list[tuple[int, int]] = []
     index = 0
     while index < len(atoms):
@@ -81,7 +108,11 @@ def _meaning(atom: str, ignore_case: bool) -> int | Ranges:
     """The code point or the set that a character or an escape stands for."""
     if len(atom) == 1:
         return ord(atom)
+    if atom[0] == "[":
+        return _posix_class(atom[2:-2], ignore_case)
     letter, rest = atom[1], atom[2:]
+    if letter in _FOREIGN_ESCAPES:
+        raise GrammarError(f"the escape {atom} is not supported; list the characters instead")
     if letter in "dDsSwW":
         ranges = _SHORTHANDS[letter.lower()]
         if ignore_case:
@@ -98,15 +129,25 @@ def _meaning(atom: str, ignore_case: bool) -> int | Ranges:
     high, _, low = rest.strip("{}").partition("\\u")
     point = _astral(int(high, 16), int(low, 16)) if low else int(high, 16)
     if point > 0x10FFFF:
-        raise GrammarError("a \\u{...} escape lies past the last code point, 10FFFF")
+        raise GrammarError(f"a \\{letter} escape lies past the last code point, 10FFFF")
     return point
+
+
+def _posix_class(written: str, ignore_case: bool) -> Ranges:
+    name = written.removeprefix("^")
+    if name not in _POSIX_CLASSES:
+        raise GrammarError(f"[:{name}:] is not a POSIX class")
+    ranges = _class_ranges(_POSIX_CLASSES[name], ignore_case)
+    if ignore_case:
+        ranges = with_other_cases(ranges)
+    return ranges if name == written else complement(ranges)
 
 
 def _property(written: str) -> Ranges:
     if written.startswith("{") and not written.endswith("}"):
         raise GrammarError("a \\p{ is never closed")
     name = written.removeprefix("{").removesuffix("}")
-    ranges = property_ranges(name)
+    ranges = property_ranges(name.replace(":", "="))
     if ranges is None:
         raise GrammarError(f"{name!r} is not a Unicode property")
     return ranges

@@ -25,7 +25,7 @@ _BLOCK = 256
 def python_shorthand(letter: str, ascii_only: bool) -> Ranges:
     """What `\\d`, `\\s` or `\\w` matches in this interpreter's `re`."""
     if ascii_only:
-        return ranges_of(re.findall(rf"\{letter}", _spell(0, 127), re.ASCII))
+        return ranges_of(re.findall(rf"\{letter}", spell(0, 127), re.ASCII))
     return _scan(re.compile(rf"\{letter}+").finditer)
 
 
@@ -53,7 +53,7 @@ def cased_characters() -> str:
     """Every character that a change of case alters or produces, in order."""
     found: set[str] = set()
     for first, last in ALL_CHARS:
-        text = _spell(first, last)
+        text = spell(first, last)
         for start in range(0, len(text), _BLOCK):
             block = text[start : start + _BLOCK]
             if block.lower() == block == block.upper():
@@ -88,9 +88,10 @@ def _scan(find_runs: Callable[[str], Iterable[re.Match[str]]]) -> Ranges:
     return normalise(
         (first + run.start(), first + run.end() - 1)
         for first, last in ALL_CHARS
-        for run in find_runs(_spell(first, last))
+        for run in find_runs(spell(first, last))
     )
 
 
-def _spell(first: int, last: int) -> str:
+def spell(first: int, last: int) -> str:
+    """Every character of a range, in order."""
     return np.arange(first, last + 1, dtype="<u4").tobytes().decode("utf-32-le")

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...grammar import Limits
-from ...grammar.regex import parse_ecma
+from ...grammar.regex import parse_pattern
 from .. import logic
 from ..formats import ENCODINGS, FORMAT_NAMES, FORMAT_NAMES_TO_WRITE, INTEGER_RANGES, format_rule
 from ..logic import Case, Node
@@ -176,7 +176,7 @@ _PLAIN_LEAVES = (_PLAIN, {**_PLAIN, "integer": _leaf(INTEGER | INTEGER_SPELLING,
 
 
 def _string_case(rule: StringRule) -> Case:
-    search = parse_ecma(rule.pattern, rule.limits) if rule.pattern and rule.limits else None
+    search = parse_pattern(rule.pattern, rule.limits) if rule.pattern and rule.limits else None
     form = format_rule(rule.format or "", wide=rule.negated, to_write=rule.to_write)
     if form is None:
         return logic.strings(rule.min_length, rule.max_length, search)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from ...grammar import GrammarError, GramrailError, LimitError, Limits
-from ...grammar.regex import Tree, parse_ecma
+from ...grammar.regex import Tree, parse_pattern
 from .places import Path, malformed, placed, pointer, show
 
 Schema = dict[str, Any]
@@ -120,7 +120,7 @@ def members(value: object, path: Path) -> Schema:
 
 def pattern(source: str, path: Path, limits: Limits) -> Tree:
     try:
-        return parse_ecma(source, limits)
+        return parse_pattern(source, limits)
     except GramrailError as error:
         raise placed(error, path) from None
 

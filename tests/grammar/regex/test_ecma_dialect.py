@@ -4,10 +4,12 @@
 import itertools
 import json
 import random
+import re
 import shutil
 import subprocess
 
 import pytest
+from pydantic_core import SchemaValidator, core_schema
 
 from gramrail.grammar import GrammarError, LimitError, Limits
 from gramrail.grammar.regex import parse_ecma, parse_python
@@ -43,7 +45,7 @@ def compare_with_javascript(cases, texts):
             assert expected is None or "backreference" in error.cause, pattern
             continue
         if expected is not None:
-            tree = parse_ecma(rf"\A(?{flags.replace('u', '')}:{pattern})")
+            tree = parse_ecma(rf"^(?{flags.replace('u', '')}:{pattern})")
             assert [search(tree, text) for text in texts] == expected, (pattern, flags)
             compared += 1
     return compared
@@ -57,8 +59,8 @@ def test_annex_b_syntax_means_what_javascript_says():
         *r"\k \x6 \x61 \u0061 \u \- \n [a-b] [\w-.] [\b] [\c1] [\c] [+--] [a-\d] [\1]".split(),
     ]
     cases = [("".join(rng.choices(pieces, k=rng.randint(1, 5))), "") for _ in range(3000)]
-    # Without the u flag, `\u{1}` is a repeat.
-    cases = [case for case in cases if r"\u{" not in case[0]]
+    # Without the u flag, `\u{1}` is a repeat. `[]a]` is borrowed from other dialects.
+    cases = [case for case in cases if not re.search(r"\\u\{|\[\^?\][^[]*\]", case[0])]
     assert compare_with_javascript(cases, TEXTS) > 1000
 
 
@@ -106,6 +108,7 @@ def test_the_test_suites_regex_cases(test_suite_dir):
         (r"(?i)a(?-i:b)", "Ab", "AB"),
         (r"(?P<n>a)(?<m>b)(?#note)+", "abb", "a"),
         (r"\pL\p{Latin}", "жa", "aж"),
+        (r"\Qa.[\E+\e", "a.[[\x1b", "ab[\x1b"),
         (r"a++a?b", "aab", "b"),
         (r"(?>ab|a)b", "abb", "ab"),
         (r"[\uD800-\uDBFF][\uDC00-\uDFFF]", "\U0010ffff", "\uffff"),
@@ -117,6 +120,35 @@ def test_borrowed_syntax(pattern, accepted, rejected):
     tree = parse_ecma(pattern)
     assert fullmatch(tree, accepted)
     assert not fullmatch(tree, rejected)
+
+
+POSIX_NAMES = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(f"^[[:{sign}{name}:]]$" for name in POSIX_NAMES.split() for sign in ("", "^")),
+        *r"^[[:upper:]]{3}$ ^[^[:digit:][:space:]_]+$ (?i)^[[:upper:]]$ (?i)^[[:^lower:]]$".split(),
+        *r"^[a[:digit:]\]-]$ ^[][:digit:]]$ ^[]a]+$ ^[^]]$ ^\x{41}$ ^[\x{3041}-\x{3096}]+$".split(),
+        *r"^\a$ ^\U00000041$ ^\pl$ ^\p{sc:Hiragana}+$ \A.\z (?m)^a$ (?P<n>a).$ (?U)^a+$".split(),
+        "^a{2}{2}$",
+        "^a{1, 2}$",
+        "(?x) ^ a + \\  [ab] # not ( a group\n $",
+        "(?x: a a )#",
+    ],
+)
+def test_what_the_u_flag_rejects_means_what_rust_says(pattern):
+    expected = SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    texts = [*map(chr, range(128)), *TEXTS, "EUR", ":]]]", "ひらがな", "aaaa", "aa b", "aa#", "a\r"]
+    tree = parse_ecma(pattern)
+    assert [text for text in texts if search(tree, text) != expected(text)] == []
+
+
+def test_lookalikes_that_the_u_flag_allows_keep_their_meaning():
+    patterns = r"[:upper:] [[:upper:] [[:a:][b] [^][] [][a]|b [a&&b] \\A. [(?i)]|. \\x{2}".split()
+    texts = [*TEXTS, ":", "[", "&", ":b", "\\A\r", "\\xx"]
+    assert compare_with_javascript([(each, "u") for each in patterns], texts) == len(patterns)
 
 
 def test_the_dialects_share_one_tree():
@@ -142,7 +174,11 @@ def test_the_dialects_share_one_tree():
         (r"a[z-a]", "backwards", 1),
         (r"a\p{Elvish}", "'Elvish' is not a Unicode property", 1),
         (r"\u{110000}", "last code point", 0),
-        (r"(?x)a", "flag 'x'", 0),
+        (r"(?J)a", "flag 'J'", 0),
+        (r"(?x)[a b]", "escape each space", 4),
+        (r"a\h", "\\h is not supported", 1),
+        (r"[[:capital:]]", "not a POSIX class", 0),
+        (r"[[:alpha:]&&[^a]]", "class inside a class", 0),
         (r"(?R", "no known kind of group", 0),
         ("a\\", "lone backslash", 1),
     ],
