@@ -34,11 +34,16 @@ def train_filter(
     generator: Generator,
     prompts: Iterable[PromptLike],
     path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
     **options: Unpack[CallOptions],
 ) -> Training:
-    """Answers each prompt one token a step, and writes the filter for `Learn2PD(path)`."""
+    """Answers each prompt one token a step, and writes the filter for `Learn2PD(path)`.
+
+    A file that is already there is replaced only with `overwrite=True`.
+    """
     Options.from_call(options)
-    require_writable(path)
+    require_writable(path, overwrite)
     if isinstance(prompts, str) or not isinstance(prompts, Iterable):
         raise UsageError(f"must be a list, not {type(prompts).__name__}", "prompts")
     if not generator.model._is_diffusion:
@@ -67,9 +72,12 @@ def train_filter(
     return Training(len(labels), int(labels.sum()), int(passed.sum()), int((passed > labels).sum()))
 
 
-def require_writable(path: str | PathLike[str]) -> None:
+def require_writable(path: str | PathLike[str], overwrite: bool) -> None:
     """Catches the usual slips before the model has worked for nothing."""
     if Path(path).is_dir():
         raise UsageError("is a folder; give a file for the filter", str(path))
     if not Path(path).parent.is_dir():
         raise UsageError("its folder does not exist", str(path))
+    if not overwrite and Path(path).is_file() and Path(path).stat().st_size:
+        cause = "exists already; give another file, or replace it with --overwrite (overwrite=True)"
+        raise UsageError(cause, str(path))

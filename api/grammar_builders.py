@@ -1,10 +1,11 @@
-"""Builds the languages of GBNF text and of the bundled grammars."""
+"""Builds the languages of Lark and GBNF grammars, from text or files, and of the bundled ones."""
 
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,29 +16,50 @@ from .automata.regular import terms, translate
 from .automata.text import TextLanguage
 from .grammar import GrammarError, LimitError, Limits, bundled
 from .grammar.gbnf import Gbnf, read_gbnf, to_cfg, whole_tree
-from .schemas.loading import decode_text, read_file
+from .grammar.lark import read_lark
+from .schemas.loading import folders_open_to, lies_within, read_text
+from .text_or_path import text_or_path
 
 if TYPE_CHECKING:
     from .grammar.bundled.database import Database, Table
     from .grammar_object import Recipe
 
 _SMALLER_TERMINAL_SIZES = (200, 12)
+_LINE_END = re.compile(r"\r\n?")
 
 
-def gbnf_source(source: object, limits: Limits) -> tuple[str, str | None]:
-    """The text of a GBNF grammar, and the name of its file if it has one."""
-    if isinstance(source, str) and ("::=" in source or not source.lower().endswith(".gbnf")):
-        return source, None
-    if not isinstance(source, str | os.PathLike):
-        raise GrammarError(f"must be GBNF text or a path, not {type(source).__name__}", "grammar")
-    name = os.fsdecode(source)
-    return decode_text(read_file(Path(os.path.expanduser(name)), limits), name), name
+def lark_recipe(source: object, start: str, lexer: str, limits: Limits) -> Recipe:
+    text, file = _text_and_file(source, "Lark", limits)
+    importer = partial(_imported, file, limits)
+    if file is not None:
+        text = _LINE_END.sub("\n", text)
+    return cfg_language, (read_lark(text, start, lexer, limits, file, importer), limits)
+
+
+def _imported(main: str | None, limits: Limits, folder: str, name: str) -> tuple[str, str] | None:
+    """Lark reads text as if it stood in the main script. The working folder comes second."""
+    searched = [Path(folder)] if main else [Path(folder), Path()]
+    for path in (each.absolute() / name for each in searched):
+        if not lies_within(path, folders_open_to(Path(main)) if main else searched):
+            cause = "this import leads out of the grammar's folder and the working one"
+            raise GrammarError(cause, name)
+        if os.path.isfile(path):
+            return str(path), _LINE_END.sub("\n", read_text(path, limits))
+    return None
 
 
 def gbnf_recipe(source: object, start: str, limits: Limits) -> Recipe:
     if not isinstance(start, str):
         raise GrammarError(f"must be the name of a rule, not {start!r:.60}", "start")
-    return gbnf_language, (*gbnf_source(source, limits), start, limits)
+    return gbnf_language, (*_text_and_file(source, "GBNF", limits), start, limits)
+
+
+def _text_and_file(source: object, notation: str, limits: Limits) -> tuple[str, str | None]:
+    if not isinstance(source, str | os.PathLike):
+        cause = f"must be {notation} text or a path, not {type(source).__name__}"
+        raise GrammarError(cause, "grammar")
+    given = text_or_path(source, f".{notation.lower()}")
+    return (given, None) if isinstance(given, str) else (read_text(given, limits), str(given))
 
 
 def gbnf_language(text: str, file: str | None, start: str, limits: Limits) -> Language:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import pickle
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import composition
@@ -12,7 +14,8 @@ from .automata.json.forms import WRITING_LAYOUT
 from .automata.matcher import Language
 from .automata.text import choices_language, regex_language
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
-from .schemas.compiling import compile_schema, from_snapshot, unpickled
+from .schemas.compiling import Snapshot, compile_schema, from_snapshot, unpickled
+from .text_or_path import ref_sources, schema_source
 
 if TYPE_CHECKING:
     from types import EllipsisType
@@ -54,7 +57,7 @@ class Grammar:
         schemas; nothing is fetched.
         """
         options = (key_order, whitespace, extra_keys, formats, _checked(limits))
-        language, snapshot = compile_schema(schema, refs, *options)
+        language, snapshot = compile_schema(schema_source(schema), ref_sources(refs), *options)
         return _assemble((from_snapshot, (snapshot, *options)), language)
 
     @classmethod
@@ -83,10 +86,9 @@ class Grammar:
         One that uses a declared `_INDENT` and `_DEDENT` gets Python's indentation, and with it
         the contextual lexer.
         """
-        from .automata.earley import cfg_language
-        from .grammar.lark import read_lark
+        from .grammar_builders import lark_recipe
 
-        return _assemble((cfg_language, (read_lark(text, start, lexer, _checked(limits)), limits)))
+        return _assemble(lark_recipe(text, start, lexer, _checked(limits)))
 
     @classmethod
     def from_gbnf(
@@ -160,7 +162,11 @@ class Grammar:
     @property
     def json_schema(self) -> Any:
         """A copy of the schema that this grammar was built from, or None."""
-        return unpickled(self._recipe[1][0]).schema if self._is_json_schema else None
+        return self._snapshot.schema if self._is_json_schema else None
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        return unpickled(self._recipe[1][0])
 
     @property
     def _is_json_schema(self) -> bool:
@@ -200,18 +206,32 @@ class Grammar:
         return self
 
 
-def writing_grammar(schema: Any, limits: Limits = DEFAULT_LIMITS) -> Grammar:
-    """The grammar of a bare `schema=`."""
+def writing_grammar(
+    schema: Any,
+    limits: Limits = DEFAULT_LIMITS,
+    refs: Mapping[str, Any] | None = None,
+    folders: Sequence[Path] | None = None,
+) -> Grammar:
+    """The grammar of a bare `schema=`. With `folders`, it refers to no file outside them."""
     options = (*WRITING_LAYOUT, False, True, limits, True)
-    language, snapshot = compile_schema(schema, None, *options)
+    language, snapshot = compile_schema(schema_source(schema), ref_sources(refs), *options, folders)
     return _assemble((from_snapshot, (snapshot, *options)), language)
 
 
 def _assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
+    if language is None and recipe[0] is from_snapshot:
+        recipe = _migrated(recipe)
     grammar = object.__new__(Grammar)
     object.__setattr__(grammar, "_language", language or recipe[0](*recipe[1]))
     object.__setattr__(grammar, "_recipe", recipe)
     return grammar
+
+
+def _migrated(recipe: Recipe) -> Recipe:
+    """A pickle of version 0.1 may hold a path in `refs` as a string."""
+    pickled, *options = recipe[1]
+    schema, base_uri, refs, files = unpickled(pickled)
+    return from_snapshot, (pickle.dumps((schema, base_uri, ref_sources(refs), files), 5), *options)
 
 
 def _checked(limits: Limits) -> Limits:

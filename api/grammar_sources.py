@@ -9,16 +9,15 @@ from typing import Any, Literal
 
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits, bundled
 from .grammar_object import Grammar
-from .schemas.loading import decode_text, read_file
+from .schemas.loading import read_text
+from .text_or_path import SCHEMA_SUFFIXES, text_or_path
 
 GrammarSource = Grammar | str | os.PathLike[str]
 Notation = Literal["lark", "gbnf", "bundled"]
 
 _SUFFIXES: dict[str, Notation] = {".lark": "lark", ".gbnf": "gbnf"}
-_SCHEMA_SUFFIXES = (".json", ".yaml", ".yml")
 _LARK_LINE = re.compile(r"^(?:[?!]?start[ \t]*:|%import |%ignore )", re.MULTILINE)
 _GBNF_OPENING = re.compile(r"(?:[\s\ufeff]+|#[^\r\n]*)*+[\w-]+\s*::=")
-_TEXT_SIGN = re.compile(r"[\r\n]|::=|:\s|:.*[\"']|^\s*$")
 
 
 def resolve_grammar(
@@ -34,15 +33,15 @@ def resolve_grammar(
     if isinstance(source, Grammar):
         _refuse_others(options, (), "a compiled Grammar")
         return source
-    notation, text_or_path = identify(source, limits)
+    notation, content = identify(source, limits)
     if notation == "bundled":
         _refuse_others(options, ("database",), "a bundled grammar")
         return Grammar.builtin(str(source), **options, limits=limits)
     if notation == "gbnf":
         _refuse_others(options, ("start",), "a GBNF grammar")
-        return Grammar.from_gbnf(text_or_path, **options, limits=limits)
+        return Grammar.from_gbnf(content, **options, limits=limits)
     _refuse_others(options, ("start", "lexer"), "a Lark grammar")
-    return Grammar.from_lark(text_or_path, **options, limits=limits)
+    return Grammar.from_lark(content, **options, limits=limits)
 
 
 def identify(source: object, limits: Limits) -> tuple[Notation, str | Path]:
@@ -56,21 +55,19 @@ def identify(source: object, limits: Limits) -> tuple[Notation, str | Path]:
         )
     if isinstance(source, str) and source in bundled.NAMES:
         return "bundled", source
-    if isinstance(source, str) and _TEXT_SIGN.search(source):
-        return _notation_of(source), source
-    path = Path(os.path.expanduser(source))
+    path = text_or_path(source)
+    if isinstance(path, str):
+        return _notation_of(path), path
     if notation := _SUFFIXES.get(path.suffix.lower()):
         return notation, path
-    if path.suffix.lower() in _SCHEMA_SUFFIXES:
+    if path.suffix.lower() in SCHEMA_SUFFIXES:
         raise GrammarError("this looks like a JSON Schema; pass it as the schema", str(path))
     if isinstance(source, str) and not os.path.exists(path):
-        if re.match(r"[?!]?\w\w+(?:\.\d+)?:", source):
-            return "lark", source
         raise GrammarError(
             f"{source!r:.80} is neither a file nor a bundled grammar ({', '.join(bundled.NAMES)})",
             "grammar",
         )
-    text = decode_text(read_file(path, limits), str(path))
+    text = read_text(path, limits)
     # A pipe can be read only once.
     return _notation_of(text), path if path.is_file() else text
 
@@ -78,11 +75,11 @@ def identify(source: object, limits: Limits) -> tuple[Notation, str | Path]:
 def holds_grammar(path: Path, presumed: bool = False) -> bool:
     """Whether a file that may also be a schema holds a grammar. Its name decides where it can."""
     suffix = path.suffix.lower()
-    if suffix in _SUFFIXES or suffix in _SCHEMA_SUFFIXES:
+    if suffix in _SUFFIXES or suffix in SCHEMA_SUFFIXES:
         return suffix in _SUFFIXES
     if presumed or not os.path.isfile(path):  # a pipe can be read only once
         return presumed
-    text = decode_text(read_file(path, DEFAULT_LIMITS), str(path))
+    text = read_text(path)
     return bool(_GBNF_OPENING.match(text) or _LARK_LINE.search(text))
 
 

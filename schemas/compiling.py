@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..automata.jit import BUILD_LOCK
@@ -42,10 +43,12 @@ def compile_schema(
     formats: bool,
     limits: Limits,
     to_write: bool = False,
+    folders: Sequence[Path] | None = None,
 ) -> tuple[JsonLanguage, bytes]:
     """The language, and the fields of a `Snapshot`, pickled.
 
-    A schema `to_write` by is taken as its author most likely meant it.
+    A schema `to_write` by is taken as its author most likely meant it. A string is text, and
+    only a `Path` is a file. `folders` are those in which its references may name other files.
     """
     is_type = type(source) is not dict and is_python_type(source)
     if is_type:
@@ -56,7 +59,7 @@ def compile_schema(
     gc.disable()
     try:
         snapshot = Snapshot(*load_schema(source, limits), refs, {})
-        language, pickled = _compile(snapshot, style, formats, to_write)
+        language, pickled = _compile(snapshot, style, formats, to_write, folders)
     finally:
         if was_collecting:
             gc.enable()
@@ -83,7 +86,11 @@ def unpickled(pickled: bytes) -> Snapshot:
 
 
 def _compile(
-    snapshot: Snapshot, style: Style, formats: bool, to_write: bool
+    snapshot: Snapshot,
+    style: Style,
+    formats: bool,
+    to_write: bool,
+    folders: Sequence[Path] | None = None,
 ) -> tuple[JsonLanguage, bytes]:
     schema, base_uri, refs, files = snapshot
     limits = style.limits
@@ -96,6 +103,7 @@ def _compile(
             limits=limits,
             files=files,
             to_write=to_write,
+            folders=folders,
         ).resolved()
         if not root.live:
             _require_a_document(root, Liveness(limits))

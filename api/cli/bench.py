@@ -1,6 +1,9 @@
 """`gramrail bench`: tables on stdout; progress and notes on stderr."""
 
+import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 _MODEL = "With a model"
 _SPEED = "The speed table"
 _WIDTH_WHEN_PIPED = 120
+_OUR_OPENING = re.compile(rb'\{\s*"format": ?\d+,\s*"settings":')
 
 
 def bench(
@@ -108,7 +112,7 @@ def bench(
     """Measure coverage, speed and quality on JSONSchemaBench or on your own schemas."""
     from rich.console import Console
 
-    from ..bench.run import PLOT, RESULTS, Options, run
+    from ..bench.run import PLOT, RECORDS, RESULTS, Options, run
     from ..bench.tables import tables
     from ..bench.workers import Caps
 
@@ -135,6 +139,7 @@ def bench(
             minutes=minutes,
             caps=Caps(model_timeout, memory),
         )
+        _require_ours(out / timing.RESULTS)
         _show(figures.tables(timing.run(settings, notes)))
         notes.print(f"Results: {out / timing.RESULTS}")
         return
@@ -159,6 +164,9 @@ def bench(
         model_seconds=model_timeout,
         max_tokens=max_tokens,
     )
+    _require_ours(out / RECORDS)
+    _require_ours(out / RESULTS)
+    _require_ours(out / PLOT, out / RESULTS)
     try:
         results = run(options, notes)
     except KeyboardInterrupt:
@@ -176,6 +184,18 @@ def bench(
 
     plot(results, out / PLOT)
     notes.print(f"Plot: {out / PLOT}")
+
+
+def _require_ours(file: Path, witness: Path | None = None) -> None:
+    """A run replaces an earlier run's files, and no others. A plot is known by its results."""
+    if not os.path.isfile(file) or not file.stat().st_size:
+        return
+    with suppress(OSError), (witness or file).open("rb") as opened:
+        if _OUR_OPENING.match(opened.read(100)):
+            return
+    raise UsageError(
+        "is not from `gramrail bench`, and would be lost; choose another --out", str(file)
+    )
 
 
 def _names(listed: str) -> list[str]:

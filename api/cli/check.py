@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError, bundled
-from .grammar_options import Database, Lexer, Start
+from .grammar_options import Database, Lexer, Ref, Start, read_refs
 
 if TYPE_CHECKING:
     from ..diagnose import Diagnosis
@@ -47,10 +47,7 @@ def check(
         list[Path] | None,
         typer.Argument(metavar="[DOCUMENT]...", help="Files to check against it; - is stdin."),
     ] = None,
-    ref: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URI=FILE", help="The schema that a $ref to URI means. Repeatable."),
-    ] = None,
+    ref: Ref = None,
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
@@ -67,7 +64,7 @@ def check(
         elif (start, lexer, database) != (None, None, None):
             raise GrammarError("--start, --lexer and --database apply only to a grammar")
         else:
-            constraint = _open_schema(file, ref or [])
+            constraint = _open_schema(file, read_refs(ref))
         example = _example(constraint.grammar)
     except GramrailError as error:
         raise typer.Exit(_fail(error, file)) from None
@@ -98,24 +95,19 @@ def _open_grammar(
     return _Constraint(grammar, partial(diagnose, grammar), warnings)
 
 
-def _open_schema(file: Path, ref_options: list[str]) -> _Constraint:
+def _open_schema(file: Path, refs: dict[str, Any]) -> _Constraint:
     from ..diagnose import diagnose_json
     from ..grammar_object import Grammar
     from ..schemas.lint import lint_schema
     from ..schemas.loading import load_schema
 
-    refs = {}
-    for option in ref_options:
-        uri, _, path = option.rpartition("=")
-        if not uri:
-            raise GrammarError(f"must be URI=FILE, not {option!r}", "--ref")
-        refs[uri] = load_schema(Path(path), _LIMITS).schema
     schema, base_uri = load_schema(file, _LIMITS)
     # A pipe can be read only once, and has no files beside it.
     grammar = Grammar.from_json_schema(
         file if file.is_file() else schema, refs=refs, limits=_LIMITS
     )
-    diagnose = partial(diagnose_json, grammar, schema=schema, base_uri=base_uri, refs=refs)
+    known = refs | grammar._snapshot.files
+    diagnose = partial(diagnose_json, grammar, schema=schema, base_uri=base_uri, refs=known)
     return _Constraint(grammar, diagnose, lint_schema(schema, refs=refs, limits=_LIMITS))
 
 

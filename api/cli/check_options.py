@@ -67,17 +67,14 @@ class CheckFlags:
 
     def _quotes(self) -> list[Any]:
         from ..checks import quote
-        from ..grammar import DEFAULT_LIMITS
-        from ..schemas.loading import decode_text, read_file
+        from ..schemas.loading import read_text
 
         if not self.quote_from:
             if self.quote_field or self.quote_unit:
                 flag = "--quote-field" if self.quote_field else "--quote-unit"
                 raise UsageError("needs --quote-from", flag)
             return []
-        texts = [
-            decode_text(read_file(each, DEFAULT_LIMITS), str(each)) for each in self.quote_from
-        ]
+        texts = [read_text(each) for each in self.quote_from]
         unit: Any = self.quote_unit or "word"
         try:
             return [quote(texts, field=self.quote_field or None, unit=unit)]

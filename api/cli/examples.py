@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import random
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from ..grammar import GrammarError
+from .grammar_options import Ref, read_refs
 
 if TYPE_CHECKING:
     from ..grammar_object import Grammar
@@ -36,11 +36,12 @@ def examples(
     ] = False,
     start: Annotated[str | None, Option(help="The grammar's first rule.")] = None,
     lexer: Annotated[str | None, Option(help="dynamic, dynamic_complete or contextual.")] = None,
+    ref: Ref = None,
 ) -> None:
     """Print random valid texts, one a line. Texts of several lines have --- between them."""
     from ..drawing import SeededChoices, miss_drawer, text_drawer
 
-    grammar = _open(file, start, lexer)
+    grammar = _open(file, start, lexer, ref)
     draw, rng = (miss_drawer if near_misses else text_drawer)(grammar), random.Random(seed)
     texts = _varied(lambda: draw(SeededChoices(rng)), count)
     if as_json:
@@ -52,15 +53,18 @@ def examples(
         typer.echo(text, nl=not text.endswith("\n"))
 
 
-def _open(file: str, start: str | None, lexer: str | None) -> Grammar:
+def _open(file: str, start: str | None, lexer: str | None, ref: list[str] | None) -> Grammar:
     from ..grammar_object import Grammar
     from ..grammar_sources import resolve_grammar
+    from ..text_or_path import SCHEMA_SUFFIXES, names_file
 
-    if Path(file).suffix.lower() not in (".json", ".yaml", ".yml"):
+    if not names_file(file, SCHEMA_SUFFIXES):
+        if ref:
+            raise GrammarError("applies only to a JSON Schema", "--ref")
         return resolve_grammar(file, start, lexer)
     if start or lexer:
         raise GrammarError("does not apply to a JSON Schema", "--start" if start else "--lexer")
-    return Grammar.from_json_schema(Path(file), "declared", "spaced", extra_keys=False)
+    return Grammar.from_json_schema(file, "declared", "spaced", False, refs=read_refs(ref))
 
 
 def _varied(draw: Callable[[], str], count: int) -> list[str]:

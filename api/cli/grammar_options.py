@@ -1,6 +1,7 @@
-"""The options that go with a grammar, in every command that takes one."""
+"""The options that go with a grammar or a schema, in every command that takes one."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -36,6 +37,27 @@ Database = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Ref = Annotated[
+    list[str] | None,
+    Option(
+        metavar="URI=FILE",
+        help="The schema that a $ref to URI means. Repeatable.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def read_refs(options: list[str] | None) -> dict[str, Any]:
+    """The `refs=` of `--ref`."""
+    from ..schemas.loading import load_schema
+
+    refs = {}
+    for option in options or ():
+        uri, _, path = option.rpartition("=")
+        if not uri:
+            raise UsageError(f"must be URI=FILE, not {option!r}", "--ref")
+        refs[uri] = load_schema(Path(path).expanduser()).schema
+    return refs
 
 
 def optional_grammar(

@@ -18,6 +18,9 @@ def train_filter(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="Where to write the filter.")
     ] = Path("filter.json"),
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file if it exists.")
+    ] = False,
     constraint: ConstraintFlags,
     source: ModelFlags,
     call: CallFlags,
@@ -31,16 +34,16 @@ def train_filter(
     from .running import open_notes_and_model
 
     options, keywords, lines = call.keywords(), constraint.keywords(), _read_prompts(prompts)
-    filter_training.require_writable(output)
     if output.exists() and output.samefile(prompts):
         raise UsageError("holds the prompts; give another file for the filter", str(output))
+    filter_training.require_writable(output, overwrite)
     if source.model is None:
         raise UsageError("name a diffusion model; the default model is causal", "--model")
 
     notes, model = open_notes_and_model(source)
     generator = Generator(model, chat=chat, **keywords)
     counted = track(lines, "Answering", console=notes, disable=not notes.is_terminal)
-    done = filter_training.train_filter(generator, counted, output, **options)
+    done = filter_training.train_filter(generator, counted, output, overwrite=overwrite, **options)
     notes.print(
         f"Of {done.proposals:,} proposals, {done.final:,} were final. The filter passes"
         f" {done.passed:,}, and {done.passed_wrongly:,} of them wrongly."
@@ -49,12 +52,9 @@ def train_filter(
 
 
 def _read_prompts(path: Path) -> list[str]:
-    from ..schemas.loading import decode_text
+    from ..schemas.loading import read_text
 
-    try:
-        text = decode_text(path.read_bytes(), str(path))
-    except OSError as error:
-        raise UsageError(f"cannot be read: {error.strerror}", str(path)) from None
+    text = read_text(path)
     lines = [line.strip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
     if not lines:
         raise UsageError("holds no prompt", str(path))

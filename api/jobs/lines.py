@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from ..grammar import DEFAULT_LIMITS
+from ..schemas.loading import encoding_of
 from .rows import JobError
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -34,7 +34,7 @@ def choose_encoding(path: Path, named: str | None) -> str:
         if start.startswith(mark):
             raise JobError(f"is {kind}; save it as CSV or JSON Lines", str(path))
     if named is None:
-        return json.detect_encoding(start)
+        return encoding_of(start)
     try:
         "a".encode(named)
     except (LookupError, ValueError):

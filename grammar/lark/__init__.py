@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from os import PathLike
+from collections.abc import Callable
 
 from ..cfg import Cfg
 from ..limits import DEFAULT_LIMITS, Limits
 
-__all__ = ["read_lark"]
+__all__ = ["Importer", "read_lark"]
+
+Importer = Callable[[str, str], tuple[str, str] | None]
+"""From the folder and the file name of a relative import to that grammar's path and text."""
 
 
 def read_lark(
-    source: str | PathLike[str],
+    text: str,
     start: str = "start",
     lexer: str = "dynamic",
     limits: Limits = DEFAULT_LIMITS,
+    file: str | None = None,
+    importer: Importer | None = None,
 ) -> Cfg:
-    """The language that Lark parses with this `lexer`. `source` is a grammar's text or path."""
+    """The language that Lark parses with this `lexer`. `file` is where the text came from."""
     from .reader import read  # so that only those who need lark wait for its import
+    from .source import Source
 
-    return read(source, start, lexer, limits)
+    return read(Source(text, file, limits), start, lexer, limits, importer)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Set
 from pathlib import Path
@@ -13,9 +12,10 @@ from lark.exceptions import UnexpectedToken, VisitError
 
 from ..errors import GrammarError, GramrailError, LimitError
 from ..limits import Limits
+from . import Importer
 from .groups import name_groups
 from .sizes import check_rules, check_terminals
-from .source import Source, load
+from .source import Source
 
 _POSITION = re.compile(r",? at line (\d+) column (\d+).*", re.DOTALL)
 _SYMBOL = re.compile(r"(?:Non)?Terminal\('([^']+)'\)")
@@ -35,11 +35,11 @@ class Compiled(NamedTuple):
 
 
 def compile_source(
-    source: Source, for_lalr: Callable[[Set[str]], bool], limits: Limits
+    source: Source, for_lalr: Callable[[Set[str]], bool], limits: Limits, importer: Importer | None
 ) -> Compiled:
     """`for_lalr` tells from the declared terminals whether the rules must keep Lark's shape."""
     try:
-        grammar = _load(source, limits)
+        grammar = _load(source, limits, importer)
         for name, _, tree, _ in grammar.rule_defs:
             if tree is None:
                 raise GrammarError(f"only terminals can be declared: {name}", source.place(name))
@@ -66,21 +66,20 @@ def placed(message: str, source: Source, fallback: str | None = None) -> Grammar
     return GrammarError(cause[:1].lower() + cause[1:400], place or source.path or "grammar")
 
 
-def _load(source: Source, limits: Limits) -> Any:
+def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
     parsing = source
 
     def read_relative(folder: Any, name: str) -> tuple[str, str]:
         nonlocal parsing
         if not isinstance(folder, str):
             raise FileNotFoundError(name)  # so Lark tries its own library
-        # Lark reads text as if it stood in the main script. The working folder comes second.
-        folders = [folder] if source.path else [folder, os.curdir]
-        for path in (os.path.abspath(os.path.join(each, name)) for each in folders):
-            if os.path.isfile(path):
-                parsing = load(Path(path), limits)
-                check_terminals(parsing, limits)
-                return path, parsing.text
-        raise FileNotFoundError(name)
+        if importer is None or (found := importer(folder, name)) is None:
+            # After an OSError, Lark would open the file itself.
+            raise GrammarError(f"cannot import {name}", source.place(Path(name).stem))
+        path, text = found
+        parsing = Source(text, path, limits)
+        check_terminals(parsing, limits)
+        return path, parsing.text
 
     builder = load_grammar.GrammarBuilder(False, [read_relative])
     try:

@@ -10,9 +10,10 @@ from ..cfg import Cfg, Indentation, Matching, Rule, Terminal
 from ..errors import GrammarError, GramrailError
 from ..limits import Limits
 from ..regex import parse_python
+from . import Importer
 from .compiling import compile_source
 from .contextual import contextual_parser
-from .source import Source, load
+from .source import Source
 
 _MATCHINGS: dict[str, Matching] = {
     "dynamic": "first",
@@ -23,17 +24,16 @@ _NEWLINE_NAMES = ("_NEWLINE", "_NL", "NEWLINE", "NL")
 _LAYOUT_NAMES = (("_INDENT", "_DEDENT"), ("INDENT", "DEDENT"))
 
 
-def read(text_or_path: object, start: str, lexer: str, limits: Limits) -> Cfg:
+def read(source: Source, start: str, lexer: str, limits: Limits, importer: Importer | None) -> Cfg:
     if not isinstance(lexer, str) or lexer not in _MATCHINGS:
         raise GrammarError(f"must be one of {', '.join(_MATCHINGS)}, not {lexer!r:.60}", "lexer")
     if not isinstance(start, str):
         raise GrammarError(f"must be the name of a rule, not {start!r:.60}", "start")
-    source = load(text_or_path, limits)
 
     def for_lalr(declared: Set[str]) -> bool:
         return lexer == "contextual" or any(declared >= set(pair) for pair in _LAYOUT_NAMES)
 
-    compiled = compile_source(source, for_lalr, limits)
+    compiled = compile_source(source, for_lalr, limits, importer)
     rules = [_rule(rule, source) for rule in compiled.rules]
     used = _reachable(rules, start, source) | {*compiled.ignore}
     defined = {each.name for each in compiled.terminals}

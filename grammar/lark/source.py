@@ -5,12 +5,9 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import Counter
-from os import PathLike, fspath
 
-from ..errors import GrammarError
 from ..limits import Limits
 
-_PATH = re.compile(r'[^\n"]*\.lark')
 _TOKEN = re.compile(
     r"""
       (?: // | \# ) [^\n]*
@@ -22,8 +19,10 @@ _TOKEN = re.compile(
 
 
 class Source:
-    def __init__(self, text: str, path: str | None = None) -> None:
-        self.text = text
+    def __init__(self, text: str, path: str | None, limits: Limits) -> None:
+        if len(text) > limits.source_bytes:
+            raise limits.exceeded("source_bytes", "the size of the grammar", path)
+        self.text = text = text.removeprefix("\ufeff")
         self.path = path
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self._mentions: dict[str, int] = {}
@@ -54,26 +53,3 @@ class Source:
         helper = re.fullmatch(r"__(\w+?)(?:_(?:plus|star|repeat|group)_.*)?", name)
         name = helper[1] if helper else name
         return self.place(name) or self.place(name.lstrip("_").partition("__")[0])
-
-
-def load(source: object, limits: Limits) -> Source:
-    if isinstance(source, str) and not _PATH.fullmatch(source):
-        if len(source) > limits.source_bytes:
-            raise limits.exceeded("source_bytes", "the size of the grammar")
-        return Source(source.removeprefix("\ufeff"))
-    if not isinstance(source, str | PathLike):
-        raise GrammarError(f"must be Lark text or a path, not {type(source).__name__}", "grammar")
-    path = fspath(source)
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limits.source_bytes + 1)
-    except (OSError, ValueError) as error:
-        raise GrammarError(f"cannot be read: {getattr(error, 'strerror', error)}", path) from None
-    if len(data) > limits.source_bytes:
-        raise limits.exceeded("source_bytes", "the size of the grammar", path)
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise GrammarError("is not UTF-8", f"{path}, line {line}") from None
-    return Source(re.sub("\r\n?", "\n", text), path)

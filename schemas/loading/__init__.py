@@ -3,6 +3,18 @@
 Decimals keep their exact value, and what cannot be read is named with its line and column.
 """
 
-from .sources import LoadedSchema, decode_text, load_file, load_schema, read_file
+from .files import decode_text, encoding_of, folders_open_to, lies_within, read_file, read_text
+from .sources import JSON_OPENING, LoadedSchema, load_file, load_schema
 
-__all__ = ["LoadedSchema", "decode_text", "load_file", "load_schema", "read_file"]
+__all__ = [
+    "JSON_OPENING",
+    "LoadedSchema",
+    "decode_text",
+    "encoding_of",
+    "folders_open_to",
+    "lies_within",
+    "load_file",
+    "load_schema",
+    "read_file",
+    "read_text",
+]

@@ -1,17 +1,16 @@
-"""Tells the kinds of schema source apart, and reads no more than `Limits.source_bytes` of one."""
+"""Loads a schema from each kind of source. A string is always text."""
 
 from __future__ import annotations
 
-import json
-import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...grammar import DEFAULT_LIMITS, GrammarError, Limits
-from .json_text import parse_json, place_in
+from .files import decode_text, read_text
+from .json_text import parse_json
 
-_JSON_OPENING = re.compile(r"[\s\ufeff]*(?:[{\[\"]|/\*|//[^\r\n]*+[\r\n]|(?:true|false)\s*\Z)")
+JSON_OPENING = re.compile(r"[\s\ufeff]*(?:[{\[\"]|/\*|//[^\r\n]*+[\r\n]|(?:true|false)\s*\Z)")
 _ENVELOPE_KEYS = frozenset({"name", "description", "schema", "strict"})
 
 
@@ -24,7 +23,7 @@ class LoadedSchema(NamedTuple):
 
 
 def load_schema(source: object, limits: Limits = DEFAULT_LIMITS) -> LoadedSchema:
-    """Loads a dict, a boolean, JSON or YAML text, or a path, without any OpenAI wrapper."""
+    """Loads a dict, a boolean, JSON or YAML text, or a `Path`, without any OpenAI wrapper."""
     if isinstance(source, dict):
         return LoadedSchema(_unwrap(source), "")
     base_uri = ""
@@ -33,15 +32,12 @@ def load_schema(source: object, limits: Limits = DEFAULT_LIMITS) -> LoadedSchema
         schema: Any = source
     elif isinstance(source, bytes | bytearray):
         schema = _parse(decode_text(bytes(source), None), None, limits)
-    elif isinstance(source, str) and _is_text(source):
+    elif isinstance(source, str):
         schema = _parse(source.removeprefix("\ufeff"), None, limits)
-    elif isinstance(source, str | os.PathLike):
-        name = os.fsdecode(source)
-        if re.match(r"https?://", name):
-            raise GrammarError("schemas are never fetched; download it and pass the file", name)
-        path = Path(os.path.expanduser(name))
-        schema = load_file(path, limits)
-        base_uri = path.absolute().as_uri()
+    elif isinstance(source, Path):
+        name, schema = str(source), load_file(source, limits)
+        if source.is_file():  # A pipe has no files beside it.
+            base_uri = source.absolute().as_uri()
     else:
         raise GrammarError(
             f"a schema is a dict, a boolean, JSON text or a path, not {type(source).__name__}"
@@ -54,40 +50,9 @@ def load_schema(source: object, limits: Limits = DEFAULT_LIMITS) -> LoadedSchema
     return LoadedSchema(schema, base_uri)
 
 
-def load_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> Any:
-    """The value that a JSON or YAML file holds."""
-    return _parse(decode_text(read_file(path, limits), str(path)), str(path), limits)
-
-
-def read_file(path: Path, limits: Limits = DEFAULT_LIMITS) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limits.source_bytes + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise GrammarError(f"cannot read the file ({reason})", str(path)[:200]) from None
-    if len(data) > limits.source_bytes:
-        raise limits.exceeded("source_bytes", "the file's size", str(path))
-    return data
-
-
-def decode_text(data: bytes, name: str | None) -> str:
-    """Decodes UTF-8, UTF-16 or UTF-32, and drops a byte order mark."""
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(error.encoding, "replace")
-        raise GrammarError(
-            f"byte 0x{error.object[error.start]:02X} is not valid {error.encoding.upper()};"
-            " save the file as UTF-8",
-            place_in(before, len(before), name),
-        ) from None
-
-
-def _is_text(source: str) -> bool:
-    if "\n" in source or not source.strip():
-        return True
-    return bool(_JSON_OPENING.match(source)) and not source.endswith((".json", ".yaml", ".yml"))
+def load_file(path: Path, limits: Limits = DEFAULT_LIMITS, name: str | None = None) -> Any:
+    """The value that a JSON or YAML file holds. `name` is what errors call it."""
+    return _parse(read_text(path, limits, name), name or str(path), limits)
 
 
 def _parse(text: str, name: str | None, limits: Limits) -> Any:
@@ -96,7 +61,7 @@ def _parse(text: str, name: str | None, limits: Limits) -> Any:
     if not text.strip():
         raise GrammarError("the schema is empty; {} is the one that allows any value", name)
     suffix = Path(name).suffix.lower() if name else ""
-    if suffix == ".json" or (suffix not in (".yaml", ".yml") and _JSON_OPENING.match(text)):
+    if suffix == ".json" or (suffix not in (".yaml", ".yml") and JSON_OPENING.match(text)):
         return parse_json(text, name, limits)
     from .yaml_text import parse_yaml  # PyYAML is slow to import
 

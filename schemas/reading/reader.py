@@ -7,7 +7,8 @@ The rare schema with dynamic references is scanned again, once their names are k
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import pathlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...grammar import DEFAULT_LIMITS, GrammarError, GramrailError, LimitError, Limits
@@ -58,16 +59,18 @@ def read_schema(
     limits: Limits = DEFAULT_LIMITS,
     files: dict[str, Any] | None = None,
     to_write: bool = False,
+    folders: Sequence[pathlib.Path] | None = None,
 ) -> Node:
     """The meaning of a schema.
 
-    `refs` maps URIs to other schemas. Files are read only when `base_uri` is a `file:` URI.
+    `refs` maps URIs to other schemas. Files are read only when `base_uri` is a `file:` URI,
+    and only from `folders`, which by default are the schema's own and the working one.
     With `formats=False`, every `format` is an annotation. `files` gathers the other documents
     that are loaded, by URI; those already in it are not loaded again. A schema `to_write` by is
     also held to OpenAPI's keywords and formats, whatever its draft.
     """
     try:
-        registry = Registry(schema, base_uri, refs, limits, files)
+        registry = Registry(schema, base_uri, refs, limits, files, folders)
         return Scan(registry, formats, limits, to_write).run()
     except RecursionError:
         raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None

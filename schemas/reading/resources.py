@@ -1,8 +1,8 @@
 """Finds what a reference points to. Nothing is fetched.
 
 Documents come from the schema itself, the caller's `refs`, the standard metaschemas and, only for
-a schema that was read from a file, other files. A JSON pointer is followed directly; identifiers
-and anchors are indexed the first time that a reference needs one.
+a schema that was read from a file, other files in the folders open to it. A JSON pointer is
+followed directly; identifiers and anchors are indexed the first time that a reference needs one.
 """
 
 from __future__ import annotations
@@ -12,14 +12,15 @@ import difflib
 import functools
 import os
 import pathlib
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from ...grammar import GrammarError, Limits
-from ..loading import load_file, load_schema
+from ..loading import folders_open_to, lies_within, load_file, load_schema
 from .drafts import (
     UNDECLARED,
     UNDECLARED_WITH_ID,
@@ -123,8 +124,10 @@ class Registry:
         refs: Mapping[str, Any] | None,
         limits: Limits,
         files: dict[str, Any] | None = None,
+        folders: Sequence[pathlib.Path] | None = None,
     ) -> None:
         self._files = {} if files is None else files
+        self._folders = folders
         if refs and not (isinstance(refs, Mapping) and all(isinstance(uri, str) for uri in refs)):
             raise GrammarError("must be a dict from URI strings to schemas", "refs")
         self._refs = {uri.removesuffix("#"): ref for uri, ref in refs.items()} if refs else {}
@@ -226,7 +229,7 @@ class Registry:
         found = found or self._given(address) or self._declared_in_refs(uri)
         found = found or self._file(uri, address, document)
         if found is None:
-            raise _Dangling(f"nothing is fetched, so pass {show(uri)} in refs=")
+            raise _Dangling(f"nothing is fetched, so pass {show(uri)} in refs= or --ref")
         return found
 
     def _add(self, schema: Any, uri: str, source_uri: str, name: str | None = None) -> Resource:
@@ -240,9 +243,12 @@ class Registry:
             return None
         if uri in self._by_uri:
             return self._by_uri[uri]
+        return self._add(self._loaded_ref(uri), uri, uri)
+
+    def _loaded_ref(self, uri: str) -> Any:
         if uri not in self._files:
             self._files[uri] = load_schema(self._refs[uri], self._limits).schema
-        return self._add(self._files[uri], uri, uri)
+        return self._files[uri]
 
     def _declared_in_refs(self, uri: str) -> Resource | None:
         """A resource in `refs` whose identifier is not the URI that it was given under."""
@@ -270,14 +276,19 @@ class Registry:
             return self.root
         if uri in self._by_uri:
             return self._by_uri[uri]
-        from urllib.request import url2pathname  # slow to import
-
-        file = url2pathname(uri.removeprefix("file://"))
+        # Messages travel, so they name a file from the schema's folder.
+        name = posixpath.relpath(unquote(uri), posixpath.dirname(unquote(self.root.source_uri)))
         if uri not in self._files:
-            if not os.path.isfile(file):
-                raise _Dangling(f"there is no file {file}")
-            self._files[uri] = load_file(pathlib.Path(file), self._limits)
-        return self._add(self._files[uri], uri, uri, file)
+            path, root = _path_of(uri), _path_of(self.root.source_uri)
+            if not lies_within(path, self._folders or folders_open_to(root)):
+                raise _Dangling(
+                    "it lies outside the schema's folder and the working one;"
+                    f" to use it, pass {show(address)} in refs= or --ref"
+                )
+            if not os.path.isfile(path):
+                raise _Dangling(f"there is no file {name}")
+            self._files[uri] = load_file(path, self._limits, name)
+        return self._add(self._files[uri], uri, uri, name)
 
     def _index(self, start: Resource) -> None:
         """Records the identifiers and anchors in a resource, and in those inside it."""
@@ -318,7 +329,7 @@ class Registry:
         uri = uri.removesuffix("#")
         if uri not in self._refs or uri in self._custom_drafts:
             return self._custom_drafts.get(uri)
-        metaschema = load_schema(self._refs[uri], self._limits).schema
+        metaschema = self._loaded_ref(uri)
         if not isinstance(metaschema, dict):
             return None
         draft = standard_draft(str(metaschema.get("$schema"))) or UNDECLARED
@@ -369,6 +380,12 @@ def _join(base: str, address: str) -> str:
         return urljoin(base, address)
     except ValueError:
         return address
+
+
+def _path_of(uri: str) -> pathlib.Path:
+    from urllib.request import url2pathname  # slow to import
+
+    return pathlib.Path(url2pathname(uri.removeprefix("file://")))
 
 
 @functools.lru_cache(maxsize=32)

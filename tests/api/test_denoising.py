@@ -170,6 +170,12 @@ def test_the_command_line_trains_a_filter_and_traces_the_canvas(tmp_path, monkey
         with pytest.raises(GramrailError, match=message):
             run("train-filter", "prompts.txt", "-o", output)
     assert "learn2pd:f.json" in run("train-filter", "prompts.txt", "-o", "f.json").stderr
+    (tmp_path / "old.json").write_text("mine")
+    with pytest.raises(GramrailError, match=r"old\.json: exists already"):
+        run("train-filter", "prompts.txt", "-o", "old.json")
+    assert (tmp_path / "old.json").read_text() == "mine"
+    run("train-filter", "prompts.txt", "-o", "old.json", "--overwrite")
+    assert json.loads((tmp_path / "old.json").read_text())["version"] == 1
 
     done = run("generate", "Ada is 36.", "--policy", "learn2pd:f.json", "--trace")
     assert Person.model_validate_json(done.stdout)

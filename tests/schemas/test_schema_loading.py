@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gramrail.grammar import GrammarError, LimitError, Limits
 from gramrail.schemas.loading import load_schema
+from gramrail.text_or_path import schema_source
 
 SCHEMA = {"title": "é // /* ,}", "properties": {"a": {"maximum": 1.5}}, "required": ["a"]}
 TEXT = json.dumps(SCHEMA, indent=1, ensure_ascii=False)
@@ -134,7 +135,7 @@ def test_faults_have_a_line_and_a_column(tmp_path, name, data, place, words):
 )
 def test_sources_that_hold_no_schema(source, words):
     with pytest.raises(GrammarError, match=words):
-        load_schema(source)
+        load_schema(schema_source(source))
 
 
 def test_limits(tmp_path):
