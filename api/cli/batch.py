@@ -91,9 +91,12 @@ def batch(
     from ..jobs.layouts import choose_layout
     from ..jobs.on_ray import Cluster, answer_on_ray
     from ..jobs.output import open_output
+    from ..jobs.row_schemas import RowSchemas
+    from ..jobs.settings import Digests
     from ..jobs.source import Source
     from .batch_progress import reporting
     from .batch_settings import settings_of
+    from .batch_sources import source_digests
 
     if workers is not None and ray is None:
         raise UsageError("needs --ray", "--workers")
@@ -104,12 +107,16 @@ def batch(
         answer = partial(answer_on_ray, Cluster(ray, workers, flags.source.device))
     keywords = flags.keywords()
     added = added_fields(keywords)
-    source = Source(rows, encoding, added)
+    given = flags.constraint
+    takes_schemas = given.regex is None and given.grammar is None and not given.choice
+    source = Source(rows, encoding, added, takes_schemas)
     layout = choose_layout(output, source, added)
-    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, source.path.parent)
+    schemas = RowSchemas(source.path.parent, {}, has_default=given.schema is not None)
+    digests = Digests(source_digests(flags, keywords), schemas.digests(source.rows()))
+    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, schemas)
 
     with (
-        open_output(output, source, layout, settings_of(flags, keywords)) as written,
+        open_output(output, source, layout, settings_of(flags, keywords), digests) as written,
         reporting(source, layout, written) as advance,
     ):
         if written.done < source.count:
@@ -118,6 +125,7 @@ def batch(
                     written.append(answered)
                     advance()
             written.require_all()
+    written.require_an_answer()
 
 
 def _with_whole_path(flags: GeneratorFlags) -> GeneratorFlags:

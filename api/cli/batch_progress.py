@@ -12,6 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from ..jobs.layouts import Layout
 from ..jobs.output import Output
+from ..jobs.rows import spellings
 from ..jobs.source import Source
 
 _LOG_SECONDS = 30
@@ -63,6 +64,8 @@ def reporting(source: Source, layout: Layout, output: Output) -> Iterator[Callab
 def _remarks(source: Source, layout: Layout, output: Output) -> Iterator[str]:
     if source.header is not None and source.header.first_line > 1:
         yield f"The header is on line {source.header.first_line}; what is above it is left out"
+    for name in [] if source.takes_schemas else spellings("schema", source.names):
+        yield f"The field {name!r} is kept as data, since the command has its own constraint"
     for name, other in layout.renamed.items():
         yield f"The input's field {name!r} is kept as {other!r}"
     if 0 < output.done < source.count:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from ..grammar_object import Grammar
-from ..jobs.settings import Settings
+from ..jobs.settings import Settings, digest
 from .generation_options import GeneratorFlags
 
 _FREE_TO_CHANGE = ("device", "draft", "trust_remote_code")
@@ -27,7 +26,7 @@ def settings_of(flags: GeneratorFlags, keywords: dict[str, Any]) -> Settings:
     for grammar in keywords.values():
         # A pipe cannot be read again, and a schema is the same in any layout.
         if isinstance(grammar, Grammar) and (schema := grammar.json_schema) is not None:
-            settings["--schema"] = _digest(json.dumps(schema, default=str).encode())
+            settings["--schema"] = digest(schema)
     return dict(json.loads(json.dumps(settings, default=str)))
 
 
@@ -47,9 +46,5 @@ def _lasting(name: str, value: Any) -> Any:
         path = os.path.expanduser(value)
         if os.path.isfile(path) and os.access(path, os.R_OK):
             with open(path, "rb") as file:
-                return _digest(file.read())
+                return digest(file.read())
     return value
-
-
-def _digest(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"

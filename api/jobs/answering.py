@@ -7,19 +7,20 @@ company. Other drafts may take more, and run only on rows that are alone; see `b
 
 from __future__ import annotations
 
+import os
 import re
 from collections import abc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..constraints import resolve_constraint
 from ..grammar import DEFAULT_LIMITS, GramrailError
 from ..grammar_object import Grammar
 from ..sampler.errors import ModelError, UsageError, first_line
 from ..sampler.options import CallOptions, Options, require_integer
 from ..sampler.prompts import Prompt
 from ..sampler.results import Result
+from .row_schemas import RowSchemas
 from .rows import Answered, Fields, JobError, Row, lines_of, to_json
 from .source import Source
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 _BATCH_SIZE = 16
 _SEEDS_PER_JOB = 2**32
-_SCHEMA_FILE = re.compile(r"(?!https?://)[^\n]*\.(?:json|ya?ml)", re.IGNORECASE)
 _NO_MEMORY = re.compile(r"MemoryError|out of memory|can't allocate memory|not enough memory")
 """torch has an error class for this only on some devices."""
 _KEPT_SCHEMA_BYTES = DEFAULT_LIMITS.source_bytes // 64
@@ -43,8 +43,7 @@ class Recipe:
     open_generator: abc.Callable[[], Generator]
     options: CallOptions
     added: tuple[str, ...]
-    folder: Path
-    """Where the schema files that rows name are."""
+    schemas: RowSchemas
 
 
 def added_fields(keywords: abc.Mapping[str, Any]) -> tuple[str, ...]:
@@ -80,17 +79,17 @@ class Answerer:
 
     def __call__(self, rows: list[Row]) -> Answered:
         answers: dict[int, Fields] = {}
-        sound: list[tuple[Row, Any]] = []
+        sound: list[tuple[Row, Grammar | None]] = []
         for row in rows:
             try:
                 sound.append((row, self._checked_constraint(row)))
             except GramrailError as error:
-                answers[row.index] = _failure(error)
+                answers[row.index] = self._failure(error)
         if sound:
             answers.update(self._answer(sound))
         return [(row, answers[row.index]) for row in rows]
 
-    def _answer(self, rows: list[tuple[Row, Any]]) -> dict[int, Fields]:
+    def _answer(self, rows: list[tuple[Row, Grammar | None]]) -> dict[int, Fields]:
         """A batch fails as a whole, so it is halved until the row at fault stands alone.
 
         Other libraries' errors may be no fault of the row, so they never become its answer.
@@ -111,7 +110,7 @@ class Answerer:
             if isinstance(error, ModelError) and error.place:  # It names a model, not a row.
                 raise
             if len(rows) == 1:
-                return {rows[0][0].index: _failure(error)}
+                return {rows[0][0].index: self._failure(error)}
         except Exception as error:
             gist = f"{type(error).__name__}: {first_line(error)}"
             if len(rows) == 1 or not _NO_MEMORY.search(gist):
@@ -121,29 +120,36 @@ class Answerer:
         half = len(rows) // 2
         return self._answer(rows[:half]) | self._answer(rows[half:])
 
-    def _checked_constraint(self, row: Row) -> Any:
+    def _checked_constraint(self, row: Row) -> Grammar | None:
         if row.fault is not None:
             raise UsageError(row.fault)
         if row.prompt is None or (isinstance(row.prompt, str) and not row.prompt.strip()):
             raise UsageError("is empty", "prompt")
         Prompt.read(row.prompt)
         try:
-            return None if row.schema is None else {"schema": self._grammar(row.schema)}
+            return None if row.schema is None else self._grammar(row.schema)
         except GramrailError as error:
             error.place = f"schema, {error.place}" if error.place else "schema"
             raise
 
     def _grammar(self, schema: str) -> Grammar | None:
+        schemas = self._recipe.schemas
         if schema not in self._grammars:
-            path = self._recipe.folder / schema if _SCHEMA_FILE.fullmatch(schema) else None
-            text = schema.encode(errors="backslashreplace")
-            grammar = resolve_constraint(schema=path or text).grammar
-            size = max(path.stat().st_size if path else len(text), _LEAST_SCHEMA_BYTES)
+            grammar, path = schemas.compile(schema), schemas.file_of(schema)
+            size = max(path.stat().st_size if path else len(schema), _LEAST_SCHEMA_BYTES)
             if self._kept_bytes > _KEPT_SCHEMA_BYTES:
                 self._grammars, self._kept_bytes = {}, 0
             self._grammars[schema] = grammar
             self._kept_bytes += size
         return self._grammars[schema]
+
+    def _failure(self, error: GramrailError) -> Fields:
+        """An output may be passed on, so it does not tell where our folders are."""
+        message = re.sub(r"^(?:prompts|constraints)\[\d+\](?:, |(?=: ))", "", str(error))
+        for folder in (self._recipe.schemas.folder, os.getcwd(), os.path.expanduser("~")):
+            if len(Path(folder).parts) > 1:
+                message = re.sub(rf"(?<![\w#]){re.escape(os.path.join(folder, ''))}", "", message)
+        return {"error": to_json(f"prompt{message}" if message.startswith(":") else message)}
 
 
 def answer_here(
@@ -166,8 +172,3 @@ def _fields(result: Result, names: tuple[str, ...]) -> Fields:
         "finish_reason": to_json(result.finish_reason),
     }
     return {name: re.sub(r"[\r\n]", " ", text) for name, text in known.items() if name in names}
-
-
-def _failure(error: GramrailError) -> Fields:
-    message = re.sub(r"^(?:prompts|constraints)\[0\](?:, |(?=: ))", "", str(error))
-    return {"error": to_json(f"prompt{message}" if message.startswith(":") else message)}

@@ -1,5 +1,5 @@
 """Reads the rows of a table. Its header is the first row with a `prompt` cell, and the separator
-is the one that sets that cell apart.
+is the one that sets that cell apart. Only a title may stand above it.
 
 Broken quoting stops the whole file, because it hides where the rows end.
 """
@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median_low
 from typing import Any
 
 from ..grammar import DEFAULT_LIMITS
@@ -23,6 +24,7 @@ _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\udfff"
 """A table of one column is saved with the separators of other locales unquoted."""
 _LINES_SEARCHED = 30
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,:/-]*\s*")
 _MESSAGES_OPENING = re.compile(r'\s*\[\s*\{\s*"')
 
 
@@ -59,11 +61,50 @@ def find_header(lines: Iterable[str], name: str) -> Header:
         first = next((line.strip() for line in opening if line.strip()), "")
         raise JobError(f'has no column named "prompt"; it begins {first!r:.120}', name)
     header = min(found, key=lambda each: (each.last_line, -len(each.cells)))
-    for wanted in ("prompt", "schema"):
-        if len(names := spellings(wanted, header.cells)) > 1:
-            cause = f"only one of the columns {listed(names)} can be used; rename the others"
-            raise JobError(cause, f"{name}:{header.first_line}")
+    if not _has_only_titles_above(header, opening):
+        raise JobError(
+            'has no column named "prompt": the first cell that reads so has rows above it. Name the'
+            " column of prompts so, or if those rows are a title, delete them",
+            f"{name}:{header.first_line}",
+        )
     return header
+
+
+def _has_only_titles_above(header: Header, lines: list[str]) -> bool:
+    """Otherwise the header may be a row of data, in which a cell happens to read "Prompt".
+
+    A title is narrower than the table. One that is not needs another sign in its favour.
+    """
+    above = _filled_rows(lines[: header.first_line - 1], header.separator)
+    below = _filled_rows(lines[header.last_line :], header.separator)
+    width = min(_reach(header.cells), median_low(map(len, below or [header.cells])))
+    wide = [row for row in above if _reach(row) >= width and not row[0].startswith("sep=")]
+    if not wide:
+        return True
+    if any(_NUMBER.fullmatch(cell) for cell in header.cells):
+        return False
+    before, after = lines[header.first_line - 2], "".join(lines[header.last_line :][:1])
+    is_set_apart = _is_blank(before, header.separator) and not _is_blank(after, header.separator)
+    is_exact = "prompt" in header.cells
+    if len(wide) > 1:
+        return is_set_apart and is_exact and width > 1
+    return is_set_apart or (is_exact and any(" " in cell.strip() for cell in wide[0]))
+
+
+def _filled_rows(lines: list[str], separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(filter(_reach, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    return rows
+
+
+def _reach(cells: list[str]) -> int:
+    """How many cells there are, up to the last that holds something."""
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _is_blank(line: str, separator: str) -> bool:
+    return not _filled_rows([line], separator)
 
 
 def _header_under(separator: str, lines: list[str]) -> Header | None:
@@ -78,9 +119,16 @@ def _header_under(separator: str, lines: list[str]) -> Header | None:
     return None
 
 
-def read_csv_rows(lines: Iterable[str], name: str, header: Header) -> Iterator[Row]:
+def read_csv_rows(
+    lines: Iterable[str], name: str, header: Header, takes_schemas: bool
+) -> Iterator[Row]:
     names, titled = header.names(), set(header.titled_names)
-    (prompt,), schemas = spellings("prompt", header.cells), spellings("schema", header.cells)
+    prompts = spellings("prompt", header.cells)
+    schemas = spellings("schema", header.cells) if takes_schemas else []
+    for alike in (prompts, schemas):
+        if len(alike) > 1:
+            cause = f"only one of the columns {listed(alike)} can be used; rename the others"
+            raise JobError(cause, f"{name}:{header.first_line}")
     for index, (line, cells) in enumerate(_records(lines, name, header)):
         if len(names) < len(cells):
             names = header.names(len(cells))
@@ -96,7 +144,7 @@ def read_csv_rows(lines: Iterable[str], name: str, header: Header) -> Iterator[R
             yield Row(index, line, fields, fault=fault)
         else:
             schema = named.get(schemas[0], "").strip() if schemas else ""
-            yield Row(index, line, fields, _prompt(named.get(prompt, "")), schema or None)
+            yield Row(index, line, fields, _prompt(named.get(prompts[0], "")), schema or None)
 
 
 def _records(lines: Iterable[str], name: str, header: Header) -> Iterator[tuple[int, list[str]]]:

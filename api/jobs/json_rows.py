@@ -14,13 +14,13 @@ UNCONVERTED = json.JSONDecoder(parse_int=len, parse_float=len)
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
-def read_json_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
+def read_json_rows(lines: Iterable[str], name: str, takes_schemas: bool) -> Iterator[Row]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
     for index, (number, line) in enumerate(numbered):
         if index == 0 and line.lstrip().startswith("["):
             raise JobError("holds a JSON array; write one object on each line instead", name)
         try:
-            yield _row(index, number, _members(line.strip()))
+            yield _row(index, number, _members(line.strip()), takes_schemas)
         except (ValueError, RecursionError) as error:
             text = to_json(line.rstrip("\r\n"))
             yield Row(index, number, {"input_line": text}, fault=_explained(error))
@@ -47,8 +47,9 @@ def _skip(text: str, start: int) -> int:
     return match.end()
 
 
-def _row(index: int, line: int, fields: Fields) -> Row:
-    prompts, schemas = spellings("prompt", fields), spellings("schema", fields)
+def _row(index: int, line: int, fields: Fields, takes_schemas: bool) -> Row:
+    prompts = spellings("prompt", fields)
+    schemas = spellings("schema", fields) if takes_schemas else []
     if not prompts:
         fault = f'there is no "prompt" among the fields ({listed(fields)})'
         return Row(index, line, fields, fault=fault)

@@ -29,6 +29,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
 
 class Layout(ABC):
     header = b""
+    line_end = b"\n"
 
     def __init__(self, source: Source, added: Sequence[str]) -> None:
         self._added = added
@@ -50,9 +51,9 @@ class Layout(ABC):
     def read_ending(self, file: BinaryIO) -> bytes:
         return file.readline()
 
+    @abstractmethod
     def is_torn(self, ending: bytes) -> bool:
-        """Whether what `read_ending` gave may be the start of an ending."""
-        return not ending.endswith(b"\n")
+        """Whether what `read_ending` gave lacks, or may lack, more of an ending than `line_end`."""
 
 
 class JsonLines(Layout):
@@ -70,6 +71,12 @@ class JsonLines(Layout):
                 return "error" in names
         return None
 
+    def is_torn(self, ending: bytes) -> bool:
+        with suppress(ValueError, RecursionError):
+            UNCONVERTED.raw_decode("{" + ending.decode(errors="replace"))
+            return False
+        return not ending.endswith(b"\n")
+
     @staticmethod
     def _member(name: str, text: str) -> str:
         member = f"{to_json(name)}: {text}"
@@ -77,6 +84,8 @@ class JsonLines(Layout):
 
 
 class Table(Layout):
+    line_end = b"\r\n"
+
     def __init__(self, source: Source, added: Sequence[str], separator: str) -> None:
         super().__init__(source, added)
         if len(source.names) > MOST_COLUMNS:
@@ -111,7 +120,11 @@ class Table(Layout):
     def is_torn(self, ending: bytes) -> bool:
         if ending.count(b'"') % 2:
             return 0 < len(self._split(ending + b'"')) <= len(self._added)
-        return super().is_torn(ending)
+        if ending.endswith((b"\r", b"\n")):
+            return False
+        cells, count = self._split(ending), len(self._added)
+        # An answer ends with an empty `error`. An error shows no sign of where it ends.
+        return len(cells) < count or (len(cells) == count and not any(cells[:-1]))
 
     def _split(self, record: bytes) -> list[str]:
         csv.field_size_limit(max(csv.field_size_limit(), len(record)))

@@ -1,8 +1,8 @@
 """A job's output, which is also the only account of its progress.
 
 Records are only appended, in the input's order, so a kill leaves whole records and at most the
-start of one more. To resume, each is checked against its input row, and that start is dropped.
-A file that fails the check is left as it is.
+start of one more. To resume, each is checked against its input row, and that start is dropped,
+unless it lacks only its line end. A file that fails the check is left as it is.
 """
 
 from __future__ import annotations
@@ -16,16 +16,17 @@ from typing import BinaryIO
 
 from .layouts import Layout
 from .rows import Answered, JobError
-from .settings import Settings, SettingsFile
+from .settings import Digests, Settings, SettingsFile
 from .source import Source
 
 
 class Output:
     def __init__(
-        self, file: BinaryIO, path: Path, source: Source, layout: Layout, settings: Settings
+        self, file: BinaryIO, path: Path, source: Source, layout: Layout, settings: SettingsFile
     ) -> None:
         self._file, self.name, self._source, self._layout = file, str(path), source, layout
-        self._settings = SettingsFile(path, settings)
+        self._settings = settings
+        self._is_on_record = False
         self.done = self.failed = 0
         self.first_failed_line: int | None = None
         size = os.fstat(file.fileno()).st_size
@@ -34,12 +35,15 @@ class Output:
         whole = self._count_records()
         if (kept := whole if self.done else 0) < size:  # The header comes with the first rows.
             file.truncate(kept)
+        elif kept > size:
+            file.write(layout.line_end[size - kept :])
+            file.flush()
 
     def append(self, answered: Answered) -> None:
         """Rows that are here already are passed over."""
-        if not self.is_vouched_for:
+        if not self._is_on_record:
             self._settings.write()
-            self.is_vouched_for = True
+            self._is_on_record = True
         records = [] if self.done else [self._layout.header]
         for row, answer in answered:
             if row.index > self.done:
@@ -55,6 +59,11 @@ class Output:
         if self.done < self._source.count:
             raise JobError("has lost rows since the job began", self._source.name)
 
+    def require_an_answer(self) -> None:
+        if self.failed == self.done:
+            cause = "every row failed; its `error` fields say why. Delete it to try them again"
+            raise JobError(cause, self.name)
+
     def _count(self, line: int, has_failed: bool) -> None:
         self.done += 1
         self.failed += has_failed
@@ -62,33 +71,40 @@ class Output:
             self.first_failed_line = line
 
     def _count_records(self) -> int:
-        """Returns the size of the whole ones."""
+        """Returns the size of the whole ones, with any line end that the last one lacks."""
         file, layout, source = self._file, self._layout, self._source
         file.seek(0)
         if (found := file.read(len(layout.header))) != layout.header:
             if layout.header.startswith(found):
                 return 0
             raise self._foreign(f"its columns are not those of {source.name}")
+        end = file.tell()
         for row in source.rows():
-            start, opening = file.tell(), layout.opening(row)
+            opening = layout.opening(row)
             if (found := file.read(len(opening))) == opening:
-                ending = layout.read_ending(file)
+                if layout.is_torn(ending := layout.read_ending(file)):
+                    return end
+                if not ending.endswith(b"\n"):
+                    ending = ending.removesuffix(b"\r") + layout.line_end
                 if (has_failed := layout.has_failed(ending)) is not None:
+                    if row.schema is not None and not has_failed:
+                        self._settings.confirm_row_schema(row.schema)
                     self._count(row.line, has_failed)
+                    end += len(opening) + len(ending)
                     continue
-                if layout.is_torn(ending):
-                    return start
-            elif opening.startswith(found) or self._is_debris(start):
-                return start
+            elif opening.startswith(found):
+                return end
+            if self._is_debris(end):
+                return end
             raise self._foreign(f"its row {row.index + 1:,} is not {source.name}:{row.line}")
-        if not self._is_debris(end := file.tell()):
+        if file.read(1) and not self._is_debris(end):
             raise self._foreign(f"it has more rows than the {source.count:,} of {source.name}")
         return end
 
     def _is_debris(self, start: int) -> bool:
-        """Whether no line ends after the last good record. A power cut leaves any bytes there."""
+        """Whether the zeros that a power cut leaves end the file, after the last good record."""
         self._file.seek(start)
-        return self.done > 0 and not self._file.readline().endswith(b"\n")
+        return self.done > 0 and self._file.readline().endswith(b"\0")
 
     def _foreign(self, sign: str) -> JobError:
         cause = f"is not the output of this job: {sign}; choose another output, or delete this one"
@@ -96,7 +112,9 @@ class Output:
 
 
 @contextmanager
-def open_output(path: Path, source: Source, layout: Layout, settings: Settings) -> Iterator[Output]:
+def open_output(
+    path: Path, source: Source, layout: Layout, settings: Settings, digests: Digests
+) -> Iterator[Output]:
     """Holds the file against other runs. If it is new and gets no row, it is removed again."""
     name = str(path)
     with _writing(name):
@@ -112,7 +130,7 @@ def open_output(path: Path, source: Source, layout: Layout, settings: Settings) 
             _lock(file, path)
         try:
             with _writing(name):
-                output = Output(file, path, source, layout, settings)
+                output = Output(file, path, source, layout, SettingsFile(path, settings, digests))
             yield output
         finally:
             with suppress(OSError):

@@ -21,8 +21,17 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 class Source:
     """It holds no rows and no open file, so it can be sent to another process."""
 
-    def __init__(self, path: Path, encoding: str | None = None, added: Sequence[str] = ()) -> None:
-        """`added` names the fields that answers bring."""
+    def __init__(
+        self,
+        path: Path,
+        encoding: str | None = None,
+        added: Sequence[str] = (),
+        takes_schemas: bool = True,
+    ) -> None:
+        """`added` names the fields that answers bring. Unless it `takes_schemas`, a field called
+        `schema` is data like any other.
+        """
+        self.takes_schemas = takes_schemas
         self.name, self.path = str(path), path.absolute()
         self.encoding = choose_encoding(path, encoding)
         self.header: Header | None = None
@@ -46,8 +55,8 @@ class Source:
     def _read(self, path: Path) -> Iterator[Row]:
         lines = read_lines(path, self.encoding)
         if self.header is None:
-            return read_json_rows(lines, self.name)
-        return read_csv_rows(lines, self.name, self.header)
+            return read_json_rows(lines, self.name, self.takes_schemas)
+        return read_csv_rows(lines, self.name, self.header, self.takes_schemas)
 
     def _is_table(self, path: Path) -> bool:
         first = next((line for line in read_lines(path, self.encoding) if line.strip()), None)

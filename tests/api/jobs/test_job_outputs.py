@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gramrail import GramrailError
 from gramrail.jobs.layouts import choose_layout
 from gramrail.jobs.output import open_output
+from gramrail.jobs.settings import Digests
 from gramrail.jobs.source import Source
 
 ADDED = ("value", "finish_reason", "error")
@@ -23,7 +24,9 @@ def echo(row):
 
 def opened(name, source_name="in.jsonl", settings=None):
     source, path = Source(Path(source_name), added=ADDED), Path(name)
-    return source, open_output(path, source, choose_layout(path, source, ADDED), settings or {})
+    return source, open_output(
+        path, source, choose_layout(path, source, ADDED), settings or {}, Digests()
+    )
 
 
 def run(name, source_name="in.jsonl", settings=None):
@@ -94,6 +97,34 @@ def test_any_other_file_is_left_alone(write_rows, name, content):
     assert Path(name).read_text() == content and not Path(f"{name}.gramrail").exists()
 
 
+@pytest.mark.parametrize(("name", "cut"), [("out.jsonl", 1), ("out.csv", 1), ("out.csv", 2)])
+def test_a_last_row_without_its_line_end_is_kept(write_rows, name, cut):
+    write_rows(ROWS)
+    run(name)
+    edited = Path(name).read_bytes().replace(b"stop", b"mended")
+    Path(name).write_bytes(edited[:-cut])
+    assert run(name)[0] == 3 and Path(name).read_bytes() == edited
+    Path(name).write_bytes(edited[:-cut])
+    write_rows([*ROWS, ROWS[0]])
+    assert run(name)[0] == 3 and Path(name).read_bytes().startswith(edited)
+    assert run(name)[0] == 4
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+@pytest.mark.parametrize("change", ["other row", "fewer rows", "a note", "a field"])
+def test_a_foreign_last_line_is_left_alone_though_it_lacks_its_end(write_rows, name, change):
+    write_rows([{"prompt": "a"}, {"prompt": "b"}])
+    run(name)
+    whole = Path(name).read_bytes()
+    annotated = whole[:-2] + (b', "seen": true}' if name == "out.jsonl" else b",seen")
+    content = {"a note": whole + b"checked", "a field": annotated}.get(change, whole.rstrip())
+    Path(name).write_bytes(content)
+    write_rows({"prompt": p} for p in {"other row": "ac", "fewer rows": "a"}.get(change, "abc"))
+    with pytest.raises(GramrailError, match="is not the output of this job"):
+        run(name)
+    assert Path(name).read_bytes() == content
+
+
 def test_a_stray_quote_is_not_taken_for_a_torn_row(write_rows):
     write_rows([{"prompt": letter} for letter in "abc"])
     run("out.csv")
@@ -110,8 +141,8 @@ def test_other_settings_and_versions_are_refused(write_rows):
     with pytest.raises(GramrailError, match="begun with --seed 0, and this run has the default"):
         run("out.jsonl")
     side = Path("out.jsonl.gramrail")
-    side.write_text(json.dumps(json.loads(side.read_text()) | {"version": 2}))
-    with pytest.raises(GramrailError, match="has version 2"):
+    side.write_text(json.dumps(json.loads(side.read_text()) | {"version": 3}))
+    with pytest.raises(GramrailError, match="has version 3"):
         run("out.jsonl", settings={"--seed": 0})
     Path("out.jsonl").unlink()
     assert run("out.jsonl")[0] == 0 and run("out.jsonl")[0] == 3

@@ -65,6 +65,44 @@ def test_tables_are_read_as_people_save_them(read, text):
     ]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,text\n1,Slow\n2,Prompt\n3,Late\n",
+        "id,text\n1,prompt\n2,Late\n",
+        "id,review text\n1,Slow\n\n2,prompt\n3,Late\n",
+        "name,text\nAda,Slow\n\nAlan,Prompt\nKim,Late\n",
+        "name,text\n\nAda,Prompt\n\nAlan,Late\n",
+        "Week 3\n\nspeed,note,more\nPrompt,,\nSlow,a,b\n",
+        ",text\n0,Prompt\n1,Late\n",
+        "speed\nprompt\nslow\n",
+        "Delivery speed\nPrompt\nSlow\n",
+        "text\nSlow\n\nprompt\nLate\n",
+        "text\nSlow\nPrompt, and polite\nLate\n",
+        "id;text\n1;Polite, prompt\n2;Late\n",
+    ],
+)
+def test_a_cell_that_reads_prompt_is_no_header(read, text):
+    with pytest.raises(GramrailError, match=r'in.csv:\d: has no column named "prompt"'):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Report\nid,Prompt\n1,",
+        "Report,\nWeek 3,\nid,Prompt\n1,",
+        "From,Ada\nWeek,3\nid,tag,Prompt\n1,x,",
+        "From,Ada\nWeek,3\n,\nid,prompt\n1,",
+        "Report\n\nPrompt\n",
+        "Weekly report\nprompt\n",
+        "sep=;\nPrompt\n",
+    ],
+)
+def test_a_title_is_left_out(read, opening):
+    assert [row.prompt for row in read(f"{opening}Prompt")] == ["Prompt"]
+
+
 def test_names_are_found_in_any_case_and_keep_it(read):
     for (row,) in (
         read("id,PROMPT ,Schema\n1,hi,{}\n"),
