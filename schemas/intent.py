@@ -15,6 +15,9 @@ from .lowering.source import OVERRUNS, limit_error
 from .reading.values import is_nullable
 
 _ANNOTATIONS = frozenset({"$schema", "$id", "$comment", "title", "description"})
+_MOST_WARNINGS = 10
+_MOST_FOR_METASCHEMA = 500
+_REMEMBERED_SCHEMAS = 4096
 
 _log = logging.getLogger("gramrail")
 _linted: set[bytes] = set()
@@ -43,11 +46,21 @@ def warn_of_slips(
     schema: Any, refs: Mapping[str, Any] | None, limits: Limits, pickled: bytes
 ) -> None:
     """Logs what `gramrail check` would, the first time that a schema is seen."""
-    from .lint import lint_schema
+    from .lint import lint_schema  # imports jsonschema, which is slow
 
     digest = hashlib.sha256(pickled).digest()
-    if digest not in _linted:
-        _linted.add(digest)
-        for place, message in lint_schema(schema, refs=refs, limits=limits):
-            if place != "#":
-                _log.warning("%s: %s", place, message)
+    if digest in _linted or not _log.isEnabledFor(logging.WARNING):
+        return
+    if len(_linted) >= _REMEMBERED_SCHEMAS:
+        _linted.clear()
+    _linted.add(digest)
+    findings = lint_schema(
+        schema, refs=refs, limits=limits, to_write=True, most_subschemas=_MOST_FOR_METASCHEMA
+    )
+    # `as_meant` has already spoken of a root that constrains nothing.
+    findings = [finding for finding in findings if finding.place != "#"]
+    for place, message in findings[:_MOST_WARNINGS]:
+        _log.warning("schema %s: %s", place, message)
+    if findings[_MOST_WARNINGS:]:
+        left = len(findings) - _MOST_WARNINGS
+        _log.warning("the schema has %d more such slips; `gramrail check` lists them", left)

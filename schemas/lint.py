@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jsonschema
 
 from ..grammar import DEFAULT_LIMITS, Limits
-from .formats import FORMAT_NAMES
+from .formats import FORMAT_NAMES, FORMAT_NAMES_TO_WRITE
 from .reading import drafts
 from .reading.drafts import KEYWORD_GROUPS, Draft, standard_draft, subschemas
 from .reading.places import ROOT, pointer, show
@@ -46,6 +46,8 @@ _KEYWORD_SYNONYMS = {
     "extends": "allOf",
 }
 _FORMAT_SYNONYMS = {"url": "uri", "guid": "uuid", "timestamp": "date-time", "ip-address": "ipv4"}
+# OpenAPI's and Pydantic's formats that hold every string, or nearly.
+_FREE_FORMATS = frozenset({"binary", "password", "path", "file-path", "directory-path"})
 _TYPES_OF_GROUP = {
     drafts.STRING: ("string",),
     drafts.NUMBER: ("number", "integer"),
@@ -73,19 +75,30 @@ class Finding(NamedTuple):
 
 
 def lint_schema(
-    schema: Any, *, refs: Mapping[str, Any] | None = None, limits: Limits = DEFAULT_LIMITS
+    schema: Any,
+    *,
+    refs: Mapping[str, Any] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    to_write: bool = False,
+    most_subschemas: int | None = None,
 ) -> list[Finding]:
-    """Doubts about a schema, in document order. Other documents that it refers to are not read."""
+    """Doubts about a schema, in document order. Other documents that it refers to are not read.
+
+    With `to_write`, what has an effect only when a model writes is no slip. The metaschema is
+    asked about the first `most_subschemas` alone.
+    """
     registry = Registry(schema, "", refs, limits)
     findings = []
     if isinstance(schema, dict) and schema and not any(map(_constrains, schema)):
         findings.append(Finding(pointer(ROOT), "no keyword here constrains anything"))
     verdicts: dict[tuple[Draft, str, str], str | None] = {}
-    for subschema, path, _, draft in registry.walk(registry.root.top):
+    for index, (subschema, path, _, draft) in enumerate(registry.walk(registry.root.top)):
+        is_early = most_subschemas is None or index < most_subschemas
         notes = [
-            *_against_metaschema(subschema, draft, verdicts),
+            *(_against_metaschema(subschema, draft, verdicts) if is_early else ()),
             *_misspelled(subschema, refs or {}),
-            *_ignored(subschema, draft),
+            *_unenforced_format(subschema, to_write),
+            *_ignored(subschema, draft, to_write),
         ]
         findings += (Finding(pointer((path, keyword)), message) for keyword, message in notes)
     return findings
@@ -171,13 +184,6 @@ def _misspelled(schema: Schema, refs: Mapping[str, Any]) -> _Notes:
         elif isinstance(value, dict) and "type" in value and "properties" not in schema:
             yield keyword, 'this is not a keyword and is ignored; does it belong in "properties"?'
 
-    name = schema.get("format")
-    if isinstance(name, str) and name not in FORMAT_NAMES:
-        if meant := _FORMAT_SYNONYMS.get(name.lower()) or _meant(name, frozenset(FORMAT_NAMES)):
-            yield "format", f'the format {show(name)} is not enforced; did you mean "{meant}"?'
-        elif schema.get("type", "string") == "string":
-            yield "format", f"the format {show(name)} is not enforced"
-
     uri = schema.get("$schema")
     if isinstance(uri, str) and not standard_draft(uri) and uri.removesuffix("#") not in refs:
         yield "$schema", f"{show(uri)} names no known draft and is ignored"
@@ -191,13 +197,33 @@ def _misspelled(schema: Schema, refs: Mapping[str, Any]) -> _Notes:
                 yield "required", f'{show(key)} is not in "properties"; did you mean {show(meant)}?'
 
 
-def _ignored(schema: Schema, draft: Draft) -> _Notes:
+def _unenforced_format(schema: Schema, to_write: bool) -> _Notes:
+    name = schema.get("format")
+    if not isinstance(name, str) or name in FORMAT_NAMES or name in _FREE_FORMATS:
+        return
+    if "pattern" in schema or "enum" in schema:  # These spell out what the format only names.
+        return
+    is_for_strings = schema.get("type", "string") == "string"
+    if name in FORMAT_NAMES_TO_WRITE:
+        if is_for_strings and not to_write:
+            yield "format", f"the format {show(name)} is enforced only when a model writes"
+    elif meant := _FORMAT_SYNONYMS.get(name.lower()) or _meant(name, FORMAT_NAMES):
+        yield "format", f'the format {show(name)} is not enforced; did you mean "{meant}"?'
+    elif is_for_strings:
+        yield "format", f"the format {show(name)} is not enforced"
+
+
+def _ignored(schema: Schema, draft: Draft, to_write: bool) -> _Notes:
     """Keywords that are spelled right, and have no effect where they stand."""
     stated = schema.get("type")
     types = [stated] if isinstance(stated, str) else stated
     for keyword in filter(_constrains, schema):
         needed_types = _TYPES_OF_GROUP.get(KEYWORD_GROUPS[keyword]) if keyword != "format" else None
         why = None
+        if keyword == "nullable":
+            if schema[keyword] is True and not to_write and (why := _null_refused(schema, draft)):
+                yield keyword, f'"nullable" has an effect only when a model writes: {why}'
+            continue
         if not draft.has(keyword):
             why = f"it is not part of {draft.name}, which $schema declares"
         elif draft.number <= 7 and "$ref" in schema and keyword != "$ref":
@@ -208,13 +234,16 @@ def _ignored(schema: Schema, draft: Draft) -> _Notes:
             why = f'there is no "{_NEEDS_BESIDE_IT[keyword]}" beside it'
         elif keyword == "additionalItems" and keyword not in draft.item_keywords(schema):
             why = '"items" is not an array of schemas'
-        elif keyword == "nullable" and schema[keyword] is True:
-            if stated is None:
-                why = 'it only adds null to a "type" beside it'
-            elif isinstance(schema.get("enum"), list) and None not in schema["enum"]:
-                why = '"enum" does not list null'
         if why:
             yield keyword, f'"{keyword}" has no effect: {why}'
+
+
+def _null_refused(schema: Schema, draft: Draft) -> str | None:
+    if not draft.has("nullable"):
+        return f"it is not part of {draft.name}, which $schema declares"
+    if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+        return '"enum" does not list null'
+    return None
 
 
 @lru_cache(maxsize=1024)

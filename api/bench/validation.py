@@ -1,7 +1,8 @@
 """An independent judge of finished texts: `jsonschema`, made exact where Python is not.
 
-Numbers are decimals, a repeated key is an error, patterns are ECMA-262 (through `regress`), and
-formats are asserted. No code is shared with the engine, and no reference is ever fetched.
+Numbers are decimals, a repeated key is an error, and formats are asserted. Patterns are ECMA-262
+(through `regress`), unless they are plainly of another dialect. No code is shared with the engine,
+and no reference is ever fetched.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from urllib.parse import quote
 
 import jsonschema
 from jsonschema import ValidationError, validators
+from pydantic_core import SchemaValidator, core_schema
 from referencing import Registry
 from referencing.jsonschema import specification_with
 
@@ -25,6 +27,7 @@ Search = Callable[[str, str], bool]
 FORMAT_CHECKER = jsonschema.FormatChecker(formats=())
 FORMAT_CHECKER.checkers = dict(jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers)
 _LARGEST_EXPONENT = 10**15
+_RUST_SYNTAX = re.compile(r"\[:\^?[a-z]+:\].*\]|(?<!\\)\\(?:x\{|[Az])")
 _DRAFTS = {
     "draft-04": jsonschema.Draft4Validator,
     "draft-06": jsonschema.Draft6Validator,
@@ -40,6 +43,10 @@ class Judgement(NamedTuple):
 
 
 def ecma_search(pattern: str, text: str) -> bool:
+    if pattern.startswith("(?#python)"):
+        return python_search(pattern, text)
+    if pattern.startswith("(?#rust)") or _RUST_SYNTAX.search(pattern):
+        return _rust_validator(pattern.removeprefix("(?#rust)")).isinstance_python(text)
     return _ecma_regex(pattern).find(text) is not None
 
 
@@ -225,6 +232,11 @@ def _is_iri(uri_format: str, value: object) -> bool:
 if "uri" in FORMAT_CHECKER.checkers:
     FORMAT_CHECKER.checks("iri")(partial(_is_iri, "uri"))
     FORMAT_CHECKER.checks("iri-reference")(partial(_is_iri, "uri-reference"))
+
+
+@lru_cache(maxsize=1024)
+def _rust_validator(pattern: str) -> SchemaValidator:
+    return SchemaValidator(core_schema.str_schema(pattern=pattern))
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .hostnames import ALPHANUMERIC, NON_ASCII, unbounded_label, unicode_label
+from .hostnames import ALPHANUMERIC, LABEL_LETTERS, NON_ASCII, unbounded_label, unicode_label
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _PADDED_OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
@@ -40,6 +40,10 @@ def idn_email(wide: bool) -> str:
     if wide:
         return _mailbox(NON_ASCII, unbounded_label(ALPHANUMERIC + NON_ASCII), wide)
     return _mailbox(NON_ASCII, f"(?:{unbounded_label(ALPHANUMERIC)}|{unicode_label()})", wide)
+
+
+def idn_email_to_write() -> str:
+    return _mailbox(NON_ASCII, unbounded_label(rf"{LABEL_LETTERS}\p{{Lu}}"), wide=False)
 
 
 def _mailbox(more_letters: str, label: str, wide: bool) -> str:

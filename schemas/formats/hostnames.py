@@ -1,8 +1,9 @@
 """Host names (RFC 1123) and internationalised ones (RFC 5890 to 5893).
 
 Whether an `xn--` label is valid, and how long a Unicode label is once encoded, both depend on
-Punycode's arithmetic, which no small automaton can do. So `xn--` labels are left out, and Unicode
-labels are kept short enough to fit whatever their letters.
+Punycode's arithmetic, which no small automaton can do. So the narrow rules leave out `xn--`
+labels, and keep Unicode labels short enough to fit whatever their letters. The rules for writing
+trust the model with that arithmetic instead.
 """
 
 from __future__ import annotations
@@ -25,6 +26,10 @@ _MOST_UNICODE_LABELS = 4
 _DOTS = r"[.\u3002\uFF0E\uFF61]"
 _DEVANAGARI_MARKS = r"\u0901-\u0903\u093E-\u094D"
 _RIGHT_TO_LEFT_LETTERS = r"\u05D0-\u05EA\u0621-\u063A\u0641-\u064A\u0679-\u06D3"
+# RFC 5892's exceptions, Cherokee's capitals, and what is valid only in some contexts.
+_RARE_LETTERS = r"\u06FD\u06FE\u0F0B\u3007\u13A0-\u13F5\xB7\u0375\u05F3\u05F4\u30FB"
+_FIRST_OF_LABEL = rf"A-Z\p{{Ll}}\p{{Lo}}\p{{Lm}}\p{{Nd}}{_RARE_LETTERS}"
+LABEL_LETTERS = rf"{_FIRST_OF_LABEL}\p{{Mn}}\p{{Mc}}\u200C\u200D"
 
 
 def hostname(wide: bool) -> str:
@@ -51,6 +56,12 @@ def idn_hostname(wide: bool) -> str:
         _label(_RIGHT_TO_LEFT_LETTERS, _RIGHT_TO_LEFT_LETTERS, _LONGEST_UNICODE_LABEL),
     )
     return rf"{plain}(?:\.{plain})*|{left_to_right}|{right_to_left}"
+
+
+def idn_hostname_to_write() -> str:
+    encoded = f"[Xx][Nn]--[{ALPHANUMERIC}-]{{0,{_LONGEST_LABEL - 5}}}[{ALPHANUMERIC}]"
+    label = f"(?:{_label(_FIRST_OF_LABEL, LABEL_LETTERS, _LONGEST_LABEL)}|{encoded})"
+    return f"{label}(?:{_DOTS}{label})*"
 
 
 def unbounded_label(letters: str) -> str:

@@ -3,6 +3,7 @@
 Each format is a function from `wide` to an ECMA-262 pattern. The narrow pattern is the one that
 is enforced. The wide one also takes in the valid strings that the narrow one has to leave out,
 because they are not regular or because validators reject them; docs/formats.md lists those.
+A mask would bend such a string into another, so some formats have a fuller pattern for writing.
 Every state of a pattern costs a vocabulary mask, so none uses a lookaround.
 """
 
@@ -36,6 +37,18 @@ _PATTERNS: dict[str, Callable[[bool], str]] = {
     "relative-json-pointer": references.relative_json_pointer,
     "regex": regexes.regex,
 }
+_FULLER_PATTERNS: dict[str, Callable[[bool], str]] = {
+    "time": lambda _: times.time_to_write(),
+    "date-time": lambda _: times.date_time_to_write(),
+    "idn-email": lambda _: addresses.idn_email_to_write(),
+    "hostname": lambda _: hostnames.hostname(wide=True),
+    "idn-hostname": lambda _: hostnames.idn_hostname_to_write(),
+    "uri-template": lambda _: references.uri_template(wide=True),
+    "relative-json-pointer": lambda _: references.relative_json_pointer(wide=True),
+    "regex": lambda _: regexes.regex_to_write(),
+}
+"""What stands in for the narrow pattern when writing."""
+
 _PATTERNS_TO_WRITE: dict[str, Callable[[bool], str]] = {
     **_PATTERNS,
     "url": references.url,
@@ -63,8 +76,11 @@ def format_rule(name: str, *, wide: bool = False, to_write: bool = False) -> For
     """A rule that accepts no invalid string, or None if the format is unknown.
 
     With `wide`, a rule that rejects no valid string instead: the one that is sound to negate.
+    One `to_write` by holds every likely valid string, at the price of a few invalid ones.
     """
     pattern = (_PATTERNS_TO_WRITE if to_write else _PATTERNS).get(name)
+    if to_write and not wide:
+        pattern = _FULLER_PATTERNS.get(name, pattern)
     return None if pattern is None else _rule(pattern, wide, _MAX_LENGTHS.get(name))
 
 

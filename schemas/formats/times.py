@@ -28,6 +28,15 @@ def date_time(wide: bool) -> str:
     return f"{date(wide)}[Tt]{time(wide)}"
 
 
+def time_to_write() -> str:
+    """With UTC's leap second. In another zone it would take a state for each minute of the day."""
+    return rf"(?:{time(wide=False)}|23:59:60(?:\.\d+)?(?:[Zz]|[+-]00:00))"
+
+
+def date_time_to_write() -> str:
+    return f"{date(wide=False)}[Tt]{time_to_write()}"
+
+
 def duration(wide: bool) -> str:
     def amount(unit: str, digits: int) -> str:
         return rf"\d+{unit}" if wide else rf"\d{{1,{digits}}}{unit}"

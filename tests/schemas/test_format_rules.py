@@ -33,10 +33,11 @@ LEFT_OUT = {
     "time": 6,
     "uri-template": 2,
 }
+LEFT_OUT_TO_WRITE = {"date-time": 1, "duration": 1, "iri": 1, "time": 4}
 
 
-def accepts(name, text, wide=False):
-    rule = format_rule(name, wide=wide)
+def accepts(name, text, **options):
+    rule = format_rule(name, **options)
     return len(text) <= (rule.max_length or len(text)) and fullmatch(rule.tree, text)
 
 
@@ -61,6 +62,9 @@ def test_the_test_suites_format_cases(name, test_suite_dir):
     assert [text for text in valid if not accepts(name, text, wide=True)] == []
     missed = [text for text in valid if not accepts(name, text)]
     assert len(missed) == LEFT_OUT.get(name, 0), missed
+    written = {text for text in labels if accepts(name, text, to_write=True)}
+    assert len(set(valid) - written) == LEFT_OUT_TO_WRITE.get(name, 0)
+    assert written <= set(valid) or name.endswith("hostname")
 
 
 @pytest.mark.filterwarnings("ignore:Possible (nested )?set:FutureWarning")
@@ -147,3 +151,8 @@ def test_subsets_hold_everyday_strings(name, text):
 def test_unknown_formats_have_no_rule():
     assert format_rule("colour") is None
     assert format_rule("URI") is None
+
+
+@pytest.mark.parametrize("text", ["(a", "a)", "[a", "*a", "[z-a]", "a{15,10}", "a\\", "(?P<n>a)"])
+def test_a_written_regex_is_still_checked(text):
+    assert not accepts("regex", text, to_write=True)

@@ -21,7 +21,8 @@ STRING = {"type": "string"}
         ({"type": "array", "maxLength": 3}, "#/maxLength", "strings"),
         ({"then": {}}, "#/then", '"if"'),
         ({"items": {}, "additionalItems": False}, "#/additionalItems", "not an array"),
-        ({"nullable": True, "$ref": "#/a"}, "#/nullable", '"type"'),
+        ({**DRAFT4, "nullable": True, **STRING}, "#/nullable", "draft 4"),
+        ({"format": "url"}, "#/format", "only when a model writes"),
         ({"nullable": True, "enum": ["a"], **STRING}, "#/nullable", "null"),
         ({"$schema": "https://example.test/meta", **STRING}, "#/$schema", "no known draft"),
         ({"$defs": {"unused": {"minimum": "1"}}, **STRING}, "#/$defs/unused/minimum", "metaschema"),
@@ -45,6 +46,7 @@ def test_each_slip_gives_one_finding(schema, place, words):
         {"items": [STRING], "additionalItems": False, "minimum": 0, "exclusiveMinimum": True},
         {**DRAFT4, "minimum": 0, "exclusiveMinimum": True, "additionalProperties": False},
         {"type": "integer", "format": "int32", "x-maximum": 1, "nullable": True},
+        {"nullable": True, "$ref": "#/a"},
         {"oneOf": [STRING, {"type": "null"}], "discriminator": {"propertyName": "kind"}},
     ],
 )
