@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,9 +93,23 @@ def builtin_recipe(name: str, database: Database | None, limits: Limits) -> Reci
         return builtin_language, (name, limits)
     if name != "sql":
         raise GrammarError(f"applies only to the sql grammar, not to {name}", "database")
-    from .grammar.bundled.database import read_tables  # Some builds of Python lack sqlite3.
+    return held_sql_language, (_tables(database), limits)
 
-    return held_sql_language, (read_tables(database), limits)
+
+def _tables(database: Database) -> tuple[Table, ...]:
+    import sqlite3  # Some builds of Python lack it.
+
+    from .grammar.bundled.database import read_tables
+
+    if not isinstance(database, str | os.PathLike):
+        return read_tables(database)
+    place = os.fsdecode(database)[:200]
+    try:
+        address = Path(os.path.expanduser(database)).absolute().as_uri()
+        with closing(sqlite3.connect(f"{address}?mode=ro", uri=True)) as connection:
+            return read_tables(connection, place)
+    except (sqlite3.Error, UnicodeError) as error:
+        raise GrammarError(f"cannot read the database ({error})", place) from None
 
 
 @lru_cache(maxsize=len(bundled.NAMES))

@@ -6,7 +6,6 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import GrammarError
@@ -37,18 +36,13 @@ def quoted(name: str, quote: str = '"') -> str:
     return quote + name.replace(quote, 2 * quote) + quote
 
 
-def read_tables(database: Database) -> tuple[Table, ...]:
-    place = "database"
+def read_tables(database: object, place: str = "database") -> tuple[Table, ...]:
+    """From a connection, or from a dict of each table's columns."""
     try:
         if isinstance(database, Mapping):
             tables = [_given_table(name, columns) for name, columns in database.items()]
         elif isinstance(database, sqlite3.Connection):
             tables = _stored_tables(database)
-        elif isinstance(database, str | os.PathLike):
-            place = os.fsdecode(database)[:200]
-            address = Path(os.path.expanduser(database)).absolute().as_uri()
-            with closing(sqlite3.connect(f"{address}?mode=ro", uri=True)) as connection:
-                tables = _stored_tables(connection)
         else:
             raise GrammarError(
                 "must be a sqlite3 connection, a path, or a dict of each table's columns,"
