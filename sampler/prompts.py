@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .errors import UsageError, first_line
+from ..automata import Matcher, Vocabulary, byte_vocabulary
+from ..automata.matcher import Constraint
+from .chat_template import Chat, knows_role, template_source
+from .control_tokens import TextEncoder, as_markup, shown
+from .errors import UsageError
+from .spelling import Speller
 from .tool_calls import json_text, message_call
 
 PromptLike = str | Sequence[Mapping[str, Any]]
+
+_ROLES = ("system", "user", "assistant", "tool")
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,10 @@ class Prompt:
     """Definitions for the chat template to list."""
     thinking: bool = False
     """Whether the template should let the model reason."""
+    grammar: Constraint | None = None
+    """That of the whole turn, which the prefill begins."""
+    other_roles: Mapping[str, str] = field(default_factory=dict)
+    """The roles that only some templates know, each with a place where it was given."""
 
     @classmethod
     def read(cls, prompt: PromptLike) -> Prompt:
@@ -30,12 +41,14 @@ class Prompt:
             found = "an empty list" if prompt in ([], ()) else type(prompt).__name__
             raise UsageError(f"must be text or a list of chat messages, not {found}", "prompt")
         messages = [_message(item, f"prompt[{index}]") for index, item in enumerate(prompt)]
+        places = {message["role"]: f"prompt[{index}]" for index, message in enumerate(messages)}
+        other_roles = {role: place for role, place in places.items() if role not in _ROLES}
         if messages[-1]["role"] == "assistant":
             if "tool_calls" in messages[-1]:
                 cause = 'the calls of the last message need their results, in the role "tool"'
                 raise UsageError(cause, f"prompt[{len(messages) - 1}]")
-            return cls(tuple(messages[:-1]), messages[-1]["content"])
-        return cls(tuple(messages))
+            return cls(tuple(messages[:-1]), messages[-1]["content"], other_roles=other_roles)
+        return cls(tuple(messages), other_roles=other_roles)
 
     def with_note(self, note: str) -> Prompt:
         """The prompt with `note` after the user's last words."""
@@ -47,34 +60,57 @@ class Prompt:
             messages.append({"role": "user", "content": note})
         return replace(self, messages=tuple(messages))
 
-    def encode(self, tokenizer: Any, chat: bool) -> list[int]:
-        """The ids, with the prefill. They are plain text unless there is a template to use."""
-        templated = bool(chat and self.messages and getattr(tokenizer, "chat_template", None))
-        if templated:
-            text = checked_text(self._through_template(tokenizer), "prompt")
-        else:
-            text = "\n\n".join(message["content"] for message in self.messages)
-        # Templates write their own special tokens. Some trim the end of a message, so the
-        # prefill stays out of them.
-        ids = tokenizer.encode(text + self.prefill, add_special_tokens=not templated, verbose=False)
-        if not templated and len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
-            ids = ids if text.endswith(tokenizer.eos_token) else ids[:-1]
-        return list(ids) or [opening_id(tokenizer)]
+    def encode(self, tokenizer: Any, chat: bool, reserved: Iterable[int] = ()) -> list[int]:
+        """The ids, with the prefill. They are plain text unless there is a template to use.
 
-    def _through_template(self, tokenizer: Any) -> str:
-        try:
-            text: str = tokenizer.apply_chat_template(
-                list(self.messages),
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=self.thinking,
-                **({"thinking": True} if self.thinking else {}),
-                **({"tools": self.tools} if self.tools else {}),
-            )
-        except Exception as error:  # A template is a program, and may raise anything.
-            cause = f"the model's chat template refused the messages: {first_line(error)}"
-            raise UsageError(cause, "prompt") from error
-        return text
+        With `chat`, the user's text yields no control token, nor any of the `reserved` ids.
+        """
+        source = template_source(tokenizer)
+        self._require_known_roles(source)
+        text = "\n\n".join(message["content"] for message in self.messages)
+        if not chat:
+            text = shown(text)
+            ids = tokenizer.encode(text + self.prefill, verbose=False)
+            if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
+                ids = ids if text.endswith(tokenizer.eos_token) else ids[:-1]
+            return list(ids) or [opening_id(tokenizer)]
+        encoder = TextEncoder(tokenizer, source, reserved)
+        prefill = self._marked_prefill(encoder)
+        if source and self.messages:
+            text = Chat(tokenizer, encoder, self.messages, self.tools, self.thinking).rendered()
+            # Some templates trim the end of a message, so the prefill stays out of them.
+            ids = encoder.encode(checked_text(text, "prompt") + encoder.hide(prefill))
+        else:
+            ids = _as_a_document(encoder.encode_plain(text + prefill), tokenizer)
+        return ids or [opening_id(tokenizer)]
+
+    def _require_known_roles(self, source: str) -> None:
+        in_use = {message["role"] for message in self.messages}
+        for role, place in self.other_roles.items():
+            if role in in_use and not knows_role(source, role):
+                cause = f"the role {role!r:.60} is unknown: it is none of {', '.join(_ROLES)}"
+                raise UsageError(f"{cause}, and the model's chat template does not name it", place)
+
+    def _marked_prefill(self, encoder: TextEncoder) -> str:
+        """A control token stands in the prefill only where the grammar names it."""
+        names = sorted(set(encoder.names_in(self.prefill)))
+        if self.grammar is None or not names:
+            return self.prefill
+        letters = byte_vocabulary().tokens
+        ids = {name: token for token, name in enumerate(names, len(letters))}
+        vocab = Vocabulary([*letters, *[None] * len(ids)], byte_vocabulary().eos_ids, ids)
+        speller = Speller(vocab, lambda text: list(text.encode()))
+        runs, named = speller.split(self.prefill.encode(), Matcher(self.grammar, vocab))
+        tags = [as_markup(names[token - len(letters)]) for token in named]
+        return "".join(run.decode() + tag for run, tag in zip(runs, [*tags, ""], strict=True))
+
+
+def _as_a_document(ids: list[int], tokenizer: Any) -> list[int]:
+    """With what the tokenizer puts around a text, short of a last end of text."""
+    bare, framed = tokenizer.encode("a", add_special_tokens=False), tokenizer.encode("a")
+    start = framed.index(bare[0]) if bare else len(framed)
+    ids = [*framed[:start], *ids, *framed[start + len(bare) :]]
+    return ids[:-1] if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id else ids
 
 
 def _message(message: object, place: str) -> dict[str, Any]:

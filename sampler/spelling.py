@@ -63,7 +63,7 @@ class Speller:
         """Whether some spelling of `data` takes at most `room` tokens."""
         if len(data) <= room and not data.translate(None, self._single_bytes):
             return True
-        runs, special = self._split(data, state)
+        runs, special = self.split(data, state)
         if sum(map(len, runs)) > (room - len(special)) * self.longest:
             return False
         return sum(map(self._count, runs)) + len(special) <= room
@@ -74,7 +74,7 @@ class Speller:
 
     def fewest(self, data: bytes, state: State | None = None) -> list[int] | None:
         """A spelling in the fewest tokens, or None if the vocabulary cannot write `data`."""
-        runs, special = self._split(data, state)
+        runs, special = self.split(data, state)
         tokens: list[int] = []
         for number, run in enumerate(runs):
             if (spelling := self._fewest_ordinary(run)) is None:
@@ -82,7 +82,7 @@ class Speller:
             tokens += spelling + special[number : number + 1]
         return tokens
 
-    def _split(self, data: bytes, state: State | None) -> tuple[list[bytes], list[int]]:
+    def split(self, data: bytes, state: State | None) -> tuple[list[bytes], list[int]]:
         """The runs of `data` between the special tokens that `state` allows, and those tokens."""
         runs, special, start, read, steps = [], [], 0, 0, 0
         if state is not None and self._special:
@@ -124,7 +124,7 @@ class Speller:
         It stops short, at the start or at a special token, where the tokenizer would put no
         boundary or would alter the bytes.
         """
-        runs, special = self._split(data, state)
+        runs, special = self.split(data, state)
         tokens: list[int] = []
         for number, run in enumerate(runs):
             spelling = self._canonical_run(tokens or before, run) if run else []

@@ -10,6 +10,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from ..sampler.control_tokens import as_markup
 from ..sampler.prompts import Prompt
 from .formats import CallFormat, Llama
 from .templates import Template
@@ -51,7 +52,7 @@ def _written_out(messages: list[Message], form: CallFormat) -> list[Message]:
         role, content = message["role"], message["content"]
         if calls := message.get("tool_calls"):
             names |= {call["id"]: call["function"]["name"] for call in calls if "id" in call}
-            text = form.write([form.written(**call["function"]) for call in calls])
+            text = _reply(form, [form.written(**call["function"]) for call in calls])
             message = {"role": role, "content": f"{content}\n{text}" if content else text}
         elif role in _RESULT_ROLES:
             name = message.get("name") or names.get(message.get("tool_call_id")) or "the tool"
@@ -61,6 +62,12 @@ def _written_out(messages: list[Message], form: CallFormat) -> list[Message]:
         written.append(message)
         after_result = role in _RESULT_ROLES
     return written
+
+
+def _reply(form: CallFormat, calls: list[str]) -> str:
+    """The format's tags may be control tokens, while the calls between them stay text."""
+    around = form.write(["\0"] * len(calls)).split("\0")
+    return "".join(as_markup(tags) + call for tags, call in zip(around, [*calls, ""], strict=True))
 
 
 def _introduced(messages: list[Message], words: str) -> tuple[Message, ...]:
@@ -73,7 +80,7 @@ def _introduced(messages: list[Message], words: str) -> tuple[Message, ...]:
 
 
 def _description(toolset: Toolset, form: CallFormat) -> str:
-    example = form.write([form.head("<the tool's name>") + "<a JSON object>}"])
+    example = _reply(form, [form.head("<the tool's name>") + "<a JSON object>}"])
     lines = [
         "You can call these tools:",
         *(json.dumps(tool.definition, ensure_ascii=False) for tool in toolset.offered),

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..sampler.chat_template import template_source as template_source
 from .formats import CallFormat, Hermes, Llama
 
 _TOOL, _ARGUMENT, _RESULT = "probed_tool", "probed_argument", "probed_result"
@@ -35,12 +36,6 @@ class Template(NamedTuple):
     """Whether it describes the tools to the model, asking for calls in `format`."""
     shows_calls: bool = False
     """Whether it writes earlier calls and their results."""
-
-
-def template_source(tokenizer: Any) -> str:
-    """The text of every chat template that the tokenizer has."""
-    source = getattr(tokenizer, "chat_template", None) or ""
-    return "\n".join(source.values()) if isinstance(source, dict) else str(source)
 
 
 def read_template(tokenizer: Any, with_tools: bool) -> Template:

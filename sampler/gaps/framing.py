@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..chat_template import template_source
+from ..control_tokens import TextEncoder
 from ..prompts import opening_id
 from ..spelling import Speller
 
@@ -52,13 +54,10 @@ def frame_gap(
     lead: Sequence[int] = (),
 ) -> Frame:
     """A prompt with about `size` tokens of the text that is nearest to the cursor, after `lead`."""
-
-    def encode(text: str) -> list[int]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return list(tokenizer.encode(text, **options))
-
-    known = _named_ids(tokenizer, len(speller.vocab)) if fim else {}
-    markers = _markers_among(known)
+    known = _named_ids(tokenizer, len(speller.vocab))
+    markers = _markers_among(known) if fim else ()
+    reserved = [*known.values(), *speller.vocab.eos_ids]
+    encode = TextEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
     reach = size * speller.longest
     after = encode(suffix[:reach])[: size // 4] if markers else []
     before = encode(prefix[-reach:])[len(after) - size :]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...automata import Vocabulary
 from ...grammar import GrammarError
+from ..control_tokens import TextEncoder
 from ..errors import ModelError, UsageError
 from ..prompts import Prompt
 from ..spelling import Speller
@@ -77,8 +78,13 @@ class Model:
 
     @cached_property
     def _speller(self) -> Speller:
-        encode = partial(self.tokenizer.encode, add_special_tokens=False, verbose=False)
-        return Speller(self.vocabulary, encode)
+        encoder = TextEncoder(self.tokenizer, reserved=self._reserved_ids)
+        return Speller(self.vocabulary, encoder.encode_plain)
+
+    @property
+    def _reserved_ids(self) -> list[int]:
+        """They steer the model, whether or not the tokenizer calls them special."""
+        return [*self.vocabulary.eos_ids, *([] if self._mask_id is None else [self._mask_id])]
 
     @cached_property
     def _lender(self) -> Lender:
@@ -108,7 +114,7 @@ class Model:
         )
 
     def _encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
-        return self._without_closing(prompt.encode(self.tokenizer, chat))
+        return self._without_closing(prompt.encode(self.tokenizer, chat, self._reserved_ids))
 
     def _without_closing(self, ids: list[int]) -> list[int]:
         """A masked model's closing token goes after the canvas, and not after the prompt."""
