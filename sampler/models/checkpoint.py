@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ...automata.locks import FreedByFork
 from ..errors import ModelError, UsageError, first_line
 from .families import Family, family_of
 
@@ -19,6 +19,8 @@ _LOADERS: dict[Family, str] = {
     "dream": "AutoModel",
     "diffusion_gemma": "DiffusionGemmaForBlockDiffusion",
 }
+_LISTED_FAULTS = 3
+_OUTPUT_SUFFIXES = (".csv", ".jsonl", ".log")
 _NEEDS_TRUST = (
     "it comes with Python code of its own, which would run on this machine; if you trust that"
     " code, use load(name, trust_remote_code=True), or --trust-remote-code on the command line"
@@ -39,6 +41,8 @@ class Checkpoint:
             raise UsageError(cause, "trust_remote_code")
         self._trusted = trust_remote_code
         self.name = _locate(name_or_path)
+        # The weights are read later, perhaps from another working folder.
+        self._weights_at = os.path.abspath(self.name) if os.path.isdir(self.name) else self.name
 
         import transformers
 
@@ -47,7 +51,7 @@ class Checkpoint:
         self._device = choose_device(device)
         self._dtype = choose_dtype(dtype, self._device)
         self._weights: Any = None
-        self._lock = threading.Lock()
+        self._lock = FreedByFork()
         with self._reading("configuration"):
             self.config = transformers.AutoConfig.from_pretrained(
                 self.name, trust_remote_code=self._trusted
@@ -66,15 +70,24 @@ class Checkpoint:
 
     def weights(self) -> Any:
         """The transformers model, loaded on first use."""
+        with self._lock:
+            if self._weights is None:
+                self._weights = self._read_weights()
+        return self._weights
+
+    def _read_weights(self) -> Any:
         import transformers
 
-        with self._lock, self._reading("weights"):
-            if self._weights is None:
-                model = getattr(transformers, _LOADERS[self.family]).from_pretrained(
-                    self.name, dtype=self._dtype, trust_remote_code=self._trusted
-                )
-                self._weights = model.to(self._device).eval()
-        return self._weights
+        with self._reading("weights"):
+            model, report = getattr(transformers, _LOADERS[self.family]).from_pretrained(
+                self._weights_at,
+                dtype=self._dtype,
+                trust_remote_code=self._trusted,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # They are refused below, by name.
+            )
+            _require_every_weight(report)
+            return model.to(self._device).eval()
 
     def _find_family(self, transformers: Any) -> Family:
         config = self.config
@@ -100,6 +113,31 @@ class Checkpoint:
             if not self._trusted and "trust_remote_code" in str(error):
                 raise ModelError(_NEEDS_TRUST, self.name) from error
             raise ModelError(f"cannot load the {part}: {first_line(error)}", self.name) from error
+
+
+def _require_every_weight(report: dict[str, Any]) -> None:
+    """transformers fills the others at random. It does not list tied weights as missing."""
+    faults = [f"{name} is missing" for name in sorted(report["missing_keys"])] + [
+        f"{name} has the shape {list(stored)}, but the configuration asks for {list(wanted)}"
+        for name, stored, wanted in sorted(report["mismatched_keys"])
+    ]
+    if faults:
+        more = f"; and {len(faults) - _LISTED_FAULTS:,} more" * (len(faults) > _LISTED_FAULTS)
+        raise ValueError("; ".join(faults[:_LISTED_FAULTS]) + more)
+
+
+def folder_state(name: str) -> tuple[object, ...]:
+    """Changes when the model in the folder of this name does. It is empty for any other name."""
+    folder, state = Path(os.path.expanduser(name)), []
+    if name and os.path.isdir(folder):
+        for file in sorted([*folder.glob("*"), *folder.glob("additional_chat_templates/*")]):
+            with suppress(OSError):
+                if file.is_file() and file.suffix not in _OUTPUT_SUFFIXES:
+                    found = file.stat()
+                    state.append(
+                        (file.absolute(), found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                    )
+    return tuple(state)
 
 
 def _locate(name_or_path: str | os.PathLike[str]) -> str:

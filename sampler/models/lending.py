@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ...automata.locks import FreedByFork
 from .abilities import Abilities, find_abilities, outer_hooks
 from .context import Context
 from .linear import with_fast_layers
@@ -33,7 +33,7 @@ register_optimizer_step_post_hook(_count_step)
 class Lender:
     def __init__(self, hf_model: Any) -> None:
         self._model = self._view = hf_model
-        self._lock = threading.Lock()
+        self._lock = FreedByFork()
         self._weights: object = None
         self._abilities = Abilities("plain")
         self._kept: list[TreeContext] = []

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, folder_state
 from .model import Model
 
 if TYPE_CHECKING:
@@ -46,15 +46,18 @@ def open_model(
     return Model(checkpoint, checkpoint.tokenizer)
 
 
-_open_latest = lru_cache(maxsize=1)(open_model)
+@lru_cache(maxsize=1)
+def _open_latest(name: str, state: object) -> Model:
+    return open_model(name)
 
 
 def resolve_model(model: ModelLike) -> Model:
-    """The model last given by name stays loaded, so `generate` can be called in a loop."""
+    """The model last given by name stays loaded until its files change, for calls in a loop."""
     if isinstance(model, Model):
         return model
     if model is None or isinstance(model, str | os.PathLike):
-        return _open_latest(DEFAULT_MODEL if model is None else os.fspath(model))
+        name = DEFAULT_MODEL if model is None else os.fspath(model)
+        return _open_latest(name, folder_state(name))
     raise UsageError(
         f"must be a name, a folder or Model(hf_model, tokenizer), not {type(model).__name__}",
         "model",

@@ -1,0 +1,86 @@
+"""Locks that survive a fork. The child has one thread, so none may stay held by another."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from functools import cached_property
+from weakref import WeakKeyDictionary, WeakSet
+
+_PATIENCE_SECONDS = 0.05
+
+_registry = threading.RLock()
+_awaited: WeakKeyDictionary[threading.RLock, None] = WeakKeyDictionary()
+_freed: WeakSet[FreedByFork] = WeakSet()
+_forking = threading.local()
+
+
+def awaited_by_fork(lock: threading.RLock) -> threading.RLock:
+    """A fork waits for this lock, so that the child inherits nothing half built.
+
+    It takes the locks that were registered last first, as the threads do.
+    """
+    with _registry:
+        _awaited[lock] = None
+    return lock
+
+
+class FreedByFork:
+    """A reentrant lock that may be held too long to wait for, as while a model loads or runs."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _freed.add(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def _free(self) -> None:
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+        else:
+            self._lock = threading.RLock()
+
+
+def _take_all() -> None:
+    """A lock's holder may be waiting for one already taken here, so a long wait starts over."""
+    held = _forking.held = []
+    while True:
+        _registry.acquire()
+        held.append(_registry)
+        for lock in reversed(list(_awaited)):
+            if not lock.acquire(timeout=_PATIENCE_SECONDS):
+                break
+            held.append(lock)
+        else:
+            return
+        _release_all()
+        with lock:
+            pass
+
+
+def _release_all() -> None:
+    while _forking.held:
+        _forking.held.pop().release()
+
+
+def _start_child() -> None:
+    _release_all()
+    for lock in _freed:
+        lock._free()
+    if sys.version_info < (3, 12):  # There each cached property has a lock for all instances.
+        package = __name__.partition(".")[0]
+        modules = [each for name, each in list(sys.modules.items()) if name.startswith(package)]
+        values = [each for module in modules for each in vars(module).values()]
+        kinds = [each for each in values if issubclass(type(each), type)]
+        for member in (each for kind in kinds for each in vars(kind).values()):
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_start_child)
