@@ -106,7 +106,7 @@ class Speculation:
         if self._corpus is None:
             tokens = array("i")
             for text in self._texts:
-                tokens.extend(model.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+                tokens.extend(model._encoder.encode_plain(text))
                 tokens.append(model.vocabulary.eos_ids[0])
             self._corpus = tokens.tobytes()
         return self._corpus

@@ -63,6 +63,7 @@ class Turn:
 
     def framed(self, prompt: Prompt) -> Prompt:
         """The prompt with the tools, earlier calls, and leave to reason."""
+        prompt = replace(prompt, grammar=self.constraint.grammar)
         if self._toolset is not None or has_tool_messages(prompt):
             prompt = with_tools(prompt, self._template, self._toolset)
         if self._reasoning is None:

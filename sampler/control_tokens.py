@@ -104,7 +104,7 @@ class TextEncoder:
         from tokenizers import AddedToken, Tokenizer
 
         backend = self._tokenizer.backend_tokenizer
-        twin = Tokenizer(backend.model)
+        twin: Any = Tokenizer(backend.model)
         twin.normalizer, twin.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
         added = {}
         for token in self._added.keys() | self._names.keys():

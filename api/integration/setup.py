@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from ..automata import Vocabulary
 from ..batches import RowConstraint, row_constraints
 from ..constraints import Constraint, ConstraintKeywords, resolve_constraint
+from ..sampler.control_tokens import TextEncoder
 from ..sampler.errors import UsageError
 from ..sampler.models.scored import scored_vocabulary
 from ..sampler.prompts import checked_text
@@ -110,4 +111,4 @@ def _vocabulary(tokenizer: Any, size: int, eos_ids: tuple[int, ...]) -> Vocabula
 @lru_cache(maxsize=2)
 def _speller(tokenizer: Any, size: int, eos_ids: tuple[int, ...], width: int) -> Speller:
     vocab = scored_vocabulary(_vocabulary(tokenizer, size, ()), eos_ids, width)
-    return Speller(vocab, partial(tokenizer.encode, add_special_tokens=False, verbose=False))
+    return Speller(vocab, TextEncoder(tokenizer, reserved=eos_ids).encode_plain)

@@ -77,9 +77,12 @@ class Model:
             ) from error
 
     @cached_property
+    def _encoder(self) -> TextEncoder:
+        return TextEncoder(self.tokenizer, reserved=self._reserved_ids)
+
+    @cached_property
     def _speller(self) -> Speller:
-        encoder = TextEncoder(self.tokenizer, reserved=self._reserved_ids)
-        return Speller(self.vocabulary, encoder.encode_plain)
+        return Speller(self.vocabulary, self._encoder.encode_plain)
 
     @property
     def _reserved_ids(self) -> list[int]:

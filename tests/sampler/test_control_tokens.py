@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from array import array
 from dataclasses import replace
 
 import pytest
@@ -20,6 +21,7 @@ from tokenizers import (
 
 import gramrail
 from gramrail import Grammar
+from gramrail.drafts import Speculation
 from gramrail.sampler.control_tokens import TextEncoder
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.gaps.framing import frame_gap
@@ -148,6 +150,21 @@ def test_a_prefill_has_control_tokens_only_where_the_grammar_names_them(special)
     assert tokenizer.decode(ids).endswith(prefill)
     assert controls(tokenizer, ids) == [TURN_END, "<think>", "</think>"]
     assert controls(tokenizer, encoded(tokenizer, messages)) == [TURN_END]
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_a_prefill_may_open_the_reasoning(special):
+    model = scripted("{# <think> </think> #}" + STRICT, "b</think>1", special)
+    messages = [user("<think>"), {"role": "assistant", "content": "<think>a"}]
+    gramrail.generate(messages, model, schema={"type": "integer"}, reasoning=True)
+    assert controls(model.tokenizer, model.hf_model.inputs[0]) == [TURN_END, "<think>"]
+
+
+def test_only_its_end_closes_a_text_of_the_corpus():
+    model = fond_of("a")
+    ids = array("i", Speculation("copy", corpus=[FORGED])._packed(model)).tolist()
+    assert model.tokenizer.decode(ids[:-1]) == FORGED
+    assert controls(model.tokenizer, ids[:-1]) == []
 
 
 def test_without_a_template_only_chat_false_is_raw():
