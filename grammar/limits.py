@@ -14,8 +14,8 @@ class Limits:
     whitespace_run: int = 128
     """Whitespace characters in a row between two JSON tokens."""
 
-    number_digits: int = 64
-    """Digits of a JSON number before its exponent."""
+    number_digits: int = 4300
+    """Digits of a JSON number before its exponent. Python and Pydantic read no longer integer."""
 
     source_bytes: int = 64 * 2**20
     """Size of one schema or grammar file."""

@@ -1,7 +1,8 @@
 """Which runs of digits, at which scales, belong to the non-negative part of a set.
 
 Magnitudes stay within what a double can hold, and an open end is closed at the next double, so
-that a reader who parses into floats agrees with the exact decimal.
+that a reader who parses into floats agrees with the exact decimal. Integers that are written as
+such are read exactly, so the "huge" ones beyond that range have questions of their own.
 """
 
 from __future__ import annotations
@@ -9,14 +10,17 @@ from __future__ import annotations
 import math
 import sys
 from bisect import bisect_left
-from functools import reduce
+from decimal import Decimal
+from functools import cached_property, reduce
 
-from .sets import Exact, NumberSet, common_step, exact, power_of_ten, scientific
+from .sets import AS_INTEGER, Exact, NumberSet, common_step, exact, power_of_ten, scientific
 
 ORDER_BIAS = 400
 """Bit `ORDER_BIAS + n` of an order set stands for a leading digit worth 10**n."""
 
 _SMALLEST, _LARGEST = exact(5e-324), exact(sys.float_info.max)
+_HUGE_DIGITS = sys.float_info.max_10_exp + 1
+_HUGE = NumberSet(low=_LARGEST, low_open=True, spellings=AS_INTEGER)
 
 
 def order_span(first: int, last: int) -> int:
@@ -58,7 +62,13 @@ class Magnitudes:
         self._has_positives = low <= high
         self._low_value, self._high_value = low, high
         self._low, self._high = scientific(low), scientific(max(low, high))
-        self._landmarks = sorted({self._low[1], self._high[1], *self._named})
+        least = numbers.step or low
+        if numbers.points is not None:
+            least = min((point for point in numbers.points if point > 0), default=high)
+        self._least_order = scientific(least)[0] if least > low else self._low[0]
+        named = (numbers.high or 0, *(numbers.points or numbers.holes))
+        huge_marks = (scientific(value)[1] for value in named if value > _LARGEST)
+        self._landmarks = sorted({self._low[1], self._high[1], *self._named, *huge_marks})
 
         self._step = None if numbers.step is None else _factored(numbers.step)
         self._bad_steps = [_factored(step) for step in numbers.bad_steps]
@@ -91,7 +101,7 @@ class Magnitudes:
         if place and self._landmarks[place - 1] == stem:
             return digits
         if self._modulus:
-            return place, len(stem), self._modulus > 1 and int(stem) % self._modulus
+            return place, len(stem), self._modulus > 1 and _integer(stem) % self._modulus
         return place
 
     def orders(self, digits: str) -> int:
@@ -109,6 +119,12 @@ class Magnitudes:
             last = min(last, _first_multiple(stem, step) - 1)
         return order_span(first, last) & ~self._named.get(stem, 0)
 
+    def possible_orders(self, first: int, last: int) -> range:
+        """Those from `first` to `last` that the bounds, the step and the points leave."""
+        if not self._has_positives:
+            return range(0)
+        return range(max(first, self._least_order), min(last, self._high[0]) + 1)
+
     def can_extend(self, digits: str, room: int, first: int, last: int) -> bool:
         """Whether up to `room` more digits make a member whose order is `first` to `last`."""
         wanted = order_span(first, last)
@@ -122,22 +138,52 @@ class Magnitudes:
                 if len(landmark) <= len(digits) + room and self._named.get(landmark, 0) & wanted:
                     return True
             return False
-        if not self._has_positives:
-            return False
-        first, last = max(first, self._low[0]), min(last, self._high[0])
-        if self.numbers.step is not None:
-            first = max(first, scientific(self.numbers.step)[0])
-        head = int(digits)
-        for order in sorted(range(first, last + 1), key=abs):
+        head = _integer(digits)
+        precision = max(len(digits), len(self._low[1]), len(self._high[1]))
+        for order in sorted(self.possible_orders(first, last), key=abs):
             scale = order - len(digits) + 1
             unit = power_of_ten(scale)
             start, stop = max(head * unit, self._low_value), (head + 1) * unit
-            grid = power_of_ten(scale - room)
+            # A grid finer than the bounds and steps finds nothing new, and costs more.
+            finest = min(order - precision, self._fine) - self._spare_digits
+            grid = power_of_ten(max(scale - room, finest))
             if stop > self._high_value:
                 stop = (self._high_value // grid + 1) * grid
             if start < stop and self.numbers.has_between(start, stop, grid):
                 return True
         return False
+
+    def has_huge(self, digits: str) -> bool:
+        """Whether these digits are a huge member."""
+        if len(digits) < _HUGE_DIGITS or self._huge is None:
+            return False
+        return self._huge.has(_integer(digits))
+
+    def can_grow_huge(self, digits: str, room: int) -> bool:
+        """Whether up to `room` more digits make a huge member."""
+        huge = self._huge
+        if huge is None:
+            return False
+        head = _integer(digits)
+        if huge.points is not None:
+            shifts = ((point, scientific(point)[0] + 1 - len(digits)) for point in huge.points)
+            return any(0 <= more <= room and point // 10**more == head for point, more in shifts)
+        for more in range(max(0, max(self._low[0] + 1, _HUGE_DIGITS) - len(digits)), room + 1):
+            unit = 10**more
+            if huge.high is not None and head * unit > huge.high:
+                break
+            if huge.has_between(head * unit, (head + 1) * unit, 1):
+                return True
+        return False
+
+    @cached_property
+    def _huge(self) -> NumberSet | None:
+        return self.numbers.meet(_HUGE)
+
+
+def _integer(digits: str) -> int:
+    """`int` alone refuses a long text."""
+    return int(Decimal(digits))
 
 
 def _factored(step: Exact) -> tuple[int, int]:
@@ -149,7 +195,7 @@ def _factored(step: Exact) -> tuple[int, int]:
 def _first_multiple(stem: str, step: tuple[int, int]) -> int:
     """The lowest order at which these digits are a multiple of the step; all higher ones are."""
     unit, scale = step
-    missing = unit // math.gcd(unit, int(stem))
+    missing = unit // math.gcd(unit, _integer(stem))
     zeros = 0
     while missing > 1:
         factor = math.gcd(missing, 10)

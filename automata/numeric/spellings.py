@@ -6,6 +6,7 @@ exponent, zero has no sign, and an exponent may follow only digits that are vali
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from .sets import AS_FLOAT, AS_INTEGER, NumberSet
 _DIGITS = "0123456789"
 _EXPONENT_DIGITS = 3
 _EXPONENTS = 10**_EXPONENT_DIGITS
+_LARGEST_EXPONENT = _EXPONENTS - 1
 _NO_POINT = -1
 
 _GROUPS = (*_DIGITS, ".", "eE", "-", "+")
@@ -155,14 +157,13 @@ class _Spelling:
         room = self._most_digits - prefix.written - count
         if not prefix.digits or room < 1:
             return False
-        first, last = -ORDER_BIAS, ORDER_BIAS
-        if not self._free_scale:
-            first = last = prefix.order
-            if prefix.decimals == _NO_POINT:
-                first += count
-                last = first + room - (not self._as_integer)
+        first = last = prefix.order
+        if prefix.decimals == _NO_POINT:
+            first += count
+            last = first + room - (not self._as_integer)
+        shift = _LARGEST_EXPONENT * self._free_scale
         return self._sides[prefix.negative].fits_any_digits(
-            len(prefix.digits) + count, room, first, last
+            len(prefix.digits) + count, room, first - shift, last + shift
         )
 
     @property
@@ -196,8 +197,10 @@ class _Spelling:
             return False
         if not prefix.digits:
             return self._zero_fits(prefix)
-        bit = prefix.order + ORDER_BIAS
-        return bit >= 0 and bool(self._sides[prefix.negative].orders(prefix.digits) >> bit & 1)
+        side, bit = self._sides[prefix.negative], prefix.order + ORDER_BIAS
+        if prefix.decimals == _NO_POINT and side.has_huge(prefix.digits):
+            return True
+        return bit >= 0 and bool(side.orders(prefix.digits) >> bit & 1)
 
     def _signs(self, prefix: _Mantissa) -> _Sign:
         if not (self._exponents and prefix.written and prefix.decimals):
@@ -208,8 +211,8 @@ class _Spelling:
         if not prefix.digits:
             return _Sign(every, every) if self._zero_fits(prefix) else _Sign(0, 0)
         orders = self._sides[prefix.negative].orders(prefix.digits) << _EXPONENTS
-        here = max(prefix.order + ORDER_BIAS + _EXPONENTS, _EXPONENTS - 1)
-        below = (orders >> (here - _EXPONENTS + 1)) & every
+        here = max(prefix.order + ORDER_BIAS + _EXPONENTS, 0)
+        below = (orders << _LARGEST_EXPONENT >> here) & every
         return _Sign((orders >> here) & every, int(f"{below:0{_EXPONENTS}b}"[::-1], 2))
 
     def _viable(self, prefix: _Mantissa, most_digits: int, free_scale: bool) -> bool:
@@ -227,19 +230,22 @@ class _Spelling:
             if self._zero_fits(prefix) and room >= point_due:
                 return True
             return self.as_float and self._fraction_fits(prefix, room, free_scale)
-        if free_scale:
-            return side.can_extend(prefix.digits, room, -ORDER_BIAS, ORDER_BIAS)
-        last = prefix.order + (room - point_due if prefix.decimals == _NO_POINT else 0)
-        return side.can_extend(prefix.digits, room, prefix.order, last)
+        is_whole, shift = prefix.decimals == _NO_POINT, _LARGEST_EXPONENT * free_scale
+        last = prefix.order + (room - point_due if is_whole else 0)
+        return side.can_extend(prefix.digits, room, prefix.order - shift, last + shift) or (
+            is_whole and side.can_grow_huge(prefix.digits, room)
+        )
 
     def _fraction_fits(self, prefix: _Mantissa, room: int, free_scale: bool) -> bool:
         """Whether digits after `0.0…0` can make a member."""
         side = self._sides[prefix.negative]
+        first = -1 - max(prefix.decimals, 0)
+        spans: Iterable[tuple[int, int, int]]
         if free_scale:
-            spans = [(room - 1, -ORDER_BIAS, ORDER_BIAS)] if room else []
+            spans = [(room - 1, -ORDER_BIAS, first + _LARGEST_EXPONENT)] if room else []
         else:
-            first = -1 - max(prefix.decimals, 0)
-            spans = [(room - 1 - zeros, first - zeros, first - zeros) for zeros in range(room)]
+            orders = side.possible_orders(first - room + 1, first)
+            spans = ((room - 1 - (first - order), order, order) for order in reversed(orders))
         return any(side.can_extend(digit, *span) for span in spans for digit in _DIGITS[1:])
 
     def _finish_mantissa(self, prefix: _Mantissa, free_scale: bool) -> str | None:

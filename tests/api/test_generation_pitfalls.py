@@ -32,9 +32,8 @@ def test_a_loop_on_whitespace_is_capped():
     assert max(map(len, re.findall(" +", result.text))) == Limits().whitespace_run
 
 
-def test_a_loop_on_digits_is_capped():
-    result = gramrail.generate("Hi", fond_of("7"), schema=int)
-    assert (result.text, result.finish_reason) == ("7" * Limits().number_digits, "stop")
+def test_a_long_integer_is_written_in_full():
+    assert gramrail.generate("Hi", reciting(str(2**255)), schema=int).value == 2**255
 
 
 def test_a_budget_that_ends_mid_document_gives_valid_output():

@@ -78,3 +78,48 @@ def test_every_double_can_be_written_and_nothing_larger():
     grammar = Grammar.from_json_schema({"type": "number"})
     assert all(grammar.accepts(json.dumps(x)) for x in (5e-324, 1.7976931348623157e308, -0.0))
     assert not grammar.accepts("1e309")
+
+
+@pytest.mark.parametrize("whitespace", ["flexible", "compact"])
+@pytest.mark.parametrize("kind", ["integer", "number"])
+def test_no_default_cap_cuts_an_integer(kind, whitespace):
+    grammar = Grammar.from_json_schema({"type": kind}, whitespace=whitespace)
+    assert all(grammar.accepts(str(value)) for value in (2**255, -(2**1024), 2**4096))
+
+
+def test_no_default_cap_cuts_a_fraction():
+    grammar = Grammar.from_json_schema({"minimum": 0, "maximum": 1}, whitespace="compact")
+    assert grammar.accepts("0." + "142857" * 100)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"maximum": 3 * 10**310 + 5},
+        {"exclusiveMinimum": 3 * 10**310 + 5},
+        {"minimum": 3 * 10**310, "maximum": 3 * 10**310 + 20, "multipleOf": 7},
+        {"multipleOf": 10},
+    ],
+)
+def test_integers_beyond_a_double_keep_their_bounds_and_steps(keywords):
+    grammar = Grammar.from_json_schema({"type": "integer", **keywords}, whitespace="compact")
+    texts = [str(3 * 10**size + more) for size in (309, 310, 311) for more in range(-2, 23)]
+    assert [text for text in texts if grammar.accepts(text) != satisfies(text, keywords)] == []
+    matcher = Matcher(grammar, byte_vocabulary())
+    text = "3" + "0" * 305
+    assert matcher.advance_bytes(text.encode()) == len(text)
+    assert satisfies(text + matcher.completion().decode(), keywords)
+
+
+def test_a_listed_integer_may_be_beyond_a_double():
+    grammar = Grammar.from_json_schema({"enum": [2**1100, 2**1100 + 2]})
+    assert [grammar.accepts(str(2**1100 + more)) for more in range(3)] == [True, False, True]
+
+
+@pytest.mark.parametrize("start", ["1", "0."])
+def test_digits_stop_where_no_exponent_could_bring_the_number_back(start):
+    schema = {"minimum": 1, "maximum": 10}
+    matcher = Matcher(Grammar.from_json_schema(schema), byte_vocabulary())
+    text = start + "0" * 1100
+    text = text[: matcher.advance_bytes(text.encode())]
+    assert len(text) < 1100 and satisfies(text + matcher.completion().decode(), schema)
