@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..schemas.loading.json_text import exact_number
 from .errors import UsageError, first_line
+
+_LINE_BREAK = re.compile(r"[\r\n]\s*")
 
 
 @dataclass(frozen=True)
@@ -16,19 +20,19 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any]
-    """By parameter name. For a Python function, they have the types that it declares."""
+    """What the function or class is called with. They have the types that it declares."""
     _written: str | None = field(default=None, repr=False, compare=False)
 
     @property
-    def _json(self) -> Any:
-        """The arguments as plain JSON values."""
-        return json.loads(self._written or json_text(self.arguments, "arguments"))
+    def _text(self) -> str:
+        """The arguments as JSON on one line, with every digit that was written."""
+        return _LINE_BREAK.sub("", self._written or json_text(self.arguments, "arguments"))
 
 
 def message_call(call: object, place: str) -> dict[str, Any]:
     """An item of a message's `tool_calls`, in the form that chat templates read."""
     if isinstance(call, ToolCall):
-        call = {"name": call.name, "arguments": call._json}
+        call = {"name": call.name, "arguments": call._text}
     function = call.get("function", call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
         raise UsageError(
@@ -36,7 +40,7 @@ def message_call(call: object, place: str) -> dict[str, Any]:
         )
     arguments = function.get("arguments") or {}
     try:
-        arguments = json.loads(json_text(arguments, place))
+        arguments = json.loads(json_text(arguments, place), parse_float=_shown_number)
     except ValueError:
         arguments = None
     if not isinstance(arguments, dict):
@@ -45,6 +49,12 @@ def message_call(call: object, place: str) -> dict[str, Any]:
     identity = {"id": call["id"]} if "id" in call else {}
     function = {"name": function["name"], "arguments": arguments}
     return {**identity, "type": "function", "function": function}
+
+
+def _shown_number(text: str) -> float | str:
+    """A template prints only doubles, so a number that none can hold is kept as its text."""
+    number = exact_number(text)
+    return number if isinstance(number, float) else text
 
 
 def json_text(value: object, place: str) -> str:

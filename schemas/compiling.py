@@ -17,7 +17,7 @@ from .loading import load_schema
 from .logic.nodes import OBJECT, Node
 from .lowering.liveness import Liveness
 from .lowering.source import OVERRUNS, SchemaSource, limit_error
-from .python_types import is_python_type, schema_of
+from .python_types import enforced_schema_of, is_python_type
 from .reading import read_schema
 
 # The memory that nodes take for each byte of a pickled schema, as measured on real ones.
@@ -52,7 +52,7 @@ def compile_schema(
     """
     is_type = type(source) is not dict and is_python_type(source)
     if is_type:
-        source = schema_of(source)
+        source = enforced_schema_of(source)
     style = Style.checked(key_order, whitespace, extra_keys, limits, to_write)
     # All that is built here stays alive, and collecting meanwhile doubles a large schema's time.
     was_collecting = gc.isenabled()

@@ -14,9 +14,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..grammar import GrammarError
+from .exact_numbers import respelled
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
+    from pydantic.json_schema import GenerateJsonSchema
 
 _adapter_lock = threading.RLock()
 
@@ -31,27 +33,44 @@ def is_python_type(value: object) -> bool:
 
 
 def schema_of(python_type: Any) -> dict[str, Any]:
+    """The JSON Schema that describes the type to a reader, such as a model."""
+    from .type_schemas import ShownSchemas
+
+    return _json_schema(python_type, ShownSchemas)
+
+
+def enforced_schema_of(python_type: Any) -> dict[str, Any]:
     """The JSON Schema of the documents from which instances can be built."""
-    from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+    from .type_schemas import EnforcedSchemas
 
-    from .type_schemas import NarrowSchemas
-
-    try:
-        return _adapter(python_type).json_schema(schema_generator=NarrowSchemas)
-    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-        reason = error.message.partition("\n")[0].partition(". Set `arbitrary")[0]
-        name = python_type.__name__ if isinstance(python_type, type) else repr(python_type)
-        raise GrammarError(f"this type has no JSON Schema: {reason}", name) from error
+    return _json_schema(python_type, EnforcedSchemas)
 
 
 def parse_instance(python_type: Any, text: str) -> Any:
     """An instance built from JSON text. The type's own validators may raise `ValueError`."""
-    return _adapter(python_type).validate_json(text)
+    adapter = _adapter(python_type)
+    return adapter.validate_json(respelled(text, adapter.core_schema))
 
 
 def core_schema_of(python_type: Any) -> Any:
     """Pydantic's own account of how it validates the type."""
     return _adapter(python_type).core_schema
+
+
+def _json_schema(python_type: Any, generator: type[GenerateJsonSchema]) -> dict[str, Any]:
+    from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+
+    from .unreadable_types import refuse_unreadable
+
+    name = python_type.__name__ if isinstance(python_type, type) else repr(python_type)
+    try:
+        adapter = _adapter(python_type)
+        schema = adapter.json_schema(schema_generator=generator)
+    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        reason = error.message.partition("\n")[0].partition(". Set `arbitrary")[0]
+        raise GrammarError(f"this type has no JSON Schema: {reason}", name) from error
+    refuse_unreadable(adapter.core_schema, name)
+    return schema
 
 
 def _adapter(python_type: Any) -> TypeAdapter[Any]:

@@ -23,10 +23,7 @@ class WrittenCall(NamedTuple):
 def read_calls(form: CallFormat, tools: Sequence[Tool], text: str) -> list[ToolCall]:
     """A tool's own validators may raise `ValueError`."""
     by_name = {tool.name: tool for tool in tools}
-    return [
-        ToolCall(name, by_name[name].convert(arguments), arguments)
-        for name, _, arguments in written_calls(form, text)
-    ]
+    return [by_name[name].call(arguments) for name, _, arguments in written_calls(form, text)]
 
 
 def written_calls(form: CallFormat, text: str, start: int = 0) -> Iterator[WrittenCall]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -19,8 +18,10 @@ from ..grammar_object import Grammar, writing_grammar
 from ..sampler.checking.check import Check
 from ..sampler.checking.validators import validators_of
 from ..sampler.prompts import checked_text
+from ..sampler.tool_calls import ToolCall
 from ..schemas.loading import load_file, load_schema
-from ..schemas.python_types import parse_instance
+from ..schemas.python_types import enforced_schema_of, parse_instance
+from .arguments import arguments_of, with_exact_digits
 from .functions import Function, read_function
 
 ToolSource = Callable[..., Any] | Mapping[str, Any]
@@ -41,7 +42,8 @@ class Tool:
         function = read_function(source) if callable(source) else _read_definition(source)
         self.name = checked_text(function.name, "name")
         self._record = function.record
-        self.arguments = _arguments_grammar(function.parameters, limits)
+        enforced = enforced_schema_of(self._record) if self._record else function.parameters
+        self.arguments = _arguments_grammar(enforced, limits)
         parameters = json.loads(json.dumps(function.parameters, default=_plain))
         self.definition = {
             "name": self.name,
@@ -57,16 +59,16 @@ class Tool:
 
     def convert(self, text: str) -> dict[str, Any]:
         """From the JSON text of the arguments to their values. Validators raise `ValueError`."""
-        return self.by_name(
-            parse_instance(self._record, text) if self._record else json.loads(text)
-        )
+        return self.call(text).arguments
 
-    def by_name(self, record: Any) -> dict[str, Any]:
-        if isinstance(record, dict):
-            return record
-        kind = type(record)
-        names = getattr(kind, "model_fields", None) or inspect.signature(kind).parameters
-        return {name: getattr(record, name) for name in names}
+    def call(self, text: str, record: Any = None) -> ToolCall:
+        """`record` is what `validators` built of the arguments, if they ran."""
+        if self._record is None:
+            return ToolCall(self.name, json.loads(text), text)
+        if record is None:
+            record = parse_instance(self._record, text)
+        written = with_exact_digits(self._record, text)
+        return ToolCall(self.name, arguments_of(self._record, record, written), written)
 
     def __reduce__(self) -> tuple[type[Tool], tuple[ToolSource, Limits]]:
         return Tool, self._recipe

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..sampler.checking.check import Built, Check, Fault
-from ..sampler.tool_calls import ToolCall
 from .reading import WrittenCall
 from .tools import Tool
 
@@ -37,8 +36,7 @@ class CallValidators(Check):
                 first, end = found.span or (0, len(arguments))
                 path = (number, *(found.path or ()))
                 return Fault(f"{name}: {found.reason}", (start + first, start + end), path)
-            values = tool.by_name(found.value) if found else tool.convert(arguments)
-            calls.append(ToolCall(name, values, arguments))
+            calls.append(tool.call(arguments, found.value if found else None))
         if calls:
             return Built(calls)
         return self._otherwise.examine(text) if self._otherwise else None

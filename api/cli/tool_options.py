@@ -71,5 +71,8 @@ def _read_reasoning(words: list[str]) -> bool | dict[str, Any] | None:
 
 def printed_reply(result: "Result") -> str:
     """The answer's text, or the calls as a JSON array, in whatever format they were written."""
-    calls = [{"name": call.name, "arguments": call._json} for call in result.tool_calls]
-    return json.dumps(calls, ensure_ascii=False) if calls else result.text
+    calls = [
+        f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {call._text}}}'
+        for call in result.tool_calls
+    ]
+    return f"[{', '.join(calls)}]" if calls else result.text

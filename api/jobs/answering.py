@@ -161,8 +161,7 @@ def answer_here(
 def _fields(result: Result, names: tuple[str, ...]) -> Fields:
     """JSON is kept as the model wrote it, since a float would round its numbers."""
     calls = ", ".join(
-        f'{{"name": {to_json(call.name)}, "arguments": {call._written or to_json(call._json)}}}'
-        for call in result.tool_calls
+        f'{{"name": {to_json(call.name)}, "arguments": {call._text}}}' for call in result.tool_calls
     )
     answer = to_json(result.value) if isinstance(result.value, str) else result.text.strip()
     known = {

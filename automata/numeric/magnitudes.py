@@ -138,6 +138,8 @@ class Magnitudes:
                 if len(landmark) <= len(digits) + room and self._named.get(landmark, 0) & wanted:
                     return True
             return False
+        if self._step:  # No digit of a multiple lies below the step's last one.
+            first = max(first, len(digits.rstrip("0")) - 1 + self._step[1])
         head = _integer(digits)
         precision = max(len(digits), len(self._low[1]), len(self._high[1]))
         for order in sorted(self.possible_orders(first, last), key=abs):

@@ -25,7 +25,7 @@ _MOST_UNICODE_LABELS = 4
 
 _DOTS = r"[.\u3002\uFF0E\uFF61]"
 _DEVANAGARI_MARKS = r"\u0901-\u0903\u093E-\u094D"
-_RIGHT_TO_LEFT_LETTERS = r"\u05D0-\u05EA\u0621-\u063A\u0641-\u064A\u0679-\u06D3"
+RIGHT_TO_LEFT_LETTERS = r"\u05D0-\u05EA\u0621-\u063A\u0641-\u064A\u0679-\u06D3"
 # RFC 5892's exceptions, Cherokee's capitals, and what is valid only in some contexts.
 _RARE_LETTERS = r"\u06FD\u06FE\u0F0B\u3007\u13A0-\u13F5\xB7\u0375\u05F3\u05F4\u30FB"
 _FIRST_OF_LABEL = rf"A-Z\p{{Ll}}\p{{Lo}}\p{{Lm}}\p{{Nd}}{_RARE_LETTERS}"
@@ -53,7 +53,7 @@ def idn_hostname(wide: bool) -> str:
     # Beside a right-to-left label, no label may start with a digit.
     right_to_left = _few_labels(
         _label("A-Za-z", ALPHANUMERIC, _LONGEST_ENCODED_LABEL),
-        _label(_RIGHT_TO_LEFT_LETTERS, _RIGHT_TO_LEFT_LETTERS, _LONGEST_UNICODE_LABEL),
+        _label(RIGHT_TO_LEFT_LETTERS, RIGHT_TO_LEFT_LETTERS, _LONGEST_UNICODE_LABEL),
     )
     return rf"{plain}(?:\.{plain})*|{left_to_right}|{right_to_left}"
 
@@ -70,7 +70,7 @@ def unbounded_label(letters: str) -> str:
 
 def unicode_label() -> str:
     """A short left-to-right label that IDNA allows in any context."""
-    letters = "0-9" + _left_to_right_letters()
+    letters = "0-9" + left_to_right_letters()
     return _label(letters, letters + _DEVANAGARI_MARKS, _LONGEST_UNICODE_LABEL)
 
 
@@ -87,7 +87,7 @@ def _few_labels(*kinds: str) -> str:
 
 
 @cache
-def _left_to_right_letters() -> str:
+def left_to_right_letters() -> str:
     """The body of a class of letters that RFC 5892 derives as valid.
 
     They come from Unicode 3.2, so that every validator's tables know them.

@@ -96,7 +96,7 @@ def test_methods_partials_callable_objects_and_classes_are_tools():
     assert members(functools.partial(Shop().buy, user=1)) == ("buy", "item")
     assert members(Shop()) == ("Shop", "at")
     assert members(Guest) == ("Guest", "who", "age")
-    assert Tool(Guest).convert('{"who": "Ada"}') == {"name": "Ada", "age": 0}
+    assert Tool(Guest).convert('{"who": "Ada"}') == {"who": "Ada"}
     assert Tool({"name": "move", "parameters": Point}).convert('{"x": 1}') == {"x": 1}
 
 
