@@ -26,14 +26,20 @@ from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
 from . import spans
+from .interrupts import interrupts_between_passes
+from .locks import awaited_by_fork
+from .numba_internals import COMPILER_LOCKS, NO_ALLOCATION, cache_in, type_calls_as
 
 Words = NDArray[np.int32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-BUILD_LOCK = threading.RLock()
+for _lock in COMPILER_LOCKS:
+    awaited_by_fork(_lock)
+
+BUILD_LOCK = awaited_by_fork(threading.RLock())
 """Held while Python adds to anything that matchers share. Kernels only read what is finished."""
 
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **NO_ALLOCATION}
 _ARGUMENT_TYPES = {"Words": spans.WORD_ARRAY, "int": types.int64, "bool": types.boolean}
 _INNER_TYPES = {**_ARGUMENT_TYPES, "Words": spans.SPAN}
 
@@ -45,10 +51,9 @@ def inner(function: Function) -> Function:
 
     Its arrays arrive as `spans`, which offer less than arrays do.
     """
-    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
-        resolve, signature = dispatcher.get_call_template, _signature(function, _INNER_TYPES)
-        dispatcher.get_call_template = lambda _, keywords: resolve(signature, keywords)
+        type_calls_as(_signature(function, _INNER_TYPES), dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -60,10 +65,11 @@ def in_python(function: Function) -> Function:
 @cache
 def compiled(function: Function) -> Function:
     """The kernel for a function, typed by its annotations. Other arguments raise TypeError."""
-    with BUILD_LOCK:
+    with BUILD_LOCK, interrupts_between_passes():
         dispatcher = numba.njit(**_OPTIONS)(function)
         if not numba.config.DISABLE_JIT:
-            _cache_on_disk(dispatcher, function.__module__)
+            if root := _cache_root():
+                cache_in(root / f"kernels-{_checksum(function.__module__):08x}", dispatcher)
             with event.install_listener("numba:compile", _notice):
                 dispatcher.compile(_signature(function, _ARGUMENT_TYPES))
             dispatcher.disable_compile()
@@ -82,17 +88,6 @@ def unchecked(function: Function) -> Function:
 def _signature(function: Callable[..., Any], known: dict[str, Any]) -> tuple[Any, ...]:
     annotations = function.__annotations__
     return tuple(known[annotations[name]] for name in annotations if name != "return")
-
-
-def _cache_on_disk(dispatcher: Any, module: str) -> None:
-    root = _cache_root()
-    if root is not None:
-        folder = root / f"kernels-{_checksum(module):08x}"
-        configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            dispatcher.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = configured
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -33,11 +34,14 @@ class FreedByFork:
         self._lock = threading.RLock()
         _freed.add(self)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
+    # `with` calls the lock's own methods, as Ctrl-C could cut one of ours short.
+    @property
+    def __enter__(self) -> Callable[[], object]:
+        return self._lock.__enter__
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.__exit__
 
     def _free(self) -> None:
         if self._lock.acquire(blocking=False):

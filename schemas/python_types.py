@@ -6,13 +6,13 @@ Pydantic is imported only when a type is used.
 from __future__ import annotations
 
 import sys
-import threading
 import typing
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from ..automata.locks import FreedByFork
 from ..grammar import GrammarError
 from .exact_numbers import respelled
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
     from pydantic.json_schema import GenerateJsonSchema
 
-_adapter_lock = threading.RLock()
+_adapter_lock = FreedByFork()
 
 
 def is_python_type(value: object) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Iterable, Sequence
-from threading import Lock
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from ..automata.locks import FreedByFork
 from ..batches import RowConstraint, naming
 from ..constraints import ConstraintKeywords
 from ..sampler.budget.search import first_plan
@@ -29,7 +29,7 @@ _OVERRULED = -1e4
 """The score of allowed tokens when other processors have ruled them all out."""
 _CANDIDATES = 256
 _SPARE_TRIES = 32
-_OWN_LOOPS_LOCK = Lock()
+_OWN_LOOPS_LOCK = FreedByFork()
 """Loops of the user's own share their tracks, since one may move between threads."""
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ...grammar import GrammarError, Limits
 from ...grammar.cfg import Cfg
 from ..jit import Words, compiled, unchecked
+from ..locks import awaited_by_fork
 from ..matcher import Matcher
 from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of
@@ -47,7 +48,7 @@ class CfgLanguage:
         self.limits = limits
         parser = cfg.contextual
         self.program = lalr_program(cfg, parser, limits) if parser else earley_program(cfg, limits)
-        self.lock = threading.RLock()
+        self.lock = awaited_by_fork(threading.RLock())
         self.heap: Heap | None = None
         self.caches: WeakKeyDictionary[Vocabulary, Words] = WeakKeyDictionary()
         self._last_suffix = (b"", True)
