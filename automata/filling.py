@@ -16,6 +16,7 @@ from typing import Protocol
 
 from ..grammar import GrammarError
 from .jit import Words
+from .vocabulary.vocabulary import as_integer
 
 _FIRST_LOOK = 2
 _SLOW_MASK_SECONDS = 50e-6
@@ -36,8 +37,11 @@ def fill_masks(matchers: Sequence[Fills], bitmask: Words, threads: int | None = 
             f"must be a two-dimensional array with a row for each of {len(matchers)} matchers",
             "bitmask",
         )
-    if threads is not None and (type(threads) is not int or threads < 1):
-        raise GrammarError(f"must be a positive integer or None, not {threads!r}", "threads")
+    if threads is not None:
+        count = as_integer(threads)
+        if count is None or count < 1:
+            raise GrammarError(f"must be a positive integer or None, not {threads!r}", "threads")
+        threads = count
     done = _fill_while_quick(matchers, bitmask) if threads is None else 0
     if done < len(matchers):
         _share_out(matchers, bitmask, done, threads or min(_core_count(), _MOST_THREADS))

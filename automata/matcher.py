@@ -120,7 +120,8 @@ class Matcher:
 
     def rollback(self, n: int = 1) -> None:
         """Undo the last `n` steps."""
-        if not 0 <= index(n) <= len(self._steps):
+        n = index(n)  # An unsigned integer has no negative.
+        if not 0 <= n <= len(self._steps):
             raise GrammarError(f"cannot undo {n} of {len(self._steps)} steps", "rollback")
         if n:
             del self._states[-n:], self._steps[-n:]
@@ -182,12 +183,13 @@ class Matcher:
         return b"" if self.is_complete else self._completion()
 
     def _after_token(self, token: int) -> Any:
-        if not 0 <= index(token) < len(self._tokens):
+        token = index(token)
+        if not 0 <= token < len(self._tokens):
             return None
         if self._tokens[token] is None:
             ends = token in self._vocab.eos_ids and self.is_complete
             return self._states[-1] if ends else None
-        return None if self.is_finished else self._after_text_token(index(token))
+        return None if self.is_finished else self._after_text_token(token)
 
     def _fill_checked(self, row: Words) -> None:
         words = self._vocab.mask_words

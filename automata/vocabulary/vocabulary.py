@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
-from numbers import Integral
 from types import MappingProxyType
 from typing import Any
 
@@ -107,16 +106,21 @@ def _checked_tokens(tokens: object) -> list[bytes | None]:
     return [bytes(token) if token else None for token in listed]
 
 
+def as_integer(value: Any) -> int | None:
+    """An integer of Python, NumPy or torch as an `int`. None for a bool or anything else."""
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else None
+
+
 def _checked_ids(eos_ids: object, size: int, place: str = "eos_ids") -> tuple[int, ...]:
-    if not isinstance(eos_ids, Iterable) or isinstance(eos_ids, str | bytes):
-        eos_ids = [eos_ids]
+    is_one = isinstance(eos_ids, str | bytes) or getattr(eos_ids, "ndim", None) == 0
     checked = []
-    for eos_id in eos_ids:
-        if isinstance(eos_id, bool) or not isinstance(eos_id, Integral):
-            raise GrammarError(f"must be integers, but holds {eos_id!r:.60}", place)
-        if not 0 <= int(eos_id) < size:
+    for given in eos_ids if isinstance(eos_ids, Iterable) and not is_one else [eos_ids]:
+        if (eos_id := as_integer(given)) is None:
+            raise GrammarError(f"must be integers, but holds {given!r:.60}", place)
+        if not 0 <= eos_id < size:
             raise GrammarError(f"{eos_id} is not an id from 0 to {size - 1}", place)
-        checked.append(int(eos_id))
+        checked.append(eos_id)
     return tuple(dict.fromkeys(checked))
 
 
