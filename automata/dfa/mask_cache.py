@@ -72,26 +72,23 @@ class MaskCache:
         entry = self._publish(self.words, twin, reading, room, 0)
         if not entry:
             entry = self._new_entry(twin, reading, room, limits)
-            self._publish(self.words, twin, reading, room, entry)
-        self._publish(self.words, state, reading, room, entry)
         self._keys += 1 + (twin != state)
+        self._publish(self.words, twin, reading, room, entry)
+        self._publish(self.words, state, reading, room, entry)
 
     def _new_entry(self, state: int, reading: int, room: int, limits: Limits) -> int:
         table, start, stack = self.table, self._size, self._stack
         entry = self.words[start : start + self._largest_entry]
+        entry[:] = 0  # An error or an interrupt may have left another half built.
         pending, spelling = divmod(reading, 4)
         stack[mask_kernels.TOP] = stack[mask_kernels.NEXT_CLOSER] = 0
         term = table.states[state]
         if room == at.NO_BOUND and isinstance(term, Term):
             self._start_from_any_text(entry, distance_after_any_text(term, limits), reading)
-        try:
-            while unbuilt := self._build(
-                table.words, self._index, entry, stack, state, pending, spelling, room
-            ):
-                table.build_row(unbuilt, limits)
-        except BaseException:
-            entry[:] = 0
-            raise
+        while unbuilt := self._build(
+            table.words, self._index, entry, stack, state, pending, spelling, room
+        ):
+            table.build_row(unbuilt, limits)
         self._size += self._mask_end + int(entry[at.ENTRY_CLOSERS])
         return start
 

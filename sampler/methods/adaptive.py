@@ -47,6 +47,8 @@ class Walker:
         problem, limits, trie = self._problem, self._limits, self._trie
         attempts, overruns, most_refusals = 0, 0, problem.refusals + limits.check_attempts
         overrun = NO_ANSWER
+        if not trie.is_whole:
+            trie.clear()
         while trie.root is None or trie.root.bound > -math.inf:
             scored = self._scored
             answer = self._attempt()
@@ -72,15 +74,16 @@ class Walker:
 
     def _attempt(self) -> Answer:
         trie = self._trie
+        trie.is_whole = False
         trie.clock += 1
         path: list[Edge] = []
-        try:
-            return self._walk(trie.root or self._grow(trie, ()), path)
-        finally:
-            tighten(reversed(path))
-            if trie.root is not None:
-                trie.root.bound = log_sum(trie.root.weights)
-            self._memory.make_room(trie)
+        root = trie.root or self._grow(trie, ())
+        answer = self._walk(root, path)
+        tighten(reversed(path))
+        root.bound = log_sum(root.weights)
+        self._memory.make_room(trie)
+        trie.is_whole = True
+        return answer
 
     def _walk(self, node: Node, path: list[Edge]) -> Answer:
         """Once memory is full, the rest of the way goes through tries that are thrown away."""

@@ -6,13 +6,13 @@ of probability times bound. Forgetting a node only raises bounds, which keeps th
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ...automata.locks import FreedByFork
 from ..checking.awrs import log_sum
 from .laws import Law, Logs
 
@@ -79,12 +79,18 @@ class Trie:
     """Hold `lock` to use it."""
 
     def __init__(self, prompt_tokens: int = 0) -> None:
-        self.lock = threading.RLock()
+        self.lock = FreedByFork()
+        self._empty_size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
+        self.clear()
+
+    def clear(self) -> None:
         self.root: Node | None = None
-        self.size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
+        self.size = self._empty_size
         self.clock = 0
         self._edges: list[Edge] = []
         """Each comes after the one above it."""
+        self.is_whole = True
+        """False during an attempt, and so after one that an error or a fork cut short."""
 
     def add(self, parent: Node | None, place: int, node: Node) -> None:
         self.size += node.size
@@ -116,7 +122,7 @@ class Memory:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._lock = threading.Lock()
+        self._lock = FreedByFork()
         self._tries: dict[Hashable, Trie] = {}
         self._weights: object = None
 

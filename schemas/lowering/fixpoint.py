@@ -50,22 +50,30 @@ class Fixpoint(Generic[Value]):
         return self._best.get(node)
 
     def _solve(self, root: Node) -> Value | None:
+        # Not `finally`, whose own lines an interrupt could cut short.
         try:
-            while True:
-                self._improved = False
-                self._sweep(root)
-                if root not in self._unsettled:
-                    break
-                if not self._improved:
-                    for node in self._unsettled:
-                        self._settle(node, self._best.get(node))
-                    break
-                self._unsettled.clear()
-            return self._best.get(root)
-        finally:
-            self._best.clear()
+            best = self._iterate(root)
+            self._forget()
+            return best
+        except BaseException:
+            self._forget()
+            raise
+
+    def _forget(self) -> None:
+        self._best, self._unsettled, self._keep_alive, self._depth = {}, set(), [], 0
+
+    def _iterate(self, root: Node) -> Value | None:
+        while True:
+            self._improved = False
+            self._sweep(root)
+            if root not in self._unsettled:
+                break
+            if not self._improved:
+                for node in self._unsettled:
+                    self._settle(node, self._best.get(node))
+                break
             self._unsettled.clear()
-            self._keep_alive.clear()
+        return self._best.get(root)
 
     def _sweep(self, root: Node) -> None:
         waiting = [root]

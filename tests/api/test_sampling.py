@@ -14,8 +14,9 @@ import gramrail
 from enumerable_model import enumerable_model
 from global_law import chance_of, normalised, spellings
 from gramrail import Generator, GramrailError, LimitError, Limits
-from gramrail.sampler.methods import adaptive
+from gramrail.sampler.methods import adaptive, trie
 from gramrail.sampler.methods.trie import Memory
+from interrupting import interrupted
 from toy_models import fond_of, random_model, reciting
 
 SAMPLERS = ["asap", "cars", "smc", "beam", "first-finish"]
@@ -124,6 +125,29 @@ def test_memory_is_capped_within_one_long_attempt(monkeypatch):
     source = Generator(fond_of("x"), check=str.isascii, sampler="asap", limits=limits)
     assert source("Go", max_tokens=12).text == "x" * 12
     assert 30_000 < max(sizes) < 45_000
+
+
+def test_an_interrupt_at_any_line_leaves_what_is_learnt_consistent():
+    def edges_below(node):
+        for place, child in node.children.items():
+            yield from [trie.Edge(node, place, child), *edges_below(child)]
+
+    def fresh():
+        source = on_table("cars", regex="[ab]{2}", limits=Limits(trie_bytes=3000))
+
+        def work():
+            source("c", seed=0)
+            return source._sampling._memory._tries.values()
+
+        return work
+
+    for place, work in interrupted(fresh, [trie]):
+        (learnt,) = work()
+        edges = list(edges_below(learnt.root))
+        assert set(learnt._edges) == set(edges), place
+        sizes = learnt._empty_size + learnt.root.size + sum(edge.child.size for edge in edges)
+        assert learnt.size == sizes, place
+        assert all(parent.bounds[at] == child.bound for parent, at, child in edges), place
 
 
 def test_cars_gives_up_at_its_limit_and_can_go_on():
