@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .infilling import infill
     from .integration.fast_loop import custom_generate
     from .integration.processor import LogitsProcessor
+    from .sampler.errors import ModelError, OutputError
     from .sampler.models.loading import load
     from .sampler.models.model import Model
     from .sampler.results import Result
@@ -31,6 +32,8 @@ __all__ = [
     "LogitsProcessor",
     "Matcher",
     "Model",
+    "ModelError",
+    "OutputError",
     "Result",
     "ToolCall",
     "Vocabulary",
@@ -49,6 +52,8 @@ _HOMES = {
     "LogitsProcessor": ".integration.processor",
     "Matcher": ".automata",
     "Model": ".sampler.models.model",
+    "ModelError": ".sampler.errors",
+    "OutputError": ".sampler.errors",
     "Result": ".sampler.results",
     "ToolCall": ".sampler.tool_calls",
     "Vocabulary": ".automata",

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
+from .answers import all_answers
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 from .grammar import GramrailError
 from .grammar_object import Grammar
@@ -35,6 +36,8 @@ class BatchOptions(TypedDict, total=False):
     min_p: float | Sequence[float | None] | None
     top_h: float | Sequence[float | None] | None
     seed: int | Sequence[int | None] | None
+    best_effort: bool | Sequence[bool]
+    retries: int | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -114,14 +117,15 @@ def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]
 
     is_single = min(len(rows), batch_size) < 2 or model._is_diffusion
     if is_single or not can_batch(model.hf_model, model._lender.abilities):
-        return [row.start(None).result for row in rows]
+        return all_answers((row.start(None) for row in rows), "prompts")
     order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)
-    results: dict[int, Result] = {}
+    streams: dict[int, Stream] = {}
     for part in np.array_split(order, -(-len(rows) // batch_size)):
         batch = Batch(BatchContext(model.hf_model).logits, len(part), model.vocabulary.mask_words)
-        streams = [rows[row].start(seat) for row, seat in zip(part, batch.seats, strict=True)]
-        results.update(zip(part.tolist(), batch.finish(streams), strict=True))
-    return [results[row] for row in range(len(rows))]
+        seated = [rows[row].start(seat) for row, seat in zip(part, batch.seats, strict=True)]
+        batch.finish(seated)
+        streams.update(zip(part.tolist(), seated, strict=True))
+    return all_answers([streams[row] for row in range(len(rows))], "prompts")
 
 
 def _is_list(value: object) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .answers import filled_gaps
 from .automata import Matcher, byte_vocabulary
 from .constraints import Constraint, resolve_constraint
 from .denoising import Denoising, PolicyLike
@@ -105,7 +106,14 @@ class Cursor:
     ) -> Result:
         denoising.require_fit(model)
         if model._is_diffusion:
-            return self._denoise(model, options, context_tokens, denoising)
+            fill = partial(self._denoise, model, options, context_tokens, denoising)
+        else:
+            fill = partial(self._write, model, options, context_tokens, fim)
+        return filled_gaps(self._constraint, options, fill, (self._prefix, self._suffix))
+
+    def _write(
+        self, model: Model, options: Options, context_tokens: int, fim: bool, held: Constraint
+    ) -> Result:
         speller, budget, window = model._speller, int(options.max_tokens), model._context_length
         fallback = self._fallback(model, budget)
         if window is not None:
@@ -122,7 +130,7 @@ class Cursor:
         chooser = Chooser(options, np.random.default_rng(options.seed), apply_mask)
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
-        if checks := self._constraint.checks:
+        if checks := held.checks:
             gap = CheckedGap(self._gap, checks, frame, speller)
             picker = Picker(gap.judge, chooser, gap.may_end, frame.end_ids)
             middle, finish_reason, draft = fill_checked(
@@ -161,11 +169,16 @@ class Cursor:
         )
 
     def _denoise(
-        self, model: Model, options: Options, context_tokens: int, denoising: Denoising
+        self,
+        model: Model,
+        options: Options,
+        context_tokens: int,
+        denoising: Denoising,
+        held: Constraint,
     ) -> Result:
         prefix, suffix = self._prefix, self._suffix
-        checks = tuple(check.around(prefix, suffix) for check in self._constraint.checks)
-        constraint = replace(self._constraint, checks=checks)
+        checks = tuple(check.around(prefix, suffix) for check in held.checks)
+        constraint = replace(held, checks=checks)
         middle = denoising.complete(model, constraint, prefix, suffix, options, context_tokens)
         return replace(middle, _parse=partial(_parse_whole, middle._parse, prefix, suffix))
 

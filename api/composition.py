@@ -61,6 +61,11 @@ def free_text_recipe(until: object, without: object, limits: Limits) -> Recipe:
     return building.free_text, (_markers(until, "until"), _markers(without, "without"), limits)
 
 
+def is_free_text(recipe: Recipe) -> bool:
+    """Whether it is text that may end anywhere."""
+    return recipe[0] is building.free_text and not recipe[1][0]
+
+
 def special_token_recipe(name: object, limits: Limits) -> Recipe:
     if not isinstance(name, str) or not name:
         raise GrammarError(f"must be the token's printed name, not {name!r:.60}", "name")

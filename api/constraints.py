@@ -56,6 +56,14 @@ class Constraint:
     def is_free(self) -> bool:
         return not (self.grammar or self.checks or self.toolset or self.reasoning)
 
+    @property
+    def validators(self) -> Check | None:
+        return next((each for each in self.checks if each.is_final), None)
+
+    def without_validators(self) -> Constraint:
+        """What a loop is held to, so that they judge the model's answer and do not shape it."""
+        return replace(self, checks=tuple(each for each in self.checks if not each.is_final))
+
     def under(self, shared: Constraint) -> Constraint:
         """A row's own constraint, with whatever of the shared one can stand beside it."""
         is_schema = self.grammar is not None and self.grammar._is_json_schema

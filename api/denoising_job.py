@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import abc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,7 +18,7 @@ from .sampler.checking.judge import Judge
 from .sampler.choosing import Chooser
 from .sampler.models.model import Model
 from .sampler.options import Options
-from .sampler.results import Origin, Result, Stats, Stream
+from .sampler.results import Origin, Pieces, Result, Stats, Stream
 from .sampler.spelling import unfinished_bytes
 
 if TYPE_CHECKING:  # The loop's modules import torch.
@@ -59,8 +58,8 @@ class Job:
     def start(self, rng: np.random.Generator) -> Stream:
         return Stream(self.pieces(rng))
 
-    def pieces(self, rng: np.random.Generator) -> abc.Generator[str, None, Result]:
-        """The text before the first gap is final, unless a check may yet refuse the whole."""
+    def pieces(self, rng: np.random.Generator) -> Pieces:
+        """The text before the first gap, while it is the model's own and no check can refuse it."""
         stats = Stats(prompt_tokens=len(self.prompt_ids))
         stats.seconds = stats.mask_seconds = self.layout_seconds
         checks = self.constraint.checks
@@ -69,7 +68,7 @@ class Job:
         canvas, shown = self.canvas, 0
         for canvas in run(self.options, rng, stats):
             text = canvas.fragments[0].text
-            if (whole := len(text) - unfinished_bytes(text)) > shown:
+            if (whole := len(text) - unfinished_bytes(text)) > shown and not canvas.is_cut_short:
                 yield text[shown:whole].decode()
                 shown = whole
         origins = [cast(Origin, cell.origin) for cell in canvas.written]

@@ -10,6 +10,7 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
+from .answers import all_answers, own_answer
 from .batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
 from .calling.tools import ToolChoice, ToolsLike
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
@@ -24,7 +25,7 @@ from .sampler.models.loading import ModelLike, resolve_model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer
-from .sampler.results import Result, Stream
+from .sampler.results import Pieces, Result, Stream
 from .sampler.scoring import weighted
 from .sampling import RewardLike, SamplerName, Sampling
 from .writer import Request, Writer
@@ -66,7 +67,9 @@ class Generator:
     chat, for a schema that has descriptions.
 
     Every call takes `max_tokens` (512), `temperature` (0, but 1 for samplers that must draw),
-    `top_p`, `top_k`, `min_p`, `top_h` and `seed`.
+    `top_p`, `top_k`, `min_p`, `top_h` and `seed`. A constrained answer that does not fit, or that
+    validators refuse, raises `OutputError`. `retries` asks again first, with the error's message,
+    and `best_effort=True` returns some valid text instead.
     A prompt is text or chat messages; a last message from the assistant starts the answer.
     """
 
@@ -165,13 +168,14 @@ class Generator:
         require_integer("n", n, least=1)
         settings = Options.from_call({"temperature": 1, **options})
         request = self._writer.prepare(prompt, settings)
+        rng = np.random.default_rng(settings.seed)
         if self._sampling.searches:
-            rng = np.random.default_rng(settings.seed)
             found = self._sampling.sample(self._writer, request, settings, rng, n)
-            return [self._writer.turn.finish(each) for each in found]
-        scorer = None if self.model._is_diffusion else self._writer.scorer(request, settings)
-        rngs = np.random.default_rng(settings.seed).spawn(n)
-        return weighted([self._start(request, settings, rng, scorer).result for rng in rngs])
+            streams = (self._start(request, settings, rng, first=each) for each in found)
+        else:
+            scorer = None if self.model._is_diffusion else self._writer.scorer(request, settings)
+            streams = (self._start(request, settings, each, scorer) for each in rng.spawn(n))
+        return weighted(all_answers(streams, "samples"))
 
     def probabilities(self, prompt: PromptLike) -> dict[str, float]:
         """The model's probability of each of `choices`, given that it answers with one of them."""
@@ -194,21 +198,24 @@ class Generator:
         options: Options,
         rng: np.random.Generator,
         shared: Scorer | None = None,
+        first: Result | None = None,
     ) -> Stream:
-        if self.model._is_diffusion:
-            whole = self._denoising.prepare_answer(
-                self.model,
-                self._writer.constraint,
-                request.prompt_ids,
-                request.prefill,
-                request.plan,
-                options,
-            ).start(rng)
-        elif self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
-            whole = self._sampling.stream(self._writer, request, options, rng)
-        else:
-            whole = self._writer.decode(request, options, rng, shared)
-        return Stream(self._writer.turn.present(whole._pieces))
+        """`first` is the outcome of the first try, if a search has found it already."""
+        writer = self._writer
+
+        def decode(asked: Request) -> Pieces:
+            if first is not None and asked is request:
+                return first
+            if self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
+                return self._sampling.sample(writer, asked, options, rng, 1)[0]
+            if not self.model._is_diffusion:
+                return (yield from writer.decode(asked, options, rng, shared))
+            job = self._denoising.prepare_answer(
+                self.model, asked.constraint, asked.prompt_ids, asked.prefill, asked.plan, options
+            )
+            return (yield from job.pieces(rng))
+
+        return Stream(writer.turn.present(own_answer(writer, request, options, decode)))
 
 
 def generate(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Result:

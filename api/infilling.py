@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import EllipsisType
 from typing import Any, Unpack
 
 import numpy as np
 
+from .answers import filled_gaps
 from .automata.infilling import filler_for
 from .constraints import Constraint, resolve_constraint
 from .denoising import Denoising, PolicyLike
@@ -123,10 +125,15 @@ class Template:
                 raise UsageError("cannot be off: a diffusion model reads it all", "show_template")
             ids = asking.ids(model, notes, (model._context_length or sys.maxsize) // 2)
             ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
-            job = denoising.prepare(model, self._constraint, ids, self._parts, options)
-            return job.start(np.random.default_rng(options.seed)).result
+
+            def fill(held: Constraint) -> Result:
+                job = denoising.prepare(model, held, ids, self._parts, options)
+                return job.start(np.random.default_rng(options.seed)).result
+
+            return filled_gaps(self._constraint, options, fill)
         reading = self._reading(model, asking, notes, int(options.max_tokens))
-        return self._fill_in_order(model, reading, options)
+        in_order = partial(self._fill_in_order, model, reading, options)
+        return filled_gaps(self._constraint, options, in_order)
 
     def _schema_notes(self, asking: Asking) -> list[str]:
         schema, shown = self._grammar.json_schema, asking.show_schema
@@ -134,8 +141,10 @@ class Template:
             return []
         return list(filter(None, [schema_note(schema, not shown)]))
 
-    def _fill_in_order(self, model: Model, reading: Reading, options: Options) -> Result:
-        speller, constraint = model._speller, self._constraint
+    def _fill_in_order(
+        self, model: Model, reading: Reading, options: Options, constraint: Constraint
+    ) -> Result:
+        speller = model._speller
         infilling = Infilling(self._filler, self._fragments, speller, int(options.max_tokens))
         judge = Judge(constraint.checks, speller, "", reading.lead) if constraint.checks else None
 

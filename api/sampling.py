@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import abc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from numbers import Real
@@ -21,7 +20,7 @@ from .sampler.methods.racing import first_to_finish
 from .sampler.methods.smc import sample_smc
 from .sampler.methods.trie import Memory
 from .sampler.options import CallOptions, Options, require_integer
-from .sampler.results import Result, Stream
+from .sampler.results import Result
 from .sampler.scoring import weighted
 from .searching import Search
 from .writer import Request, Writer
@@ -87,19 +86,6 @@ class Sampling:
             CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
         )
         """For a call that does not say."""
-
-    def stream(
-        self, writer: Writer, request: Request, options: Options, rng: np.random.Generator
-    ) -> Stream:
-        """No text is final before the search is over, so it comes as one piece."""
-
-        def pieces() -> abc.Generator[str, None, Result]:
-            (result,) = self.sample(writer, request, options, rng, 1)
-            if result.text:
-                yield result.text
-            return result
-
-        return Stream(pieces())
 
     def sample(
         self,

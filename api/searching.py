@@ -21,7 +21,7 @@ from .sampler.methods.problem import Answer, Problem, Tokens
 from .sampler.methods.reward import Reward
 from .sampler.methods.trie import Memory, Trie
 from .sampler.options import Options
-from .sampler.results import Origin, Result, Stats
+from .sampler.results import Origin, Result, Stats, Stream
 from .sampler.scoring import LaterLogprob
 from .sampler.spelling import unfinished_bytes
 from .writer import Request, Writer
@@ -46,7 +46,7 @@ class Search:
         self.writer, self._request = writer, request
         self.options, self.rng = options, rng
         self.reward = Reward(reward, partial(self._shown, request.prefill))
-        self.constraint, model = writer.constraint, writer.model
+        self.constraint, model = request.constraint, writer.model
         self.limits, speller = self.constraint.limits, model._speller
         self.judge = None
         if checks := self.constraint.checks:
@@ -90,10 +90,14 @@ class Search:
         """As `Result.text` would have it, without any reasoning."""
         return self.writer.turn._split(prefill + text.decode(errors="replace"))[1]
 
+    def _text(self, answer: Answer) -> str:
+        data = self.problem.speller.bytes_of(answer.tokens)
+        return self._request.prefill + data.decode(errors="replace")
+
     def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
         data, parse = self.problem.speller.bytes_of(answer.tokens), self.constraint.parse
         return Result(
-            text=self._request.prefill + data.decode(errors="replace"),
+            text=self._text(answer),
             tokens=list(answer.tokens),
             finish_reason="closed" if answer.is_cut else "stop",
             stats=replace(stats, tokens=len(answer.tokens)),
@@ -125,7 +129,7 @@ class Search:
         """Has the ordinary loop go on from as much of the answer as leaves it room."""
         # Under a check any start may be a dead end, which would waste the loop's attempts.
         start, request = self._roomy_start(answer.tokens if self.judge is None else ())
-        rest = self.writer.decode(request, self.options, self.rng).result
+        rest = Stream(self.writer.decode(request, self.options, self.rng)).result
         tokens = [*start, *rest.tokens]
         if self.reward(self.problem.speller.bytes_of(tokens)) == -math.inf:
             raise UsageError("gave minus infinity for every valid text that was found", "reward")
@@ -145,6 +149,7 @@ class Search:
                 first_token_seconds=summed["seconds"],
                 **summed,
             ),
+            _unfinished=self._text(answer) if answer.is_cut else rest._unfinished,
             origins=[*(_SAMPLED for _ in start), *rest.origins],
             guarantee="valid",
             _logprob=LaterLogprob(self.writer.model, self._request.prompt_ids, tokens),

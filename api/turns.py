@@ -6,7 +6,7 @@ taken apart afterwards, which is exact, since the grammar has allowed it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +17,7 @@ from .calling.formats import CallFormat
 from .calling.reading import GrowingReply, WrittenCall, read_calls, written_calls
 from .calling.templates import Template, read_template, template_source
 from .calling.validating import CallValidators
+from .composition import is_free_text
 from .constraints import Constraint
 from .grammar_object import Grammar
 from .partial_values import GrowingJson, GrowingText, Growth, with_values
@@ -26,11 +27,9 @@ from .sampler.checking.parts import OfAnswer
 from .sampler.errors import UsageError
 from .sampler.prompts import Prompt
 from .sampler.protocols import State
-from .sampler.results import Result
+from .sampler.results import Pieces, Result
 from .sampler.spelling import Speller
 from .sampler.thinking import Thinking
-
-Pieces = Generator[str, None, Result]
 
 _BLANKS = " \n"
 
@@ -41,7 +40,7 @@ class Turn:
     def __init__(self, given: Constraint, tokenizer: Any, chat: bool = True) -> None:
         self._answer, self._toolset, self._reasoning = given, given.toolset, given.reasoning
         self._tokenizer, self._chat = tokenizer, chat
-        self._is_json = given.grammar is not None and given.grammar._is_json_schema
+        self.is_json = given.grammar is not None and given.grammar._is_json_schema
         self._calls: Grammar | None = None
         self.constraint = given
         """That of the whole turn."""
@@ -102,6 +101,14 @@ class Turn:
             return None if _can_start(self._calls, text.encode()) else text
         return text
 
+    def may_be_cut(self, start: str) -> bool:
+        """Whether `start` is free text, for which the budget is an ordinary ending."""
+        grammar = self._answer.grammar
+        is_free = not self._answer.checks and (grammar is None or is_free_text(grammar._recipe))
+        if self._toolset is None:
+            return is_free
+        return is_free and not self._toolset.must_call and self.answer_in(start) is not None
+
     def finish(self, whole: Result) -> Result:
         """The result of the whole turn, as users see it."""
         if self.constraint is self._answer:
@@ -115,7 +122,7 @@ class Turn:
     def present(self, whole: Pieces) -> Pieces:
         """The answer's pieces, each with its value. Empty ones, which mark a wait, pass through."""
         pieces = whole if self._reasoning is None else self._reasoning.skipped(whole, self._gap)
-        return self.finish((yield from with_values(pieces, self._growth, self._is_json)))
+        return self.finish((yield from with_values(pieces, self._growth, self.is_json)))
 
     @cached_property
     def _template(self) -> Template:
@@ -126,7 +133,7 @@ class Turn:
     @cached_property
     def _gap(self) -> str:
         """The blanks that may part the reasoning from the answer without being the answer's."""
-        if self._answer.grammar is None or self._is_json:
+        if self._answer.grammar is None or self.is_json:
             return _BLANKS
         first = Matcher(self._answer.grammar, byte_vocabulary()).next_bytes()
         return "".join(blank for blank in _BLANKS if ord(blank) not in first)
@@ -175,7 +182,7 @@ class Turn:
         return (self._calls_reader(text) or self._answer.parse)(text)
 
     def _growth(self) -> Growth:
-        answer = GrowingJson() if self._is_json else GrowingText()
+        answer = GrowingJson() if self.is_json else GrowingText()
         if self._toolset is None or self._calls is None:
             return answer
         form, schema = self._template.format, self._answer.grammar

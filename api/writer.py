@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import abc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +19,7 @@ from .sampler.models.model import Model
 from .sampler.options import Options
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer, State
-from .sampler.results import Result, Stream
+from .sampler.results import Pieces, Result
 from .sampler.scoring import LaterLogprob
 from .schema_outline import schema_note
 from .turns import Turn
@@ -35,6 +34,14 @@ class Request:
     state: State
     budget: int
     plan: bytes
+    room: str
+    """The budget, by the name that the caller knows."""
+    remedy: str
+    constraint: Constraint
+    """What the loop is held to."""
+    steers: bool
+    """Whether any valid text will do, so that the loop is held to validators too."""
+    asked: Prompt | None = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -63,11 +70,26 @@ class Writer:
         return self.turn.note(None if schema is None else schema_note(schema, not shown))
 
     def prepare(self, source: PromptLike, options: Options) -> Request:
-        prompt = self.turn.framed(Prompt.read(source))
-        return self.prepare_ids(self._encode(prompt, options.max_tokens), prompt.prefill, options)
+        return self._prepare(Prompt.read(source), options)
 
-    def prepare_ids(self, prompt_ids: list[int], prefill: str, options: Options) -> Request:
-        budget, room = int(options.max_tokens), f"max_tokens={options.max_tokens}"
+    def ask_again(self, request: Request, written: str, words: str, options: Options) -> Request:
+        """The conversation goes on with the answer that was `written`, and the user's `words`."""
+        asked = request.asked
+        assert asked is not None, "only a call with a prompt takes retries"
+        answer = {"role": "assistant", "content": self.turn._split(written)[1]}
+        messages = (*asked.messages, answer, {"role": "user", "content": words})
+        return self._prepare(replace(asked, messages=messages), options)
+
+    def _prepare(self, asked: Prompt, options: Options) -> Request:
+        prompt = self.turn.framed(asked)
+        ids = self._encode(prompt, options.max_tokens)
+        return replace(self.prepare_ids(ids, prompt.prefill, options), asked=asked)
+
+    def prepare_ids(
+        self, prompt_ids: list[int], prefill: str, options: Options, option: str = "max_tokens"
+    ) -> Request:
+        budget, room = int(options.max_tokens), f"{option}={options.max_tokens}"
+        remedy = f"raise {option}" + " (--max-tokens)" * (option == "max_tokens")
         window = self.model._context_length
         if window is not None and len(prompt_ids) >= window:
             raise LimitError(
@@ -78,10 +100,12 @@ class Writer:
         if window is not None and len(prompt_ids) + budget > window:
             budget = window - len(prompt_ids)
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
+            remedy = "shorten the prompt"
         state = self.constraint.state_after(self.model.vocabulary, prefill.encode())
         state = self.turn.budgeted(state, self.model._speller, prefill.encode(), budget)
         plan = first_plan(state, self.model._speller, budget, self.constraint.limits, room)
-        return Request(prompt_ids, prefill, state, budget, plan)
+        held = self.constraint if options.steers else self.constraint.without_validators()
+        return Request(prompt_ids, prefill, state, budget, plan, room, remedy, held, options.steers)
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
@@ -102,7 +126,7 @@ class Writer:
         options: Options,
         rng: np.random.Generator,
         shared: Scorer | None = None,
-    ) -> Stream:
+    ) -> Pieces:
         """Without a `shared` scorer, the call borrows one from the model."""
         from .accel import apply_mask  # imports torch
         from .accel.drawing import draw_token
@@ -122,7 +146,7 @@ class Writer:
             speller,
             self.fast_forward,
             verifier,
-            checks=self.constraint.checks,
+            checks=request.constraint.checks,
             prefill=request.prefill,
             limits=self.constraint.limits,
             weighs=self.weighs,
@@ -130,21 +154,17 @@ class Writer:
         if verifier is not None or shared is None:
             decoding.stats.drafting = self.speculation.shape(self.model)
         borrowed = scorer if shared is None and self.prefix_cache else None
-        return Stream(self._pieces(decoding, request, borrowed))
+        return self._pieces(decoding, request, borrowed)
 
-    def _pieces(
-        self, decoding: Decoding, request: Request, borrowed: Scorer | None
-    ) -> abc.Generator[str, None, Result]:
+    def _pieces(self, decoding: Decoding, request: Request, borrowed: Scorer | None) -> Pieces:
         prefill = request.prefill
-        pieces = [prefill]
         if prefill:
             yield prefill
-        for piece in decoding.run():
-            pieces.append(piece)
-            yield piece
+        yield from decoding.run()
         self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
+        cut = decoding.unfinished
         return Result(
-            text="".join(pieces),
+            text=prefill + decoding.text.decode(errors="replace"),
             tokens=decoding.tokens,
             finish_reason=decoding.finish_reason,
             stats=decoding.stats,
@@ -152,5 +172,6 @@ class Writer:
             guarantee=decoding.guarantee,
             log_weight=decoding.log_weight,
             _logprob=LaterLogprob(self.model, request.prompt_ids, decoding.tokens),
+            _unfinished=None if cut is None else prefill + cut.decode(errors="ignore"),
             _parse=decoding.parser(self.constraint.parse),
         )

@@ -7,13 +7,15 @@ launched for them, and their masks are filled while it runs.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..automata import fill_masks
+from .errors import OutputError
 from .protocols import Mask, State
-from .results import Result, Stream
+from .results import Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,14 +58,16 @@ class Batch:
         self.seats = [Seat(self._run_pass, np.empty(mask_words, np.int32)) for _ in range(rows)]
         self._live = dict(enumerate(self.seats))
 
-    def finish(self, streams: Sequence[Stream]) -> list[Result]:
+    def finish(self, streams: Sequence[Stream]) -> None:
         """Runs every row to its end. `streams[i]` must take its scores from `seats[i]`."""
         ready = list(self._live)
         while self._live:
             for row in ready:
                 seat = self.seats[row]
                 seat.waiting = None
-                if not any(seat.waiting is not None for _ in streams[row]):
+                with suppress(OutputError):  # Its stream keeps it.
+                    any(seat.waiting is not None for _ in streams[row])
+                if seat.waiting is None:
                     del self._live[row]
             self._run_pass()
             states = {
@@ -75,7 +79,6 @@ class Batch:
             ready = list(states)
             for row, mask in zip(ready, self._masks, strict=False):
                 self.seats[row].mask[:] = mask
-        return [stream.result for stream in streams]
 
     def _run_pass(self) -> None:
         rows = {row: seat.tokens for row, seat in self._live.items() if seat.tokens}

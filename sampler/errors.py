@@ -1,6 +1,13 @@
 """The errors of generation that are about neither a constraint nor a cap."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..grammar import GramrailError
+
+if TYPE_CHECKING:
+    from .results import Result
 
 
 class UsageError(GramrailError, ValueError):
@@ -12,7 +19,26 @@ class ModelError(GramrailError, ValueError):
 
 
 class OutputError(GramrailError, ValueError):
-    """Text that meets its JSON Schema was refused by the Python type's own validators."""
+    """The model gave no valid answer of its own: it ran out of tokens, or validators refused it.
+
+    `result` is the answer as it was wrapped up, or as it was refused. For many prompts or samples,
+    `results` has one for each, and `errors` has the error of each that failed, by its index.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        place: str | None = None,
+        *,
+        complaint: str = "",
+        result: Result | None = None,
+    ) -> None:
+        super().__init__(cause, place)
+        self.complaint = complaint
+        """What the model is told if it is asked again."""
+        self.result = result
+        self.results: list[Result | None] = []
+        self.errors: dict[int, OutputError] = {}
 
 
 class CheckError(GramrailError, ValueError):

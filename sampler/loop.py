@@ -2,7 +2,8 @@
 
 The model first decodes as if there were no budget, so an answer that fits is never altered.
 When it overruns, or reaches a dead end, the loop returns to the transcript's checkpoint, bans
-every token there that has no way to finish, and lets the model choose among the rest.
+every token there that has no way to finish, and lets the model choose among the rest. What it
+writes after an overrun may be filler, and is not streamed.
 """
 
 from __future__ import annotations
@@ -56,10 +57,19 @@ class Decoding:
         self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
         self._eos_ids = speller.vocab.eos_ids
         self._done = False
-        self._overran = False
+        self.unfinished: bytes | None = None
+        """The text as it stood when it first overran."""
         self._intended: bytes | None = None
         """The text without a budget, if the model had settled it by the time it overran."""
         self.stats = Stats(prompt_tokens=len(transcript.sequence))
+
+    @property
+    def text(self) -> bytes:
+        return bytes(self._transcript.text)
+
+    @property
+    def _overran(self) -> bool:
+        return self.unfinished is not None
 
     @property
     def tokens(self) -> list[int]:
@@ -71,7 +81,7 @@ class Decoding:
 
     @property
     def finish_reason(self) -> FinishReason:
-        altered = self._overran and bytes(self._transcript.text) != self._intended
+        altered = self._overran and self.text != self._intended
         return "closed" if altered else "stop"
 
     @property
@@ -89,7 +99,7 @@ class Decoding:
         return parse
 
     def run(self) -> Iterator[str]:
-        """Yields the text as it becomes final, and an empty piece where it waits for a batch."""
+        """Yields the model's text as it becomes final, and "" where it waits for a batch."""
         yield from self._pieces()
         self._tally()
 
@@ -104,7 +114,8 @@ class Decoding:
             stats.model_passes += self._scorer.passes - passes
             if not stats.first_token_seconds and (stats.model_passes or self._done):
                 stats.first_token_seconds = stats.seconds
-            if piece := decoder.decode(transcript.text[shown : transcript.final_bytes], self._done):
+            final = b"" if self._overran else transcript.text[shown : transcript.final_bytes]
+            if piece := decoder.decode(final):
                 yield piece
 
     def _tally(self) -> None:
@@ -168,14 +179,14 @@ class Decoding:
 
     def _note_overrun(self) -> None:
         if not self._overran:
-            self._overran, self._intended = True, self._settled_text()
+            self.unfinished, self._intended = self.text, self._settled_text()
 
     def _settled_text(self) -> bytes | None:
         """The whole text, if no choice is left to make."""
         ahead = self._state.fork()
         rest = ahead.forced_bytes()
         ahead.advance_bytes(rest)
-        return None if ahead.next_bytes() else bytes(self._transcript.text) + rest
+        return None if ahead.next_bytes() else self.text + rest
 
     def _recover(self, closing: bool) -> None:
         """Goes back to the checkpoint, and on from there by one token that is known to be safe."""

@@ -22,6 +22,8 @@ class CallOptions(TypedDict, total=False):
     min_p: float | None
     top_h: float | None
     seed: int | None
+    best_effort: bool
+    retries: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,14 @@ class Options:
     min_p: float | None = None
     top_h: float | None = None
     seed: int | None = None
+    best_effort: bool = False
+    retries: int = 0
 
     def __post_init__(self) -> None:
         require_integer("max_tokens", self.max_tokens, least=0)
+        require_integer("retries", self.retries, least=0)
+        if self.best_effort not in (True, False):
+            raise UsageError(f"must be True or False, not {self.best_effort!r:.60}", "best_effort")
         _require_number("temperature", self.temperature, most=math.inf)
         for name in ("top_k", "seed"):
             if getattr(self, name) is not None:
@@ -43,6 +50,11 @@ class Options:
         for name in ("top_p", "min_p", "top_h"):
             if getattr(self, name) is not None:
                 _require_number(name, getattr(self, name), most=1)
+
+    @property
+    def steers(self) -> bool:
+        """Whether this is the last try, and takes any valid text rather than fail."""
+        return self.best_effort and not self.retries
 
     @classmethod
     def from_call(cls, given: CallOptions) -> Options:

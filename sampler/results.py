@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -36,6 +37,8 @@ class Stats:
     dead_ends: int = 0
     checks: int = 0
     """Calls of `check=` and of validators."""
+    retries: int = 0
+    """How many times the model was asked again."""
     undecided_checks: int = 0
     """Proposals of a diffusion model that were passed over because `Limits` ran out."""
     seconds: float = 0.0
@@ -57,7 +60,7 @@ class Result:
     tokens: list[int]
     """The ids that follow the prompt, without an end-of-text id."""
     finish_reason: FinishReason
-    """"closed" when `max_tokens` changed the text, else "stop"."""
+    """"closed" when the budget cut the text, or a best effort changed it; else "stop"."""
     stats: Stats = field(compare=False)
     weight: float = 1.0
     """Its share among the results of one call of `sample`."""
@@ -70,6 +73,8 @@ class Result:
     reasoning: str | None = None
     """What the model thought before it answered, under `reasoning=`."""
     _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
+    _unfinished: str | None = field(default=None, repr=False, compare=False)
+    """The model's own text, as it stood when the budget ran out."""
     _has_calls: bool = field(default=False, repr=False, compare=False)
     _logprob: float | Callable[[], float] | None = field(default=None, repr=False, compare=False)
 
@@ -98,25 +103,37 @@ class Result:
             raise OutputError(cause, "value") from error
 
 
+Pieces = Generator[str, None, Result]
+
+
 class Stream(Iterator[Piece]):
     """Pieces of one answer, in whole characters. No piece is ever taken back."""
 
-    def __init__(self, pieces: Generator[str, None, Result]) -> None:
+    def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
-        self._result: Result | None = None
+        self._end: Result | OutputError | None = None
 
     def __next__(self) -> Piece:
         try:
             return cast(Piece, next(self._pieces))
         except StopIteration as end:
-            self._result = self._result or end.value
+            self._end = self._end or end.value
             raise StopIteration from None
+        except OutputError as error:
+            self._end = error
+            raise
 
     @property
     def result(self) -> Result:
         """The result; reading it generates whatever has not been streamed yet."""
-        for _ in self:
-            pass
-        if self._result is None:
+        if isinstance(outcome := self._outcome(), OutputError):
+            raise outcome
+        return outcome
+
+    def _outcome(self) -> Result | OutputError:
+        with suppress(OutputError):
+            for _ in self:
+                pass
+        if self._end is None:
             raise GramrailError("the stream ended with an error, so it has no result")
-        return self._result
+        return self._end

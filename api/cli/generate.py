@@ -63,7 +63,9 @@ def generate(
     shows_canvas = trace and model._is_diffusion
     with watching(notes) if shows_canvas else nullcontext():
         if samples is None:
-            is_live = sys.stdout.isatty() and "tools" not in keywords and not shows_canvas
+            cannot_fail = flags.call.best_effort or generator._writer.turn.may_be_cut("")
+            is_live = sys.stdout.isatty() and cannot_fail
+            is_live = is_live and "tools" not in keywords and not shows_canvas
             results = [_print_answer(generator.stream(text, **options), notes, is_live)]
         else:
             with notes.status("Sampling"):
@@ -90,7 +92,7 @@ def _read_prompt(prompt: str | None) -> str:
 
 
 def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> "Result":
-    """A terminal sees the text as it is written; a pipe gets all of it or nothing."""
+    """Live text is shown as it is written. Otherwise there is all of it, or nothing."""
     if is_live:
         for piece in stream:
             typer.echo(piece.encode(), nl=False)

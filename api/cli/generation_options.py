@@ -58,7 +58,7 @@ class ConstraintFlags:
 @dataclass(frozen=True, kw_only=True)
 class CallFlags:
     max_tokens: Annotated[
-        int, Option(help="The output is valid within this budget.", rich_help_panel=SAMPLING_PANEL)
+        int, Option(help="The most tokens to write.", rich_help_panel=SAMPLING_PANEL)
     ] = 512
     temperature: Annotated[
         float | None,
@@ -91,12 +91,34 @@ class CallFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AnswerFlags(CallFlags):
+    """For calls that fail if the model gives no valid answer of its own."""
+
+    best_effort: Annotated[
+        bool,
+        Option(
+            "--best-effort",
+            help="Wrap up an answer that does not fit, rather than fail. Values may be cut short"
+            " or invented.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = False
+    retries: Annotated[
+        int,
+        Option(
+            help="Ask again this many times, with the error's message.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class GeneratorFlags:
     constraint: ConstraintFlags
     checks: CheckFlags
     calling: ToolFlags
     source: ModelFlags
-    call: CallFlags
+    call: AnswerFlags
     chat: Chat = True
     show_schema: ShowSchema = None
     sampler: Annotated[

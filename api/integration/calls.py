@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from inspect import unwrap
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,6 +25,8 @@ class Call:
     prompts: Tensor
     """A row for each beam, or each sequence to return."""
     streamer: Any
+    criteria: list[Any]
+    """The stopping criteria that its loop asks after each step."""
     is_drafting: bool
     """Whether an assistant model is at work within the call."""
 
@@ -53,9 +55,19 @@ def running_call() -> Call | None:
             if getattr(config, "is_assistant", False):
                 is_drafting = True
             elif config is not None and prompts is not None:
-                return Call(config, prompts, names.get("streamer"), is_drafting)
+                criteria = names.get("prepared_stopping_criteria", [])
+                return Call(config, prompts, names.get("streamer"), criteria, is_drafting)
         frame = frame.f_back
     return None
+
+
+def beam_scores() -> list[list[float]]:
+    """For each prompt, those of the candidates that beam search is asking its criteria about."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_name != "_beam_search":
+        frame = cast(FrameType, frame.f_back)
+    scores: list[list[float]] = frame.f_locals["topk_log_probs"].tolist()
+    return scores
 
 
 def eos_ids_of(config: Any) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..batches import Row, RowConstraint, naming, run_rows
@@ -38,22 +39,28 @@ def custom_generate(
     prefill: str | Sequence[str] | None = None,
     draft: DraftLike = "auto",
     fast_forward: bool = True,
+    best_effort: bool = False,
     **constraint: Unpack[ConstraintKeywords],
 ) -> Callable[..., Any]:
     """A callable for `model.generate(..., custom_generate=...)`. Keep it: it learns the model.
 
     The constraint and `prefill` are as for `LogitsProcessor`; `draft` and `fast_forward` are as
-    for `Generator`. Every answer finishes within the call's `max_new_tokens`.
+    for `Generator`. An answer that does not fit the call's `max_new_tokens`, or that validators
+    refuse, raises `OutputError`, unless `best_effort=True`.
     """
     resolve_draft(draft)
-    return _FastLoop(Setup(tokenizer, constraint, constraints, prefill, ()), draft, fast_forward)
+    setup = Setup(tokenizer, constraint, constraints, prefill, ())
+    return _FastLoop(setup, draft, fast_forward, best_effort)
 
 
 class _FastLoop:
-    def __init__(self, setup: Setup, draft: DraftLike, fast_forward: bool) -> None:
+    def __init__(
+        self, setup: Setup, draft: DraftLike, fast_forward: bool, best_effort: bool
+    ) -> None:
         self._setup = setup
         self._draft = draft
         self._fast_forward = fast_forward
+        self._best_effort = best_effort
         self._generator: Generator | None = None
 
     def __call__(
@@ -78,7 +85,9 @@ class _FastLoop:
             first_warper = next(
                 (at for at, name in enumerate(names) if "Warper" in name), len(names)
             )
-            logits_processor.insert(first_warper, LogitsProcessor._of(self._setup, budget))
+            logits_processor.insert(
+                first_warper, LogitsProcessor._of(self._setup, self._best_effort)
+            )
             loop = model._beam_search if (config.num_beams or 1) > 1 else model._sample
             streaming = {} if streamer is None else {"streamer": streamer}
             return loop(
@@ -94,8 +103,6 @@ class _FastLoop:
             results = self._write(model, prompts, config, budget)
         finally:
             model.train(was_training)
-        if any(result.finish_reason == "closed" for result in results):
-            warnings.warn(f"an answer was closed early to fit {budget} new tokens", stacklevel=1)
         answers = _padded(results, config, budget).to(input_ids)
         if streamer is not None:
             for column in answers.cpu().T:
@@ -116,7 +123,9 @@ class _FastLoop:
             with naming(setup.place(number)):
                 prefill = setup.prefill(number, prompt, generator.model._speller)
                 own, options = generator._under(setup.constraint(number)), _options(config, budget)
-                rows.append(own._row(own._writer.prepare_ids(prompt, prefill, options), options))
+                options = replace(options, best_effort=self._best_effort)
+                request = own._writer.prepare_ids(prompt, prefill, options, "max_new_tokens")
+                rows.append(own._row(request, options))
         return run_rows(generator.model, rows, len(rows))
 
     def _generator_for(self, hf_model: Any) -> Generator:

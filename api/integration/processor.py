@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from ..answers import built_value, overrun
 from ..automata.locks import FreedByFork
 from ..batches import RowConstraint, naming
 from ..constraints import ConstraintKeywords
 from ..sampler.budget.search import first_plan
-from ..sampler.errors import UsageError
+from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
 from ..sampler.protocols import Mask
 from ..sampler.spelling import Speller
 from .calls import Call, running_call
+from .endings import Endings
 from .following import OwnLoops, followed
 from .setup import Setup
 from .tracks import Track
@@ -36,10 +37,11 @@ _OWN_LOOPS_LOCK = FreedByFork()
 class LogitsProcessor:
     """Holds transformers' `generate` and pipelines to a constraint. Reuse it freely.
 
-    Give one constraint, or `constraints` with one for each prompt of a batch. `max_tokens` makes
-    every answer finish within that many tokens. `prefill` is the start of the answer, if the
-    prompt ends with it; in a chat, or if it is JSON, it is found without being told. `eos_ids`
-    end a text, as well as those of the tokenizer and of the call.
+    Give one constraint, or `constraints` with one for each prompt of a batch. An answer that
+    does not end within `max_tokens` or the call's own limit, or that validators refuse, raises
+    `OutputError`; `best_effort=True` wraps it up in time instead. `prefill` is the start of the
+    answer, if the prompt ends with it; in a chat, or if it is JSON, it is found without being told.
+    `eos_ids` end a text, as well as those of the tokenizer and of the call.
     """
 
     supports_continuous_batching = False
@@ -50,28 +52,28 @@ class LogitsProcessor:
         *,
         constraints: Iterable[RowConstraint] | None = None,
         max_tokens: int | None = None,
+        best_effort: bool = False,
         prefill: str | Sequence[str] | None = None,
         eos_ids: Iterable[int] | int | None = None,
         **constraint: Unpack[ConstraintKeywords],
     ) -> None:
         if max_tokens is not None:
             require_integer("max_tokens", max_tokens, least=0)
-        self._begin(Setup(tokenizer, constraint, constraints, prefill, eos_ids), max_tokens)
+        setup = Setup(tokenizer, constraint, constraints, prefill, eos_ids)
+        self._begin(setup, max_tokens, best_effort)
 
     @classmethod
-    def _of(cls, setup: Setup, max_tokens: int) -> LogitsProcessor:
+    def _of(cls, setup: Setup, best_effort: bool) -> LogitsProcessor:
         processor = cls.__new__(cls)
-        processor._begin(setup, max_tokens)
+        processor._begin(setup, None, best_effort)
         return processor
 
-    def _begin(self, setup: Setup, max_tokens: int | None) -> None:
+    def _begin(self, setup: Setup, max_tokens: int | None, best_effort: bool) -> None:
         if any(not check.is_final for check in setup.checks):
             raise UsageError("needs a loop that can back up, which transformers' cannot", "check")
-        if setup.checks:
-            message = "transformers' loop cannot back up, so the type's validators are not enforced"
-            warnings.warn(message, stacklevel=3)
         self._setup = setup
-        self._budget = max_tokens
+        self._max_tokens = max_tokens
+        self._best_effort = best_effort
         self._rows: dict[int, list[Track]] = {}
         """For each call of `generate` that is in progress."""
         self._own_loops = OwnLoops()
@@ -84,10 +86,13 @@ class LogitsProcessor:
 
             def start(row: int) -> Track:
                 number = self._setup.numbers(len(sequences), None)[row]
-                return self._start(number, speller, sequences[row], self._budget)
+                return self._start(number, speller, sequences[row], self._max_tokens)
 
             with _OWN_LOOPS_LOCK:
-                return self._mask(self._own_loops.step(sequences, start), scores, speller, None)
+                tracks = self._own_loops.step(sequences, start)
+                masked = self._mask(tracks, scores, speller, None)
+                self._judge_own_loop(tracks, masked, speller)
+                return masked
         if call.is_drafting and not _continues(input_ids, call.prompts):
             return scores  # The assistant has a tokenizer of its own. Its drafts are checked later.
         return self._mask(self._tracks(call, speller, sequences), scores, speller, call)
@@ -97,27 +102,68 @@ class LogitsProcessor:
         if key not in self._rows:
             weakref.finalize(call.config, self._rows.pop, key, None)
             numbers = self._setup.numbers(len(call.prompts), call.rows_per_prompt)
-            budget = None if self._budget is None else min(self._budget, call.room)
+            most = self._max_tokens
+            budget = call.room if most is None else min(most, call.room)
             self._rows[key] = [
                 self._start(number, speller, prompt, budget)
                 for number, prompt in zip(numbers, call.prompts.tolist(), strict=True)
             ]
+            starts, ends = [each.fork() for each in self._rows[key]], speller.vocab.eos_ids
+            call.criteria.append(
+                Endings(
+                    call,
+                    frozenset(ends),
+                    most,
+                    lambda row, answer: self._fault(starts[row], answer, speller, budget),
+                )
+            )
         tracks = self._rows[key] = followed(self._rows[key], sequences)
         return tracks
 
     def _start(self, number: int, speller: Speller, prompt: list[int], budget: int | None) -> Track:
         turn, plan = self._setup.turn(number), b""
         with naming(self._setup.place(number)):
-            prefill = self._setup.prefill(number, prompt, speller).encode()
-            state = turn.constraint.state_after(speller.vocab, prefill)
-            state = turn.budgeted(state, speller, prefill, budget)
+            prefill = self._setup.prefill(number, prompt, speller)
+            state = turn.constraint.state_after(speller.vocab, prefill.encode())
+            state = turn.budgeted(state, speller, prefill.encode(), budget)
             if budget is not None:
-                room = self._budget_name(budget)
+                room = f"{self._option(budget)}={budget}"
                 plan = first_plan(state, speller, budget, turn.constraint.limits, room)
-        return Track(number, state, speller, prompt, budget, plan)
+        kept_to = budget if self._best_effort else None
+        return Track(number, state, speller, prompt, prefill, kept_to, plan)
 
-    def _budget_name(self, budget: int | None) -> str:
-        return f"{'max_tokens' if budget == self._budget else 'max_new_tokens'}={budget}"
+    def _option(self, budget: int | None) -> str:
+        return "max_tokens" if budget == self._max_tokens else "max_new_tokens"
+
+    def _fault(
+        self, start: Track, answer: list[int], speller: Speller, budget: int | None
+    ) -> OutputError | None:
+        """What is wrong with an answer that has ended, with an end of text or for lack of room."""
+        track, turn = start.fork(), self._setup.turn(start.number)
+        track.follow(track.prompt + answer)
+        has_ended = answer[-1] in speller.vocab.eos_ids
+        written = answer[:-1] if has_ended else answer
+        text = track.prefill + speller.bytes_of(written).decode(errors="replace")
+        is_whole = not track.is_broken if has_ended else track.may_stop(self._best_effort)
+        fits = is_whole and (budget is None or len(written) <= budget)
+        try:
+            with naming(self._setup.place(start.number)):
+                if not (fits or turn.may_be_cut(text)):
+                    option = self._option(budget)
+                    raise overrun(turn, text, f"{option}={budget}", f"raise {option}")
+                built_value(turn.constraint, text)
+        except OutputError as error:
+            return error
+        return None
+
+    def _judge_own_loop(self, tracks: list[Track], masked: Tensor, speller: Speller) -> None:
+        """No such loop says what it draws, so each row's best token stands for that."""
+        for track, token in zip(tracks, masked.argmax(dim=1).tolist(), strict=True):
+            is_last = token in speller.vocab.eos_ids or len(track.answer) == self._max_tokens
+            if track.is_writing and is_last:
+                answer = [*track.answer, token]
+                if error := self._fault(track, answer, speller, self._max_tokens):
+                    raise error
 
     def _mask(
         self, tracks: list[Track], scores: Tensor, speller: Speller, call: Call | None
@@ -130,22 +176,18 @@ class LogitsProcessor:
             else:
                 _allow_only([token for token in stops if token < len(speller.vocab)], mask)
         masked = _masked(scores, masks)
-        if self._budget is None:
+        if not self._best_effort:
             return masked
         for track, mask, row in zip(tracks, masks, masked, strict=True):
-            if track.is_writing:
-                self._keep_to_budget(track, mask, row, _candidates(call))
+            if track.is_writing and track.budget is not None:
+                _keep_to_budget(track, mask, row, _candidates(call))
         return _masked(scores, masks)
 
-    def _keep_to_budget(self, track: Track, mask: Mask, scores: Tensor, count: int) -> None:
-        """The choice is made after this, so every token that is left must have been checked."""
-        best = scores.topk(min(count + _SPARE_TRIES, len(scores)))
-        ranked = best.indices[best.values > -np.inf].tolist()
-        kept = track.finishing(ranked, count)
-        _allow_only(kept, mask)
-        if ranked and ranked[0] not in kept:
-            message = f"an answer is being closed early to fit {self._budget_name(track.budget)}"
-            warnings.warn(message, stacklevel=1)
+
+def _keep_to_budget(track: Track, mask: Mask, scores: Tensor, count: int) -> None:
+    """The choice is made after this, so every token that is left must have been checked."""
+    best = scores.topk(min(count + _SPARE_TRIES, len(scores)))
+    _allow_only(track.finishing(best.indices[best.values > -np.inf].tolist(), count), mask)
 
 
 def _require_tables(input_ids: Tensor, scores: Tensor) -> None:

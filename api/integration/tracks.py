@@ -1,7 +1,7 @@
 """One row's place in its constraint, which follows the row's tokens forwards and back.
 
-Under a budget, each place has a plan that finishes the text in the tokens that are left, and
-only tokens that lead to another such place are offered.
+Under a budget that it must keep to, each place has a plan that finishes the text in the tokens
+that are left, and only tokens that lead to another such place are offered.
 """
 
 from __future__ import annotations
@@ -24,12 +24,14 @@ class Track:
         state: State,
         speller: Speller,
         prompt: list[int],
+        prefill: str,
         budget: int | None,
         plan: bytes,
     ) -> None:
         self.number = number
         """That of its constraint."""
         self.prompt = prompt
+        self.prefill = prefill
         self.key = hash(tuple(prompt))
         self.answer: list[int] = []
         self.budget = budget
@@ -57,6 +59,11 @@ class Track:
             return False
         ending = self.answer[len(self._plans) - 1]
         return not (ending in self._speller.vocab.eos_ids and self._state.is_complete)
+
+    def may_stop(self, is_wrapped_up: bool) -> bool:
+        """Whether it is an answer without an end of text. If it could go on, it may be cut."""
+        state = self._state
+        return self.is_writing and state.is_complete and (is_wrapped_up or not state.next_bytes())
 
     def leads_to(self, sequence: list[int]) -> bool:
         """Whether `sequence` is at most one token past a place where this track has been."""

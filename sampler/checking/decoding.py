@@ -19,7 +19,7 @@ from ..errors import CheckError
 from ..fast_forward import forced_tokens
 from ..loop import Decoding
 from ..protocols import Mask, Scorer
-from ..results import Origin
+from ..results import FinishReason, Origin
 from ..speculation.verifier import Verifier
 from ..spelling import unfinished_bytes
 from .backing import Backing
@@ -62,12 +62,18 @@ class CheckedDecoding(Decoding):
         )
         self._is_safe = False
         """Whether the checkpoint's plan passes the checks."""
+        self._was_refused = False
+        """Whether validators refused a text that the model had ended."""
         self._failures = self._choices = 0
         self._last_words = self._refuser = ""
         if verifier is not None:
             start = len(transcript.sequence) - len(transcript.origins)
             drafter = None if judge.is_final_only else Expected(judge, start)
             verifier.defer_to(self._pick, weighs, drafter)
+
+    @property
+    def finish_reason(self) -> FinishReason:
+        return "closed" if self._was_refused else super().finish_reason
 
     @property
     def guarantee(self) -> Literal["local", "valid"]:
@@ -82,7 +88,7 @@ class CheckedDecoding(Decoding):
         return self._picker.log_weight
 
     def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
-        return self._judge.parser(bytes(self._transcript.text), parse)
+        return self._judge.parser(self.text, parse)
 
     def take_over(self, fault: Fault, is_safe: bool) -> None:
         """Goes on from a text that an unchecked loop wrote, and that has this fault."""
@@ -115,7 +121,7 @@ class CheckedDecoding(Decoding):
         elif self._picker.met_old_ground:
             self._go_on(self._backing.choose_again())
         else:
-            text = bytes(self._transcript.text)
+            text = self.text
             self._fail((self._judge.fault(text) if self._state.is_complete else None) or Fault())
 
     def _take(self, token: int, origin: Origin) -> None:
@@ -125,7 +131,7 @@ class CheckedDecoding(Decoding):
             self._write([token], origin)
 
     def _end(self) -> None:
-        if (fault := self._judge.fault(bytes(self._transcript.text))) is None:
+        if (fault := self._judge.fault(self.text)) is None:
             self._finish()
         else:
             self._fail(fault)
@@ -134,7 +140,7 @@ class CheckedDecoding(Decoding):
         """What the grammar forces, or else what a check does, but for its last token."""
         state, sequence = self._state, self._transcript.sequence
         tokens = forced_tokens(state, self._speller, sequence)
-        if not tokens and (data := self._judge.forced(bytes(self._transcript.text))):
+        if not tokens and (data := self._judge.forced(self.text)):
             taken = state.advance_bytes(data)
             state.rollback(int(taken > 0))
             tokens = self._speller.canonical(sequence, data)[:-1] if taken == len(data) else []
@@ -175,7 +181,7 @@ class CheckedDecoding(Decoding):
 
     def _appraise(self) -> tuple[bytes | None, Fault | None]:
         """A plan from the end of the text that fits the room, and its fault."""
-        transcript, judge, text = self._transcript, self._judge, bytes(self._transcript.text)
+        transcript, judge, text = self._transcript, self._judge, self.text
         rest = transcript.rest_of_plan() if self._is_safe else None
         plan = transcript.find_plan() if judge.may_see_filler or self.stats.dead_ends else None
         if plan is None:
@@ -227,7 +233,8 @@ class CheckedDecoding(Decoding):
         worth = min(self._choices // _CHOICES_OF_AN_ATTEMPT, self._limits.check_attempts // 3)
         self._failures, self._choices = self._failures + max(worth * is_blind, 1), 0
         self.stats.dead_ends += 1
-        self._last_words = self._judge.last_words(bytes(self._transcript.text))
+        self._was_refused |= bool(fault.reason)
+        self._last_words = self._judge.last_words(self.text)
         self._refuser = self._judge.refuser
 
     def _fail(self, fault: Fault) -> None:

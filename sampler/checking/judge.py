@@ -131,7 +131,7 @@ class Judge:
     def parser(self, text: bytes, parse: Callable[[str], Any]) -> Callable[[str], Any]:
         """Gives back the value that was validated, so that no validator runs again."""
         found = self._findings.get(text)
-        return partial(_given, found.value) if isinstance(found, Built) else parse
+        return partial(given_value, found.value) if isinstance(found, Built) else parse
 
     def read(self, text: bytes) -> str:
         return self.prefill + text.decode(errors="replace")
@@ -210,5 +210,6 @@ class Judge:
             self._verdicts, self._findings, self._remembered = {}, {}, 0
 
 
-def _given(value: Any, text: str) -> Any:
+def given_value(value: Any, text: str) -> Any:
+    """A parser for a text whose value is known."""
     return value

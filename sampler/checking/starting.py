@@ -61,12 +61,11 @@ class Validating(Decoding):
         super().__init__(transcript, scorer, chooser, judge.speller, fast_forward, verifier)
         self._judge = judge
         self._checked = checked
-        self._successor: CheckedDecoding | None = None
+        self._was_refused = False
 
     @property
     def finish_reason(self) -> FinishReason:
-        is_closed = self._successor is not None and self._successor.finish_reason == "closed"
-        return "closed" if is_closed else super().finish_reason
+        return "closed" if self._was_refused else super().finish_reason
 
     def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
         return self._judge.parser(bytes(self._transcript.text), parse)
@@ -84,14 +83,12 @@ class Validating(Decoding):
                     length, shown, plan = transcript.final_length, len(text), transcript.plan
         fault = judge.fault(bytes(transcript.text))
         if fault is None:
-            if rest := transcript.text[shown:]:
-                yield rest.decode()
             return
         transcript.plan, transcript.final_length, transcript.final_bytes = plan, length, shown
-        self._successor = self._checked()
-        self._successor.stats = self.stats
-        self._successor.take_over(fault, is_safe=shown > 0)
-        yield from self._successor._pieces()
+        self._was_refused, successor = True, self._checked()
+        successor.stats = self.stats
+        successor.take_over(fault, is_safe=shown > 0)
+        yield from successor._pieces()
 
     def _tally(self) -> None:
         super()._tally()

@@ -53,7 +53,8 @@ class Walker:
             scored = self._scored
             answer = self._attempt()
             if answer.logprob is not None:
-                return answer
+                is_rare = trie.root is not None and trie.overrun > trie.root.bound
+                return answer._replace(is_cut=answer.is_cut or is_rare)
             overrun = answer if answer.is_cut else overrun
             if self._scored > scored:
                 attempts, overruns = attempts + 1, overruns + answer.is_cut
@@ -89,7 +90,7 @@ class Walker:
         """Once memory is full, the rest of the way goes through tries that are thrown away."""
         trie = self._trie
         tokens: Tokens = ()
-        logprob, log_weight, expected = 0.0, 0.0, node.bound
+        logprob, logp, log_weight, expected = 0.0, 0.0, 0.0, node.bound
         while True:
             node.visited = self._trie.clock
             fails = node.bound == -math.inf or (
@@ -107,9 +108,9 @@ class Walker:
                     return Answer(tokens, logprob)
                 return Answer(tokens, logprob, log_weight, node.overruns)
             tokens, logprob = (*tokens, token), logprob + node.law.logprob(place)
-            child = node.children.get(place)
+            child, logp = node.children.get(place), logp + node.law.logps[place]
             if child is None and trie is self._trie and not self._memory.is_full(trie):
-                child = self._grow(trie, tokens, node, place)
+                child = self._grow(trie, tokens, node, place, logp)
             elif child is None:
                 child = self._grow(trie := Trie(), tokens)
             if trie is self._trie:
@@ -138,7 +139,14 @@ class Walker:
             place = start + int(pick(node.weights[start:], rng.random(1))[0])
         return place, node.bound
 
-    def _grow(self, trie: Trie, tokens: Tokens, parent: Node | None = None, place: int = 0) -> Node:
+    def _grow(
+        self,
+        trie: Trie,
+        tokens: Tokens,
+        parent: Node | None = None,
+        place: int = 0,
+        logp: float = 0,
+    ) -> Node:
         """Adds a node, and below it the forced text that the same pass has scored."""
         problem, step = self._problem, self._score(tokens)
         is_sparse = problem.judge is None
@@ -148,7 +156,9 @@ class Walker:
             step = problem.step(problem.child(step, step.law.index(token)))
             child = Node(step.law, step.overruns, is_sparse)
             edges.append(Edge(node, node.law.index(token), child))
-            node = child
+            node, logp = child, logp + node.law.logps[edges[-1].place]
+        if node.overruns:
+            trie.overrun = float(np.logaddexp(trie.overrun, logp))
         tighten(reversed(edges))
         first.bound = log_sum(first.weights)
         trie.add(parent, place, first)

@@ -53,6 +53,8 @@ def _move(
     children: dict[int, Prefix] = {}
     draws = _draws(problem, step, len(members), rng, points)
     for particle, (index, log_mass) in zip(members, draws, strict=True):
+        if step.overruns:
+            problem.overrun = float(np.logaddexp(problem.overrun, particle.log_weight))
         particle.log_weight += log_mass
         if index is None:
             particle.outcome = Answer.overrun(step.prefix.tokens) if step.overruns else NO_ANSWER

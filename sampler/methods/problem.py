@@ -84,6 +84,8 @@ class Problem:
         self.validator = judge if is_final_only else None
         self.refusals = 0
         """Finished texts that validators have refused."""
+        self.overrun = -np.inf
+        """The log of the weight with which particles have run out of tokens."""
         self.dead_ends = 0
         self.model_seconds = 0.0
         self._start, self._options, self._looks_ahead = start, options, looks_ahead

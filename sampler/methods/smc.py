@@ -25,8 +25,11 @@ def sample_smc(
 ) -> list[Answer]:
     """`n` answers from `count` particles. If all die, they start again, up to `attempts` in all."""
     for _ in range(max(attempts // count, 1)):
+        problem.overrun = -math.inf
         answers = run_particles(problem, count, reward, rng)
         weights = np.array([answer.log_weight for answer in answers])
+        if problem.overrun > log_sum(weights) > -math.inf:  # The budget chose them, not the model.
+            answers = [answer._replace(is_cut=True) for answer in answers]
         if n == count and weights.min() > -math.inf:
             return answers
         if weights.max() > -math.inf:

@@ -6,6 +6,7 @@ of probability times bound. Forgetting a node only raises bounds, which keeps th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -87,6 +88,8 @@ class Trie:
         self.root: Node | None = None
         self.size = self._empty_size
         self.clock = 0
+        self.overrun = -math.inf
+        """The log-probability of the texts that were ruled out for their length alone."""
         self._edges: list[Edge] = []
         """Each comes after the one above it."""
         self.is_whole = True
