@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any, TypedDict
 
 from .automata import Matcher, Vocabulary
+from .automata.json.forms import WRITING_LAYOUT
 from .calling.tools import ToolChoice, Toolset, ToolsLike, read_toolset
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
-from .grammar_object import Grammar, writing_grammar
+from .grammar_object import Grammar, _assemble, writing_grammar
 from .grammar_sources import GrammarSource, resolve_grammar
 from .reasoning import Reasoning, ReasoningLike, read_reasoning
 from .sampler.checking.check import Check, CheckLike, read_checks
@@ -63,6 +64,10 @@ class Constraint:
     def without_validators(self) -> Constraint:
         """What a loop is held to, so that they judge the model's answer and do not shape it."""
         return replace(self, checks=tuple(each for each in self.checks if not each.is_final))
+
+    def on_a_canvas(self) -> Constraint:
+        """A diffusion model is given the layout, where it would fill spare slots with blanks."""
+        return replace(self, grammar=self.grammar and spaced(self.grammar))
 
     def under(self, shared: Constraint) -> Constraint:
         """A row's own constraint, with whatever of the shared one can stand beside it."""
@@ -154,7 +159,7 @@ def _answer_constraint(
 
 
 def _from_schema(schema: Any, limits: Limits) -> Constraint:
-    """A bare schema gets the writing profile, in which keys and punctuation are forced."""
+    """A bare schema gets the writing profile."""
     if isinstance(schema, Grammar):
         return _from_grammar(schema)
     build = partial(Grammar.from_json_schema, schema, extra_keys=False, limits=limits)
@@ -162,6 +167,14 @@ def _from_schema(schema: Any, limits: Limits) -> Constraint:
     if not is_python_type(schema):
         return Constraint(grammar, json.loads, loosened=build)
     return Constraint(grammar, partial(parse_instance, schema), build, validators_of(schema))
+
+
+def spaced(grammar: Grammar) -> Grammar:
+    """The grammar of a bare schema with the spacing of `json.dumps`; any other as it is."""
+    build, arguments = grammar._recipe
+    if not grammar._is_json_schema or arguments[1:3] != WRITING_LAYOUT or arguments[-1] is not True:
+        return grammar
+    return _assemble((build, (*arguments[:2], "spaced", *arguments[3:])))
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:

@@ -29,7 +29,7 @@ from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.results import Result
-from .schema_outline import schema_note
+from .schema_outline import outline_of
 from .templates import checked_parts, fragments_between_gaps, require_fit
 
 _CONTEXT_TOKENS = 1024
@@ -125,21 +125,23 @@ class Template:
                 raise UsageError("cannot be off: a diffusion model reads it all", "show_template")
             ids = asking.ids(model, notes, (model._context_length or sys.maxsize) // 2)
             ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
+            spaced = self._constraint.on_a_canvas()
+            fits = filler_for((spaced.grammar or self._grammar)._language).fits(self._fragments)
 
             def fill(held: Constraint) -> Result:
                 job = denoising.prepare(model, held, ids, self._parts, options)
                 return job.start(np.random.default_rng(options.seed)).result
 
-            return filled_gaps(self._constraint, options, fill)
+            return filled_gaps(spaced if fits else self._constraint, options, fill)
         reading = self._reading(model, asking, notes, int(options.max_tokens))
         in_order = partial(self._fill_in_order, model, reading, options)
         return filled_gaps(self._constraint, options, in_order)
 
     def _schema_notes(self, asking: Asking) -> list[str]:
-        schema, shown = self._grammar.json_schema, asking.show_schema
-        if schema is None or not (asking.chat if shown is None else shown):
-            return []
-        return list(filter(None, [schema_note(schema, not shown)]))
+        shown = asking.show_schema
+        is_wanted = asking.chat if shown is None else shown
+        outline = outline_of(self._grammar.json_schema) if is_wanted else None
+        return [outline.note] if outline and (shown or outline.is_news_to(asking.prompt)) else []
 
     def _fill_in_order(
         self, model: Model, reading: Reading, options: Options, constraint: Constraint

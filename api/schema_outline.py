@@ -1,47 +1,73 @@
 """Describes a JSON Schema to a model in few tokens.
 
-The outline is a hint: it gives keys, types and descriptions, and leaves the rest to the masks.
-It lists no choices, because small models copy one from a list instead of reading the text.
-Its size is capped, and the deepest levels are the first to go.
+The outline gives keys, types, choices and descriptions, and leaves the rest to the masks. Its size
+is capped: long lists of choices go first, and then the deepest levels.
 """
 
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from .sampler.prompts import Prompt
 
 _MAX_CHARACTERS = 4000
 _MAX_DEPTH = 6
+_MOST_CHOICES = (500, 20)
 _KINDS = {str: "string", bool: "boolean", int: "integer", list: "array", dict: "object"}
+_IMPLIED = {
+    "object": ("properties", "additionalProperties", "patternProperties"),
+    "array": ("items", "prefixItems"),
+}
+_Refs = frozenset[str]
+
+
+class Outline(NamedTuple):
+    note: str
+    """The words to add to a prompt."""
+    is_described: bool
+    choices: frozenset[str]
+    """The optional keys and the listed strings: what the model must know of to write it."""
+
+    def is_news_to(self, prompt: Prompt) -> bool:
+        """Whether it says something that neither the masks nor this prompt do."""
+        text = "\n".join(message["content"] for message in prompt.messages).casefold()
+        return self.is_described or any(each.casefold() not in text for each in self.choices)
 
 
 class _TooLong(Exception):
     pass
 
 
-def schema_note(schema: Any, only_if_described: bool = False) -> str | None:
-    """The words to add to a prompt, or None if even the top level is too long to show."""
-    for depth in range(_MAX_DEPTH, 0, -1):
-        outliner = _Outliner(schema)
+def outline_of(schema: Any) -> Outline | None:
+    """None if there is no schema, or if even its top level is too long to show."""
+    if schema is None:
+        return None
+    for depth, most_choices in product(range(_MAX_DEPTH, 0, -1), _MOST_CHOICES):
+        outliner = _Outliner(schema, most_choices)
         try:
-            outline = outliner.member(schema, depth, frozenset())
+            text = outliner.member(schema, depth, frozenset())
         except _TooLong:
             continue
-        if only_if_described and not outliner.described:
-            break
-        if len(outline) <= _MAX_CHARACTERS:
-            return f"Answer in JSON of this form:\n{outline}"
+        if len(text) <= _MAX_CHARACTERS:
+            note = f"Answer in JSON of this form:\n{text}"
+            return Outline(note, outliner.is_described, frozenset(outliner.choices))
     return None
 
 
 class _Outliner:
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, most_choices: int) -> None:
         self._root = root
+        self._most_choices = most_choices
         self._visits_left = _MAX_CHARACTERS // 4
-        self.described = False
+        self._open_unions = 0
+        self.is_described = False
+        self.choices: set[str] = set()
 
-    def member(self, schema: Any, depth: int, open_refs: frozenset[str]) -> str:
+    def member(self, schema: Any, depth: int, open_refs: _Refs) -> str:
         """The shape, and the description as a comment."""
         self._visits_left -= 1
         if self._visits_left < 0 or len(open_refs) > 4 * _MAX_DEPTH:
@@ -51,43 +77,70 @@ class _Outliner:
         if isinstance(reference := schema.get("$ref"), str):
             if reference in open_refs:
                 return "..."
-            siblings = {key: value for key, value in schema.items() if key != "$ref"}
-            return self.member(self._target(reference) | siblings, depth, open_refs | {reference})
-        shape = self._shape(schema, depth, open_refs)
+            whole = _joined(self._target(reference), _without(schema, "$ref"))
+            return self.member(whole, depth, open_refs | {reference})
+        if isinstance(parts := schema.get("allOf"), list) and parts:
+            rest = {**schema, "allOf": parts[1:]}
+            return self.member(_joined(rest, parts[0]), depth, open_refs)
+        shapes = [*self._shapes(schema, depth, open_refs), *["null"] * _is_nullable(schema)]
+        shape = " | ".join(dict.fromkeys(shapes))
         description = schema.get("description")
         if isinstance(description, str) and description.strip():
-            self.described = True
-            return f"{shape} /* {' '.join(description.split())} */"
+            self.is_described = True
+            return f"{shape} /* {' '.join(description.split()).replace('*/', '* /')} */"
         return shape
 
-    def _shape(self, schema: dict[str, Any], depth: int, open_refs: frozenset[str]) -> str:
-        if "const" in schema:
-            return _literal(schema["const"])
-        if isinstance(choices := schema.get("enum"), list):
-            return " | ".join(dict.fromkeys(map(_kind, choices)))
-        if depth > 0 and (container := self._container(schema, depth - 1, open_refs)):
-            return container
-        for keyword, joint in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
-            if isinstance(branches := schema.get(keyword), list):
-                shapes = (self.member(branch, depth, open_refs) for branch in branches)
-                return joint.join(dict.fromkeys(shapes))
-        kinds = schema.get("type", "any")
-        names = " | ".join(map(str, kinds)) if isinstance(kinds, list) else str(kinds)
-        return f"{names} ({schema['format']})" if "format" in schema else names
+    def _shapes(self, schema: dict[str, Any], depth: int, open_refs: _Refs) -> Iterator[str]:
+        choices = [schema["const"]] if "const" in schema else schema.get("enum")
+        keyword = next((each for each in ("anyOf", "oneOf") if schema.get(each)), None)
+        if isinstance(choices, list):
+            yield from self._listed(choices)
+        elif keyword and isinstance(schema[keyword], list):
+            shared = _without(schema, keyword, "description", "nullable")
+            self._open_unions += 1
+            for branch in schema[keyword]:
+                if branch is not False:
+                    yield self.member(_joined(shared, branch), depth, open_refs)
+            self._open_unions -= 1
+        else:
+            for kind in _kinds(schema):
+                yield self._typed(kind, schema, depth, open_refs)
 
-    def _container(self, schema: dict[str, Any], depth: int, open_refs: frozenset[str]) -> str:
+    def _listed(self, choices: list[Any]) -> Iterator[str]:
+        if len(choices) > self._most_choices:
+            return map(_kind, choices)
+        if len(choices) > 1 or self._open_unions:
+            self.choices.update(each for each in choices if isinstance(each, str))
+        return map(_literal, choices)
+
+    def _typed(self, kind: str, schema: dict[str, Any], depth: int, open_refs: _Refs) -> str:
         def inner(member: Any) -> str:
-            return self.member(member, depth, open_refs)
+            return self.member(member, depth - 1, open_refs)
 
-        if isinstance(properties := schema.get("properties"), dict) and properties:
-            members = (f"{_literal(key)}: {inner(value)}" for key, value in properties.items())
-            return f"{{{', '.join(members)}}}"
-        if isinstance(values := schema.get("additionalProperties"), dict):
-            return f"{{string: {inner(values)}, ...}}"
-        items = schema.get("prefixItems", schema.get("items"))
-        if isinstance(items, list):
-            return f"[{', '.join(map(inner, items))}]"
-        return f"[{inner(items)}, ...]" if isinstance(items, dict) else ""
+        if kind == "object" and depth > 0:
+            required, members = schema.get("required"), []
+            for key, value in _table(schema, "properties").items():
+                if value is not False:
+                    is_optional = not (isinstance(required, list) and key in required)
+                    self.choices.update([key] * is_optional)
+                    members.append(f"{_literal(key)}{'?' * is_optional}: {inner(value)}")
+            others = [
+                *_table(schema, "patternProperties").values(),
+                schema.get("additionalProperties"),
+            ]
+            if shapes := dict.fromkeys(inner(each) for each in others if isinstance(each, dict)):
+                members.append(f"string: {' | '.join(shapes)}, ...")
+            return f"{{{', '.join(members)}}}" if members else kind
+        if kind == "array" and depth > 0:
+            first, rest = schema.get("prefixItems", []), schema.get("items")
+            if isinstance(rest, list):
+                first, rest = rest, schema.get("additionalItems")
+            items = [
+                *map(inner, first),
+                *([f"{inner(rest)}, ..."] if isinstance(rest, dict) else []),
+            ]
+            return f"[{', '.join(items)}]" if items else kind
+        return f"{kind} ({schema['format']})" if kind == "string" and "format" in schema else kind
 
     def _target(self, reference: str) -> dict[str, Any]:
         """What a JSON pointer into this document names. Other references are not outlined."""
@@ -95,8 +148,56 @@ class _Outliner:
         target = self._root if start == "#" else None
         for key in keys:
             name = unquote(key).replace("~1", "/").replace("~0", "~")
+            if isinstance(target, list):
+                target = {str(number): each for number, each in enumerate(target)}
             target = target.get(name) if isinstance(target, dict) else None
-        return target if isinstance(target, dict) else {}
+        return target if isinstance(target, dict) else {"type": "..."}
+
+
+def _joined(first: dict[str, Any], second: Any) -> dict[str, Any]:
+    """One schema that says, of what an outline shows, all that the two do."""
+    if not isinstance(second, dict):
+        return first
+    whole = first | second
+    if "$ref" in first and "$ref" in second:
+        return {**first, "allOf": [*first.get("allOf", ()), second]}
+    if "type" in first and "type" in second:
+        ours, theirs = _kinds(first), _kinds(second)
+        shared = [each for each in theirs if each in ours]
+        whole["type"] = shared or ("integer" if "integer" in ours else theirs)
+    for name in ("required", "allOf"):
+        if isinstance(first.get(name), list) and isinstance(second.get(name), list):
+            whole[name] = first[name] + second[name]
+    ours_named, theirs_named = _table(first, "properties"), _table(second, "properties")
+    if ours_named and theirs_named:
+        both = {
+            key: {"allOf": [ours_named[key], theirs_named[key]]}
+            for key in ours_named.keys() & theirs_named
+        }
+        whole["properties"] = ours_named | theirs_named | both
+    return whole
+
+
+def _without(schema: dict[str, Any], *keywords: str) -> dict[str, Any]:
+    return {key: value for key, value in schema.items() if key not in keywords}
+
+
+def _table(schema: dict[str, Any], keyword: str) -> dict[str, Any]:
+    return found if isinstance(found := schema.get(keyword), dict) else {}
+
+
+def _kinds(schema: dict[str, Any]) -> list[str]:
+    if "type" in schema:
+        given = schema["type"]
+        return list(map(str, given)) if isinstance(given, list) else [str(given)]
+    implied = [
+        kind for kind, keywords in _IMPLIED.items() if not schema.keys().isdisjoint(keywords)
+    ]
+    return implied or ["any"]
+
+
+def _is_nullable(schema: dict[str, Any]) -> bool:
+    return schema.get("nullable") is True
 
 
 def _kind(value: Any) -> str:

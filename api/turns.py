@@ -30,6 +30,7 @@ from .sampler.protocols import State
 from .sampler.results import Pieces, Result
 from .sampler.spelling import Speller
 from .sampler.thinking import Thinking
+from .sampler.trimming import Trimmed
 
 _BLANKS = " \n"
 
@@ -72,15 +73,20 @@ class Turn:
             return replace(prompt, thinking=True)
         return prompt.with_note(self._reasoning.request()) if source and self._chat else prompt
 
-    def note(self, outline: str | None) -> str | None:
+    def note(self, outline: str) -> str | None:
         """What to say of the schema, given what would be said if there were no tools."""
-        if outline is None or self._calls is None:
+        if self._calls is None:
             return outline
         assert self._toolset is not None
         return None if self._toolset.must_call else f"If you call no tool: {outline}"
 
     def budgeted(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
-        """`state`, after `prefill`, with reasoning held to its share of `total` tokens."""
+        """`state`, after `prefill`, with no more of `total` tokens spent on reasoning than its
+        share, and none on whitespace after a JSON answer."""
+        state = self._thinking(state, speller, prefill, total)
+        return Trimmed(state, speller.vocab) if self.is_json else state
+
+    def _thinking(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
         if self._reasoning is None:
             return state
         tokens = self._reasoning.max_tokens

@@ -21,7 +21,7 @@ from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer, State
 from .sampler.results import Pieces, Result
 from .sampler.scoring import LaterLogprob
-from .schema_outline import schema_note
+from .schema_outline import Outline, outline_of
 from .turns import Turn
 
 
@@ -57,17 +57,16 @@ class Writer:
     show_schema: bool | None
 
     def __post_init__(self) -> None:
-        self.turn = Turn(self.given, self.model.tokenizer, self.chat)
+        given = self.given.on_a_canvas() if self.model._is_diffusion else self.given
+        self.turn = Turn(given, self.model.tokenizer, self.chat)
         self.constraint = self.turn.constraint
         """That of the whole turn, with any reasoning and tool calls."""
 
     @cached_property
-    def _note(self) -> str | None:
+    def _outline(self) -> Outline | None:
         grammar, shown = self.given.grammar, self.show_schema
-        schema = (
-            grammar.json_schema if grammar and (self.chat if shown is None else shown) else None
-        )
-        return self.turn.note(None if schema is None else schema_note(schema, not shown))
+        is_wanted = self.chat if shown is None else shown
+        return outline_of(grammar.json_schema) if grammar and is_wanted else None
 
     def prepare(self, source: PromptLike, options: Options) -> Request:
         return self._prepare(Prompt.read(source), options)
@@ -110,8 +109,10 @@ class Writer:
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
         encode, window = self.model._encode_prompt, self.model._context_length
-        if self._note is not None:
-            ids = encode(prompt.with_note(self._note), self.chat)
+        outline = self._outline
+        is_shown = outline and (self.show_schema or outline.is_news_to(prompt))
+        if outline and is_shown and (note := self.turn.note(outline.note)):
+            ids = encode(prompt.with_note(note), self.chat)
             if window is None or len(ids) + min(max_tokens, window // 2) <= window:
                 return ids
         return encode(prompt, self.chat)

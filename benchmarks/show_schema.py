@@ -1,51 +1,110 @@
 """Measures whether showing a model the outline of a schema helps it to fill in the fields.
 
-The records are in show_schema_records.json; their texts and answers are model-labelled.
-Usage: python benchmarks/show_schema.py [MODEL] [DTYPE]
+The records in show_schema_records.json are model-labelled. SNIPS (sonos/nlu-benchmark, the
+train_*.json files in one folder) adds optional keys, and an enum that no prompt lists.
 """
 
+import argparse
 import json
-import sys
+import random
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import gramrail
 
 
-def same(given, expected):
+class Task(NamedTuple):
+    schema: dict[str, Any]
+    prompt: list[dict[str, str]]
+    answer: dict[str, Any]
+
+
+def own_tasks() -> dict[str, list[Task]]:
+    groups: dict[str, list[Task]] = {"descriptions": [], "required keys only": []}
+    for task in json.loads(Path(__file__).with_name("show_schema_records.json").read_text()):
+        is_described = any("description" in each for each in task["schema"]["properties"].values())
+        groups["descriptions" if is_described else "required keys only"] += [
+            Task(task["schema"], chat("Extract the record.", [], each["text"]), each["answer"])
+            for each in task["records"]
+        ]
+    return groups
+
+
+def snips_tasks(folder: Path, count: int, examples: int) -> dict[str, list[Task]]:
+    """`count` utterances of each intent, each after so many worked examples."""
+    intents = {
+        intent: [utterance(each["data"]) for each in records]
+        for path in sorted(folder.glob("train_*.json"))
+        for intent, records in json.loads(path.read_text(errors="replace")).items()
+    }
+    rng, slots, labels = random.Random(0), [], []
+    naming = {"properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
+    for intent, records in intents.items():
+        keys = sorted({key for _, found in records for key in found})
+        schema = {"properties": {key: {"type": "string"} for key in keys}}
+        drawn = rng.sample(records, count + 4)
+        others = [(intents[each][0][0], {"intent": each}) for each in rng.sample(list(intents), 4)]
+        for text, found in drawn[:count]:
+            shown = drawn[count:][:examples]
+            slots.append(Task(schema, chat("Extract the slots as JSON.", shown, text), found))
+            asked = chat("Give the intent as JSON.", others[:examples], text)
+            labels.append(Task(naming, asked, {"intent": intent}))
+    return {f"optional keys, {examples} examples": slots, f"an enum, {examples} examples": labels}
+
+
+def utterance(parts: list[dict[str, str]]) -> tuple[str, dict[str, str]]:
+    slots = {part["entity"]: part["text"].strip() for part in parts if "entity" in part}
+    return "".join(part["text"] for part in parts), slots
+
+
+def chat(request: str, examples: list[tuple[str, Any]], text: str) -> list[dict[str, str]]:
+    turns = [each for asked, answer in examples for each in (asked, json.dumps(answer))] + [text]
+    turns[0] = f"{request}\n\n{turns[0]}"
+    return [
+        {"role": "assistant" if number % 2 else "user", "content": content}
+        for number, content in enumerate(turns)
+    ]
+
+
+def same(given: Any, expected: Any) -> bool:
     if isinstance(given, str) and isinstance(expected, str):
         return given.strip().casefold() == expected.casefold()
-    return given == expected
+    return bool(given == expected)
 
 
-def has_descriptions(schema):
-    return any("description" in member for member in schema["properties"].values())
+def score(model: gramrail.Model, tasks: list[Task], show_schema: bool | None) -> str:
+    """A call that fails gets no field right."""
+    generator = gramrail.Generator(model, show_schema=show_schema)
+    rows = [{"schema": task.schema} for task in tasks]
+    try:
+        results = generator.batch([task.prompt for task in tasks], constraints=rows, max_tokens=128)
+        values = [result.value for result in results]
+    except gramrail.OutputError as error:
+        values = [{} if n in error.errors else each.value for n, each in enumerate(error.results)]
+    right = sum(
+        same(value.get(key), expected)
+        for task, value in zip(tasks, values, strict=True)
+        for key, expected in task.answer.items()
+    )
+    return f"{right} right of {sum(map(len, values))} written"
 
 
-def score(model, tasks, show_schema):
-    """For each field of each record, whether it came out right."""
-    marks = []
-    for task in tasks:
-        generator = gramrail.Generator(model, schema=task["schema"], show_schema=show_schema)
-        for record in task["records"]:
-            value = generator(f"Extract the record.\n\n{record['text']}", max_tokens=80).value
-            marks += [same(value[key], expected) for key, expected in record["answer"].items()]
-    return marks
-
-
-def main(name="HuggingFaceTB/SmolLM2-360M-Instruct", dtype=None):
-    tasks = json.loads(Path(__file__).with_name("show_schema_records.json").read_text())
-    model = gramrail.load(name, dtype=dtype)
-    print(f"{name}, {model.hf_model.dtype}")
-    for label, described in (("with descriptions", True), ("without descriptions", False)):
-        group = [task for task in tasks if has_descriptions(task["schema"]) == described]
-        hidden, shown = score(model, group, False), score(model, group, True)
-        pairs = list(zip(hidden, shown, strict=True))
-        print(
-            f"schemas {label}: of {len(pairs)} fields, {sum(hidden)} are right without the outline"
-            f" and {sum(shown)} with it ({pairs.count((False, True))} mended,"
-            f" {pairs.count((True, False))} broken)"
-        )
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--dtype")
+    parser.add_argument("--snips", type=Path)
+    parser.add_argument("--count", type=int, default=8, help="utterances of each intent")
+    arguments = parser.parse_args()
+    groups = own_tasks()
+    for examples in (0, 4) if arguments.snips else ():
+        groups |= snips_tasks(arguments.snips, arguments.count, examples)
+    model = gramrail.load(arguments.model, dtype=arguments.dtype)
+    for name, tasks in groups.items():
+        fields = sum(len(task.answer) for task in tasks)
+        hidden, shown = score(model, tasks, False), score(model, tasks, True)
+        print(f"{name}, {fields} fields: without the outline {hidden}; with it {shown}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

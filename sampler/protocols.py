@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
@@ -50,3 +50,10 @@ class Pick(Protocol):
 
 def allowed_ids(mask: Mask) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little"))
+
+
+def allow_only(tokens: Iterable[int], mask: Mask) -> None:
+    mask[:] = 0
+    words = mask.view(np.uint32)
+    for token in tokens:
+        words[token >> 5] |= 1 << (token & 31)

@@ -10,7 +10,7 @@ from copy import copy
 from typing import NamedTuple, Self
 
 from ..automata import Matcher
-from .protocols import Mask
+from .protocols import Mask, allow_only
 from .spelling import Speller, shared_length
 
 
@@ -47,10 +47,7 @@ class Thinking:
             closing = [*self._speller.prefixes(owed), *self._speller.extensions(owed).tolist()]
             if (special := self._speller.vocab.special_tokens.get(_text(owed))) is not None:
                 closing.append(special)
-            kept = [token for token in closing if words[token >> 5] >> (token & 31) & 1]
-            words[:] = 0
-            for token in kept:
-                words[token >> 5] |= 1 << (token & 31)
+            allow_only([token for token in closing if words[token >> 5] >> (token & 31) & 1], row)
 
     def advance(self, token: int) -> bool:
         owed = self._owed()

@@ -2,7 +2,7 @@
 
 It is read off the language's structure: the required keys and the punctuation of a JSON record,
 the literals of a concatenation. What is not understood becomes a hole, so a skeleton may miss
-forced text but never rules out a member.
+forced text but never rules out a value. Where JSON has many layouts, it stands for one.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def _value(source: Source, node: Hashable) -> Iterator[Bone]:
         yield from ('"', Hole(_longest(form), False, True, True), '"')
     elif form.arrays:
         yield from ("[", Hole(is_fenced=True), "]")
-    elif len(form.objects) == 1 and source.style.ordered:
+    elif len(form.objects) == 1 and source.style.key_order != "any":
         yield from ("{", *_members(source, source.shape_form(form.objects[0])), "}")
     else:
         yield from ("{", Hole(is_fenced=True), "}")
@@ -93,20 +93,24 @@ def _longest(form: ValueForm) -> int:
 
 def _members(source: Source, shape: ShapeForm) -> Iterator[Bone]:
     """Optional members, and the commas that come with them, are left to holes."""
-    if any(len(moves) > 1 or moves[0][1] for moves in shape.moves if moves):
+    is_stepwise = any(len(moves) > 1 or moves[0][1] for moves in shape.moves if moves)
+    if is_stepwise or not (source.style.ordered or shape.in_turn):
         yield Hole(is_fenced=True)
         return
     style, has_member = source.style, False
     is_counted = shape.least > len(shape.required) or shape.most < terms.UNBOUNDED
+    optional = Hole(is_fenced=not is_counted and not shape.in_turn)
+    has_late_keys = bool(shape.key_classes)
     for name, moves in zip(shape.names, shape.moves, strict=False):
         if name in shape.required:
             yield style.comma * has_member + json.dumps(name, ensure_ascii=False) + style.colon
             yield from _value(source, moves[0][0])
             has_member = True
         elif moves:
-            yield Hole(is_fenced=not is_counted)
-    if shape.key_classes:
-        yield Hole(is_fenced=not is_counted)
+            has_late_keys |= shape.in_turn
+            yield optional
+    if has_late_keys:
+        yield optional
 
 
 def _concatenation(whole: terms.Term) -> Iterator[Bone]:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
-from .grammar import closers
+from .grammar import Continuations
 from .sources import LONGEST_RUN, Source, lexicon_of
 
 _NEAR = 4096
@@ -39,6 +39,7 @@ class Copy(Drafter):
     def __init__(self, setting: Setting) -> None:
         self._speller = setting.speller
         self._lexicon = lexicon_of(setting.speller.vocab)
+        self._grammar = Continuations(setting)
         self._corpus = setting.corpus
         self._prompt_length = len(setting.prompt)
         self._text: list[int] = []
@@ -87,8 +88,9 @@ class Copy(Drafter):
         stopped = weights[~allowed & (runs > 0)].sum()
         total = 1 + stopped + weights[allowed].sum()
         guesses = _likeliest(tokens[allowed], weights[allowed] / total, runs[allowed])
-        if stopped > 0.25 * total and (ends := closers(place, self._speller)):
-            guesses += [Guess(token, stopped / total / len(ends), _CLOSED) for token in ends]
+        if stopped > 0.25 * total:
+            ends = self._grammar.closers(place).items()
+            guesses += [Guess(token, share * stopped / total, _CLOSED) for token, share in ends]
         return guesses
 
     def _far_guesses(self, place: Place) -> list[Guess]:

@@ -1,4 +1,4 @@
-"""Guesses the few continuations that the grammar leaves: keys, enums and closers.
+"""Guesses the few continuations that the grammar leaves: keys, enums, closers and JSON's layout.
 
 Each is spelt as the tokenizer would spell it, which is the spelling that a model knows.
 """
@@ -8,55 +8,112 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
-from ...sampler.spelling import Speller, unfinished_bytes
+from ...sampler.spelling import unfinished_bytes
+from ...sampler.trimming import JSON_BLANKS
+from .layout import Habits, gaps_before
+
+Texts = list[tuple[bytes, float]]
+"""Ways to go on, each with its share of the chance."""
 
 _FEW = 16
-_MOST_FORKS = 2
-_FORCED, _ONE_OF_FEW, _CLOSER = range(3)
-_CHANCES = (0.9, 0.6, 0.15)
+_MOST_FORKS = 3
+_LEAST_SHARE = 0.03
+_NUMERIC = b"0123456789.eE"
+_TOKENS_READ = 256
+"""How far back the layout is looked for."""
+_FORCED, _ONE_OF_FEW, _CLOSER, _LAID_OUT, _LAID_OUT_CHOICE = range(5)
+_CHANCES = (0.9, 0.6, 0.15, 0.98, 0.85)
 
 
 class Continuations(Drafter):
     def __init__(self, setting: Setting) -> None:
         self._speller = setting.speller
+        self._memory = setting.memory
+        self._habits: Habits = setting.memory.get("layout", Habits())
+        self._read: tuple[int, bytes] = (0, b"")
+        """The length of the sequence at the root of the last tree, and its last bytes."""
 
     def propose(self, place: Place) -> Sequence[Guess]:
         starts = place.state.next_bytes()
-        if len(starts) > _FEW:
-            kind, tokens = _CLOSER, closers(place, self._speller)
+        is_gap = starts.startswith(JSON_BLANKS) and not self._text_before(place)[-1:].isdigit()
+        if len(starts) > _FEW and not is_gap:
+            kind, shares = _CLOSER, self.closers(place)
         else:
+            shares = self._first_tokens(place, starts)
             kind = _FORCED if len(starts) == 1 else _ONE_OF_FEW
-            tokens = _first_tokens(place, self._speller, starts)
-        return [Guess(token, _CHANCES[kind] / len(tokens), kind) for token in tokens]
+            if is_gap:
+                kind = _LAID_OUT if max(shares.values(), default=0) > 0.99 else _LAID_OUT_CHOICE
+        return [Guess(token, _CHANCES[kind] * share, kind) for token, share in shares.items()]
 
+    def closers(self, place: Place) -> dict[int, float]:
+        """The tokens that would end the string, number or other run of text, with their shares."""
+        starts = place.state.next_bytes()
+        if len(starts) > _FEW and not starts.startswith(JSON_BLANKS):
+            return self._first_tokens(place, place.state.completion()[:1])
+        is_number = sum(byte in _NUMERIC for byte in starts) > _FEW // 4
+        return self._first_tokens(place, starts.translate(None, _NUMERIC if is_number else b".eE"))
 
-def closers(place: Place, speller: Speller) -> list[int]:
-    """The tokens that would end the string, number or other run of text at `place`."""
-    starts = place.state.next_bytes()
-    if len(starts) > _FEW:
-        return _first_tokens(place, speller, place.state.completion()[:1])
-    return _first_tokens(place, speller, starts.translate(None, b".eE"))
+    def _first_tokens(self, place: Place, starts: bytes) -> dict[int, float]:
+        shares: dict[int, float] = {}
+        for data, share in self._texts(place, b"", starts):
+            for token, part in self._spell(place, data, share, 0):
+                if place.allows(token):
+                    shares[token] = shares.get(token, 0) + part
+        return shares
 
+    def _texts(self, place: Place, data: bytes, starts: bytes) -> Texts:
+        """After `data`: each of `starts`, behind the whitespace that is likely to come first."""
+        is_gap = starts.startswith(JSON_BLANKS)
+        starts = starts.removeprefix(JSON_BLANKS)
+        has_numbers = sum(chr(byte).isdigit() for byte in starts) > _FEW // 4
+        if has_numbers:  # A number could be anything, so one digit stands for them all.
+            starts = starts.translate(None, _NUMERIC + b"-" * is_gap) + b"1" * is_gap
+        if not is_gap:
+            return [(bytes([byte]), 1 / len(starts)) for byte in starts]
+        before = self._text_before(place) + data
+        texts = [
+            (gap + bytes([byte]), chance * (0.2 if byte in b"]}" and before[-1:] in b"[{" else 1))
+            for byte in starts
+            for gap, chance in gaps_before(byte, before, self._habits)
+        ]
+        total = sum(chance for _, chance in texts)
+        return [
+            (text, chance / total)
+            for text, chance in texts
+            if data or not (has_numbers and text == b"1")
+        ]
 
-def _first_tokens(place: Place, speller: Speller, starts: bytes) -> list[int]:
-    if sum(chr(byte).isdigit() for byte in starts) > _FEW // 4:  # A number could be anything.
-        starts = starts.translate(None, b"0123456789.eE")
-    tokens = (token for byte in starts for token in _spell(place, speller, bytes([byte]), 0))
-    return [token for token in dict.fromkeys(tokens) if place.allows(token)]
+    def _text_before(self, place: Place) -> bytes:
+        root = len(place.sequence) - place.depth
+        if self._read[0] != root:
+            last, size = (
+                place.sequence[max(root - _TOKENS_READ, 0) : root],
+                len(self._speller.vocab),
+            )
+            text = self._speller.bytes_of([token for token in last if token < size])
+            self._read = root, text
+            self._habits = self._memory["layout"] = self._habits.after(text)
+        return self._read[1] + self._speller.bytes_of(place.sequence[root:])
 
-
-def _spell(place: Place, speller: Speller, data: bytes, forks: int) -> Iterator[int]:
-    """The first token of each likely text that starts with `data`."""
-    state = place.state
-    state.advance_bytes(data)
-    forced = state.forced_bytes()
-    steps = 1 + (state.advance_bytes(forced) > 0)
-    data, ahead = data + forced, state.next_bytes()
-    state.rollback(steps)
-    longer = speller.extensions(data)
-    is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
-    if is_open and 0 < len(ahead) <= _FEW // 2 and forks < _MOST_FORKS:
-        for byte in ahead:
-            yield from _spell(place, speller, data + bytes([byte]), forks + 1)
-    elif whole := data[: len(data) - unfinished_bytes(data)]:
-        yield from speller.canonical(place.sequence, whole)[:1] or [*speller.prefixes(whole)][-1:]
+    def _spell(
+        self, place: Place, data: bytes, share: float, forks: int
+    ) -> Iterator[tuple[int, float]]:
+        """The first token of each likely text that starts with `data`, and its part of `share`."""
+        state, speller = place.state, self._speller
+        taken = state.advance_bytes(data)
+        forced = state.forced_bytes()
+        steps = (taken > 0) + (state.advance_bytes(forced) > 0)
+        data, ahead = data[:taken] + forced, state.next_bytes()
+        state.rollback(steps)
+        longer = speller.extensions(data)
+        is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
+        is_few = len(ahead) <= _FEW // 2 or ahead.startswith(JSON_BLANKS)
+        texts = (
+            self._texts(place, data, ahead) if is_open and is_few and forks < _MOST_FORKS else []
+        )
+        for text, part in texts:
+            if share * part >= _LEAST_SHARE:
+                yield from self._spell(place, data + text, share * part, forks + 1)
+        if not texts and (whole := data[: len(data) - unfinished_bytes(data)]):
+            first = speller.canonical(place.sequence, whole)[:1] or [*speller.prefixes(whole)][-1:]
+            yield from ((token, share) for token in first)

@@ -15,7 +15,7 @@ from ..constraints import ConstraintKeywords
 from ..sampler.budget.search import first_plan
 from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
-from ..sampler.protocols import Mask
+from ..sampler.protocols import Mask, allow_only
 from ..sampler.spelling import Speller
 from .calls import Call, running_call
 from .endings import Endings
@@ -174,7 +174,7 @@ class LogitsProcessor:
             if track.is_writing:
                 track.fill_mask(mask)
             else:
-                _allow_only([token for token in stops if token < len(speller.vocab)], mask)
+                allow_only([token for token in stops if token < len(speller.vocab)], mask)
         masked = _masked(scores, masks)
         if not self._best_effort:
             return masked
@@ -187,7 +187,7 @@ class LogitsProcessor:
 def _keep_to_budget(track: Track, mask: Mask, scores: Tensor, count: int) -> None:
     """The choice is made after this, so every token that is left must have been checked."""
     best = scores.topk(min(count + _SPARE_TRIES, len(scores)))
-    _allow_only(track.finishing(best.indices[best.values > -np.inf].tolist(), count), mask)
+    allow_only(track.finishing(best.indices[best.values > -np.inf].tolist(), count), mask)
 
 
 def _require_tables(input_ids: Tensor, scores: Tensor) -> None:
@@ -212,12 +212,6 @@ def _candidates(call: Call | None) -> int:
     config = call.config
     beams = (config.num_beams or 1) * (1 + len(call.eos_ids))
     return max(beams, (config.top_k or _CANDIDATES) if config.do_sample else 1)
-
-
-def _allow_only(tokens: Sequence[int], mask: Mask) -> None:
-    mask[:] = 0
-    for token in tokens:
-        mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
 
 
 def _masked(scores: Tensor, masks: Mask) -> Tensor:

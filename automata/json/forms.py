@@ -14,7 +14,7 @@ from ..numeric.spellings import NumberState
 from ..regular.terms import Term
 from .layout import REPEATS_ALLOWED
 
-WRITING_LAYOUT = ("declared", "spaced")
+WRITING_LAYOUT = ("required", "flexible")
 """The key order and the whitespace of a bare `schema=`."""
 
 
@@ -23,7 +23,8 @@ class Style(NamedTuple):
 
     whitespace: str
     """"flexible", "spaced" or "compact"."""
-    ordered: bool
+    key_order: str
+    """"any", "required" or "declared"."""
     extra_keys: bool
     limits: Limits
     plain: bool = False
@@ -33,13 +34,23 @@ class Style(NamedTuple):
     def checked(
         cls, key_order: str, whitespace: str, extra_keys: bool, limits: Limits, to_write: bool
     ) -> Style:
-        if key_order not in ("any", "declared"):
-            raise GrammarError(f'must be "any" or "declared", not {key_order!r:.60}', "key_order")
+        if key_order not in ("any", "required", "declared"):
+            cause = f'must be "any", "required" or "declared", not {key_order!r:.60}'
+            raise GrammarError(cause, "key_order")
         if whitespace not in ("flexible", "spaced", "compact"):
             cause = f'must be "flexible", "spaced" or "compact", not {whitespace!r:.60}'
             raise GrammarError(cause, "whitespace")
         plain = to_write or whitespace != "flexible"
-        return cls(whitespace, key_order == "declared", bool(extra_keys), limits, plain)
+        return cls(whitespace, key_order, bool(extra_keys), limits, plain)
+
+    @property
+    def ordered(self) -> bool:
+        return self.key_order == "declared"
+
+    @property
+    def most_blanks(self) -> int:
+        """In a row between two tokens, beside any space that the layout fixes."""
+        return self.limits.whitespace_run if self.whitespace == "flexible" else 0
 
     @property
     def comma(self) -> str:
@@ -78,6 +89,8 @@ class ShapeForm:
     free_keys: int = 0
     """How many keys the classes hold, counted only as far as `least`."""
     distinct: int = REPEATS_ALLOWED
+    in_turn: bool = False
+    """Whether the required names keep their order, while the other keys come anywhere."""
 
 
 class Progress(NamedTuple):

@@ -29,8 +29,8 @@ def slot_is_open(heap: Words, table: Words, frame: int, slot: int) -> bool:
     moves = table[shape + at.SLOT_MOVES] + slot
     if table[moves] == table[moves + 1]:
         return False
-    spare = table[shape + at.MOST] - count - heap[frame + at.MISSING]
-    if spare <= 0 and not table[table[shape + at.SLOT_REQUIRED] + slot]:
+    missing, due = heap[frame + at.MISSING], table[table[shape + at.SLOT_REQUIRED] + slot]
+    if missing > due if due else count + missing >= table[shape + at.MOST]:
         return False
     if table[shape + at.SLOT_ORDER]:
         order = table[shape + at.SLOT_ORDER] + slot * at.ORDER_SIZE
@@ -79,7 +79,7 @@ def take_slot(heap: Words, table: Words, frame: int, slot: int, tight: bool, fra
         taken = duplicate(heap, frame, at.FRAME_SIZE)
         heap[taken + at.LINK] = frames
         heap[taken + at.COUNT] += 1
-        heap[taken + at.MISSING] -= table[table[shape + at.SLOT_REQUIRED] + slot]
+        heap[taken + at.MISSING] -= table[table[shape + at.SLOT_REQUIRED] + slot] != 0
         heap[taken + at.SEEN] = seen
         heap[taken + at.MOVE] = move
         heap[taken + at.IS_TIGHT] = tight

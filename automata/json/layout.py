@@ -36,7 +36,7 @@ NULL_BIT, TRUE_BIT, FALSE_BIT = 1, 2, 4
     NAMES,  # a word list
     KEY_CLASSES,  # a counted list of DFA states
     SLOT_MOVES,  # for each slot, and one more, the address of its first move
-    SLOT_REQUIRED,  # a flag for each slot
+    SLOT_REQUIRED,  # for each slot 0, or else the most required keys that may be missing before it
     SLOT_ORDER,  # an order record for each slot, or 0 if keys come in any order
     SHAPE_SIZE,
 ) = range(11)

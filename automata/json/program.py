@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Hashable, Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -42,6 +42,14 @@ def add_word_list(table: Table, words: Sequence[str]) -> int:
     except UnicodeEncodeError:
         raise GrammarError("a key holds half of a surrogate pair") from None
     return table.add(record)
+
+
+def _turns(form: ShapeForm) -> dict[str, int]:
+    """For each required name, how many may still be missing when it is written."""
+    if not form.in_turn:
+        return dict.fromkeys(form.required, len(form.required))
+    last_first = filter(form.required.__contains__, reversed(form.names))
+    return {name: missing for missing, name in enumerate(last_first, 1)}
 
 
 class Program:
@@ -165,7 +173,7 @@ class Program:
             order,
             *cells,
             *starts,
-            *map(required.__contains__, sorted_names),
+            *map(_turns(form).get, sorted_names, repeat(0)),
             *[0] * (len(slots) - len(names)),
         ]
         table.add(record)

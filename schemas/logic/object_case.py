@@ -45,6 +45,8 @@ class Objects:
     avoid: tuple[Objects, ...] = ()
     taken: frozenset[str] = frozenset()
     """Keys outside `named` that are already written."""
+    in_turn: bool = False
+    """Whether it is written with its required keys in order, and the others anywhere."""
 
     def value_of(self, key: str) -> Node:
         node = self.named.get(key)

@@ -26,7 +26,7 @@ class Liveness:
     def witnesses(self) -> Examples:
         """Any values at all. They never ask about liveness, so liveness may ask for them."""
         return Examples(
-            Style("flexible", False, True, self.limits), lambda node: node.cases(OBJECT)
+            Style("flexible", "any", True, self.limits), lambda node: node.cases(OBJECT)
         )
 
     def is_live(self, node: Node) -> bool:

@@ -35,8 +35,9 @@ def object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
             classes.append(keys)
             moves.append(((node.resolved(), None),))
     spare = objects.spare_members(case, is_live, liveness.limits, case.least) if case.least else 0
+    names, required = list(case.named), case.required
     return ShapeForm(
-        case.least, case.most, True, moves, list(case.named), case.required, classes, spare
+        case.least, case.most, True, moves, names, required, classes, spare, in_turn=case.in_turn
     )
 
 

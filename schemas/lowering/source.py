@@ -130,6 +130,9 @@ class SchemaSource:
         found: list[Objects] = []
         for case in self._written_objects(node):
             found += self._side_by_side(case) if case.avoid else (case,)
+        # Among several shapes, the order in which a model names the keys would pick the shape.
+        if self.style.key_order == "required" and len(found) == 1 and not found[0].avoid:
+            return [replace(found[0], in_turn=True)]
         return found
 
     def _side_by_side(self, case: Objects) -> list[Objects]:

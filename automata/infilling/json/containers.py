@@ -116,7 +116,7 @@ def _take_slot(chart: Words, table: Words, number: int, byte: int) -> None:
         if _seen_word(chart, draft[at.SEEN], bit >> 5) >> (bit & 31) & 1:
             return
         draft[at.SEEN] = _with_bit(chart, draft[at.SEEN], bit)
-    draft[at.RANK] = slot[at.NEXT_RANK]
+    draft[at.RANK] = max(draft[at.RANK], slot[at.NEXT_RANK])
     draft[at.FLOOR] = min(draft[at.USED] + 1, table[shape + at.LEAST])
     draft[at.USED] = draft[at.FLOOR] if most == NO_BOUND else draft[at.USED] + 1
     for move in range(slot[at.FIRST_MOVE], slot[at.MOVES_END], at.MOVE_SIZE):

@@ -109,7 +109,7 @@ class JsonFiller(Filler):
         tracked, language = self._tracked, self._language
         if any_style not in self._finer or self._finer[any_style][0] != tracked:
             budget.spend(_STEPS_PER_OUTLINE + _STEPS_PER_TRACKED * sum(map(len, tracked)))
-            lenient = Style("flexible", False, True, language.style.limits)
+            lenient = Style("flexible", "any", True, language.style.limits)
             items = language.make_source(lenient) if any_style else None
             outline = Outline(self._shared.records, self._shared.source, tracked, items)
             self._finer[any_style] = (tracked, Parser(outline, language))

@@ -186,7 +186,7 @@ class Outline:
             return False
         form = None if node is None else source.value_form(node)
         if form is None or form.arrays or form.objects:
-            return style.plain or style.ordered or not style.extra_keys
+            return style.plain or style.key_order != "any" or not style.extra_keys
         return style.plain and any(start.writes_floats for start in form.numbers)
 
     def _add_array(self, source: Source, _: Hashable, form: ShapeForm, loose: int) -> int:
@@ -207,17 +207,18 @@ class Outline:
     def _add_object(self, source: Source, handle: Hashable, form: ShapeForm, loose: int) -> int:
         records, tracked, count = self._records, self._tracked.keys, len(form.names)
         is_ordered = source.style.ordered and count > 0
+        in_turn, anywhere = _keeps_turns(form), (count, -1, 0)
         named: dict[str, _Slot] = {}
         last_required = -1
         for rank, (name, moves) in enumerate(zip(form.names, form.moves, strict=False)):
             slot = named[name] = _Slot(moves, is_required=name in form.required)
-            if is_ordered:
+            if is_ordered or (in_turn and slot.is_required):
                 slot.ranks = (rank, last_required, rank + 1)
                 last_required = rank if slot.is_required else last_required
             elif moves and moves[0][1] is None:
-                slot.bit = len(tracked) + rank
+                slot.bit, slot.ranks = len(tracked) + rank, anywhere
                 slot.price = _price(source, name, moves[0][0]) if slot.is_required else 0
-        ranks = (count, last_required, count) if is_ordered else (0, -1, 0)
+        ranks = (count, last_required, count) if is_ordered else anywhere
         price = _SURCHARGE if tracked else 0
         classes = [_Slot(moves, ranks=ranks, price=price) for moves in form.moves[count:]]
         for bit, key in enumerate(tracked):
@@ -247,7 +248,7 @@ class Outline:
             form.may_end,
             len(form.required),
             min(sum(slot.price for slot in slots if slot.is_required), at.DOUBT // 2),
-            kind == at.OBJECT and not (source.style.ordered and form.names),
+            kind == at.OBJECT and not ((source.style.ordered and form.names) or _keeps_turns(form)),
             keys,
             loose,
             len(slots),
@@ -268,6 +269,10 @@ class Outline:
                     self._cells[move + at.MOVE_NEXT] = build
                 move += at.MOVE_SIZE
         return self.table.add(record + cells)
+
+
+def _keeps_turns(form: ShapeForm) -> bool:
+    return form.in_turn and len(form.required) > 1
 
 
 def _price(source: Source, name: str, node: Hashable) -> int:

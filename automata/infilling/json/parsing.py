@@ -96,7 +96,7 @@ class Parser:
             at.BEAM: self._beam,
             at.WIDTHS: at.COLUMNS + size,
             at.IS_PLAIN: style.plain,
-            at.MOST_BLANKS: 0 if style.plain else style.limits.whitespace_run,
+            at.MOST_BLANKS: style.most_blanks,
             at.IS_SPACED: style.whitespace == "spaced",
             at.COLUMNS + at.DUE: item,
             at.COLUMNS + at.FIRST_RECORD: top,
