@@ -141,7 +141,7 @@ class Template:
         shown = asking.show_schema
         is_wanted = asking.chat if shown is None else shown
         outline = outline_of(self._grammar.json_schema) if is_wanted else None
-        return [outline.note] if outline and (shown or outline.is_news_to(asking.prompt)) else []
+        return [outline.note] if outline and (shown or outline.is_described) else []
 
     def _fill_in_order(
         self, model: Model, reading: Reading, options: Options, constraint: Constraint

@@ -185,7 +185,8 @@ def _arguments_grammar(schema: dict[str, Any], limits: Limits) -> Grammar:
             raise GrammarError(f'{strays[0]!r} belongs under "properties"', "parameters")
         narrowed["additionalProperties"] = False
     grammar = writing_grammar(narrowed, limits)
-    if Matcher(grammar, byte_vocabulary()).next_bytes() != b"{":  # Old drafts ignore all but $ref.
+    # Old drafts ignore all but $ref.
+    if Matcher(grammar, byte_vocabulary()).next_bytes().strip() != b"{":
         raise GrammarError("must describe an object, and nothing else", "parameters")
     return grammar
 
