@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..grammar import DEFAULT_LIMITS, GramrailError
 from ..grammar_object import Grammar
-from ..sampler.errors import ModelError, UsageError, first_line
+from ..sampler.errors import ModelError, OutputError, UsageError, first_line
 from ..sampler.options import CallOptions, Options, require_integer
 from ..sampler.prompts import Prompt
 from ..sampler.results import Result
@@ -90,21 +90,12 @@ class Answerer:
         return [(row, answers[row.index]) for row in rows]
 
     def _answer(self, rows: list[tuple[Row, Grammar | None]]) -> dict[int, Fields]:
-        """A batch fails as a whole, so it is halved until the row at fault stands alone.
+        """A batch that fails as a whole is halved until the row at fault stands alone.
 
         Other libraries' errors may be no fault of the row, so they never become its answer.
         """
-        options: dict[str, Any] = dict(self._recipe.options)
-        if (seed := options.get("seed")) is not None:
-            options["seed"] = [seed * _SEEDS_PER_JOB + row.index for row, _ in rows]
         try:
-            results = self._generator.batch(
-                [row.prompt for row, _ in rows],
-                constraints=[constraint for _, constraint in rows],
-                batch_size=len(rows),
-                **options,
-            )
-            answers = (_fields(result, self._recipe.added) for result in results)
+            answers = self._answer_together(rows)
             return {row.index: answer for (row, _), answer in zip(rows, answers, strict=True)}
         except GramrailError as error:
             if isinstance(error, ModelError) and error.place:  # It names a model, not a row.
@@ -119,6 +110,30 @@ class Answerer:
                 raise JobError(cause) from error
         half = len(rows) // 2
         return self._answer(rows[:half]) | self._answer(rows[half:])
+
+    def _answer_together(self, rows: list[tuple[Row, Grammar | None]]) -> list[Fields]:
+        options: dict[str, Any] = dict(self._recipe.options)
+        if (seed := options.get("seed")) is not None:
+            options["seed"] = [seed * _SEEDS_PER_JOB + row.index for row, _ in rows]
+        results: abc.Sequence[Result | None]
+        errors: dict[int, OutputError] = {}
+        try:
+            results = self._generator.batch(
+                [row.prompt for row, _ in rows],
+                constraints=[constraint for _, constraint in rows],
+                batch_size=len(rows),
+                **options,
+            )
+        except OutputError as error:
+            if not error.errors:
+                raise
+            results, errors = error.results, error.errors
+        return [
+            self._failure(errors[place])
+            if result is None or place in errors
+            else _fields(result, self._recipe.added)
+            for place, result in enumerate(results)
+        ]
 
     def _checked_constraint(self, row: Row) -> Grammar | None:
         if row.fault is not None:

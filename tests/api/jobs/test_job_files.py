@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from gramrail import Generator
+
 SECRET = "hunter2"
 
 
@@ -51,6 +53,28 @@ def test_a_job_without_one_answer_fails_each_time(batch, write_rows):
         code, err = batch("in.jsonl", "-o", "out.jsonl")
         assert code == 1 and "out.jsonl: every row failed" in err
         assert ["error" in row for row in rows_of()] == [True, True]
+
+
+def test_an_answer_that_does_not_fit_is_an_error_and_costs_no_second_run(
+    batch, write_rows, monkeypatch
+):
+    answer, calls = Generator.batch, []
+
+    def counted(self, prompts, **options):
+        calls.append(prompts)
+        return answer(self, prompts, **options)
+
+    monkeypatch.setattr(Generator, "batch", counted)
+    # Any text but the shortest begins with a letter, and is longer than the budget.
+    endless = {"type": "string", "pattern": "^(~|[0-9A-Za-z]{200})$"}
+    rows = [{"prompt": "a", "schema": each} for each in ({"const": 1}, endless, {"const": 2})]
+    write_rows(rows)
+    assert batch("in.jsonl", "-o", "out.jsonl")[0] == 0 and len(calls) == 1
+    assert [row.get("value") for row in rows_of()] == [1, None, 2]
+    assert rows_of()[1]["error"].startswith("the answer does not fit")
+    write_rows([*rows, rows[1]])
+    assert batch("in.jsonl", "--best-effort", "-o", "out.jsonl")[0] == 0
+    assert (rows_of()[3]["value"], rows_of()[3]["finish_reason"]) == ("~", "closed")
 
 
 def test_a_row_stays_in_its_folder_and_its_error_tells_nothing(batch, write_rows, folder):
