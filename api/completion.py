@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -48,6 +48,7 @@ def complete(
     model: ModelLike = None,
     *,
     schema: Any = None,
+    refs: Mapping[str, Any] | None = None,
     regex: str | None = None,
     choices: Iterable[str] | None = None,
     check: CheckLike = None,
@@ -65,7 +66,9 @@ def complete(
     """
     settings = Options.from_call(options)
     require_integer("context_tokens", context_tokens, least=1)
-    constraint = resolve_constraint(schema, regex, choices, grammar, check=check, limits=limits)
+    constraint = resolve_constraint(
+        schema, regex, choices, grammar, refs=refs, check=check, limits=limits
+    )
     cursor, denoising = Cursor(constraint, prefix, suffix), Denoising(policy)
     return cursor.complete(resolve_model(model), settings, context_tokens, fim, denoising)
 

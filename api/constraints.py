@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
@@ -25,6 +25,7 @@ from .schemas.python_types import is_python_type, parse_instance
 
 class ConstraintKeywords(TypedDict, total=False):
     schema: Any
+    refs: Mapping[str, Any] | None
     regex: str | None
     choices: Iterable[str] | None
     grammar: GrammarSource | None
@@ -112,6 +113,7 @@ def resolve_constraint(
     choices: Iterable[str] | None = None,
     grammar: GrammarSource | None = None,
     *,
+    refs: Mapping[str, Any] | None = None,
     check: CheckLike = None,
     limits: Limits | None = None,
     tools: ToolsLike | None = None,
@@ -123,7 +125,9 @@ def resolve_constraint(
         raise GrammarError("give one constraint: only a schema can stand beside tools")
     if not isinstance(limits, Limits | None):
         raise UsageError(f"must be a Limits, not {type(limits).__name__}", "limits")
-    answer = _answer_constraint(schema, regex, choices, grammar, limits or DEFAULT_LIMITS)
+    if refs and (schema is None or isinstance(schema, Grammar)):
+        raise UsageError("needs a schema that is not yet compiled, beside it", "refs")
+    answer = _answer_constraint(schema, regex, choices, grammar, refs, limits or DEFAULT_LIMITS)
     checks = read_checks(check)
     for each in checks:
         each.require(answer.grammar is not None, answer.grammar and answer.grammar.json_schema)
@@ -141,6 +145,7 @@ def _answer_constraint(
     regex: str | None,
     choices: Iterable[str] | None,
     grammar: GrammarSource | None,
+    refs: Mapping[str, Any] | None,
     limits: Limits,
 ) -> Constraint:
     keywords = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
@@ -148,7 +153,7 @@ def _answer_constraint(
     if len(given) > 1:
         raise GrammarError(f"give one constraint, not {' and '.join(given)}")
     if schema is not None:
-        return _from_schema(schema, limits)
+        return _from_schema(schema, refs, limits)
     if regex is not None:
         return Constraint(Grammar.from_regex(regex, limits=limits))
     if choices is not None:
@@ -158,12 +163,12 @@ def _answer_constraint(
     return Constraint(None)
 
 
-def _from_schema(schema: Any, limits: Limits) -> Constraint:
+def _from_schema(schema: Any, refs: Mapping[str, Any] | None, limits: Limits) -> Constraint:
     """A bare schema gets the writing profile."""
     if isinstance(schema, Grammar):
         return _from_grammar(schema)
-    build = partial(Grammar.from_json_schema, schema, extra_keys=False, limits=limits)
-    grammar = writing_grammar(schema, limits)
+    build = partial(Grammar.from_json_schema, schema, extra_keys=False, refs=refs, limits=limits)
+    grammar = writing_grammar(schema, limits, refs)
     if not is_python_type(schema):
         return Constraint(grammar, json.loads, loosened=build)
     return Constraint(grammar, partial(parse_instance, schema), build, validators_of(schema))

@@ -55,6 +55,7 @@ class Generator:
     """A model and a constraint, ready for many prompts. Threads may share one.
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
+    `refs` maps the URIs of a schema's `$ref`s to other schemas.
     `check` is a function that says whether a text can still become valid, and whether it is now.
     `tools` lets the model call functions, and a `schema` beside them is for the answer.
     `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
@@ -78,6 +79,7 @@ class Generator:
         model: ModelLike = None,
         *,
         schema: Any = None,
+        refs: abc.Mapping[str, Any] | None = None,
         regex: str | None = None,
         choices: abc.Iterable[str] | None = None,
         grammar: GrammarSource | None = None,
@@ -105,6 +107,7 @@ class Generator:
             regex,
             choices,
             grammar,
+            refs=refs,
             check=check,
             limits=limits,
             tools=tools,

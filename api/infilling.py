@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import EllipsisType
@@ -44,6 +44,7 @@ def infill(
     model: ModelLike = None,
     prompt: PromptLike = "",
     *,
+    refs: Mapping[str, Any] | None = None,
     regex: str | None = None,
     choices: Iterable[str] | None = None,
     grammar: GrammarSource | None = None,
@@ -64,7 +65,9 @@ def infill(
     settings = Options.from_call(options)
     asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
     denoising = Denoising(policy)
-    constraint = resolve_constraint(schema, regex, choices, grammar, check=check, limits=limits)
+    constraint = resolve_constraint(
+        schema, regex, choices, grammar, refs=refs, check=check, limits=limits
+    )
     return Template(constraint, parts).fill(resolve_model(model), asking, denoising, settings)
 
 

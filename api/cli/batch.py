@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, GeneratorFlags
+from .grammar_options import read_refs
 from .option_groups import with_option_groups
 
 if TYPE_CHECKING:
@@ -111,8 +112,9 @@ def batch(
     takes_schemas = given.regex is None and given.grammar is None and not given.choice
     source = Source(rows, encoding, added, takes_schemas)
     layout = choose_layout(output, source, added)
-    schemas = RowSchemas(source.path.parent, {}, has_default=given.schema is not None)
-    digests = Digests(source_digests(flags, keywords), schemas.digests(source.rows()))
+    refs = read_refs(given.ref)
+    schemas = RowSchemas(source.path.parent, refs, has_default=given.schema is not None)
+    digests = Digests(source_digests(flags, keywords, refs), schemas.digests(source.rows()))
     recipe = Recipe(partial(_open_generator, flags, keywords), options, added, schemas)
 
     with (

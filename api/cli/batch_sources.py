@@ -25,8 +25,11 @@ _MODEL_FILES = (
 """A folder may also hold an optimiser's state, logs, or the job's own files."""
 
 
-def source_digests(flags: GeneratorFlags, keywords: dict[str, Any]) -> dict[str, str]:
-    return {name: digest(content) for name, content in _sources(flags, keywords)}
+def source_digests(
+    flags: GeneratorFlags, keywords: dict[str, Any], refs: dict[str, Any]
+) -> dict[str, str]:
+    named = [(f"the file of --ref {uri}", schema) for uri, schema in refs.items()]
+    return {name: digest(content) for name, content in (*named, *_sources(flags, keywords))}
 
 
 def _sources(flags: GeneratorFlags, keywords: dict[str, Any]) -> Iterator[tuple[str, Any]]:

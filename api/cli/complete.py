@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from ..sampler.errors import UsageError
 from .check_options import CheckFlags
-from .grammar_options import Database, Lexer, Start, optional_grammar
+from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
@@ -45,6 +45,7 @@ def complete(
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
+    ref: Ref = None,
     *,
     checks: CheckFlags,
     source: ModelFlags,
@@ -83,7 +84,9 @@ def complete(
         if grammar is None and "check" not in checking:
             raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
     compiled = optional_grammar(grammar, start, lexer, database)
-    constraint = resolve_constraint(schema=schema, grammar=compiled, **checking)
+    constraint = resolve_constraint(
+        schema=schema, grammar=compiled, refs=read_refs(ref), **checking
+    )
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 
     notes, opened = open_notes_and_model(source)

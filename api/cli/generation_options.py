@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option
 
 from .check_options import CheckFlags
-from .grammar_options import Database, Lexer, Start, optional_grammar
+from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
 from .model_options import SAMPLING_PANEL, Chat, ModelFlags, Seed, ShowSchema
 from .policy_options import PolicyName
 from .tool_options import ToolFlags
@@ -43,14 +43,18 @@ class ConstraintFlags:
     start: Start = None
     lexer: Lexer = None
     database: Database = None
+    ref: Ref = None
 
     def keywords(self, **more: Any) -> dict[str, Any]:
         """The constraint as the library's entry points take it, compiled and so checked."""
         from ..constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
+        refs = (
+            read_refs(self.ref) if self.schema else None
+        )  # A batch job has them for its rows too.
         constraint = resolve_constraint(
-            self.schema, self.regex, self.choice or None, grammar, **more
+            self.schema, self.regex, self.choice or None, grammar, refs=refs, **more
         )
         return {"schema" if "tools" in more else "grammar": constraint.grammar, **more}
 

@@ -14,7 +14,7 @@ from typer import Argument, Option
 from ..grammar import DEFAULT_LIMITS, GrammarError
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, CallFlags, ConstraintFlags
-from .grammar_options import optional_grammar
+from .grammar_options import optional_grammar, read_refs
 from .model_options import MODEL_PANEL, Chat, ModelFlags, ShowSchema
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
@@ -80,7 +80,9 @@ def _resolved(flags: ConstraintFlags) -> "Constraint":
     from ..constraints import resolve_constraint
 
     grammar = optional_grammar(flags.grammar, flags.start, flags.lexer, flags.database)
-    return resolve_constraint(flags.schema, flags.regex, flags.choice or None, grammar)
+    return resolve_constraint(
+        flags.schema, flags.regex, flags.choice or None, grammar, refs=read_refs(flags.ref)
+    )
 
 
 def _read_template(template: str, mark: str) -> tuple[str, str]:

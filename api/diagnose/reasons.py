@@ -10,9 +10,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
-from urllib.request import url2pathname
 
 import jsonschema
 import referencing
@@ -20,7 +18,6 @@ from jsonschema import ValidationError
 from referencing.jsonschema import specification_with
 
 from ..schemas.lint import VALIDATORS, short_message
-from ..schemas.loading import load_file
 from ..schemas.logic import Node, matches
 from ..schemas.reading import read_schema
 from ..schemas.reading.drafts import UNDECLARED, standard_draft
@@ -94,11 +91,8 @@ def _validator(schema: Any, base_uri: str, refs: Mapping[str, Any]) -> Any:
         return specification.create_resource(contents)
 
     def retrieve(uri: str) -> referencing.Resource[Any]:
-        if uri in refs:
-            return resource(refs[uri])
-        if not uri.startswith("file:///"):
-            raise LookupError(uri)
-        return resource(load_file(Path(url2pathname(uri.removeprefix("file://")))))
+        """No file is read here: `refs` holds those that the grammar was allowed."""
+        return resource(refs[uri])
 
     registry: Any = referencing.Registry(retrieve=retrieve)  # type: ignore[call-arg]
     uri = base_uri or "urn:schema"

@@ -58,6 +58,8 @@ def test_a_ref_leaves_the_folders_only_through_refs(work, ref):
     with pytest.raises(GrammarError, match="lies outside the schema's folder and the working one"):
         Grammar.from_json_schema(main)
     assert Grammar.from_json_schema(main, refs={ref: str(secret)}).accepts(f'"{SECRET}"')
+    bare = resolve_constraint(main, refs={ref: secret})
+    assert bare.grammar.accepts(f'"{SECRET}"') and bare.loosened().accepts(f'"{SECRET}"')
     done = CliRunner().invoke(app, ["examples", str(main), "-n", "1", "--ref", f"{ref}={secret}"])
     assert done.stdout == f'"{SECRET}"\n'
 

@@ -112,6 +112,20 @@ def test_a_row_stays_in_its_folder_and_its_error_tells_nothing(batch, write_rows
     assert not [error for error in errors if SECRET in error or str(folder) in error]
 
 
+def test_a_named_ref_serves_the_command_and_the_rows(batch, write_rows, tiny_dir):
+    referring = {"$ref": "urn:one"}
+    write({"one.json": '{"const": 1}', "data/own.json": json.dumps(referring)})
+    write_rows(
+        ({"prompt": "a", "schema": s} for s in (None, referring, "own.json")), "data/in.jsonl"
+    )
+    job = ("data/in.jsonl", "--schema", "data/own.json", "--ref", "urn:one=one.json")
+    assert batch(*job, "-o", "out.jsonl")[0] == 0
+    assert [row["value"] for row in rows_of()] == [1, 1, 1]
+    assert Generator(tiny_dir, schema=referring, refs={"urn:one": "one.json"})("a").value == 1
+    write({"one.json": '{"const": 2}'})
+    assert "before the file of --ref urn:one changed" in batch(*job, "-o", "out.jsonl")[1]
+
+
 def test_the_error_of_a_check_names_no_folder(batch, write_rows, folder, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     code = f"def ok(text):\n    return '7' not in text or open({str(folder / 'w.txt')!r})"
