@@ -167,7 +167,7 @@ def _from_schema(schema: Any, refs: Mapping[str, Any] | None, limits: Limits) ->
     """A bare schema gets the writing profile."""
     if isinstance(schema, Grammar):
         return _from_grammar(schema)
-    build = partial(Grammar.from_json_schema, schema, extra_keys=False, refs=refs, limits=limits)
+    build = partial(writing_grammar, schema, limits, refs, layout=("any", "flexible"))
     grammar = writing_grammar(schema, limits, refs)
     if not is_python_type(schema):
         return Constraint(grammar, json.loads, loosened=build)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
@@ -12,7 +13,7 @@ import numpy as np
 from .denoising import Denoising
 from .denoising_job import watched_by
 from .generator import Generator
-from .sampler.errors import UsageError
+from .sampler.errors import OutputError, UsageError
 from .sampler.options import CallOptions, Options
 from .sampler.prompts import PromptLike
 
@@ -60,7 +61,8 @@ def train_filter(
     recording._denoising = Denoising(recorder, generator._denoising.fast_forward)
     with watched_by(label):
         for prompt in prompts:
-            recording(prompt, **options)
+            with suppress(OutputError):  # Its steps teach as much as a finished answer's.
+                recording(prompt, **options)
     if not recorder.labels:
         raise UsageError(
             "left the model no choice to make, so there is nothing to learn", "prompts"

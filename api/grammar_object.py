@@ -43,7 +43,7 @@ class Grammar:
     def from_json_schema(
         cls,
         schema: Any,
-        key_order: Literal["any", "declared"] = "any",
+        key_order: Literal["any", "required", "declared"] = "any",
         whitespace: Literal["flexible", "spaced", "compact"] = "flexible",
         extra_keys: bool = True,
         formats: bool = True,
@@ -211,9 +211,10 @@ def writing_grammar(
     limits: Limits = DEFAULT_LIMITS,
     refs: Mapping[str, Any] | None = None,
     folders: Sequence[Path] | None = None,
+    layout: tuple[str, str] = WRITING_LAYOUT,
 ) -> Grammar:
     """The grammar of a bare `schema=`. With `folders`, it refers to no file outside them."""
-    options = (*WRITING_LAYOUT, False, True, limits, True)
+    options = (*layout, False, True, limits, True)
     language, snapshot = compile_schema(schema_source(schema), ref_sources(refs), *options, folders)
     return _assemble((from_snapshot, (snapshot, *options)), language)
 

@@ -40,7 +40,8 @@ class Style(NamedTuple):
         if whitespace not in ("flexible", "spaced", "compact"):
             cause = f'must be "flexible", "spaced" or "compact", not {whitespace!r:.60}'
             raise GrammarError(cause, "whitespace")
-        plain = to_write or whitespace != "flexible"
+        # Text that a user began may be spelt in any way, and is read in any order.
+        plain = whitespace != "flexible" or (to_write and key_order != "any")
         return cls(whitespace, key_order, bool(extra_keys), limits, plain)
 
     @property

@@ -1,9 +1,12 @@
 import datetime
 from typing import Literal
 
+import pytest
 from pydantic import BaseModel, Field
 
-from gramrail.schema_outline import schema_note
+import gramrail
+from gramrail.schema_outline import outline_of
+from toy_models import reciting
 
 
 class Part(BaseModel):
@@ -14,22 +17,37 @@ class Part(BaseModel):
 
 
 def outline(schema):
-    return schema_note(schema).partition("\n")[2]
+    return outline_of(schema).note.partition("\n")[2]
 
 
-def test_an_outline_has_keys_types_and_descriptions_but_no_choices():
+def test_an_outline_has_keys_types_choices_and_descriptions():
     assert outline(Part.model_json_schema()) == (
-        '{"made": string (date) /* Day of manufacture */, "size": string | null,'
+        '{"made": string (date) /* Day of manufacture */, "size": "S" | "L" | null,'
         ' "prices": {string: number, ...}, "parts": [..., ...]}'
     )
 
 
+def test_an_outline_marks_optional_keys_and_joins_what_all_of_holds():
+    base = {"properties": {"id": {"type": "integer"}, "note": {"type": "string"}}}
+    schema = {"allOf": [base, {"required": ["id"]}], "nullable": True}
+    assert outline(schema) == '{"id": integer, "note"?: string} | null'
+
+
 def test_deep_levels_go_first_when_a_schema_is_large():
     wide = {"type": "object", "properties": {f"key{n}": {"type": "string"} for n in range(2000)}}
-    assert outline({"properties": {"inner": wide}}) == '{"inner": object}'
-    assert schema_note(wide) is None
+    assert outline({"properties": {"inner": wide}}) == '{"inner"?: object}'
+    assert outline_of(wide) is None
 
 
 def test_references_that_multiply_are_cut_short():
     levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 9} for n in range(500)}
-    assert schema_note({"$ref": "#/$defs/d0", "$defs": levels}) is None
+    assert outline_of({"$ref": "#/$defs/d0", "$defs": levels}) is None
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_shown"), [("Is it red?", True), ("Is it Red or green?", False)]
+)
+def test_choices_are_shown_unless_the_prompt_names_them_all(prompt, is_shown):
+    model = reciting('"red"')
+    gramrail.generate(prompt, model, schema={"enum": ["red", "green"]})
+    assert ('"red" | "green"' in model.tokenizer.decode(model.hf_model.inputs[0])) == is_shown
