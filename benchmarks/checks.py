@@ -71,7 +71,7 @@ def main():
             chat=not prompt.startswith("import"),
         )
         results = generator.sample(
-            prompt, arguments.samples, max_tokens=arguments.max_tokens, seed=0
+            prompt, arguments.samples, max_tokens=arguments.max_tokens, best_effort=True, seed=0
         )
         for result in results:
             verdict = check(result.text)

@@ -60,7 +60,7 @@ def parsed(text):
 def measure(generator, schema, cases):
     """Fields count as right even in a record that breaks the schema, as long as it parses."""
     started = time.perf_counter()
-    results = [generator(prompt, max_tokens=MAX_TOKENS) for prompt, _ in cases]
+    results = [generator(prompt, max_tokens=MAX_TOKENS, best_effort=True) for prompt, _ in cases]
     seconds = time.perf_counter() - started
     values = [parsed(result.text) for result in results]
     pairs = zip(values, cases, strict=True)
@@ -80,7 +80,8 @@ def compare(model, schema, reword, records, filter_records, policies):
     cases = [reword(case) for case in test_records(records)]
     lessons = [reword(case)[0] for case in training_records(1 + filter_records)[1:]]
     plain = gramrail.Generator(model, schema=schema)
-    plain(lessons[0], max_tokens=MAX_TOKENS)  # Loads the weights and compiles the kernels.
+    # Loads the weights and compiles the kernels.
+    plain(lessons[0], max_tokens=MAX_TOKENS, best_effort=True)
     print(f"{COLUMNS}\n{'|---' * (COLUMNS.count('|') - 1)}|")
     texts = {}
     for name in policies:

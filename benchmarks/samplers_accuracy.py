@@ -123,7 +123,11 @@ def main():
                 totals[lane].update(marks=marks)
                 try:
                     out = generator(
-                        prompt, max_tokens=MAX_TOKENS, temperature=temperature, seed=seed
+                        prompt,
+                        max_tokens=MAX_TOKENS,
+                        best_effort=True,
+                        temperature=temperature,
+                        seed=seed,
                     )
                 except gramrail.LimitError:
                     totals[lane].update(failed=1)

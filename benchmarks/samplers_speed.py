@@ -73,13 +73,17 @@ def main():
     seconds, passes, peer_tasks = defaultdict(float), defaultdict(int), []
     for seed, (prompt, constraint) in enumerate(tasks(arguments.prompts)):
         (kind,) = constraint
-        gramrail.generate(prompt, model, show_schema=False, max_tokens=MAX_TOKENS, **constraint)
+        gramrail.generate(
+            prompt, model, show_schema=False, max_tokens=MAX_TOKENS, best_effort=True, **constraint
+        )
         for cache in ("cold", "warm"):
             for name, (generator, n) in lanes(
                 model, constraint, cache == "warm", arguments.genlm
             ).items():
                 started = clock()
-                results = generator.sample(prompt, n, max_tokens=MAX_TOKENS, seed=seed)
+                results = generator.sample(
+                    prompt, n, max_tokens=MAX_TOKENS, best_effort=True, seed=seed
+                )
                 seconds[kind, cache, name] += clock() - started
                 passes[kind, cache, name] += sum(each.stats.model_passes for each in results)
         peer_tasks.append((Prompt.read(prompt).encode(model.tokenizer, chat=True), constraint))

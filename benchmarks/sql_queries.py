@@ -94,7 +94,9 @@ def walk(grammar, vocab, rng):
 
 def answer(model, grammar, schema, question):
     prompt = f"{' '.join(schema.split())}\n\nWrite one SQLite query. {question}"
-    text = gramrail.generate(prompt, grammar=grammar, model=model, max_tokens=96).text
+    text = gramrail.generate(
+        prompt, grammar=grammar, model=model, max_tokens=96, best_effort=True
+    ).text
     if grammar is None and (query := re.search(r"(?is)\bselect\s.*?(?=;|```|\Z)", text)):
         return query[0]  # Prose around a query is not held against the model.
     return text

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..grammar import GramrailError
+from ..sampler.errors import OutputError
 from ..sampler.models.loading import load, open_model
 from ..sampler.prompts import Prompt
 from .cases import Case
@@ -36,6 +37,7 @@ from .workers import Failure, describe
 
 FREE = "free"
 Finish = Literal["stop", "closed", "length", "refused", "failed"]
+"""Only stored records hold "closed": an answer that was wrapped up."""
 
 
 class GenerationTask(NamedTuple):
@@ -144,12 +146,16 @@ class Writer:
 
         def answer(prompt: Chat) -> Generation:
             start = perf_counter_ns()
-            result = generator(prompt, max_tokens=self._max_tokens)
+            try:
+                result = generator(prompt, max_tokens=self._max_tokens)
+            except OutputError as error:  # Like a peer, it is judged by what the model wrote.
+                assert error.result is not None
+                result = error.result
             elapsed = perf_counter_ns() - start
             later_ns = round(1e9 * (result.stats.seconds - result.stats.first_token_seconds))
             return Generation(
-                result.finish_reason,
-                text=result.text,
+                "stop" if result.finish_reason == "stop" else "length",
+                text=result.text if result.finish_reason == "stop" else result._unfinished or "",
                 tokens=len(result.tokens),
                 first_token_ns=elapsed - later_ns,
                 later_ns=later_ns,

@@ -45,14 +45,21 @@ def count_rows(model):
 def test_each_row_equals_its_own_call_and_the_passes_are_shared(options):
     model, budgets, seeds = random_model(), [25, 20, 9, 6, 12, 14], [1, 2, 3, 4, 5, 6]
     expected = [
-        Generator(model, draft=None, **constraint)(prompt, max_tokens=budget, seed=seed, **options)
+        Generator(model, draft=None, **constraint)(
+            prompt, max_tokens=budget, best_effort=True, seed=seed, **options
+        )
         for prompt, constraint, budget, seed in zip(
             PROMPTS, CONSTRAINTS, budgets, seeds, strict=True
         )
     ]
     rows = count_rows(model)
     found = Generator(model).batch(
-        PROMPTS, constraints=CONSTRAINTS, max_tokens=budgets, seed=seeds, **options
+        PROMPTS,
+        constraints=CONSTRAINTS,
+        max_tokens=budgets,
+        best_effort=True,
+        seed=seeds,
+        **options,
     )
     assert found == expected
     assert {result.finish_reason for result in found} == {"stop", "closed"}

@@ -87,14 +87,21 @@ def test_no_character_is_started_that_cannot_be_finished():
 @pytest.mark.parametrize("regex", [None, "[a-z.]+"])
 def test_the_text_passes_within_the_budget(budget, regex):
     result = gramrail.generate(
-        "Hi", fond_of("x"), regex=regex, check=lambda t: (True, t[-1:] == "."), max_tokens=budget
+        "Hi",
+        fond_of("x"),
+        regex=regex,
+        check=lambda t: (True, t[-1:] == "."),
+        max_tokens=budget,
+        best_effort=True,
     )
     assert (result.text, result.finish_reason) == ("x" * (budget - 1) + ".", "closed")
 
 
 def test_an_overrun_goes_back_to_where_the_text_was_valid():
     model = reciting("yes. the answer is here.")
-    result = gramrail.generate("Hi", model, check=lambda t: (True, t[-1:] == "."), max_tokens=4)
+    result = gramrail.generate(
+        "Hi", model, check=lambda t: (True, t[-1:] == "."), max_tokens=4, best_effort=True
+    )
     assert (result.text, result.finish_reason) == ("yes.", "closed")
 
 
@@ -102,11 +109,11 @@ def test_batches_drafts_and_samples_agree_with_single_calls():
     model, prompts = random_model(), ["yes", "hello world", "no"]
     plain = gramrail.Generator(model, regex="[ -~]*", check=lowercase, draft=None)
     drafted = gramrail.Generator(model, regex="[ -~]*", check=lowercase, draft="ngram")
-    options = {"max_tokens": 6, "temperature": 1, "seed": 3}
+    options = {"max_tokens": 6, "best_effort": True, "temperature": 1, "seed": 3}
     texts = [plain(prompt, **options).text for prompt in prompts]
     assert [each.text for each in plain.batch(prompts, **options)] == texts
     assert [drafted(prompt, **options).text for prompt in prompts] == texts
-    samples = plain.sample("yes", 3, max_tokens=6, top_k=2, seed=0)
+    samples = plain.sample("yes", 3, max_tokens=6, best_effort=True, top_k=2, seed=0)
     assert all(all(lowercase(text)) for text in [*texts, *(each.text for each in samples)])
 
 
@@ -188,10 +195,14 @@ def test_a_completion_needs_no_grammar_beside_a_check():
         )
 
 
-@pytest.mark.parametrize("options", [{}, {"draft": None}, {"temperature": 2, "max_tokens": 4}])
+@pytest.mark.parametrize(
+    "options", [{}, {"draft": None}, {"temperature": 2, "max_tokens": 4, "best_effort": True}]
+)
 def test_logprob_is_the_models_own_with_forced_tokens_and_the_end(options):
     model = random_model()
-    result = gramrail.generate("yes", model, regex="hello world [a-z]{1,6}", chat=False, **options)
+    result = gramrail.generate(
+        "yes", model, regex="hello world [a-z]{1,6}", chat=False, best_effort=True, **options
+    )
     ids = [*model.tokenizer.encode("yes"), *result.tokens, model.tokenizer.eos_token_id]
     rows = model.hf_model(torch.tensor([ids])).logits[0].log_softmax(-1).detach()
     expected = sum(rows[n - 1, ids[n]] for n in range(result.stats.prompt_tokens, len(ids)))

@@ -44,8 +44,11 @@ def run(monkeypatch, capsys):
 def test_the_result_is_alone_on_stdout(run, model_dir, tmp_path):
     schema = tmp_path / "schema.json"
     schema.write_text(json.dumps({"type": "string", "minLength": 4}))
-    code, out, err = run("Hi", "--schema", schema, "--model", model_dir, "--max-tokens", 6)
-    expected = gramrail.generate("Hi", model_dir, schema=schema, max_tokens=6)
+    arguments = ("Hi", "--schema", schema, "--model", model_dir, "--max-tokens", 6)
+    code, out, err = run(*arguments)
+    assert (code, out) == (1, "") and "--max-tokens" in err.splitlines()[-1]
+    code, out, err = run(*arguments, "--best-effort")
+    expected = gramrail.generate("Hi", model_dir, schema=schema, max_tokens=6, best_effort=True)
     assert (code, out) == (0, expected.text + "\n")
     assert err.splitlines()[-1].startswith(f"{len(expected.tokens)} tokens")
     assert err.endswith("closed early to fit the token budget\n")

@@ -60,7 +60,7 @@ def test_generate_writes_a_query_that_prepares(run, tmp_path):
     model.tokenizer.save_pretrained(tmp_path / "model")
     with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
         connection.execute("CREATE TABLE pets (name, age)")
-        options = ["--grammar", "sql", "--database", "a.db", "--max-tokens", 40]
+        options = ["--grammar", "sql", "--database", "a.db", "--max-tokens", 40, "--best-effort"]
         result = run("generate", "Hi", "--model", tmp_path / "model", *options)
         assert result.exit_code == 0
         assert "pets" in result.stdout.lower()

@@ -48,7 +48,7 @@ def test_batches_and_samples_equal_single_calls():
 @pytest.mark.parametrize("prefill", ['{"name": "A', '{"name": "Ada",', '{ "age":3,', ADA])
 def test_a_prefilled_answer_is_kept_and_shown_once(prefill):
     model = always({END: 0.5, "7": 0.4})
-    out = gramrail.generate(after(prefill), model, schema=Person, max_tokens=12)
+    out = gramrail.generate(after(prefill), model, schema=Person, max_tokens=12, best_effort=True)
     assert out.text == prefill + model.tokenizer.decode(out.tokens)
     assert Person.model_validate_json(out.text)
     assert all(
@@ -100,7 +100,9 @@ def test_several_gaps_get_the_skeleton_where_their_places_are_certain(parts, fir
 
 
 def test_a_model_of_noise_writes_valid_records():
-    out = gramrail.generate("Go.", random_diffusion_gemma(), schema=Person, max_tokens=20)
+    out = gramrail.generate(
+        "Go.", random_diffusion_gemma(), schema=Person, max_tokens=20, best_effort=True
+    )
     assert Person.model_validate_json(out.text) and len(out.tokens) <= 20
 
 
@@ -115,7 +117,7 @@ def test_checks_and_validators_judge_the_whole_text():
             return digit
 
     model = always({"1": 0.6, "2": 0.3})
-    assert gramrail.generate("Go.", model, schema=Even).value.digit == 2
+    assert gramrail.generate("Go.", model, schema=Even, best_effort=True).value.digit == 2
     stream = gramrail.stream("Go.", model, regex="x[12]", check=lambda text: text == "x2")
     assert list(stream) == ["x2"] and stream.result.stats.dead_ends > 0
     with pytest.raises(LimitError, match=r"Limits\.check_attempts \(3\)"):

@@ -37,7 +37,7 @@ def test_a_long_integer_is_written_in_full():
 
 
 def test_a_budget_that_ends_mid_document_gives_valid_output():
-    result = gramrail.generate("Hi", fond_of("x"), schema=PERSON, max_tokens=20)
+    result = gramrail.generate("Hi", fond_of("x"), schema=PERSON, max_tokens=20, best_effort=True)
     assert re.fullmatch("x{8,}", result.value["name"])
     assert (result.finish_reason, type(result.value["age"])) == ("closed", int)
 
@@ -48,7 +48,7 @@ def test_ids_without_a_token_are_forbidden(constraint, temperature):
     size = len(byte_level_tokenizer())
     model = fond_of(size, size + 70, "x", vocab_size=size + 100)
     result = gramrail.generate(
-        "Hi", model, max_tokens=3, temperature=temperature, seed=0, **constraint
+        "Hi", model, max_tokens=3, best_effort=True, temperature=temperature, seed=0, **constraint
     )
     assert result.text == "xxx"
 
@@ -83,12 +83,15 @@ def test_streams_never_emit_half_a_character(constraint):
     stream = gramrail.stream("Hi", reciting("é😀x"), **constraint)
     assert list(stream) == ["é", "😀", "x"]
     assert len(stream.result.tokens) == 7
-    assert gramrail.generate("Hi", reciting("é😀x"), max_tokens=5, **constraint).text == "é"
+    assert (
+        gramrail.generate("Hi", reciting("é😀x"), max_tokens=5, best_effort=True, **constraint).text
+        == "é"
+    )
 
 
 def test_a_special_token_is_not_text_even_where_its_name_would_fit():
     model = fond_of(TURN_END, "x")
-    result = gramrail.generate("Hi", model, schema=str, max_tokens=12)
+    result = gramrail.generate("Hi", model, schema=str, max_tokens=12, best_effort=True)
     assert set(result.value) == {"x"}
     spelt = gramrail.generate("Hi", model, choices=[TURN_END])
     assert spelt.text == TURN_END
@@ -117,7 +120,7 @@ def test_the_constraint_starts_inside_the_token_that_ends_a_reasoning_block():
     result = gramrail.generate("Hi", reciting("so <international7"), grammar=grammar)
     assert (result.text, result.finish_reason) == ("so <international7", "stop")
     assert byte_level_tokenizer().encode("international")[0] in result.tokens
-    endless = gramrail.generate("Hi", fond_of("x"), grammar=grammar, max_tokens=9)
+    endless = gramrail.generate("Hi", fond_of("x"), grammar=grammar, max_tokens=9, best_effort=True)
     assert re.fullmatch("x+<international[0-9]", endless.text)
 
 

@@ -72,8 +72,8 @@ def test_a_grammar_keeps_its_own_profile_and_a_bare_schema_gets_the_writing_one(
     model = reciting('{ "age":36,"name":"Ada"}')
     loose = gramrail.generate("Hi", model, grammar=Grammar.from_json_schema(Person))
     assert (loose.text, loose.value) == ('{ "age":36,"name":"Ada"}', ADA)
-    written = gramrail.generate("Hi", model, schema=Person, max_tokens=20)
-    assert re.fullmatch(r'\{"name": ".*", "age": -?\d+\}', written.text)
+    written = gramrail.generate("Hi", model, schema=Person, max_tokens=20, best_effort=True)
+    assert list(json.loads(written.text)) == ["name", "age"]
 
 
 def test_greedy_free_text_equals_transformers():
@@ -89,9 +89,10 @@ def test_greedy_free_text_equals_transformers():
 
 def test_fast_forward_saves_passes_and_spells_as_the_tokenizer_does():
     model = reciting(json.dumps(ADA))
-    plain = gramrail.generate("Hi", model, schema=Person, fast_forward=False)
+    grammar = Grammar.from_json_schema(Person, "declared", "spaced", extra_keys=False)
+    plain = gramrail.generate("Hi", model, grammar=grammar, fast_forward=False)
     model.hf_model.inputs.clear()
-    fast = gramrail.generate("Hi", model, schema=Person)
+    fast = gramrail.generate("Hi", model, grammar=grammar)
     assert fast.tokens == model.tokenizer.encode(json.dumps(ADA))
     assert (plain.stats.forced_tokens, plain.stats.model_passes) == (0, len(plain.tokens))
     assert fast.stats.forced_tokens >= 5
@@ -127,7 +128,7 @@ def test_threads_that_share_a_generator_get_the_results_of_one():
     generator = Generator(random_model(), schema=Person, show_schema=False)
 
     def run(seed):
-        return generator("Hi", max_tokens=25, temperature=1, seed=seed)
+        return generator("Hi", max_tokens=25, best_effort=True, temperature=1, seed=seed)
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, range(8))) == [run(seed) for seed in range(8)]
@@ -164,14 +165,18 @@ def test_a_stream_runs_the_model_only_as_far_as_it_is_read():
 )
 def test_what_the_model_is_shown(options, prompt, expected):
     model = reciting("")
-    gramrail.generate(prompt, model, schema=Person, fast_forward=False, max_tokens=12, **options)
+    gramrail.generate(
+        prompt, model, schema=Person, fast_forward=False, max_tokens=12, best_effort=True, **options
+    )
     assert shown(model) == expected
 
 
 @pytest.mark.parametrize(("show_schema", "is_shown"), [(None, False), (True, True)])
 def test_a_schema_without_descriptions_is_shown_only_on_request(show_schema, is_shown):
     model = reciting("")
-    gramrail.generate("Hi", model, schema=PersonDict, show_schema=show_schema, max_tokens=12)
+    gramrail.generate(
+        "Hi", model, schema=PersonDict, show_schema=show_schema, max_tokens=12, best_effort=True
+    )
     assert ('{"name": string, "age": integer}' in shown(model)) == is_shown
 
 
@@ -179,9 +184,9 @@ def test_the_models_window_bounds_the_outline_and_the_answer():
     model = function_model(
         reciting('{"name": "' + "x" * 99).hf_model.score, max_position_embeddings=45
     )
-    result = gramrail.generate("Hi", model, schema=Person)
+    with pytest.raises(gramrail.OutputError, match="shorten the prompt"):
+        gramrail.generate("Hi", model, schema=Person)
     assert "JSON" not in shown(model)
-    assert result.finish_reason == "closed"
     assert max(map(len, model.hf_model.inputs)) <= 45
     with pytest.raises(LimitError, match=r"prompt: is too long: it takes \d+ tokens.* 45 "):
         gramrail.generate("x" * 50, model, schema=Person)

@@ -70,7 +70,7 @@ def test_a_model_that_never_stops_is_closed_within_the_budget(sampler, max_token
     monkeypatch.setattr(adaptive, "_OVERRUN_TOKENS", 64)
     model = reciting('{"name": "' + "x" * 99)
     source = Generator(model, schema=PERSON, sampler=sampler)
-    result = source("Who?", max_tokens=max_tokens, temperature=0.1, seed=0)
+    result = source("Who?", max_tokens=max_tokens, best_effort=True, temperature=0.1, seed=0)
     jsonschema.validate(json.loads(result.text), PERSON)
     assert len(result.tokens) <= max_tokens
     assert model.tokenizer.decode(result.tokens) == result.text
@@ -123,7 +123,7 @@ def test_memory_is_capped_within_one_long_attempt(monkeypatch):
     )
     limits = Limits(trie_bytes=30_000)
     source = Generator(fond_of("x"), check=str.isascii, sampler="asap", limits=limits)
-    assert source("Go", max_tokens=12).text == "x" * 12
+    assert source("Go", max_tokens=12, best_effort=True).text == "x" * 12
     assert 30_000 < max(sizes) < 45_000
 
 
@@ -171,7 +171,7 @@ class Even(BaseModel):
 def test_validators_are_met(sampler):
     age = 8 if sampler == "cars" else 7  # CARS would have to wait for a most unlikely digit.
     source = Generator(reciting(f'{{"age": {age}}}'), schema=Even, sampler=sampler)
-    assert source("Age?", max_tokens=8, seed=0).value.age % 2 == 0
+    assert source("Age?", max_tokens=8, best_effort=True, seed=0).value.age % 2 == 0
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

@@ -77,7 +77,13 @@ def test_the_source_is_drafted_though_the_prompt_lacks_it():
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_fields_are_quoted_even_when_the_budget_runs_out(temperature):
     check = pickle.loads(pickle.dumps(quote(SOURCE, field=["quote", "more"])))
-    options = {"max_tokens": 36, "temperature": temperature, "seed": 0, "draft": None}
+    options = {
+        "max_tokens": 36,
+        "best_effort": True,
+        "temperature": temperature,
+        "seed": 0,
+        "draft": None,
+    }
     value = gramrail.generate("Hi", random_model(), schema=CLAIM, check=check, **options).value
     assert all(text.strip() and text in SOURCE for text in [value["quote"], *value["more"]])
 

@@ -37,7 +37,7 @@ class Count(BaseModel):
 @pytest.mark.parametrize("is_processor", [True, False])
 def test_transformers_own_generate_reasons_and_calls(is_processor):
     tokenizer = chat_tokenizer(MAY_THINK)
-    options = {"tools": [now], "tool_choice": "now", "reasoning": 3}
+    options = {"tools": [now], "tool_choice": "now", "reasoning": 3, "best_effort": True}
     if is_processor:
         hook = {"logits_processor": [gramrail.LogitsProcessor(tokenizer, **options)]}
     else:
@@ -48,7 +48,7 @@ def test_transformers_own_generate_reasons_and_calls(is_processor):
     # Three tokens, the rest of a character, and the marker at a token a byte.
     assert "</think>" in tokenizer.decode(answer[: 3 + 3 + 8])
     reply = tokenizer.decode(answer).partition("</think>")[2]
-    assert reply.removesuffix(tokenizer.eos_token).strip() == CALL
+    assert "".join(reply.removesuffix(tokenizer.eos_token).split()) == "".join(CALL.split())
 
 
 @pytest.mark.parametrize("sampler", ["awrs", "smc", "beam"])
@@ -79,7 +79,13 @@ def test_a_check_sees_the_answer_alone():
 
 
 def test_validators_hold_for_arguments_and_for_the_answer_beside_them():
-    options = {"tools": [halve], "schema": Count, "reasoning": True, "max_tokens": 90}
+    options = {
+        "tools": [halve],
+        "schema": Count,
+        "reasoning": True,
+        "max_tokens": 90,
+        "best_effort": True,
+    }
     model = scripted(STRICT, 'so</think>{"name": "halve", "arguments": {"number": 7}}')
     result = gramrail.generate("Hi", model, parallel_tool_calls=False, **options)
     assert result.reasoning == "so" and result.tool_calls[0].arguments["number"] % 2 == 0

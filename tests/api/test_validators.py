@@ -95,11 +95,11 @@ def test_a_valid_answer_is_validated_once_and_nothing_else_is():
 def test_only_the_refused_value_is_chosen_again_however_early_it_lies():
     words = ["hello", "world", "the answer is here"] * 2
     answers = [json.dumps({"number": number, "words": words}) for number in (3, 5, 7, 8)]
-    stream = gramrail.stream("Hi", preferring(*answers), schema=Early)
+    stream = gramrail.stream("Hi", preferring(*answers), schema=Early, best_effort=True)
     assert "".join(stream) == stream.result.text == answers[-1]
     alone = gramrail.generate("Hi", reciting(answers[-1]), schema=Early)
     assert stream.result.stats.model_passes < 2 * alone.stats.model_passes + 12
-    assert stream.result.finish_reason == "stop"
+    assert stream.result.finish_reason == "closed"
 
 
 @pytest.mark.parametrize(
@@ -115,21 +115,29 @@ def test_only_the_refused_value_is_chosen_again_however_early_it_lies():
 )
 def test_the_models_next_choice_is_taken(schema, first, second):
     assert (
-        gramrail.generate("Hi", preferring(first, second), schema=schema, max_tokens=30).text
+        gramrail.generate(
+            "Hi", preferring(first, second), schema=schema, max_tokens=30, best_effort=True
+        ).text
         == second
     )
 
 
 @pytest.mark.parametrize(("schema", "temperature"), [(Strict, 0), (Ordered, 1)])
 def test_a_model_that_rambles_still_gives_a_value(schema, temperature):
-    options = {"max_tokens": 30, "temperature": temperature, "seed": 0, "draft": None}
+    options = {
+        "max_tokens": 30,
+        "best_effort": True,
+        "temperature": temperature,
+        "seed": 0,
+        "draft": None,
+    }
     result = gramrail.generate("Hi", random_model(), schema=schema, **options)
     assert schema.model_validate_json(result.text) == result.value and len(result.tokens) <= 30
 
 
 def test_the_rows_of_a_batch_are_validated():
     generator = gramrail.Generator(random_model(), schema=Even)
-    results = generator.batch(["yes", "no", "hello"], max_tokens=3)
+    results = generator.batch(["yes", "no", "hello"], max_tokens=3, best_effort=True)
     assert [int(result.text) % 2 for result in results] == [0, 0, 0]
 
 
@@ -144,7 +152,9 @@ def test_a_completion_is_validated():
 def test_a_validator_that_refuses_all_is_quoted_at_the_limit():
     schema, limits = Annotated[int, must(lambda number: False)], Limits(check_attempts=3)
     with pytest.raises(LimitError, match=r"check_attempts \(3\).*will not do"):
-        gramrail.generate("Hi", reciting("3"), schema=schema, limits=limits, max_tokens=4)
+        gramrail.generate(
+            "Hi", reciting("3"), schema=schema, limits=limits, max_tokens=4, best_effort=True
+        )
 
 
 def test_a_validator_that_breaks_is_reported():
@@ -158,7 +168,9 @@ def test_a_refused_prefill_is_reported_at_once():
         {"role": "assistant", "content": '{"number": 3,'},
     ]
     with pytest.raises(GramrailError, match=r"given start.*number: .*3 will not do"):
-        gramrail.generate(messages, reciting('{"number": 3, "words": []}'), schema=Early)
+        gramrail.generate(
+            messages, reciting('{"number": 3, "words": []}'), schema=Early, best_effort=True
+        )
 
 
 @pytest.mark.parametrize("schema", [Dog, list[int], Annotated[str, Field(max_length=3)]])
@@ -173,7 +185,9 @@ def test_a_type_without_validators_has_no_check(schema):
 def test_a_json_schema_that_allows_more_than_its_type_still_gives_a_value(loosened):
     schema = list[Annotated[int, loosened]]
     model = preferring("[1.5]", "[1]")
-    assert gramrail.generate("Hi", model, schema=schema, max_tokens=12).value == [1]
+    assert gramrail.generate("Hi", model, schema=schema, max_tokens=12, best_effort=True).value == [
+        1
+    ]
 
 
 def test_pydantics_own_checks_hold_and_the_text_still_streams():
@@ -182,7 +196,7 @@ def test_pydantics_own_checks_hold_and_the_text_still_streams():
         time: Annotated[datetime.timedelta, Field(lt=datetime.timedelta(days=5))]
 
     answers = [json.dumps({"name": "hello world", "time": time}) for time in ("P9D", "P2D")]
-    stream = gramrail.stream("Hi", preferring(*answers), schema=Trip)
+    stream = gramrail.stream("Hi", preferring(*answers), schema=Trip, best_effort=True)
     pieces = list(stream)
     assert "".join(pieces) == answers[1] and len(pieces) > 3 and stream.result.value.time.days == 2
 

@@ -17,6 +17,7 @@ import typer
 
 from gramrail.cli import app, main
 from gramrail.sampler.models import loading
+from gramrail.sampler.options import Options
 from toy_denoisers import random_masked_lm
 from toy_models import random_model
 
@@ -87,6 +88,13 @@ def tiny(tmp_path_factory):
     return folders
 
 
+@pytest.fixture
+def any_answer(monkeypatch):
+    """Random weights seldom end an answer, so their calls take a best effort."""
+    read = Options.from_call
+    monkeypatch.setattr(Options, "from_call", lambda given: read({**given, "best_effort": True}))
+
+
 def run_code(page, models, monkeypatch):
     monkeypatch.setattr(loading, "DEFAULT_MODEL", models.get(SMALL, SMALL))
     code = "\n".join(blocks(page, "python"))
@@ -100,7 +108,7 @@ def run_code(page, models, monkeypatch):
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda p: p.name)
-def test_a_pages_code_runs(page, tiny, monkeypatch):
+def test_a_pages_code_runs(page, tiny, any_answer, monkeypatch):
     run_code(page, tiny, monkeypatch)
 
 
@@ -112,7 +120,7 @@ def test_a_pages_code_runs_with_a_real_model(page, tiny, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
-def test_a_pages_commands_run(page, tiny, monkeypatch, capsys):
+def test_a_pages_commands_run(page, tiny, any_answer, monkeypatch, capsys):
     monkeypatch.setattr(loading, "DEFAULT_MODEL", tiny[SMALL])
     for line in commands(page):
         words, stdin = shlex.split(line, comments=True), ""

@@ -63,7 +63,7 @@ def test_every_budget_gives_text_that_lark_parses():
     source = 'start: "(" start ("," start)* ")" | /[a-zé]{2,}/ "!"\n%ignore " "'
     generator, parser = Generator(random_model(), grammar=source), lark.Lark(source)
     for budget in range(least_budget(generator), 20):
-        result = generator("Hi", max_tokens=budget, temperature=1, seed=budget)
+        result = generator("Hi", max_tokens=budget, best_effort=True, temperature=1, seed=budget)
         assert parser.parse(result.text).data == "start"
         assert len(result.tokens) <= budget
 
@@ -83,9 +83,9 @@ def test_closed_means_that_the_budget_changed_the_text(constraint, answer, fast_
     generator = Generator(reciting(answer), **constraint, fast_forward=fast_forward)
     unlimited = generator("Hi")
     assert (unlimited.text, unlimited.finish_reason) == (answer, "stop")
-    assert generator("Hi", max_tokens=len(unlimited.tokens)) == unlimited
+    assert generator("Hi", max_tokens=len(unlimited.tokens), best_effort=True) == unlimited
     for budget in range(least_budget(generator), len(unlimited.tokens)):
-        result = generator("Hi", max_tokens=budget)
+        result = generator("Hi", max_tokens=budget, best_effort=True)
         assert result.finish_reason == ("stop" if result.text == answer else "closed")
 
 
@@ -100,7 +100,7 @@ def test_wrapping_up_opens_no_item_that_it_cannot_fill():
     words = ["red", "green", "hello", "Ada", "Alan"]
     generator = Generator(reciting(json.dumps(words)), schema=list[str])
     for budget in range(3, len(generator("Hi").tokens)):
-        value = generator("Hi", max_tokens=budget).value
+        value = generator("Hi", max_tokens=budget, best_effort=True).value
         assert all(item and word.startswith(item) for item, word in zip(value, words, strict=False))
     assert value[:4] == words[:4]
 
@@ -108,14 +108,20 @@ def test_wrapping_up_opens_no_item_that_it_cannot_fill():
 def test_the_model_still_chooses_while_wrapping_up():
     schema = record(note=STRING, ok={"type": "boolean"})
     for word in ("true", "false"):
-        result = Generator(fond_of("x", f" {word}"), schema=schema)("Hi", max_tokens=14)
+        result = Generator(fond_of("x", f" {word}"), schema=schema)(
+            "Hi", max_tokens=14, best_effort=True
+        )
         assert (result.finish_reason, result.value["ok"]) == ("closed", word == "true")
         assert set(result.value["note"]) == {"x"}
 
 
 def test_wrapping_up_cuts_between_characters():
     generator = Generator(reciting(json.dumps("😀" * 5, ensure_ascii=False)), schema=str)
-    assert {generator("Hi", max_tokens=n).value for n in range(2, 14)} == {"", "😀", "😀😀"}
+    assert {generator("Hi", max_tokens=n, best_effort=True).value for n in range(2, 14)} == {
+        "",
+        "😀",
+        "😀😀",
+    }
 
 
 @pytest.mark.parametrize(
@@ -127,7 +133,7 @@ def test_wrapping_up_cuts_between_characters():
     ],
 )
 def test_the_fewest_bytes_are_not_taken_for_the_fewest_tokens(constraint, budget):
-    result = Generator(random_model(), **constraint)("Hi", max_tokens=budget)
+    result = Generator(random_model(), **constraint)("Hi", max_tokens=budget, best_effort=True)
     assert len(result.tokens) <= budget
     assert result.text.count("international") >= budget - 2
 

@@ -109,7 +109,7 @@ class Lanes:
             draft=draft,
             show_schema=False,
         )
-        result = generator(job.prompt, max_tokens=max_tokens)
+        result = generator(job.prompt, max_tokens=max_tokens, best_effort=True)
         text = result.text.removeprefix(Prompt.read(job.prompt).prefill)
         return Call(
             text, len(result.tokens), result.stats.model_passes, result.finish_reason != "stop"
@@ -122,10 +122,7 @@ class Lanes:
         if constrained and job.case is not None and self._compiler is not None:
             from xgrammar.contrib.hf import LogitsProcessor
 
-            # The same layout as ours, so that characters mean the same.
-            compiled = self._compiler.compile_json_schema(
-                job.case.schema_text, any_whitespace=False
-            )
+            compiled = self._compiler.compile_json_schema(job.case.schema_text)
             processors.append(LogitsProcessor(compiled))
         hf_model, tokenizer = self._model.hf_model, self._model.tokenizer
         eos_ids = list(self._model.vocabulary.eos_ids)

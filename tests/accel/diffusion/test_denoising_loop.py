@@ -83,7 +83,13 @@ def test_random_weights_keep_every_canvas_completable(policy, kind, tmp_path):
         Filter(weights(size=(FEATURES + 1, 2)), weights(2, size=3)).save(tmp_path / "f")
         policy = policies.Learn2PD(tmp_path / "f")
     model, budget = babbler(seed % 3 == 0), 24 if "schema" in constraint or " " in kind else 12
-    options = {"max_tokens": budget, "temperature": seed % 2, "seed": seed, **constraint}
+    options = {
+        "max_tokens": budget,
+        "best_effort": True,
+        "temperature": seed % 2,
+        "seed": seed,
+        **constraint,
+    }
     out, seen = canvases_of(
         model, policy=Everything() if policy == "everything" else policy, **options
     )
@@ -95,7 +101,13 @@ def test_random_weights_keep_every_canvas_completable(policy, kind, tmp_path):
 
 @pytest.mark.parametrize(("kind", "temperature"), [("record", 0), ("grammar", 0), ("regex", 1)])
 def test_freedave_writes_what_its_baseline_writes(kind, temperature):
-    options = {"max_tokens": 24, "temperature": temperature, "seed": 1, **CONSTRAINTS[kind][0]}
+    options = {
+        "max_tokens": 24,
+        "best_effort": True,
+        "temperature": temperature,
+        "seed": 1,
+        **CONSTRAINTS[kind][0],
+    }
     plain, fast = (
         gramrail.generate("Go.", babbler(True), policy=policy, **options)
         for policy in ("one-per-step", "freedave")
@@ -175,7 +187,7 @@ def test_gaps_grow_and_shrink_to_their_text(gap_slots, ends_gaps):
 def test_a_model_with_no_end_to_offer_stops_a_gap_by_being_unsure():
     def text(chance):
         model = always({"x": chance}, ends_gaps=False, gap_slots=3)
-        return gramrail.generate("Go.", model, schema=str, max_tokens=12)
+        return gramrail.generate("Go.", model, schema=str, max_tokens=12, best_effort=True)
 
     assert (text(0.4).value, text(0.4).finish_reason) == ("xxx", "stop")
     assert (text(0.95).value, text(0.95).finish_reason) == ("x" * 10, "closed")
@@ -192,7 +204,9 @@ def test_every_budget_is_kept():
     model, outcomes = knowing(ANSWER, gap_slots=12), []
     for budget in (0, 24, 70):
         try:
-            out = gramrail.generate("Go.", model, schema=SCHEMA, max_tokens=budget)
+            out = gramrail.generate(
+                "Go.", model, schema=SCHEMA, max_tokens=budget, best_effort=True
+            )
         except LimitError:
             outcomes.append("refused")
             continue
@@ -216,14 +230,16 @@ def test_an_answer_that_just_fits_is_not_closed():
 
 def test_the_canvas_stays_within_the_models_window():
     model = random_masked_lm(max_position_embeddings=40, ends_gaps=True)
-    out, seen = canvases_of(model, schema=SCHEMA, policy=Everything())
+    out, seen = canvases_of(model, schema=SCHEMA, policy=Everything(), best_effort=True)
     assert is_record(out.text)
     assert max(len(canvas.ids) for canvas in seen) == model._canvas_room(out.stats.prompt_tokens)
 
 
 def test_a_check_that_runs_out_is_counted_and_the_text_stays_valid():
     grammar = Grammar.from_lark(SUMS, limits=Limits(fill_steps=1))
-    out = gramrail.generate("Go.", always({")": 0.95, END: 0.03}), grammar=grammar, max_tokens=9)
+    out = gramrail.generate(
+        "Go.", always({")": 0.95, END: 0.03}), grammar=grammar, max_tokens=9, best_effort=True
+    )
     assert sums_parser().parse(out.text)
     assert out.stats.undecided_checks > 0
 

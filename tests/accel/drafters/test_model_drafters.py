@@ -37,7 +37,7 @@ def confident_model(**overrides):
 @pytest.mark.parametrize("constraint", [{"schema": SCHEMA}, {"regex": "[é€😀]{5}"}])
 def test_greedy_output_is_that_without_drafts(constraint):
     model = random_model(num_hidden_layers=4)
-    run = partial(answer, model, max_tokens=20, **constraint)
+    run = partial(answer, model, max_tokens=20, best_effort=True, **constraint)
     expected = run(None).tokens
     others = [random_model(), random_model(space_marker_tokenizer()), random_masked_lm()]
     for draft in ["recycle", "jacobi", "skip", *others]:

@@ -98,7 +98,9 @@ def test_a_reply_without_calls_is_the_answer(template):
 def test_the_choice_holds_against_a_model_that_wants_otherwise(template):
     def names(reply, **options):
         model = scripted(template, reply)
-        result = gramrail.generate("Hi", model, tools=TOOLS, max_tokens=90, **options)
+        result = gramrail.generate(
+            "Hi", model, tools=TOOLS, max_tokens=90, best_effort=True, **options
+        )
         return [call.name for call in result.tool_calls]
 
     assert names(REPLIES[template], tool_choice="none") == []
@@ -115,7 +117,7 @@ def test_a_random_model_makes_valid_calls_within_its_budget(template):
     model = random_model(chat_tokenizer(template))
     generator = gramrail.Generator(model, tools=tools, tool_choice="required", draft=None)
     for result in generator.batch(
-        ["Hi"] * 3, max_tokens=[45, 50, 60], temperature=1, seed=[0, 1, 2]
+        ["Hi"] * 3, max_tokens=[45, 50, 60], best_effort=True, temperature=1, seed=[0, 1, 2]
     ):
         assert result.tool_calls and len(result.tokens) <= 60
         for call in result.tool_calls:

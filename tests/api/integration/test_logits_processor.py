@@ -14,12 +14,10 @@ import transformers
 from pydantic import AfterValidator
 
 import gramrail
-from gramrail import GramrailError, LimitError, LogitsProcessor
+from gramrail import GramrailError, LimitError, LogitsProcessor, OutputError
 from gramrail.automata.dfa import table
 from gramrail.integration import following
 from toy_models import END, TURN_END, byte_level_tokenizer, random_model, space_marker_tokenizer
-
-pytestmark = pytest.mark.filterwarnings("ignore:an answer (is being|was) closed early")
 
 PERSON = {
     "type": "object",
@@ -86,17 +84,28 @@ def test_each_prompt_of_a_padded_batch_keeps_its_constraint(write, tokenizer, mo
 
 @pytest.mark.parametrize("mode", MODES)
 def test_answers_finish_within_a_budget(write, tokenizer, mode):
-    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=14)
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=14, best_effort=True)
     for text in write(["hello", "no"], processor, max_new_tokens=14, **MODES[mode]):
         jsonschema.validate(json.loads(text), PERSON)
 
 
-def test_a_budget_warns_only_when_it_changes_the_answer(write, tokenizer):
-    with warnings.catch_warnings(action="error"):
-        roomy = write(["hello"], LogitsProcessor(tokenizer, regex=CODE, max_tokens=20))
+def test_a_budget_raises_only_when_it_changes_the_answer(write, tokenizer):
+    roomy = write(["hello"], LogitsProcessor(tokenizer, regex=CODE, max_tokens=20))
     assert roomy == write(["hello"], LogitsProcessor(tokenizer, regex=CODE))
-    with pytest.warns(UserWarning, match="closed early to fit max_tokens=3"):
+    with pytest.raises(OutputError, match="does not fit max_tokens=3"):
         write(["hello"], LogitsProcessor(tokenizer, regex="[a-z]+[.]{2}[a-z]*", max_tokens=3))
+
+
+@pytest.mark.parametrize("mode", [*MODES, "lookup"])
+def test_a_text_that_the_call_cuts_is_never_returned(write, tokenizer, mode):
+    options = MODES.get(mode, {"prompt_lookup_num_tokens": 4})
+    fast = gramrail.custom_generate(tokenizer, regex="[a-z]+[.]{9}")
+    for hook in (
+        {"processor": LogitsProcessor(tokenizer, regex="[a-z]+[.]{9}")},
+        {"custom_generate": fast},
+    ):
+        with warnings.catch_warnings(action="ignore"), pytest.raises(OutputError, match="not fit"):
+            write(["hello"], max_new_tokens=11, **hook, **options)
 
 
 def test_a_budget_that_is_too_small_is_an_error(write, tokenizer):
@@ -154,7 +163,7 @@ def test_memory_stays_flat_over_many_schemas(monkeypatch):
 
 def test_a_pipeline_continues_a_prefilled_answer(model, tokenizer):
     pipe = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
-    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20)
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20, best_effort=True)
     question = {"role": "user", "content": "Who?"}
     chats = [[question, {"role": "assistant", "content": '{"name": "Ada", "age":'}], [question]]
     for chat in chats:
@@ -263,8 +272,8 @@ def test_a_loop_of_ones_own_keeps_only_recent_prompts(tokenizer, monkeypatch):
     ],
 )
 def test_an_open_json_value_is_continued_without_a_chat(write, tokenizer, prompt, prefill):
-    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20)
-    fast = gramrail.custom_generate(tokenizer, schema=PERSON)
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=20, best_effort=True)
+    fast = gramrail.custom_generate(tokenizer, schema=PERSON, best_effort=True)
     for options in ({"processor": processor}, {"custom_generate": fast}):
         jsonschema.validate(json.loads(prefill + write([prompt + prefill], **options)[0]), PERSON)
 
@@ -277,7 +286,7 @@ def test_a_template_without_a_generation_prompt_still_shows_the_open_turn(tokeni
 
 
 def test_a_smaller_budget_of_the_call_counts(write, tokenizer):
-    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=99)
+    processor = LogitsProcessor(tokenizer, schema=PERSON, max_tokens=99, best_effort=True)
     jsonschema.validate(json.loads(write(["no"], processor, max_new_tokens=14)[0]), PERSON)
     with pytest.raises(LimitError, match="max_new_tokens=2 is too small"):
         write(["no"], processor, max_new_tokens=2)
@@ -331,7 +340,7 @@ def test_the_fast_loop_gives_what_the_processor_gives(model, tokenizer, prompts)
 
 
 def test_the_fast_loop_saves_passes_and_keeps_the_budget(write, model, tokenizer):
-    fast, passes = gramrail.custom_generate(tokenizer, schema=PERSON), []
+    fast, passes = gramrail.custom_generate(tokenizer, schema=PERSON, best_effort=True), []
     write(["no"], custom_generate=fast)
     hook = model.model.register_forward_hook(lambda *_: passes.append(1))
     (text,) = write(["no"], custom_generate=gramrail.custom_generate(tokenizer, choices=["x" * 15]))
@@ -365,5 +374,18 @@ def test_checks_need_the_fast_loop(write, tokenizer):
     assert write(["no"], custom_generate=gramrail.custom_generate(tokenizer, **options)) == ["qqqq"]
     with pytest.raises(GramrailError, match="check: needs a loop that can back up"):
         LogitsProcessor(tokenizer, **options)
-    with pytest.warns(UserWarning, match="validators are not enforced"):
-        LogitsProcessor(tokenizer, schema=Annotated[int, AfterValidator(abs)])
+
+
+def test_validators_hold_on_every_loop(write, tokenizer):
+    def refuse(flag):
+        raise ValueError("no flag will do")
+
+    schema = Annotated[bool, AfterValidator(refuse)]
+    fast = gramrail.custom_generate(tokenizer, schema=schema)
+    for options in (
+        {"processor": LogitsProcessor(tokenizer, schema=schema)},
+        {"custom_generate": fast},
+        {"custom_generate": fast, "num_beams": 2},
+    ):
+        with warnings.catch_warnings(action="ignore"), pytest.raises(OutputError, match="no flag"):
+            write(["no"], max_new_tokens=99, **options)

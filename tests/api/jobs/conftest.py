@@ -40,11 +40,15 @@ def write_rows(folder):
 
 @pytest.fixture
 def batch(folder, tiny_dir, monkeypatch, capsys):
-    """Runs the command in this process, and gives its status and stderr."""
+    """Runs the command in this process, and gives its status and stderr.
 
-    def batch(*arguments):
+    Random weights seldom end an answer, so rows take a best effort unless told otherwise.
+    """
+
+    def batch(*arguments, best_effort=True):
         monkeypatch.setattr(os, "environ", os.environ.copy())
         words = ["gramrail", "batch", "--model", tiny_dir, "--max-tokens", 24, *arguments]
+        words += ["--best-effort"] * best_effort
         monkeypatch.setattr(sys, "argv", list(map(str, words)))
         capsys.readouterr()
         with pytest.raises(SystemExit) as end:

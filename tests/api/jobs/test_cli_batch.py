@@ -64,7 +64,9 @@ def test_a_row_has_the_draw_of_its_own_seed(batch, write_rows, tiny_dir, option)
     assert batch(*SAMPLED, "-o", "out.jsonl", *option)[0] == 0
     alone = gramrail.Generator(tiny_dir, schema="schema.json", draft=None)
     seeds = range(3 * 2**32, 3 * 2**32 + 5)
-    expected = [alone("same", max_tokens=24, temperature=1, seed=seed) for seed in seeds]
+    expected = [
+        alone("same", max_tokens=24, temperature=1, seed=seed, best_effort=True) for seed in seeds
+    ]
     assert [row["value"] for row in rows_of("out.jsonl")] == [each.value for each in expected]
     assert len({each.text for each in expected}) == 5
 

@@ -69,11 +69,11 @@ def test_an_answer_that_does_not_fit_is_an_error_and_costs_no_second_run(
     endless = {"type": "string", "pattern": "^(~|[0-9A-Za-z]{200})$"}
     rows = [{"prompt": "a", "schema": each} for each in ({"const": 1}, endless, {"const": 2})]
     write_rows(rows)
-    assert batch("in.jsonl", "-o", "out.jsonl")[0] == 0 and len(calls) == 1
+    assert batch("in.jsonl", "-o", "out.jsonl", best_effort=False)[0] == 0 and len(calls) == 1
     assert [row.get("value") for row in rows_of()] == [1, None, 2]
     assert rows_of()[1]["error"].startswith("the answer does not fit")
     write_rows([*rows, rows[1]])
-    assert batch("in.jsonl", "--best-effort", "-o", "out.jsonl")[0] == 0
+    assert batch("in.jsonl", "-o", "out.jsonl")[0] == 0
     assert (rows_of()[3]["value"], rows_of()[3]["finish_reason"]) == ("~", "closed")
 
 

@@ -15,6 +15,7 @@ STYLES = {
     "any": {},
     "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
     "compact": {"whitespace": "compact", "extra_keys": False},
+    "required": {"key_order": "required"},
     "declared": {"key_order": "declared"},
 }
 

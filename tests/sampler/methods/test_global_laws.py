@@ -74,7 +74,7 @@ def test_many_samples_converge(sampler, constraint):
 def test_temperature_and_the_budget_are_part_of_the_law(sampler):
     law = global_law(TABLE, PROMPT, "[ab]+", temperature=2, max_tokens=2)
     results = generator(sampler, regex="[ab]+").sample(
-        PROMPT, 600, temperature=2, max_tokens=2, seed=0
+        PROMPT, 600, temperature=2, max_tokens=2, best_effort=True, seed=0
     )
     assert total_variation(results, law) < 0.07
 

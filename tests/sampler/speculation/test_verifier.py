@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from gramrail import Generator, Model
+from gramrail import Generator, Grammar, Model
 from gramrail.sampler.models import linear
 from gramrail.sampler.models.abilities import find_abilities
 from gramrail.sampler.models.context import Context
@@ -79,7 +79,10 @@ def test_every_node_scores_as_a_fresh_pass_does_whichever_branch_is_kept(family)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family):
     shape, settings = FAMILIES[family]
-    model, options = random_model(**settings), {"max_tokens": 20, "temperature": 1, "seed": 3}
+    model, options = (
+        random_model(**settings),
+        {"max_tokens": 20, "best_effort": True, "temperature": 1, "seed": 3},
+    )
     constraint = {"regex": "[a-z ]{30,}", "chat": False}
     reference = Model(model.hf_model, model.tokenizer)
     reference._lender.lend = lambda prompt: Context(model.hf_model)
@@ -102,7 +105,12 @@ def test_any_budget_gives_the_text_that_it_gives_without_drafts(draft, fast_forw
         for each in (None, draft)
     )
     for budget in range(24, 44, 3):
-        options = {"max_tokens": budget, "temperature": budget % 2, "seed": budget}
+        options = {
+            "max_tokens": budget,
+            "best_effort": True,
+            "temperature": budget % 2,
+            "seed": budget,
+        }
         result = fast("Hi", **options)
         assert result == plain("Hi", **options)
         assert len(result.origins) == len(result.tokens) <= budget
@@ -113,15 +121,16 @@ def test_any_budget_gives_the_text_that_it_gives_without_drafts(draft, fast_forw
 def test_one_pass_crosses_several_fields():
     names = ["first", "second", "third"]
     schema = {"properties": {name: {"type": "boolean"} for name in names}, "required": names}
-    model, schema = random_model(), {"type": "object", **schema}
-    plain = Generator(model, schema=schema, draft=None)("Hi")
+    model = random_model()
+    grammar = Grammar.from_json_schema({"type": "object", **schema}, "declared", "spaced", False)
+    plain = Generator(model, grammar=grammar, draft=None)("Hi")
     choices = plain.origins.count("sampled")
 
     class Sure(knowing(plain.tokens)):
         def propose(self, place):
             return [guess._replace(chance=1) for guess in super().propose(place)[:1]]
 
-    result = Generator(model, schema=schema, draft=Sure)("Hi")
+    result = Generator(model, grammar=grammar, draft=Sure)("Hi")
     assert plain.stats.model_passes == choices >= 3
     assert (result.tokens, result.stats.model_passes) == (plain.tokens, 1)
     assert result.stats.forced_tokens == plain.stats.forced_tokens > 0
