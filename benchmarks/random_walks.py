@@ -33,7 +33,8 @@ from gramrail.bench.workers import Caps, Failure, Worker, describe
 
 PROFILES: dict[str, dict[str, Any]] = {
     "default": {},
-    "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
+    "writing": {"key_order": "required", "extra_keys": False},
+    "spaced": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
 }
 OUTCOMES = {
     "valid": "valid",

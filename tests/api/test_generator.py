@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import pickle
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -149,7 +149,7 @@ class Bill(pydantic.BaseModel):
         return self
 
 
-WRONG, RIGHT = ('{"net": 100, "tax": 20, "total": %d}' % total for total in (125, 120))
+WRONG, RIGHT = (json.dumps({"net": 100, "tax": 20, "total": total}) for total in (125, 120))
 
 
 def corrigible():

@@ -45,3 +45,12 @@ def test_forced_tokens_prefix_the_tokenizers_own_spelling(model, name, age, city
         assert runs[-1] == tokens[position : position + len(runs[-1])]
         assert matcher.advance(token)
     assert max(map(len, runs)) >= 3
+
+
+@pytest.mark.parametrize("name", ["key-order", "pretty-array"])
+def test_the_models_own_order_and_layout_keep_its_value(model, shared_dir, name):
+    lines = (shared_dir / "cases" / "values.jsonl").read_text().splitlines()
+    (case,) = [case for case in map(json.loads, lines) if case["id"] == name]
+    out = gramrail.generate(case["messages"], model, schema=case["schema"])
+    assert out.value == case["right"]
+    assert out.stats.model_passes < out.stats.tokens / 2  # The layout is drafted.

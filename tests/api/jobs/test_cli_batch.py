@@ -32,7 +32,7 @@ def test_rows_gain_an_answer_or_an_error(batch, write_rows, folder):
         ({"prompt": "a", "schema": {"type": "text"}}, "schema, #/type: must be one of"),
         ({"prompt": "a", "schema": {"const": "x" * 99}}, "prompt: max_tokens=24 is too small"),
         ({"prompt": [{"role": "user"}]}, 'prompt[0]: "content" must be text'),
-        ({"prompt": [{"role": "\ud800", "content": "a"}]}, "prompt: character"),
+        ({"prompt": [{"role": "\ud800", "content": "a"}]}, "prompt[0]: the role"),
         ({"prompt": " "}, "prompt: is empty"),
         ({"text": "a"}, 'there is no "prompt"'),
     ]

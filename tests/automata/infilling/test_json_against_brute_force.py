@@ -18,6 +18,7 @@ STYLES = {
     "any": {},
     "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
     "compact": {"whitespace": "compact", "extra_keys": False},
+    "required": {"key_order": "required", "extra_keys": False},
     "declared": {"key_order": "declared"},
 }
 ALPHABET = b'{}[],:" abc012.\\'

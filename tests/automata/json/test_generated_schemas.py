@@ -1,5 +1,6 @@
 """The JSON driver against `jsonschema` and brute force, on generated schemas."""
 
+import itertools
 import json
 
 import jsonschema
@@ -58,3 +59,13 @@ def test_masks_equal_brute_force_and_every_prefix_can_be_finished(style, random)
 @given(random=st.randoms(use_true_random=True), values=st.lists(VALUES, min_size=5, max_size=8))
 def test_verdicts_agree_with_jsonschema(random, values):
     check_verdicts(random, values)
+
+
+@pytest.mark.parametrize("required", ["", "b", "ac", "abd", "abcd"])
+def test_required_keys_keep_their_order_and_others_come_anywhere(required):
+    schema = {"properties": {key: {"const": 0} for key in "abcd"}, "required": list(required)}
+    grammar = Grammar.from_json_schema(schema, key_order="required")
+    for count in range(6):
+        for keys in itertools.permutations("abcdx", count):
+            is_valid = "".join(filter(required.__contains__, keys)) == required
+            assert grammar.accepts(json.dumps(dict.fromkeys(keys, 0))) == is_valid, keys
