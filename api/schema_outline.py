@@ -98,9 +98,9 @@ class _Outliner:
         elif keyword and isinstance(schema[keyword], list):
             shared = _without(schema, keyword, "description", "nullable")
             self._open_unions += 1
-            for branch in schema[keyword]:
-                if branch is not False:
-                    yield self.member(_joined(shared, branch), depth, open_refs)
+            branches = [each for each in schema[keyword] if each is not False]
+            for branch in [each for each in branches if not _is_deprecated(each)] or branches:
+                yield self.member(_joined(shared, branch), depth, open_refs)
             self._open_unions -= 1
         else:
             for kind in _kinds(schema):
@@ -129,7 +129,9 @@ class _Outliner:
                 schema.get("additionalProperties"),
             ]
             if shapes := dict.fromkeys(inner(each) for each in others if isinstance(each, dict)):
-                members.append(f"string: {' | '.join(shapes)}, ...")
+                names = _table(schema, "propertyNames")
+                keys = inner({"type": "string"} | names) if names else "string"
+                members.append(f"{keys}: {' | '.join(shapes)}, ...")
             return f"{{{', '.join(members)}}}" if members else kind
         if kind == "array" and depth > 0:
             first, rest = schema.get("prefixItems", []), schema.get("items")
@@ -171,11 +173,15 @@ def _joined(first: dict[str, Any], second: Any) -> dict[str, Any]:
     ours_named, theirs_named = _table(first, "properties"), _table(second, "properties")
     if ours_named and theirs_named:
         both = {
-            key: {"allOf": [ours_named[key], theirs_named[key]]}
+            key: _both(ours_named[key], theirs_named[key])
             for key in ours_named.keys() & theirs_named
         }
         whole["properties"] = ours_named | theirs_named | both
     return whole
+
+
+def _both(first: Any, second: Any) -> Any:
+    return False if first is False or second is False else {"allOf": [first, second]}
 
 
 def _without(schema: dict[str, Any], *keywords: str) -> dict[str, Any]:
@@ -198,6 +204,10 @@ def _kinds(schema: dict[str, Any]) -> list[str]:
 
 def _is_nullable(schema: dict[str, Any]) -> bool:
     return schema.get("nullable") is True
+
+
+def _is_deprecated(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema.get("deprecated") is True
 
 
 def _kind(value: Any) -> str:

@@ -88,7 +88,7 @@ class ShownSchemas(GenerateJsonSchema):
     def _key_schemas(self, keys: Core) -> list[Schema]:
         match keys["type"]:
             case kind if kind in _KEY_PATTERNS:
-                return [_matching({}, _KEY_PATTERNS[kind])]
+                return [_string(f"{kind}-text", _KEY_PATTERNS[kind])]
             case "literal" | "enum":
                 return [
                     {"enum": [as_key(each) for _, each in json_values(keys) if each is not None]}
@@ -117,15 +117,15 @@ class EnforcedSchemas(ShownSchemas):
         return result
 
     def _named_required_fields_schema(self, named_required_fields: Any) -> Schema:
-        """A field with several names is written under any one. The others are `deprecated`."""
+        """A field with several names is written under any one."""
         result = super()._named_required_fields_schema(named_required_fields)
-        members, properties, choices = result["properties"], {}, []
+        members, choices = result["properties"], []
+        properties: Schema = {}
         for name, _, field in named_required_fields:
             first, *others = self._keys_of(name, field)
             if first in members:
                 others = [key for key in others if key not in members and key not in properties]
-                properties[first] = members[first]
-                properties |= {key: members[first] | {"deprecated": True} for key in others}
+                properties |= dict.fromkeys([first, *others], members[first])
                 choices += [[first, *others]] * bool(others)
         if not choices:
             return result
@@ -257,16 +257,20 @@ def _also(schema: Schema, pattern: str) -> Schema:
 
 
 def _namings(choices: Sequence[list[str]], required: Sequence[str]) -> Iterator[Schema]:
-    """The ways to take one key of each choice. Among many fields, all take the same one."""
+    """The ways to take one key of each choice. Among many fields, all take the same one.
+
+    All but the first way are `deprecated`, so that an outline shows each field once.
+    """
     namings: Iterator[tuple[str, ...]] = itertools.product(*choices)
     if math.prod(map(len, choices)) > _MOST_NAMINGS:
         ranks = range(max(map(len, choices)))
         namings = (tuple(keys[min(rank, len(keys) - 1)] for keys in choices) for rank in ranks)
-    for naming in namings:
+    for number, naming in enumerate(namings):
         taken = list(zip(naming, choices, strict=True))
         yield {
             "required": [key for key, keys in taken if keys[0] in required],
             "properties": {other: False for key, keys in taken for other in keys if other != key},
+            "deprecated": number > 0,
         }
 
 

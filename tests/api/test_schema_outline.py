@@ -1,5 +1,6 @@
 import datetime
-from typing import Literal
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -51,3 +52,25 @@ def test_choices_are_shown_unless_the_prompt_names_them_all(prompt, is_shown):
     model = reciting('"red"')
     gramrail.generate(prompt, model, schema={"enum": ["red", "green"]})
     assert ('"red" | "green"' in model.tokenizer.decode(model.hf_model.inputs[0])) == is_shown
+
+
+class Move(BaseModel, populate_by_name=True):
+    source: str = Field(alias="from")
+    step_count: int = Field(1, alias="steps")
+
+
+@pytest.mark.parametrize(
+    ("python_type", "answer", "shown"),
+    [
+        (Decimal, "250.10", "number | string (decimal)"),
+        (Annotated[Decimal, Field(gt=0, max_digits=5)], "250.10", "number | string (decimal)"),
+        (datetime.datetime, '"2024-05-01T10:00"', "string (iso-date-time)"),
+        (dict[Literal["a", "b"], int], '{"b": 1}', '{"a" | "b": integer, ...}'),
+        (dict[int, bool], '{"1": true}', "{string (int-text): boolean, ...}"),
+        (Move, '{"source": "a"}', '{"from": string, "steps"?: integer}'),
+    ],
+)
+def test_a_python_type_is_shown_as_it_is_read(python_type, answer, shown):
+    model = reciting(answer)
+    assert gramrail.generate("Hi", model, schema=python_type, show_schema=True).text == answer
+    assert f"form:\n{shown}" in model.tokenizer.decode(model.hf_model.inputs[0])
