@@ -65,7 +65,7 @@ class Generator:
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
     `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
-    chat, for a schema that has descriptions.
+    chat, for a schema with descriptions, or with optional keys of which the prompt shows none.
 
     Every call takes `max_tokens` (512), `temperature` (0, but 1 for samplers that must draw),
     `top_p`, `top_k`, `min_p`, `top_h` and `seed`. A constrained answer that does not fit, or that

@@ -143,7 +143,7 @@ class Template:
     def _schema_notes(self, asking: Asking) -> list[str]:
         shown = asking.show_schema
         is_wanted = asking.chat if shown is None else shown
-        outline = outline_of(self._grammar.json_schema) if is_wanted else None
+        outline = outline_of(self._grammar.json_schema, bool(shown)) if is_wanted else None
         return [outline.note] if outline and (shown or outline.is_described) else []
 
     def _fill_in_order(

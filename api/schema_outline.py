@@ -1,7 +1,8 @@
 """Describes a JSON Schema to a model in few tokens.
 
 The outline gives keys, types, choices and descriptions, and leaves the rest to the masks. Its size
-is capped: long lists of choices go first, and then the deepest levels.
+is capped: long lists of choices go first, and then the deepest levels. Choices are listed only on
+request, since a small model takes the first one that it is shown.
 """
 
 from __future__ import annotations
@@ -29,24 +30,26 @@ class Outline(NamedTuple):
     note: str
     """The words to add to a prompt."""
     is_described: bool
-    choices: frozenset[str]
-    """The optional keys and the listed strings: what the model must know of to write it."""
+    optional_keys: frozenset[str]
 
     def is_news_to(self, prompt: Prompt) -> bool:
-        """Whether it says something that neither the masks nor this prompt do."""
-        text = "\n".join(message["content"] for message in prompt.messages).casefold()
-        return self.is_described or any(each.casefold() not in text for each in self.choices)
+        """Whether it says something that neither the masks nor this prompt's examples do."""
+        texts = [message["content"] for message in prompt.messages]
+        shown = (_literal(key) in text for key in self.optional_keys for text in texts)
+        return self.is_described or (bool(self.optional_keys) and not any(shown))
 
 
 class _TooLong(Exception):
     pass
 
 
-def outline_of(schema: Any) -> Outline | None:
+def outline_of(schema: Any, lists_choices: bool = False) -> Outline | None:
     """None if there is no schema, or if even its top level is too long to show."""
     if schema is None:
         return None
-    for depth, most_choices in product(range(_MAX_DEPTH, 0, -1), _MOST_CHOICES):
+    for depth, most_choices in product(
+        range(_MAX_DEPTH, 0, -1), _MOST_CHOICES if lists_choices else [1]
+    ):
         outliner = _Outliner(schema, most_choices)
         try:
             text = outliner.member(schema, depth, frozenset())
@@ -54,7 +57,7 @@ def outline_of(schema: Any) -> Outline | None:
             continue
         if len(text) <= _MAX_CHARACTERS:
             note = f"Answer in JSON of this form:\n{text}"
-            return Outline(note, outliner.is_described, frozenset(outliner.choices))
+            return Outline(note, outliner.is_described, frozenset(outliner.optional_keys))
     return None
 
 
@@ -63,9 +66,8 @@ class _Outliner:
         self._root = root
         self._most_choices = most_choices
         self._visits_left = _MAX_CHARACTERS // 4
-        self._open_unions = 0
         self.is_described = False
-        self.choices: set[str] = set()
+        self.optional_keys: set[str] = set()
 
     def member(self, schema: Any, depth: int, open_refs: _Refs) -> str:
         """The shape, and the description as a comment."""
@@ -94,24 +96,15 @@ class _Outliner:
         choices = [schema["const"]] if "const" in schema else schema.get("enum")
         keyword = next((each for each in ("anyOf", "oneOf") if schema.get(each)), None)
         if isinstance(choices, list):
-            yield from self._listed(choices)
+            yield from map(_literal if len(choices) <= self._most_choices else _kind, choices)
         elif keyword and isinstance(schema[keyword], list):
             shared = _without(schema, keyword, "description", "nullable")
-            self._open_unions += 1
             branches = [each for each in schema[keyword] if each is not False]
             for branch in [each for each in branches if not _is_deprecated(each)] or branches:
                 yield self.member(_joined(shared, branch), depth, open_refs)
-            self._open_unions -= 1
         else:
             for kind in _kinds(schema):
                 yield self._typed(kind, schema, depth, open_refs)
-
-    def _listed(self, choices: list[Any]) -> Iterator[str]:
-        if len(choices) > self._most_choices:
-            return map(_kind, choices)
-        if len(choices) > 1 or self._open_unions:
-            self.choices.update(each for each in choices if isinstance(each, str))
-        return map(_literal, choices)
 
     def _typed(self, kind: str, schema: dict[str, Any], depth: int, open_refs: _Refs) -> str:
         def inner(member: Any) -> str:
@@ -122,7 +115,7 @@ class _Outliner:
             for key, value in _table(schema, "properties").items():
                 if value is not False:
                     is_optional = not (isinstance(required, list) and key in required)
-                    self.choices.update([key] * is_optional)
+                    self.optional_keys.update([key] * is_optional)
                     members.append(f"{_literal(key)}{'?' * is_optional}: {inner(value)}")
             others = [
                 *_table(schema, "patternProperties").values(),

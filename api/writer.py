@@ -66,7 +66,7 @@ class Writer:
     def _outline(self) -> Outline | None:
         grammar, shown = self.given.grammar, self.show_schema
         is_wanted = self.chat if shown is None else shown
-        return outline_of(grammar.json_schema) if grammar and is_wanted else None
+        return outline_of(grammar.json_schema, bool(shown)) if grammar and is_wanted else None
 
     def prepare(self, source: PromptLike, options: Options) -> Request:
         return self._prepare(Prompt.read(source), options)

@@ -102,8 +102,9 @@ def main() -> None:
     model = gramrail.load(arguments.model, dtype=arguments.dtype)
     for name, tasks in groups.items():
         fields = sum(len(task.answer) for task in tasks)
-        hidden, shown = score(model, tasks, False), score(model, tasks, True)
-        print(f"{name}, {fields} fields: without the outline {hidden}; with it {shown}", flush=True)
+        print(f"{name}, {fields} fields")
+        for show_schema in (False, None, True):
+            print(f"  show_schema={show_schema}: {score(model, tasks, show_schema)}", flush=True)
 
 
 if __name__ == "__main__":

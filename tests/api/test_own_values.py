@@ -63,17 +63,20 @@ def test_a_scripted_instance_comes_back_whole_or_not_at_all(pair, layout, data):
     schema, instance = pair[0], data.draw(pair[1])
     jsonschema.validate(instance, schema)
     text = json.dumps(instance, ensure_ascii=False, **layout)
-    generator = gramrail.Generator(reciting(text), schema=schema, show_schema=False)
+    limits = gramrail.Limits(search_steps=600)  # A refusal then comes sooner.
+    generator = gramrail.Generator(reciting(text), schema=schema, show_schema=False, limits=limits)
     whole = generator("Go")
     assert whole.value == instance and whole.finish_reason == "stop"
-    for budget in range(min(len(whole.tokens), 40)):
+    for budget in range(min(len(whole.tokens), 40))[::-1]:
         pieces = []
         try:
             stream = generator.stream("Go", max_tokens=budget)
             pieces.extend(stream)
             assert stream.result.value == instance
-        except (OutputError, LimitError):
+        except OutputError:
             assert text.startswith("".join(pieces))
+        except LimitError:  # No valid text fits, and so none fits a smaller budget.
+            break
 
 
 class Cat(pydantic.BaseModel):

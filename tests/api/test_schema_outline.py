@@ -18,7 +18,7 @@ class Part(BaseModel):
 
 
 def outline(schema):
-    return outline_of(schema).note.partition("\n")[2]
+    return outline_of(schema, lists_choices=True).note.partition("\n")[2]
 
 
 def test_an_outline_has_keys_types_choices_and_descriptions():
@@ -46,12 +46,20 @@ def test_references_that_multiply_are_cut_short():
 
 
 @pytest.mark.parametrize(
-    ("prompt", "is_shown"), [("Is it red?", True), ("Is it Red or green?", False)]
+    ("prompt", "show_schema", "expected"),
+    [
+        ("Is it red?", None, '{"hue"?: string}'),
+        ('As in {"hue": "green"}: is it red?', None, ""),
+        ("Is it red?", True, '{"hue"?: "red" | "green"}'),
+    ],
 )
-def test_choices_are_shown_unless_the_prompt_names_them_all(prompt, is_shown):
-    model = reciting('"red"')
-    gramrail.generate(prompt, model, schema={"enum": ["red", "green"]})
-    assert ('"red" | "green"' in model.tokenizer.decode(model.hf_model.inputs[0])) == is_shown
+def test_optional_keys_are_shown_without_examples_and_choices_on_request(
+    prompt, show_schema, expected
+):
+    model, schema = reciting("{}"), {"properties": {"hue": {"enum": ["red", "green"]}}}
+    gramrail.generate(prompt, model, schema=schema, show_schema=show_schema)
+    shown = model.tokenizer.decode(model.hf_model.inputs[0])
+    assert shown.partition("form:\n")[2].partition("<|turn|>")[0] == expected
 
 
 class Move(BaseModel, populate_by_name=True):
