@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from .grammar import GrammarError, GramrailError, LimitError, Limits
 
 if TYPE_CHECKING:
+    from .accel.models.loading import load
+    from .accel.models.model import Model
     from .automata import Matcher, Vocabulary, fill_masks
     from .completion import complete
     from .generator import Generator, generate, stream
@@ -17,8 +19,6 @@ if TYPE_CHECKING:
     from .integration.fast_loop import custom_generate
     from .integration.processor import LogitsProcessor
     from .sampler.errors import ModelError, OutputError
-    from .sampler.models.loading import load
-    from .sampler.models.model import Model
     from .sampler.results import Result
     from .sampler.tool_calls import ToolCall
 
@@ -51,7 +51,7 @@ _HOMES = {
     "Grammar": ".grammar_object",
     "LogitsProcessor": ".integration.processor",
     "Matcher": ".automata",
-    "Model": ".sampler.models.model",
+    "Model": ".accel.models.model",
     "ModelError": ".sampler.errors",
     "OutputError": ".sampler.errors",
     "Result": ".sampler.results",
@@ -62,7 +62,7 @@ _HOMES = {
     "fill_masks": ".automata",
     "generate": ".generator",
     "infill": ".infilling",
-    "load": ".sampler.models.loading",
+    "load": ".accel.models.loading",
     "stream": ".generator",
 }
 

@@ -12,10 +12,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .answers import filled_gaps
+from .accel.models.loading import ModelLike, resolve_model
+from .accel.models.model import Model
 from .automata import Matcher, byte_vocabulary
-from .constraints import Constraint, resolve_constraint
-from .denoising import Denoising, PolicyLike
+from .calls.answers import filled_gaps
+from .calls.constraints import Constraint, resolve_constraint
+from .calls.denoising import Denoising, PolicyLike
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
@@ -23,20 +25,18 @@ from .sampler.budget.search import first_plan
 from .sampler.checking.check import CheckLike
 from .sampler.checking.completing import CheckedDraft, CheckedGap, fill_checked
 from .sampler.checking.picking import Picker
-from .sampler.choosing import Chooser
+from .sampler.encoding import shared_length
 from .sampler.errors import UsageError
+from .sampler.gaps.continuation import Draft
 from .sampler.gaps.cuts import Cuts
-from .sampler.gaps.drafting import Draft
 from .sampler.gaps.filling import Filling
 from .sampler.gaps.framing import frame_gap
 from .sampler.gaps.gap import Gap
-from .sampler.models.loading import ModelLike, resolve_model
-from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import checked_text
 from .sampler.results import Result
+from .sampler.sampling import Chooser
 from .sampler.scoring import LaterLogprob
-from .sampler.spelling import shared_length
 
 _MARKER_TOKENS = 4
 
@@ -124,7 +124,7 @@ class Cursor:
             context_tokens = max(min(context_tokens, spare), 1)
 
         from .accel import apply_mask  # imports torch
-        from .sampler.models.context import Context
+        from .accel.runners.context import Context
 
         scorer, started = Context(model.hf_model), perf_counter()
         frame = frame_gap(self._prefix, self._suffix, model.tokenizer, speller, context_tokens, fim)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 
-from .denoising import Denoising
-from .denoising_job import watched_by
+from .accel.diffusion.task import watched_by
+from .calls.denoising import Denoising
 from .generator import Generator
 from .sampler.errors import OutputError, UsageError
 from .sampler.options import CallOptions, Options

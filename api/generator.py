@@ -10,25 +10,25 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from .answers import all_answers, own_answer
-from .batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
-from .calling.tools import ToolChoice, ToolsLike
-from .constraints import Constraint, ConstraintKeywords, resolve_constraint
-from .denoising import Denoising, PolicyLike
-from .drafts import DraftLike, Speculation
+from .accel.drafters.speculation import DraftLike, Speculation
+from .accel.models.loading import ModelLike, resolve_model
+from .calls.answers import all_answers, own_answer
+from .calls.batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
+from .calls.constraints import Constraint, ConstraintKeywords, resolve_constraint
+from .calls.denoising import Denoising, PolicyLike
+from .calls.probabilities import choice_probabilities
+from .calls.writer import Request, Writer
+from .chat.reasoning import ReasoningLike
+from .chat.tools import ToolChoice, ToolsLike
 from .grammar import Limits
 from .grammar_sources import GrammarSource
-from .probabilities import choice_probabilities
-from .reasoning import ReasoningLike
 from .sampler.checking.check import CheckLike
-from .sampler.models.loading import ModelLike, resolve_model
+from .sampler.methods.named import RewardLike, SamplerName, Sampling
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.protocols import Scorer
 from .sampler.results import Pieces, Result, Stream
 from .sampler.scoring import weighted
-from .sampling import RewardLike, SamplerName, Sampling
-from .writer import Request, Writer
 
 
 class GeneratorOptions(ConstraintKeywords, total=False):

@@ -11,25 +11,25 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .answers import filled_gaps
+from .accel.models.loading import ModelLike, resolve_model
+from .accel.models.model import Model
 from .automata.infilling import filler_for
-from .constraints import Constraint, resolve_constraint
-from .denoising import Denoising, PolicyLike
+from .calls.answers import filled_gaps
+from .calls.constraints import Constraint, resolve_constraint
+from .calls.denoising import Denoising, PolicyLike
+from .chat.outline import outline_of
 from .grammar import LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
 from .sampler.checking.check import CheckLike
-from .sampler.checking.judge import Judge
+from .sampler.checking.checker import Judge
 from .sampler.errors import UsageError
 from .sampler.gaps.framing import reads_suffixes
 from .sampler.gaps.infilling import Infilling
 from .sampler.gaps.template_writing import BLANK, Reading, TemplateWriter, with_blanks
-from .sampler.models.loading import ModelLike, resolve_model
-from .sampler.models.model import Model
 from .sampler.options import CallOptions, Options
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.results import Result
-from .schema_outline import outline_of
 from .templates import checked_parts, fragments_between_gaps, require_fit
 
 _CONTEXT_TOKENS = 1024

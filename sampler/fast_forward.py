@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .encoding import Speller, unfinished_bytes
 from .protocols import State
-from .spelling import Speller, unfinished_bytes
 
 _UNSETTLED_TOKENS = 4
 

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, TypeVarTuple
 import numpy as np
 
 from .batching import Seat
-from .budget.transcript import Transcript
-from .choosing import Chooser
+from .budget.sequence import Transcript
+from .encoding import Speller
 from .fast_forward import forced_tokens
 from .protocols import Mask, Pick, Scorer
 from .results import FinishReason, Origin, Stats
+from .sampling import Chooser
 from .speculation.verifier import Verifier
-from .spelling import Speller
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,8 +10,8 @@ from ..automata import Matcher, Vocabulary, byte_vocabulary
 from ..automata.matcher import Constraint
 from .chat_template import Chat, knows_role, template_source
 from .control_tokens import TextEncoder, as_markup, shown
+from .encoding import Speller
 from .errors import UsageError
-from .spelling import Speller
 from .tool_calls import json_text, message_call
 
 PromptLike = str | Sequence[Mapping[str, Any]]

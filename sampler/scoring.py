@@ -19,7 +19,7 @@ from .results import Result
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from .models.model import Model
+    from ..accel.models.model import Model
 
 _ROWS_AT_ONCE = 128
 
@@ -78,7 +78,7 @@ def _logits(model: Model, sequence: list[int], count: int) -> Tensor:
     """The scores after each of the last `count` tokens."""
     import torch
 
-    from .models.context import Context
+    from ..accel.runners.context import Context
 
     hf_model = model.hf_model
     keeps = "logits_to_keep" in inspect.signature(hf_model.forward).parameters

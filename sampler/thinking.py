@@ -10,8 +10,8 @@ from copy import copy
 from typing import NamedTuple, Self
 
 from ..automata import Matcher
+from .encoding import Speller, shared_length
 from .protocols import Mask, allow_only
-from .spelling import Speller, shared_length
 
 
 class _Block(NamedTuple):

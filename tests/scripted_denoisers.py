@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from gramrail.sampler.models.denoiser import OPEN
+from gramrail.accel.runners.denoiser import OPEN
 from toy_denoisers import function_denoiser
 from toy_models import byte_level_tokenizer
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ...sampler.models.denoiser import OPEN
+from ..runners.denoiser import OPEN
 from .skeleton import Hole
 
 

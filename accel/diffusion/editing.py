@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from typing import Literal
 
 from .canvas import Canvas, Cell, Fragment, Gap
-from .witnesses import Failure, Witnesses
+from .completions import Failure, Witnesses
 
 _CLOSERS = b"\"')]}>"
 _PATIENCE = 2

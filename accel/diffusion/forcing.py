@@ -15,8 +15,8 @@ from ...automata import Matcher
 from ...sampler.fast_forward import forced_tokens
 from ...sampler.protocols import Mask
 from .canvas import Canvas, Fragment
+from .completions import Witnesses
 from .editing import Editor
-from .witnesses import Witnesses
 
 
 class Forcing:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from ...automata.matcher import Language
 from .canvas import Canvas, Fragment, Gap, Region
+from .completions import Witnesses
 from .editing import Editor
 from .skeleton import Bone, Hole, skeleton_of
-from .witnesses import Witnesses
 
 _WORD_AT_END = re.compile(rb" ?[A-Za-z]*\Z")
 _WORD_AT_START = re.compile(rb"[A-Za-z]*")

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import torch
 
-from ...sampler.choosing import Chooser
 from ...sampler.results import Stats
+from ...sampler.sampling import Chooser
 from .canvas import Canvas
 from .policies.base import Policy
 from .stepping import Stepper

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...sampler.choosing import Chooser
 from ...sampler.errors import ModelError
 from ...sampler.free_text import FreeText
 from ...sampler.protocols import Mask
+from ...sampler.sampling import Chooser
 from .canvas import Canvas, Gap
+from .completions import Witnesses
 from .sizing import Habits
-from .witnesses import Witnesses
 
 _NEVER = -1e9
 """A finite logit for what cannot come, so that a row of them still has a softmax."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .canvas import Canvas, Gap
-from .witnesses import Witnesses
+from .completions import Witnesses
 
 _MOST_DOUBLINGS = 3
 

@@ -16,15 +16,15 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from ...sampler.choosing import Chooser
 from ...sampler.errors import UsageError
+from ...sampler.sampling import Chooser
 from .canvas import Canvas, Refusal
+from .completions import Failure, Witnesses
 from .editing import Editor
 from .forcing import Forcing
 from .policies.base import Policy, Step
 from .proposing import Proposal, Proposer, Reader, favourites_of
 from .sizing import Habits, Sizing
-from .witnesses import Failure, Witnesses
 
 _TRIES_ANYWHERE = 4
 _TRIES_AT_THE_FRONT = 16

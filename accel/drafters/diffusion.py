@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...sampler.models.denoiser import OPEN
-from ...sampler.models.model import Model
 from ...sampler.protocols import State
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from ..models.model import Model
+from ..runners.denoiser import OPEN
 from .translation import translation_between
 
 _BEAMS = 3

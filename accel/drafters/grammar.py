@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...sampler.encoding import unfinished_bytes
 from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
-from ...sampler.spelling import unfinished_bytes
 from ...sampler.trimming import JSON_BLANKS
 from .layout import Habits, gaps_before
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...sampler.errors import UsageError
 from ...sampler.speculation.drafter import Drafter, Guess, Law, Place, Setting
-from .laws import allowed_bits, tempered_law
+from .distributions import allowed_bits, tempered_law
 from .sublayers import Cached, Sublayers, score
 
 _SHARE = 0.45

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...sampler.models.context import Context
-from ...sampler.models.model import Model
 from ...sampler.speculation.drafter import Drafter, Guess, Law, Place, Setting
-from .laws import allowed_bits, tempered_law
+from ..models.model import Model
+from ..runners.context import Context
+from ..runners.views import with_modules
+from .distributions import allowed_bits, tempered_law
 from .translation import NONE, translation_between
-from .views import with_modules
 
 _COMMON_ROWS = 8192
 _NARROW_ROWS = 2048

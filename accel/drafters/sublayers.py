@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from .views import with_modules
+from ..runners.views import with_modules
 
 Cached = Sequence[tuple[torch.Tensor, torch.Tensor]]
 

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...sampler.models.model import Model
 from ...sampler.prompts import opening_id
+from ..models.model import Model
 
 NONE = -1
 

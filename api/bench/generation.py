@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..accel.models.loading import load, open_model
 from ..grammar import GramrailError
 from ..sampler.errors import OutputError
-from ..sampler.models.loading import load, open_model
 from ..sampler.prompts import Prompt
 from .cases import Case
 from .engines import ENGINES, OURS, Cursor
@@ -164,7 +164,7 @@ class Writer:
         return answer
 
     def _plain_loop(self, cursor: Cursor | None, prompt: Chat) -> Generation:
-        from ..sampler.models.context import Context  # imports torch
+        from ..accel.runners.context import Context  # imports torch
 
         start, first_token = perf_counter_ns(), 0
         prompt_ids = Prompt.read(prompt).encode(self._model.tokenizer, chat=True)

@@ -64,9 +64,9 @@ def complete(
     policy: PolicyName = None,
 ) -> None:
     """Write text at a cursor, so that the whole file is valid. The file is not changed."""
+    from ..calls.constraints import resolve_constraint
+    from ..calls.denoising import Denoising
     from ..completion import Cursor
-    from ..constraints import resolve_constraint
-    from ..denoising import Denoising
     from ..grammar import DEFAULT_LIMITS
     from ..sampler.options import Options
     from ..schemas.loading import decode_text, read_file

@@ -12,8 +12,8 @@ from .policy_options import PolicyName
 from .tool_options import ToolFlags
 
 if TYPE_CHECKING:
+    from ..accel.models.model import Model
     from ..generator import Generator
-    from ..sampler.models.model import Model
     from ..sampler.options import CallOptions
 
 SPEED_PANEL = "Speed"
@@ -47,7 +47,7 @@ class ConstraintFlags:
 
     def keywords(self, **more: Any) -> dict[str, Any]:
         """The constraint as the library's entry points take it, compiled and so checked."""
-        from ..constraints import resolve_constraint
+        from ..calls.constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
         refs = (
@@ -156,9 +156,9 @@ class GeneratorFlags:
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `Generator` that can be checked without looking for a model."""
-        from ..constraints import Constraint
-        from ..denoising import Denoising
-        from ..sampling import Sampling
+        from ..calls.constraints import Constraint
+        from ..calls.denoising import Denoising
+        from ..sampler.methods.named import Sampling
 
         sampling: dict[str, Any] = {
             "sampler": self.sampler,
@@ -177,7 +177,7 @@ class GeneratorFlags:
         }
 
     def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
-        from ..draft_text import read_draft
+        from ..accel.drafters.from_text import read_draft
         from ..generator import Generator
 
         source = self.source

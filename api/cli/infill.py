@@ -20,7 +20,7 @@ from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
 if TYPE_CHECKING:
-    from ..constraints import Constraint
+    from ..calls.constraints import Constraint
     from ..infilling import Template
 
 _INLINE = "the template"
@@ -56,7 +56,7 @@ def infill(
     ] = False,
 ) -> None:
     """Fill every gap of a template, so that the whole text is valid."""
-    from ..denoising import Denoising
+    from ..calls.denoising import Denoising
     from ..infilling import Asking
     from ..sampler.options import Options
     from ..sampler.prompts import Prompt
@@ -77,7 +77,7 @@ def infill(
 
 
 def _resolved(flags: ConstraintFlags) -> "Constraint":
-    from ..constraints import resolve_constraint
+    from ..calls.constraints import resolve_constraint
 
     grammar = optional_grammar(flags.grammar, flags.start, flags.lexer, flags.database)
     return resolve_constraint(

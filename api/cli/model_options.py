@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from ..sampler.models.model import Model
+    from ..accel.models.model import Model
 
 MODEL_PANEL = "Model"
 SAMPLING_PANEL = "Sampling"
@@ -53,12 +53,12 @@ class ModelFlags:
 
     @property
     def name(self) -> str:
-        from ..sampler.models.loading import DEFAULT_MODEL
+        from ..accel.models.loading import DEFAULT_MODEL
 
         return DEFAULT_MODEL if self.model is None else self.model
 
     def open(self) -> "Model":
         """The model, whose weights wait until a prompt has passed its checks."""
-        from ..sampler.models.loading import open_model
+        from ..accel.models.loading import open_model
 
         return open_model(self.name, self.device, self.dtype, self.trust_remote_code)

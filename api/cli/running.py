@@ -6,7 +6,7 @@ import os
 
 from rich.console import Console
 
-from ..sampler.models.model import Model
+from ..accel.models.model import Model
 from ..sampler.results import Result
 from .model_options import ModelFlags
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, cast
 from rich.console import Console
 from rich.text import Text
 
+from ..accel.diffusion.task import watched_by
 from ..automata import Vocabulary
-from ..denoising_job import watched_by
 from ..sampler.results import Origin, Result, Stats
 
 if TYPE_CHECKING:
     from ..accel.diffusion.canvas import Canvas
-    from ..sampler.models.model import Model
+    from ..accel.models.model import Model
 
 _COLOURS: dict[Origin, str] = {"forced": "blue", "drafted": "green", "sampled": "yellow"}
 _BRACKETS = {"forced": "⟦⟧", "drafted": "⟨⟩", "sampled": "  "}

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ..batches import Row, RowConstraint, naming, run_rows
-from ..constraints import ConstraintKeywords
-from ..drafts import DraftLike, resolve_draft
+from ..accel.drafters.speculation import DraftLike, resolve_draft
+from ..accel.models.model import Model
+from ..calls.batches import Row, RowConstraint, naming, run_rows
+from ..calls.constraints import ConstraintKeywords
 from ..generator import Generator
-from ..sampler.models.model import Model
 from ..sampler.options import Options
 from ..sampler.results import Result
 from .calls import eos_ids_of, running_call

@@ -9,10 +9,10 @@ from functools import cache
 from itertools import takewhile
 from typing import Any
 
-from ..constraints import Constraint
+from ..calls.constraints import Constraint
 from ..grammar import GramrailError
+from ..sampler.encoding import Speller, shared_length
 from ..sampler.errors import UsageError
-from ..sampler.spelling import Speller, shared_length
 
 _QUESTION = [{"role": "user", "content": "?"}]
 _BRACKET = re.compile(rb"""(?<!["'])[{\[]""")

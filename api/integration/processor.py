@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ..answers import built_value, overrun
 from ..automata.locks import FreedByFork
-from ..batches import RowConstraint, naming
-from ..constraints import ConstraintKeywords
+from ..calls.answers import built_value, overrun
+from ..calls.batches import RowConstraint, naming
+from ..calls.constraints import ConstraintKeywords
 from ..sampler.budget.search import first_plan
+from ..sampler.encoding import Speller
 from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
 from ..sampler.protocols import Mask, allow_only
-from ..sampler.spelling import Speller
 from .calls import Call, running_call
 from .endings import Endings
 from .following import OwnLoops, followed

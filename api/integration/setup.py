@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from ..accel.models.scored import scored_vocabulary
 from ..automata import Vocabulary
-from ..batches import RowConstraint, row_constraints
-from ..constraints import Constraint, ConstraintKeywords, resolve_constraint
+from ..calls.batches import RowConstraint, row_constraints
+from ..calls.constraints import Constraint, ConstraintKeywords, resolve_constraint
+from ..calls.turns import Turn
 from ..sampler.control_tokens import TextEncoder
+from ..sampler.encoding import Speller
 from ..sampler.errors import UsageError
-from ..sampler.models.scored import scored_vocabulary
 from ..sampler.prompts import checked_text
-from ..sampler.spelling import Speller
-from ..turns import Turn
 from .calls import listed_ids
 from .prefills import found_prefill, require_ending, turn_openings
 

@@ -12,9 +12,9 @@ from copy import copy
 from itertools import islice
 
 from ..grammar import GramrailError, LimitError
-from ..sampler.budget.plans import shortest_plan
+from ..sampler.budget.completions import shortest_plan
+from ..sampler.encoding import Speller, shared_length
 from ..sampler.protocols import Mask, State
-from ..sampler.spelling import Speller, shared_length
 
 
 class Track:

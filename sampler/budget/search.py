@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...grammar import GrammarError, LimitError, Limits
+from ..encoding import Speller
 from ..protocols import State, allowed_ids
-from ..spelling import Speller
-from .plans import shortest_plan
+from .completions import shortest_plan
 
 _LONGEST_TRIED = 6
 _NARROW_MASK = 256

@@ -12,9 +12,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ..budget.transcript import Transcript
+from ..budget.sequence import Transcript
 from .check import Fault
-from .judge import Judge
+from .checker import Judge
 from .trail import Fork, Trail
 
 Appraise = Callable[[], tuple[bytes | None, Fault | None]]

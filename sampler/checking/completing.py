@@ -10,17 +10,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..choosing import Chooser
+from ..encoding import Speller, unfinished_bytes
 from ..errors import CheckError
-from ..gaps.drafting import Draft
+from ..gaps.continuation import Draft
 from ..gaps.filling import Filling
 from ..gaps.framing import Frame
 from ..gaps.gap import Gap
 from ..protocols import Scorer, State
 from ..results import FinishReason
-from ..spelling import Speller, unfinished_bytes
+from ..sampling import Chooser
 from .check import Check, Fault
-from .judge import Judge
+from .checker import Judge
 from .picking import Picker
 from .trail import Fork
 

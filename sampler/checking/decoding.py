@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ...automata.matcher import finishes
 from ...grammar import Limits
-from ..budget.transcript import RESERVE, Transcript
-from ..choosing import Chooser
+from ..budget.sequence import RESERVE, Transcript
+from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..fast_forward import forced_tokens
 from ..loop import Decoding
 from ..protocols import Mask, Scorer
 from ..results import FinishReason, Origin
+from ..sampling import Chooser
 from ..speculation.verifier import Verifier
-from ..spelling import unfinished_bytes
 from .backing import Backing
 from .check import Fault
+from .checker import Judge
 from .expected import Expected
-from .judge import Judge
 from .picking import Picker
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..speculation.drafter import Drafter, Guess, Place
-from .judge import Judge
+from .checker import Judge
 
 _CHANCE_OF_THE_EXPECTED = 0.8
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..choosing import Chooser, truncate, truncates
 from ..protocols import Mask
+from ..sampling import Chooser, truncate, truncates
 from . import awrs
-from .judge import Judge
-from .sieve import Sieve
+from .checker import Judge
+from .token_filter import Sieve
 from .trail import Fork, Trail
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal, get_args
 
+from ..encoding import shared_length
 from ..errors import UsageError
-from ..spelling import shared_length
 from .check import HOPELESS, VALID, Check, Verdict
 from .json_values import Value, values_of
 

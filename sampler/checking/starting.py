@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 
 from ...grammar import Limits
-from ..budget.transcript import Transcript
-from ..choosing import Chooser
+from ..budget.sequence import Transcript
+from ..encoding import Speller, unfinished_bytes
 from ..loop import Decoding
 from ..protocols import Scorer
 from ..results import FinishReason
+from ..sampling import Chooser
 from ..speculation.verifier import Verifier
-from ..spelling import Speller, unfinished_bytes
 from .check import Check
+from .checker import Judge
 from .decoding import CheckedDecoding
-from .judge import Judge
 
 
 def start_decoding(

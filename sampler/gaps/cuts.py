@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..spelling import shared_length
+from ..encoding import shared_length
 
 _NEXT_LINE = re.compile(rb"\n([ \t]*)(?=\S)")
 _AGREEMENT_BYTES = 80

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...grammar import LimitError
+from ..encoding import Speller, unfinished_bytes
 from ..results import FinishReason
-from ..spelling import Speller, unfinished_bytes
+from .continuation import Draft
 from .cuts import Cuts
-from .drafting import Draft
 from .gap import Gap
 
 _SHARE_OF_STEPS = 16

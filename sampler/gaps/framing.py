@@ -12,8 +12,8 @@ from typing import Any
 
 from ..chat_template import template_source
 from ..control_tokens import TextEncoder
+from ..encoding import Speller
 from ..prompts import opening_id
-from ..spelling import Speller
 
 _MARKERS = (
     ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),  # Qwen, CodeGemma

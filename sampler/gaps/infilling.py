@@ -14,9 +14,9 @@ from itertools import accumulate
 
 from ...automata.infilling import Filler
 from ...grammar import GrammarError, LimitError
-from ..checking.judge import Judge
+from ..checking.checker import Judge
+from ..encoding import Speller, shared_length, unfinished_bytes
 from ..results import FinishReason, Origin, Stats
-from ..spelling import Speller, shared_length, unfinished_bytes
 from .steering import SteeredDraft
 from .template_gap import TemplateGap
 

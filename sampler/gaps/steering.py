@@ -12,11 +12,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ..choosing import Chooser
+from ..encoding import Speller, shared_length
 from ..protocols import Scorer, State
-from ..spelling import Speller, shared_length
+from ..sampling import Chooser
+from .continuation import Draft
 from .cuts import Cuts
-from .drafting import Draft
 from .framing import Frame
 from .template_gap import TemplateGap
 

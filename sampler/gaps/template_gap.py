@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...automata.infilling import Filler
-from ..checking.judge import Judge
+from ..checking.checker import Judge
 
 _ENDINGS_TRIED = 4
 """Of a split character, beside those in the prompt."""

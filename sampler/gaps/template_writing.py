@@ -14,15 +14,15 @@ from time import perf_counter
 
 import numpy as np
 
+from ...accel.models.model import Model
 from ...automata import Matcher
 from ...automata.matcher import Constraint
 from ...grammar import LimitError, Limits
-from ..checking.judge import Judge
-from ..choosing import Chooser
-from ..models.model import Model
+from ..checking.checker import Judge
 from ..options import Options
 from ..protocols import MaskStep
 from ..results import Stats
+from ..sampling import Chooser
 from .cuts import Cuts
 from .framing import frame_gap
 from .infilling import Infilling
@@ -53,7 +53,7 @@ class TemplateWriter:
     def __init__(
         self, model: Model, grammar: Constraint, reading: Reading, apply_mask: MaskStep
     ) -> None:
-        from ..models.context import Context  # imports torch
+        from ...accel.runners.context import Context  # imports torch
 
         self._model = model
         self._grammar = grammar

@@ -16,8 +16,8 @@ import numpy as np
 
 from ...grammar import Limits
 from ..checking.awrs import drawing_order, log_sum
-from ..checking.sieve import Sieve
-from .laws import pick
+from ..checking.token_filter import Sieve
+from .distributions import pick
 from .problem import NO_ANSWER, Answer, Problem, Step, Tokens
 from .trie import REST, Edge, Memory, Node, Trie, tighten
 

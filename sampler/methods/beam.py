@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import islice
 
 from ..checking.awrs import drawing_order
-from ..checking.sieve import Sieve
+from ..checking.token_filter import Sieve
 from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
 from .reward import Reward
 

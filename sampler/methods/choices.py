@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .laws import Logs
+from .distributions import Logs
 from .problem import Problem, Step
 
 _FINE, _COARSE = math.log(1e-6), math.log(1e-2)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checking.awrs import log_sum
-from .laws import pick
+from .distributions import pick
 from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
 
 Points = Callable[[int], NDArray[np.float64]]

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..checking.awrs import log_sum
+from ..encoding import Speller, unfinished_bytes
 from ..options import Options
 from ..protocols import State, allowed_ids
-from ..spelling import Speller, unfinished_bytes
-from .laws import Law, read_law
+from .distributions import Law, read_law
 
 if TYPE_CHECKING:
-    from ..checking.judge import Judge
-    from ..models.branches import Branches, Logits
+    from ...accel.runners.branches import Branches, Logits
+    from ..checking.checker import Judge
 
 Tokens = tuple[int, ...]
 
@@ -99,7 +99,7 @@ class Problem:
 
     def steps(self, prefixes: Sequence[Prefix]) -> Iterator[Step]:
         """A step for each prefix in turn. Those that lack scores share a pass."""
-        from ..models.branches import Ask  # imports torch
+        from ...accel.runners.branches import Ask  # imports torch
 
         unscored = [prefix for prefix in prefixes if not prefix.rows]
         for prefix in unscored:

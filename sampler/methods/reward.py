@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from ..checking.check import excerpt
+from ..encoding import unfinished_bytes
 from ..errors import UsageError, first_line
-from ..spelling import unfinished_bytes
 
 
 class Reward:

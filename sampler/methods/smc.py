@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from ..checking.awrs import log_sum
-from .laws import pick, spread
+from .distributions import pick, spread
 from .particles import Particle, advance
 from .problem import NO_ANSWER, Answer, Problem
 from .reward import Reward

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...automata.locks import FreedByFork
 from ..checking.awrs import log_sum
-from .laws import Law, Logs
+from .distributions import Law, Logs
 
 REST = -1
 """Stands for the tokens that a node does not list. They are scored again if it is drawn."""

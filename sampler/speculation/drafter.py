@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..encoding import Speller
 from ..options import Options
 from ..protocols import Mask, State
-from ..spelling import Speller
 from .tree import DraftTree
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..models.model import Model
-    from ..models.tree_context import TreeContext
+    from ...accel.models.model import Model
+    from ...accel.runners.tree_context import TreeContext
 
 
 @dataclass(frozen=True)

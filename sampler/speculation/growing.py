@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...grammar import LimitError
+from ..encoding import Speller, shared_length
 from ..fast_forward import forced_tokens
 from ..protocols import State
-from ..spelling import Speller, shared_length
 from .asking import ask
 from .drafter import Drafter, Place
 from .odds import Candidate, Odds

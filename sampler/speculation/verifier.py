@@ -11,10 +11,10 @@ from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from ..budget.transcript import Transcript
-from ..choosing import Chooser
+from ..budget.sequence import Transcript
 from ..protocols import Mask, Pick
 from ..results import Origin
+from ..sampling import Chooser
 from .acceptance import accept_or_redraw
 from .drafter import Drafter
 from .growing import Bounds, Growth, Means
@@ -22,7 +22,7 @@ from .sizing import FixedSize
 from .tree import ROOT
 
 if TYPE_CHECKING:
-    from ..models.tree_context import TreeContext
+    from ...accel.runners.tree_context import TreeContext
 
 _WORTH_A_HEAD_ROW = 0.15
 

@@ -13,8 +13,8 @@ import torch
 from gramrail.accel import apply_mask
 from gramrail.accel.drawing import draw_token
 from gramrail.accel.kernels import cuda, portable
-from gramrail.sampler.choosing import Chooser
 from gramrail.sampler.options import Options
+from gramrail.sampler.sampling import Chooser
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"

@@ -7,7 +7,7 @@ from gramrail import Generator
 from gramrail.accel.drafters.copy import Copy
 from gramrail.accel.drafters.grammar import Continuations
 from gramrail.accel.drafters.ngram import Ngrams
-from gramrail.constraints import resolve_constraint
+from gramrail.calls.constraints import resolve_constraint
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.options import Options
 from gramrail.sampler.speculation.drafter import Place, Setting

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from gramrail import Generator, Grammar, GramrailError
-from gramrail.sampler.models.batch_context import BatchContext
+from gramrail.accel.runners.batch_context import BatchContext
 from toy_models import random_model, reciting
 
 

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import gramrail
 from gramrail import GramrailError, LimitError, Limits, policies
+from gramrail.accel.diffusion.task import watched_by
 from gramrail.cli import app
-from gramrail.denoising_job import watched_by
 from scripted_denoisers import END, always, knowing
 from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
 from toy_models import random_model

@@ -1,7 +1,7 @@
 import pytest
 
 from gramrail import Grammar, GrammarError
-from gramrail.constraints import resolve_constraint
+from gramrail.calls.constraints import resolve_constraint
 from gramrail.grammar_sources import resolve_grammar
 
 LARK = 'start: "(" start ")" | "x"'

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import gramrail
 from gramrail import GrammarError, GramrailError, LimitError
-from gramrail.sampler.models.model import Model
+from gramrail.accel.models.model import Model
 from toy_denoisers import random_masked_lm
 from toy_models import (
     END,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import gramrail
 from gramrail import Grammar
-from gramrail.partial_values import GrowingJson, with_values
+from gramrail.chat.partial_values import GrowingJson, with_values
 from toy_models import reciting
 
 scalars = (

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import gramrail
+from gramrail.accel.models import loading
 from gramrail.sampler.fast_forward import forced_tokens
-from gramrail.sampler.models import loading
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PERSON = {

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import gramrail
-from gramrail.schema_outline import outline_of
+from gramrail.chat.outline import outline_of
 from toy_models import reciting
 
 

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gramrail import Grammar, GrammarError, GramrailError
+from gramrail.calls.constraints import resolve_constraint
 from gramrail.cli import app
-from gramrail.constraints import resolve_constraint
 
 SECRET = "hunter2"
 WAYS = {

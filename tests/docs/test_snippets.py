@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 import typer
 
+from gramrail.accel.models import loading
 from gramrail.cli import app, main
-from gramrail.sampler.models import loading
 from gramrail.sampler.options import Options
 from toy_denoisers import random_masked_lm
 from toy_models import random_model

@@ -5,8 +5,8 @@ import pytest
 import torch
 import transformers
 
-from gramrail.sampler.models import branches
-from gramrail.sampler.models.branches import Ask, open_branches
+from gramrail.accel.runners import branches
+from gramrail.accel.runners.branches import Ask, open_branches
 from toy_models import random_model
 
 PROMPT = [5, 6, 7, 8]

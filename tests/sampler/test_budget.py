@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gramrail import Generator, Grammar, GrammarError, LimitError, Limits, Matcher, Vocabulary
 from gramrail.sampler.budget.search import first_plan
-from gramrail.sampler.spelling import Speller
+from gramrail.sampler.encoding import Speller
 from toy_models import byte_level_tokenizer, fond_of, random_model, reciting, space_marker_tokenizer
 
 

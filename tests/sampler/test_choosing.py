@@ -7,8 +7,8 @@ import transformers
 
 from gramrail import GramrailError
 from gramrail.accel import apply_mask
-from gramrail.sampler.choosing import Chooser
 from gramrail.sampler.options import Options
+from gramrail.sampler.sampling import Chooser
 
 LOGITS = torch.tensor([9.0, 1.0, 2.0, 0.5, 8.0, 1.5, -1.0, 0.0])
 ALLOWED = [1, 2, 3, 5, 6, 7]

@@ -21,7 +21,7 @@ from tokenizers import (
 
 import gramrail
 from gramrail import Grammar
-from gramrail.drafts import Speculation
+from gramrail.accel.drafters.speculation import Speculation
 from gramrail.sampler.control_tokens import TextEncoder
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.gaps.framing import frame_gap

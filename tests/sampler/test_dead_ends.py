@@ -2,11 +2,11 @@ import numpy as np
 
 from gramrail import Grammar, Matcher
 from gramrail.accel import apply_mask
-from gramrail.sampler.budget.transcript import Transcript
-from gramrail.sampler.choosing import Chooser
+from gramrail.accel.runners.context import Context
+from gramrail.sampler.budget.sequence import Transcript
 from gramrail.sampler.loop import Decoding
-from gramrail.sampler.models.context import Context
 from gramrail.sampler.options import Options
+from gramrail.sampler.sampling import Chooser
 from toy_models import fond_of
 
 

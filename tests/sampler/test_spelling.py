@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramrail import Vocabulary
-from gramrail.sampler.spelling import Speller, unfinished_bytes
+from gramrail.sampler.encoding import Speller, unfinished_bytes
 
 
 def words(**sizes):

@@ -18,7 +18,7 @@ import pytest
 
 from gramrail import GrammarError, Matcher
 from gramrail.automata import byte_vocabulary
-from gramrail.constraints import resolve_constraint
+from gramrail.calls.constraints import resolve_constraint
 
 
 class Cat(p.BaseModel):

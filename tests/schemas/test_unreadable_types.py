@@ -8,8 +8,8 @@ import pytest
 from pydantic.json_schema import SkipJsonSchema
 
 from gramrail import GrammarError
-from gramrail.calling.tools import Tool
-from gramrail.constraints import resolve_constraint
+from gramrail.calls.constraints import resolve_constraint
+from gramrail.chat.tools import Tool
 
 
 class Size(enum.Enum):

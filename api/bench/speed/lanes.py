@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from ...draft_text import read_draft
-from ...sampler.models.loading import load
-from ...sampler.models.model import Model
+from ...accel.drafters.from_text import read_draft
+from ...accel.models.loading import load
+from ...accel.models.model import Model
 from ...sampler.prompts import Prompt
 from ..generation import FREE, score_fields
 from ..quality import coverage_prompt, json_part

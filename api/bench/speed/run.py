@@ -11,9 +11,9 @@ from time import monotonic
 
 from rich.console import Console
 
-from ...draft_text import read_draft
+from ...accel.drafters.from_text import read_draft
+from ...accel.models.loading import DEFAULT_MODEL, open_model
 from ...grammar import GramrailError
-from ...sampler.models.loading import DEFAULT_MODEL, open_model
 from ...sampler.prompts import Prompt
 from ..cases import Case
 from ..engines import installed_version

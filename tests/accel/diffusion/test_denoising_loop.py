@@ -12,8 +12,8 @@ import gramrail
 from gramrail import Grammar, LimitError, Limits, policies
 from gramrail.accel.diffusion.policies import NAMED
 from gramrail.accel.diffusion.policies.learned import FEATURES, Filter
-from gramrail.denoising_job import watched_by
-from gramrail.sampler.models.denoiser import OPEN
+from gramrail.accel.diffusion.task import watched_by
+from gramrail.accel.runners.denoiser import OPEN
 from scripted_denoisers import END, always, knowing, scripted, token
 from toy_denoisers import random_masked_lm
 

@@ -5,7 +5,7 @@ import pytest
 
 import gramrail
 from enumerable_model import enumerable_model, masked_law, p_value
-from gramrail.drafts import DRAFTERS
+from gramrail.accel.drafters.speculation import DRAFTERS
 from gramrail.sampler.speculation import verifier
 from gramrail.sampler.speculation.drafter import Drafter, Guess, Law
 from toy_denoisers import function_denoiser

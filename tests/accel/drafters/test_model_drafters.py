@@ -9,9 +9,9 @@ import transformers
 import gramrail
 from gramrail.accel.drafters import smaller
 from gramrail.accel.drafters.skip import Skip
+from gramrail.accel.drafters.speculation import DRAFTERS
 from gramrail.accel.drafters.translation import Translation
-from gramrail.drafts import DRAFTERS
-from gramrail.sampler.models import loading
+from gramrail.accel.models import loading
 from toy_denoisers import function_denoiser, random_diffusion_gemma, random_masked_lm
 from toy_models import byte_level_tokenizer, random_model, space_marker_tokenizer
 

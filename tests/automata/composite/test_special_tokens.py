@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gramrail import Grammar, GrammarError, Matcher, Vocabulary
-from gramrail.sampler.spelling import Speller
+from gramrail.sampler.encoding import Speller
 
 TEXTS = [b"<", b">", b"a", b"b", b'"', b"<a", b'>"', b"b>", b"\xc3", b"\xa9"]
 A, B, UNNAMED, END = range(len(TEXTS), len(TEXTS) + 4)

@@ -16,9 +16,9 @@ from global_law import global_law, logits_after, normalised, total_variation, va
 from gramrail import Generator, Limits
 from gramrail.sampler.methods import trie
 from gramrail.sampler.methods.reward import Reward
+from gramrail.sampler.methods.search import Search
 from gramrail.sampler.methods.smc import run_particles
 from gramrail.sampler.options import Options
-from gramrail.searching import Search
 from toy_models import function_model
 
 PROMPT, PATTERN = "c", "abab|c[ab]{1,2}c?|b"

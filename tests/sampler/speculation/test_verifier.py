@@ -7,10 +7,10 @@ import torch
 import transformers
 
 from gramrail import Generator, Grammar, Model
-from gramrail.sampler.models import linear
-from gramrail.sampler.models.abilities import find_abilities
-from gramrail.sampler.models.context import Context
-from gramrail.sampler.models.tree_context import TreeContext
+from gramrail.accel.runners import linear
+from gramrail.accel.runners.abilities import find_abilities
+from gramrail.accel.runners.context import Context
+from gramrail.accel.runners.tree_context import TreeContext
 from gramrail.sampler.speculation.acceptance import accept_or_redraw
 from gramrail.sampler.speculation.costs import Costs
 from gramrail.sampler.speculation.drafter import Drafter, Guess

@@ -8,7 +8,7 @@ import pytest
 
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher
 from gramrail.automata import byte_vocabulary
-from gramrail.constraints import resolve_constraint
+from gramrail.calls.constraints import resolve_constraint
 
 WRITING = {"key_order": "declared", "whitespace": "spaced", "extra_keys": False}
 TWO_WORDS = {"type": "array", "uniqueItems": True, "items": {"enum": ["ab", "ac"]}}

@@ -1,0 +1,158 @@
+"""Reads `draft=`. Drafters are imported when a call starts, since they load torch."""
+
+from __future__ import annotations
+
+import warnings
+from array import array
+from collections.abc import Iterable, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any, TypeAlias
+
+from ...sampler.budget.sequence import Transcript
+from ...sampler.errors import UsageError
+from ...sampler.free_text import FreeText
+from ...sampler.options import Options
+from ...sampler.protocols import Scorer
+from ...sampler.results import Drafting
+from ...sampler.sampling import Chooser
+from ...sampler.speculation.costs import Costs
+from ...sampler.speculation.drafter import Drafter, DrafterMaker, Setting
+from ...sampler.speculation.growing import Means
+from ...sampler.speculation.odds import Odds
+from ...sampler.speculation.sizing import FixedSize, MeasuredSize
+from ...sampler.speculation.verifier import Verifier
+from ..models.model import Model
+
+DraftLike: TypeAlias = str | Model | DrafterMaker | Sequence[str | Model | DrafterMaker] | None
+
+DRAFTERS: dict[str, str] = {
+    "grammar": "grammar.Continuations",
+    "copy": "copy.Copy",
+    "ngram": "ngram.Ngrams",
+    "recycle": "recycle.Recycle",
+    "jacobi": "jacobi.Jacobi",
+    "skip": "skip.Skip",
+}
+"""Each name's class, as `module.Class` within `accel.drafters`."""
+
+AUTO = ("grammar", "copy", "ngram")
+_SMALLER_MODEL = "smaller.SmallerModel"
+_DIFFUSION_MODEL = "diffusion.DiffusionModel"
+
+
+class Speculation:
+    """A generator's drafters, and the verifier that they get for each call."""
+
+    def __init__(self, draft: DraftLike, corpus: Iterable[str] | None) -> None:
+        self._makers = resolve_draft(draft)
+        self._is_auto = isinstance(draft, str) and draft == "auto"
+        self._texts = _read_corpus(corpus)
+        self._corpus: bytes | None = None
+
+    def verifier(
+        self,
+        model: Model,
+        scorer: Scorer,
+        transcript: Transcript,
+        chooser: Chooser,
+        options: Options,
+        fast_forward: bool,
+    ) -> Verifier | None:
+        """None for a scorer that takes no drafts."""
+        from ..runners.tree_context import TreeContext  # imports torch
+
+        if not isinstance(scorer, TreeContext):
+            return None
+        is_exact = must_repeat(model, options)
+        memory = {} if self.is_alone(model, options) else model._memory
+        prompt, kind = list(transcript.sequence), type(transcript.state)
+        setting = Setting(
+            model, model._speller, prompt, options, memory, scorer, self._packed(model)
+        )
+        means = Means(
+            [make(setting) for make in self._makers],
+            Odds(memory.setdefault(f"odds under {kind.__name__}", {}), kind is FreeText),
+            model._speller,
+            fast_forward,
+            None if chooser.is_greedy else chooser.rng,
+        )
+        sizing = FixedSize()
+        if self._is_auto and not is_exact:
+            per_token = 0.04 if model.hf_model.device.type == "cpu" else 0.005
+            sizing = MeasuredSize(memory.setdefault("costs", Costs(per_token)))
+        return Verifier(scorer, chooser, means, sizing)
+
+    def is_alone(self, model: Model, options: Options) -> bool:
+        """Whether a call must take nothing from earlier ones: what they taught or left in the
+        cache would change which tokens its seed draws as drafts."""
+        may_draw = bool(self._makers) and not self._is_auto and options.temperature != 0
+        return must_repeat(model, options) or (may_draw and options.seed is not None)
+
+    def shape(self, model: Model) -> Drafting:
+        """The shape of this model's drafts. A fallback is warned of."""
+        if not self._makers:
+            return "plain"
+        abilities = model._lender.abilities
+        if abilities.cause and (not self._is_auto or hasattr(model.hf_model, "generate")):
+            instead = "drafts are chains" if abilities.drafting == "chain" else "nothing is drafted"
+            name = type(model.hf_model).__name__
+            warnings.warn(
+                f"{name} cannot score trees, as {abilities.cause}: {instead}", stacklevel=1
+            )
+        return abilities.drafting
+
+    def _packed(self, model: Model) -> bytes:
+        if self._corpus is None:
+            tokens = array("i")
+            for text in self._texts:
+                tokens.extend(model._encoder.encode_plain(text))
+                tokens.append(model.vocabulary.eos_ids[0])
+            self._corpus = tokens.tobytes()
+        return self._corpus
+
+
+def must_repeat(model: Model, options: Options) -> bool:
+    """In half precision, a pass's width changes its scores enough to change a choice. So a call
+    with a seed must not depend on a clock or on earlier calls."""
+    return options.seed is not None and model._lender.is_half_precision
+
+
+def _read_corpus(corpus: Iterable[str] | None) -> list[str]:
+    texts = (
+        [corpus]
+        if isinstance(corpus, str) or not isinstance(corpus, Iterable | None)
+        else list(corpus or ())
+    )
+    for text in texts:
+        if not isinstance(text, str):
+            raise UsageError(f"must be a list of texts, but holds {text!r:.60}", "corpus")
+    return [text.encode(errors="replace").decode() for text in texts]
+
+
+def resolve_draft(draft: DraftLike) -> list[DrafterMaker]:
+    if draft is None:
+        return []
+    if isinstance(draft, list | tuple):
+        return [maker for part in draft for maker in resolve_draft(part)]
+    if isinstance(draft, Model):
+        return [
+            partial(_make, _DIFFUSION_MODEL if draft._is_diffusion else _SMALLER_MODEL, small=draft)
+        ]
+    if isinstance(draft, str) and draft == "auto":
+        return resolve_draft(AUTO)
+    if isinstance(draft, str) and draft in DRAFTERS:
+        return [partial(_make, DRAFTERS[draft])]
+    kind = draft.func if isinstance(draft, partial) else draft
+    if callable(draft) and isinstance(kind, type) and issubclass(kind, Drafter):
+        return [draft]
+    names = ", ".join(f'"{name}"' for name in ("auto", *DRAFTERS))
+    cause = f"must be {names}, a smaller Model, a list of these, or None, not {draft!r:.60}"
+    raise UsageError(cause, "draft")
+
+
+def _make(path: str, setting: Setting, **keywords: Any) -> Drafter:
+    module, _, name = path.partition(".")
+    kind = getattr(import_module(f".accel.drafters.{module}", __package__), name)
+    drafter: Drafter = kind(setting, **keywords)
+    return drafter

@@ -1,0 +1,1 @@
+"""A model as users hold it: where it is stored, its tokenizer, and what it can score."""

@@ -1,0 +1,169 @@
+"""A stored model. Its name is checked before torch is imported, and its weights are read last."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ...automata.locks import FreedByFork
+from ...sampler.errors import ModelError, UsageError, first_line
+from .families import Family, family_of
+
+_LOADERS: dict[Family, str] = {
+    "causal": "AutoModelForCausalLM",
+    "masked": "AutoModelForMaskedLM",
+    "llada": "AutoModel",
+    "dream": "AutoModel",
+    "diffusion_gemma": "DiffusionGemmaForBlockDiffusion",
+}
+_LISTED_FAULTS = 3
+_OUTPUT_SUFFIXES = (".csv", ".jsonl", ".log")
+_NEEDS_TRUST = (
+    "it comes with Python code of its own, which would run on this machine; if you trust that"
+    " code, use load(name, trust_remote_code=True), or --trust-remote-code on the command line"
+)
+
+
+class Checkpoint:
+    def __init__(
+        self,
+        name_or_path: str | os.PathLike[str],
+        device: Any,
+        dtype: Any,
+        trust_remote_code: bool = False,
+    ) -> None:
+        # With None, transformers would ask at the terminal, and "no" would count as true.
+        if not isinstance(trust_remote_code, bool):
+            cause = f"must be True or False, not {trust_remote_code!r}"
+            raise UsageError(cause, "trust_remote_code")
+        self._trusted = trust_remote_code
+        self.name = _locate(name_or_path)
+        # The weights are read later, perhaps from another working folder.
+        self._weights_at = os.path.abspath(self.name) if os.path.isdir(self.name) else self.name
+
+        import transformers
+
+        from .placement import choose_device, choose_dtype
+
+        self._device = choose_device(device)
+        self._dtype = choose_dtype(dtype, self._device)
+        self._weights: Any = None
+        self._lock = FreedByFork()
+        with self._reading("configuration"):
+            self.config = transformers.AutoConfig.from_pretrained(
+                self.name, trust_remote_code=self._trusted
+            )
+        self.family = self._find_family(transformers)
+        with self._reading("tokenizer"):
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                self.name, trust_remote_code=self._trusted
+            )
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise ModelError("the tokenizer's files are missing", self.name)
+        try:
+            self.generation_config = transformers.GenerationConfig.from_pretrained(self.name)
+        except OSError:  # The file is optional.
+            self.generation_config = None
+
+    def weights(self) -> Any:
+        """The transformers model, loaded on first use."""
+        with self._lock:
+            if self._weights is None:
+                self._weights = self._read_weights()
+        return self._weights
+
+    def _read_weights(self) -> Any:
+        import transformers
+
+        with self._reading("weights"):
+            model, report = getattr(transformers, _LOADERS[self.family]).from_pretrained(
+                self._weights_at,
+                dtype=self._dtype,
+                trust_remote_code=self._trusted,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # They are refused below, by name.
+            )
+            _require_every_weight(report)
+            return model.to(self._device).eval()
+
+    def _find_family(self, transformers: Any) -> Family:
+        config = self.config
+        family = family_of(config, config.architectures or [])
+        is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+        if is_masked and not is_causal and not config.architectures:
+            family = "masked"
+        is_built_in = {"causal": is_causal, "masked": is_masked}.get(family, True)
+        brings_code = _LOADERS[family] in (getattr(config, "auto_map", None) or {})
+        if getattr(config, "is_encoder_decoder", False) or not (is_built_in or brings_code):
+            cause = f"this {config.model_type} is not a causal model, nor a masked or diffusion one"
+            raise ModelError(cause, self.name)
+        if not is_built_in and not self._trusted:
+            raise ModelError(_NEEDS_TRUST, self.name)
+        return family
+
+    @contextmanager
+    def _reading(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each file format has errors of its own.
+            if not self._trusted and "trust_remote_code" in str(error):
+                raise ModelError(_NEEDS_TRUST, self.name) from error
+            raise ModelError(f"cannot load the {part}: {first_line(error)}", self.name) from error
+
+
+def _require_every_weight(report: dict[str, Any]) -> None:
+    """transformers fills the others at random. It does not list tied weights as missing."""
+    faults = [f"{name} is missing" for name in sorted(report["missing_keys"])] + [
+        f"{name} has the shape {list(stored)}, but the configuration asks for {list(wanted)}"
+        for name, stored, wanted in sorted(report["mismatched_keys"])
+    ]
+    if faults:
+        more = f"; and {len(faults) - _LISTED_FAULTS:,} more" * (len(faults) > _LISTED_FAULTS)
+        raise ValueError("; ".join(faults[:_LISTED_FAULTS]) + more)
+
+
+def folder_state(name: str) -> tuple[object, ...]:
+    """Changes when the model in the folder of this name does. It is empty for any other name."""
+    folder, state = Path(os.path.expanduser(name)), []
+    if name and os.path.isdir(folder):
+        for file in sorted([*folder.glob("*"), *folder.glob("additional_chat_templates/*")]):
+            with suppress(OSError):
+                if file.is_file() and file.suffix not in _OUTPUT_SUFFIXES:
+                    found = file.stat()
+                    state.append(
+                        (file.absolute(), found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                    )
+    return tuple(state)
+
+
+def _locate(name_or_path: str | os.PathLike[str]) -> str:
+    """The folder or Hub name of a model that exists."""
+    name = os.fspath(name_or_path)
+    folder = Path(os.path.expanduser(name))
+    if name and os.path.exists(folder):
+        if not (folder / "config.json").is_file():
+            raise ModelError("not a model: expected a folder that holds config.json", name)
+        return str(folder)
+    if folder.is_absolute() or name.startswith("."):
+        raise ModelError("no such model folder", name)
+
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    try:
+        if not isinstance(huggingface_hub.try_to_load_from_cache(name, "config.json"), str):
+            huggingface_hub.hf_hub_download(name, "config.json")
+    except errors.GatedRepoError as error:
+        cause = "this model is gated; accept its terms on the Hub and run `hf auth login`"
+        raise ModelError(cause, name) from error
+    except errors.LocalEntryNotFoundError as error:
+        cause = "unknown model: it is no folder, it is not cached, and the Hub did not serve it"
+        raise ModelError(cause, name) from error
+    except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
+        cause = "unknown model: it is neither a folder nor a transformers model on the Hub"
+        raise ModelError(cause, name or "model") from error
+    return name

@@ -1,0 +1,64 @@
+"""From a name, a folder or a `Model` to a `Model`."""
+
+from __future__ import annotations
+
+import os
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from ...sampler.errors import UsageError
+from .checkpoint import Checkpoint, folder_state
+from .model import Model
+
+if TYPE_CHECKING:
+    import torch
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+ModelLike = Model | str | os.PathLike[str] | None
+
+
+def load(
+    name_or_path: str | os.PathLike[str] = DEFAULT_MODEL,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    *,
+    trust_remote_code: bool = False,
+) -> Model:
+    """Loads a causal, masked or diffusion model from the Hugging Face Hub or a folder.
+
+    It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
+    Python code that comes with a model runs only with `trust_remote_code=True`.
+    """
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
+    Model(checkpoint, checkpoint.tokenizer)  # What it refuses need not wait for the weights.
+    return Model(checkpoint.weights(), checkpoint.tokenizer)
+
+
+def open_model(
+    name_or_path: str | os.PathLike[str],
+    device: str | None = None,
+    dtype: str | None = None,
+    trust_remote_code: bool = False,
+) -> Model:
+    """Like `load`, but the weights wait until a prompt has passed its checks."""
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
+    return Model(checkpoint, checkpoint.tokenizer)
+
+
+@lru_cache(maxsize=1)
+def _open_latest(name: str, state: object) -> Model:
+    return open_model(name)
+
+
+def resolve_model(model: ModelLike) -> Model:
+    """The model last given by name stays loaded until its files change, for calls in a loop."""
+    if isinstance(model, Model):
+        return model
+    if model is None or isinstance(model, str | os.PathLike):
+        name = DEFAULT_MODEL if model is None else os.fspath(model)
+        return _open_latest(name, folder_state(name))
+    raise UsageError(
+        f"must be a name, a folder or Model(hf_model, tokenizer), not {type(model).__name__}",
+        "model",
+    )

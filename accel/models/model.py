@@ -1,0 +1,139 @@
+"""A model with its tokenizer, and the vocabulary that the two agree on."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...automata import Vocabulary
+from ...grammar import GrammarError
+from ...sampler.control_tokens import TextEncoder
+from ...sampler.encoding import Speller
+from ...sampler.errors import ModelError, UsageError
+from ...sampler.prompts import Prompt
+from ..runners.denoiser import Denoiser
+from .checkpoint import Checkpoint
+from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
+from .scored import scored_vocabulary
+
+if TYPE_CHECKING:
+    from ..runners.lending import Lender
+
+_RESERVED_POSITIONS = 2
+"""RoBERTa and its kin count these among their positions, but keep them for padding."""
+
+
+class Model:
+    """Wraps a causal, masked or diffusion model of transformers, and puts it in evaluation mode."""
+
+    def __init__(self, hf_model: Any, tokenizer: Any) -> None:
+        if not hasattr(hf_model, "config") or not hasattr(tokenizer, "encode"):
+            found = f"{type(hf_model).__name__} and {type(tokenizer).__name__}"
+            raise ModelError(f"takes a transformers model and its tokenizer, not {found}", "Model")
+        if getattr(hf_model.config, "is_encoder_decoder", False):
+            raise ModelError("encoder-decoder models are not supported; use a causal one", "Model")
+        is_stored = isinstance(hf_model, Checkpoint)
+        self._family = hf_model.family if is_stored else family_of_loaded(hf_model)
+        self._is_diffusion = self._family != "causal"
+        self._source = hf_model if is_stored else hf_model.eval()
+        self._text_config = hf_model.config.get_text_config()
+        self.tokenizer = tokenizer
+        self._memory: dict[str, Any] = {}
+        """What drafters and the verifier learn across calls."""
+        self._mask_id = mask_id(self._family, hf_model.config, tokenizer)
+        self._closing_ids = closing_ids(self._family, tokenizer)
+        self._ends_gaps = getattr(hf_model.config, "ends_gaps", False) is True
+        """Whether it was trained to put end-of-text in the spare slots of any gap."""
+        self._gap_slots = 6 if self._ends_gaps else 3 if self._family == "masked" else 16
+        """The slots that a gap starts with. A plain masked model writes only a few at once."""
+        if self._family == "masked":
+            self._require_exact_tokens()
+
+    @property
+    def hf_model(self) -> Any:
+        return self._source.weights() if isinstance(self._source, Checkpoint) else self._source
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The tokens that the model can score, with every end-of-text id that anything names."""
+        eos_ids = set(further_end_ids(self._family, self._text_config, self.tokenizer))
+        generation_config = getattr(self._source, "generation_config", None)
+        for config in (self._source.config, self._text_config, generation_config):
+            ids = getattr(config, "eos_token_id", None)
+            eos_ids.update([ids] if isinstance(ids, int) else ids or [])
+        named = Vocabulary.from_tokenizer(self.tokenizer, () if eos_ids else None)
+        width = getattr(self._text_config, "vocab_size", len(named))
+        return scored_vocabulary(named, eos_ids, width, barred=self._mask_id)
+
+    def _require_exact_tokens(self) -> None:
+        try:
+            _ = self.vocabulary
+        except GrammarError as error:
+            raise ModelError(
+                "its tokens do not spell exact text (WordPiece, for one, drops the spaces), so no"
+                " constraint can hold; use a model with a byte-level or SentencePiece tokenizer,"
+                " such as answerdotai/ModernBERT-base",
+                self._source.config.name_or_path or "Model",
+            ) from error
+
+    @cached_property
+    def _encoder(self) -> TextEncoder:
+        return TextEncoder(self.tokenizer, reserved=self._reserved_ids)
+
+    @cached_property
+    def _speller(self) -> Speller:
+        return Speller(self.vocabulary, self._encoder.encode_plain)
+
+    @property
+    def _reserved_ids(self) -> list[int]:
+        """They steer the model, whether or not the tokenizer calls them special."""
+        return [*self.vocabulary.eos_ids, *([] if self._mask_id is None else [self._mask_id])]
+
+    @cached_property
+    def _lender(self) -> Lender:
+        from ..runners.lending import Lender  # imports torch
+
+        self._require_causal()
+        return Lender(self.hf_model)
+
+    def _require_causal(self) -> None:
+        if self._is_diffusion:
+            raise UsageError("this needs a causal model, not a diffusion model", "model")
+
+    @cached_property
+    def _denoiser(self) -> Denoiser:
+        from ..runners.adapters import MaskAdapter, NoiseAdapter  # imports torch
+
+        assert self._is_diffusion
+        shared = self.hf_model, len(self.vocabulary), self._context_length
+        if self._mask_id is None:
+            return NoiseAdapter(*shared)
+        return MaskAdapter(
+            *shared,
+            mask_id=self._mask_id,
+            closing=self._closing_ids,
+            shift=int(self._family == "dream"),
+            pads=self._family == "masked",
+        )
+
+    def _encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
+        return self._without_closing(prompt.encode(self.tokenizer, chat, self._reserved_ids))
+
+    def _without_closing(self, ids: list[int]) -> list[int]:
+        """A masked model's closing token goes after the canvas, and not after the prompt."""
+        return ids[:-1] if len(ids) > 1 and ids[-1:] == self._closing_ids else ids
+
+    def _canvas_room(self, prompt_length: int) -> int | None:
+        window = self._context_length
+        return None if window is None else window - prompt_length
+
+    @property
+    def _context_length(self) -> int | None:
+        """How many tokens the model can attend to, if it has such a limit."""
+        length = getattr(self._text_config, "max_position_embeddings", None)
+        if self._family == "llada":
+            length = getattr(self._text_config, "max_sequence_length", length)
+        if not isinstance(length, int) or length <= 0:
+            return None
+        reserved = _RESERVED_POSITIONS if self._family == "masked" else 0
+        return length - reserved - len(self._closing_ids)

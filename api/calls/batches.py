@@ -1,0 +1,132 @@
+"""Reads the arguments of `Generator.batch`, and seats its rows in shared passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from ..accel.models.model import Model
+from ..grammar import GramrailError
+from ..grammar_object import Grammar
+from ..sampler.batching import Batch
+from ..sampler.errors import UsageError
+from ..sampler.options import CallOptions, Options
+from ..sampler.prompts import PromptLike
+from ..sampler.protocols import Scorer
+from ..sampler.results import Result, Stream
+from .answers import all_answers
+from .constraints import Constraint, ConstraintKeywords, resolve_constraint
+
+RowConstraint = Grammar | Mapping[str, Any] | None
+
+_KEYWORDS = tuple(ConstraintKeywords.__annotations__)
+
+
+class BatchOptions(TypedDict, total=False):
+    """The keywords of a call, each with one value for all prompts or a list of one for each."""
+
+    max_tokens: int | Sequence[int]
+    temperature: float | Sequence[float]
+    top_p: float | Sequence[float | None] | None
+    top_k: int | Sequence[int | None] | None
+    min_p: float | Sequence[float | None] | None
+    top_h: float | Sequence[float | None] | None
+    seed: int | Sequence[int | None] | None
+    best_effort: bool | Sequence[bool]
+    retries: int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Row:
+    prompt_tokens: int
+    start: Callable[[Scorer | None], Stream]
+    """Given no scorer, the row is an ordinary call."""
+
+
+def read_rows(
+    prompts: Iterable[PromptLike],
+    constraints: Iterable[RowConstraint] | None,
+    options: BatchOptions,
+) -> list[tuple[PromptLike, Constraint | None, Options]]:
+    sources = _listed("prompts", prompts)
+    count = len(sources)
+    resolved = row_constraints([None] * count if constraints is None else constraints, count)
+    return list(zip(sources, resolved, _row_options(options, count), strict=True))
+
+
+def row_constraints(
+    constraints: Iterable[RowConstraint], count: int | None = None
+) -> list[Constraint | None]:
+    given = _listed("constraints", constraints, count)
+    return [_row_constraint(each, f"constraints[{row}]") for row, each in enumerate(given)]
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts a row's place before that of any error."""
+    try:
+        yield
+    except GramrailError as error:
+        error.place = place if error.place in (None, "", "prompt") else f"{place}, {error.place}"
+        raise
+
+
+def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
+    if not _is_list(values):
+        raise UsageError(f"must be a list, not {type(values).__name__}", name)
+    found = list(values)
+    if count not in (None, len(found)):
+        raise UsageError(f"needs one entry for each of {count} prompts, not {len(found)}", name)
+    return found
+
+
+def _row_options(options: BatchOptions, count: int) -> list[Options]:
+    shared = {name: value for name, value in options.items() if not _is_list(value)}
+    Options.from_call(cast(CallOptions, shared))
+    own = {name: _listed(name, each, count) for name, each in options.items() if name not in shared}
+    settings = []
+    for row in range(count):
+        values = shared | {name: own[name][row] for name in own}
+        with naming(f"prompts[{row}]"):
+            settings.append(Options.from_call(cast(CallOptions, values)))
+    return settings
+
+
+def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
+    if given is None:
+        return None
+    if isinstance(given, Grammar):
+        return resolve_constraint(grammar=given)
+    if not isinstance(given, Mapping) or not set(given).issubset(_KEYWORDS):
+        raise UsageError(
+            f"must be a Grammar, None, or a dict with one of {', '.join(_KEYWORDS)},"
+            f' as in {{"schema": ...}}, not {given!r:.60}',
+            place,
+        )
+    with naming(place):
+        return resolve_constraint(**given)
+
+
+def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]:
+    """Rows of like length go together, since the shorter ones are padded."""
+    from ..accel.runners.batch_context import BatchContext, can_batch  # imports torch
+
+    is_single = min(len(rows), batch_size) < 2 or model._is_diffusion
+    if is_single or not can_batch(model.hf_model, model._lender.abilities):
+        return all_answers((row.start(None) for row in rows), "prompts")
+    order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)
+    streams: dict[int, Stream] = {}
+    for part in np.array_split(order, -(-len(rows) // batch_size)):
+        batch = Batch(BatchContext(model.hf_model).logits, len(part), model.vocabulary.mask_words)
+        seated = [rows[row].start(seat) for row, seat in zip(part, batch.seats, strict=True)]
+        batch.finish(seated)
+        streams.update(zip(part.tolist(), seated, strict=True))
+    return all_answers([streams[row] for row in range(len(rows))], "prompts")
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)

@@ -1,0 +1,185 @@
+"""Sets the denoising loop up for a call. Input is checked in full before any weights are read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from time import perf_counter
+from types import EllipsisType
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+import numpy as np
+
+from ..accel.diffusion.task import Job
+from ..accel.models.model import Model
+from ..grammar import GrammarError, LimitError
+from ..grammar_object import Grammar
+from ..sampler.errors import UsageError
+from ..sampler.options import Options
+from ..sampler.prompts import Prompt
+from ..sampler.results import Result
+from ..templates import fragments_between_gaps
+from .constraints import Constraint
+
+if TYPE_CHECKING:  # The loop's modules import torch.
+    from ..accel.diffusion.canvas import Canvas
+    from ..accel.diffusion.policies.base import Policy
+
+PolicyLike: TypeAlias = "str | Policy | None"
+
+
+@cache
+def _any_text() -> Grammar:
+    """Tokens that land out of order must still join into whole characters."""
+    return Grammar.from_regex("(?s).*")
+
+
+class Denoising:
+    """The options of the loop that hold for many calls."""
+
+    def __init__(self, policy: PolicyLike = None, fast_forward: bool = True) -> None:
+        self.policy_given = policy is not None
+        self.fast_forward = fast_forward
+        self._policy = None if policy is None else _resolved(policy)
+
+    def require_fit(self, model: Model, **causal_options: bool) -> None:
+        """`causal_options` tells of each option that needs a causal model whether it was given."""
+        if not model._is_diffusion and self.policy_given:
+            raise UsageError("is for diffusion models, and this model is causal", "policy")
+        for name, is_given in causal_options.items():
+            if is_given and model._is_diffusion:
+                cause = "needs a causal model; a diffusion model's pace is set by its policy"
+                raise UsageError(cause, name)
+
+    def prepare_answer(
+        self,
+        model: Model,
+        constraint: Constraint,
+        prompt_ids: list[int],
+        prefill: str,
+        plan: bytes,
+        options: Options,
+    ) -> Job:
+        """The prompt ends with `prefill`, and `plan` finishes that within the budget."""
+        from ..accel.diffusion.canvas import Fragment
+        from ..accel.diffusion.layout import template_canvas
+
+        grammar, start = constraint.grammar or _any_text(), prefill.encode()
+        if constraint.loosened is not None and not grammar.accepts(start + plan):
+            grammar = constraint.loosened()
+        plain = template_canvas([Fragment(start), Fragment()], [plan])
+        return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
+
+    def prepare(
+        self,
+        model: Model,
+        constraint: Constraint,
+        prompt_ids: list[int],
+        parts: Sequence[str | EllipsisType],
+        options: Options,
+        context_tokens: int | None = None,
+    ) -> Job:
+        """Of the outer fragments, the model sees about `context_tokens`, nearest the gaps."""
+        from ..accel.diffusion.canvas import Cell, Fragment
+        from ..accel.diffusion.completions import Witnesses
+        from ..accel.diffusion.layout import template_canvas
+
+        texts = fragments_between_gaps(parts)
+        grammar, speller = constraint.grammar or _any_text(), model._speller
+        fillings = Witnesses(grammar, speller, 0).fill(texts)
+        if fillings is None:
+            raise GrammarError("no valid text fits them", "parts")
+        spellings = (speller.canonical([], text) or speller.fewest(text) or () for text in texts)
+        given = [
+            Fragment(text, tuple(Cell(token, "given") for token in tokens))
+            for text, tokens in zip(texts, spellings, strict=True)
+        ]
+        if context_tokens is not None:
+            after = given[-1].cells[: context_tokens // 4]
+            before = given[0].cells[max(len(given[0].cells) + len(after) - context_tokens, 0) :]
+            given[0], given[-1] = Fragment(texts[0], before), Fragment(texts[-1], after)
+        plain = template_canvas(given, fillings)
+        return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
+
+    def complete(
+        self,
+        model: Model,
+        constraint: Constraint,
+        prefix: str,
+        suffix: str,
+        options: Options,
+        context_tokens: int,
+    ) -> Result:
+        """A result whose text is the middle, but whose parser is for the whole."""
+        ids = model._encode_prompt(Prompt.read(""), chat=False)
+        if (room := model._canvas_room(len(ids))) is not None:
+            context_tokens = min(context_tokens, room // 2)
+        job = self.prepare(model, constraint, ids, [prefix, ..., suffix], options, context_tokens)
+        middle = _middle(job, prefix, suffix)
+        if len(middle.tokens) > options.max_tokens:  # A word can cost more without its space.
+            middle = _middle(replace(job, lends_spaces=False), prefix, suffix)
+        return middle
+
+    def _job(
+        self,
+        model: Model,
+        constraint: Constraint,
+        prompt_ids: list[int],
+        plain: Canvas,
+        options: Options,
+    ) -> Job:
+        from ..accel.diffusion.completions import Witnesses
+        from ..accel.diffusion.layout import with_skeleton
+
+        started, grammar = perf_counter(), cast(Grammar, constraint.grammar)
+        budget, name = int(options.max_tokens), f"max_tokens={options.max_tokens}"
+        room = model._canvas_room(len(prompt_ids))
+        if room is not None and (left := room - len(plain.ids)) < budget:
+            if room < 0:
+                raise LimitError(f"takes {-room:,} more tokens than the model can read", "prompt")
+            if left < 0:
+                cause = f"with the prompt, they take {-left:,} more tokens than the model can read"
+                raise LimitError(cause, "parts")
+            budget, name = left, f"the room that the model has left ({left:,} tokens)"
+        witnesses = Witnesses(grammar, model._speller, budget)
+        if (spare := witnesses.spare(plain)) == -math.inf:
+            raise GrammarError("found no valid output that this model's tokens can write")
+        if spare < 0:
+            found = f"the shortest filling found takes {budget - spare:,} tokens"
+            raise LimitError(f"{name} is too small: {found}")
+        canvas = with_skeleton(plain, grammar._language, witnesses) if self.fast_forward else plain
+        policy, seconds = self._policy or _resolved(None), perf_counter() - started
+        return Job(
+            model,
+            constraint,
+            prompt_ids,
+            canvas,
+            budget,
+            options,
+            policy,
+            self.fast_forward,
+            seconds,
+        )
+
+
+def _middle(job: Job, prefix: str, suffix: str) -> Result:
+    """The first token may have taken in a space of the prefix, and is then spelled again."""
+    whole, speller = job.start(np.random.default_rng(job.options.seed)).result, job.model._speller
+    text, tokens, origins = (
+        whole.text[len(prefix) :].removesuffix(suffix),
+        whole.tokens,
+        whole.origins,
+    )
+    if speller.bytes_of(tokens) != text.encode():
+        first = speller.fewest(speller.bytes_of(tokens[:1])[1:]) or []
+        tokens, origins = [*first, *tokens[1:]], origins[:1] * len(first) + origins[1:]
+    stats = replace(whole.stats, tokens=len(tokens), forced_tokens=origins.count("forced"))
+    return replace(whole, text=text, tokens=tokens, origins=origins, stats=stats)
+
+
+def _resolved(policy: PolicyLike) -> Policy:
+    from ..accel.diffusion.policies import resolve_policy
+
+    return resolve_policy(policy)

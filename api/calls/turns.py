@@ -1,0 +1,206 @@
+"""Lays out the model's turn for one tokenizer: any reasoning, and then calls or the answer.
+
+The whole turn is one grammar, so every loop writes it as it would any other text. The text is
+taken apart afterwards, which is exact, since the grammar has allowed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from ..automata import Matcher, byte_vocabulary
+from ..chat.conversation import has_tool_messages, with_tools
+from ..chat.formats import CallFormat
+from ..chat.partial_values import GrowingJson, GrowingText, Growth, with_values
+from ..chat.reading import GrowingReply, WrittenCall, read_calls, written_calls
+from ..chat.templates import Template, read_template, template_source
+from ..chat.validating import CallValidators
+from ..composition import is_free_text
+from ..grammar_object import Grammar
+from ..sampler.budget.completions import shortest_plan
+from ..sampler.checking.check import Check
+from ..sampler.checking.parts import OfAnswer
+from ..sampler.encoding import Speller
+from ..sampler.errors import UsageError
+from ..sampler.prompts import Prompt
+from ..sampler.protocols import State
+from ..sampler.results import Pieces, Result
+from ..sampler.thinking import Thinking
+from ..sampler.trimming import Trimmed
+from .constraints import Constraint
+
+_BLANKS = " \n"
+
+
+class Turn:
+    """Without tools and reasoning, `constraint` is the one given, and only streams change."""
+
+    def __init__(self, given: Constraint, tokenizer: Any, chat: bool = True) -> None:
+        self._answer, self._toolset, self._reasoning = given, given.toolset, given.reasoning
+        self._tokenizer, self._chat = tokenizer, chat
+        self.is_json = given.grammar is not None and given.grammar._is_json_schema
+        self._calls: Grammar | None = None
+        self.constraint = given
+        """That of the whole turn."""
+        if self._toolset is None and self._reasoning is None:
+            return
+        if self._toolset is not None and self._toolset.callable:
+            with_prose = given.grammar is None and not self._toolset.must_call
+            self._calls = self._template.format.calls(self._toolset, with_prose)
+        loosened = given.loosened
+        self.constraint = replace(
+            given,
+            grammar=self._whole(given.grammar),
+            parse=self._value,
+            loosened=(lambda: self._whole(loosened())) if loosened else None,
+            checks=self._checks(given.checks),
+            toolset=None,
+            reasoning=None,
+        )
+
+    def framed(self, prompt: Prompt) -> Prompt:
+        """The prompt with the tools, earlier calls, and leave to reason."""
+        prompt = replace(prompt, grammar=self.constraint.grammar)
+        if self._toolset is not None or has_tool_messages(prompt):
+            prompt = with_tools(prompt, self._template, self._toolset)
+        if self._reasoning is None:
+            return prompt
+        source = template_source(self._tokenizer)
+        if self._reasoning.is_known(source, getattr(self._tokenizer, "added_tokens_encoder", ())):
+            return replace(prompt, thinking=True)
+        return prompt.with_note(self._reasoning.request()) if source and self._chat else prompt
+
+    def note(self, outline: str) -> str | None:
+        """What to say of the schema, given what would be said if there were no tools."""
+        if self._calls is None:
+            return outline
+        assert self._toolset is not None
+        return None if self._toolset.must_call else f"If you call no tool: {outline}"
+
+    def budgeted(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
+        """`state`, after `prefill`, with no more of `total` tokens spent on reasoning than its
+        share, and none on whitespace after a JSON answer."""
+        state = self._thinking(state, speller, prefill, total)
+        return Trimmed(state, speller.vocab) if self.is_json else state
+
+    def _thinking(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
+        if self._reasoning is None:
+            return state
+        tokens = self._reasoning.max_tokens
+        if total is not None:
+            shortest = speller.fewest(shortest_plan(state) or b"", state) or ()
+            tokens = self._reasoning.budget(total, len(shortest))
+        if tokens is None:
+            return state
+        assert isinstance(state, Matcher)
+        return Thinking(state, speller, self._reasoning.until.encode(), tokens, prefill)
+
+    def answer_in(self, start: str) -> str | None:
+        """The answer so far. None during reasoning, and in a reply that may be making calls."""
+        if self._reasoning is not None and self._reasoning.until not in start:
+            return None
+        text = self._split(start)[1]
+        if self._calls is not None and (self._template.format.marker or "{") in text:
+            return None if _can_start(self._calls, text.encode()) else text
+        return text
+
+    def may_be_cut(self, start: str) -> bool:
+        """Whether `start` is free text, for which the budget is an ordinary ending."""
+        grammar = self._answer.grammar
+        is_free = not self._answer.checks and (grammar is None or is_free_text(grammar._recipe))
+        if self._toolset is None:
+            return is_free
+        return is_free and not self._toolset.must_call and self.answer_in(start) is not None
+
+    def finish(self, whole: Result) -> Result:
+        """The result of the whole turn, as users see it."""
+        if self.constraint is self._answer:
+            return whole
+        reasoning, text = self._split(whole.text)
+        calls = self._calls_reader(text)
+        # A loop that has validated the value hands it over in a parser of its own.
+        parse = (calls or self._answer.parse) if whole._parse == self._value else whole._parse
+        return replace(whole, text=text, reasoning=reasoning, _parse=parse, _has_calls=bool(calls))
+
+    def present(self, whole: Pieces) -> Pieces:
+        """The answer's pieces, each with its value. Empty ones, which mark a wait, pass through."""
+        pieces = whole if self._reasoning is None else self._reasoning.skipped(whole, self._gap)
+        return self.finish((yield from with_values(pieces, self._growth, self.is_json)))
+
+    @cached_property
+    def _template(self) -> Template:
+        if self._chat and template_source(self._tokenizer):
+            return read_template(self._tokenizer, with_tools=self._toolset is not None)
+        return Template(CallFormat())
+
+    @cached_property
+    def _gap(self) -> str:
+        """The blanks that may part the reasoning from the answer without being the answer's."""
+        if self._answer.grammar is None or self.is_json:
+            return _BLANKS
+        first = Matcher(self._answer.grammar, byte_vocabulary()).next_bytes()
+        return "".join(blank for blank in _BLANKS if ord(blank) not in first)
+
+    def _whole(self, answer: Grammar | None) -> Grammar:
+        toolset, calls = self._toolset, self._calls
+        if answer is None:
+            answer = Grammar.free_text() if toolset is None else self._template.format.prose()
+        limits = answer._limits
+        if toolset is not None and calls is not None:
+            answer = calls if toolset.must_call else Grammar.choice(calls, answer, limits=limits)
+        return answer if self._reasoning is None else self._reasoning.before(answer, self._gap)
+
+    def _checks(self, given: Sequence[Check]) -> tuple[Check, ...]:
+        """The checks of the whole turn: those `given` for the answer, and the tools' validators."""
+        stepwise = tuple(OfAnswer(each, self.answer_in) for each in given if not each.is_final)
+        final: Check | None = next(
+            (OfAnswer(each, self.answer_in) for each in given if each.is_final), None
+        )
+        if (toolset := self._toolset) is not None:
+            if stepwise and toolset.must_call:
+                raise UsageError(
+                    "holds the answer, but this tool_choice allows only calls", "check"
+                )
+            if any(tool.validators for tool in toolset.callable):
+                final = CallValidators(toolset.callable, self._calls_in, final)
+        return (*stepwise, final) if final else stepwise
+
+    def _split(self, whole: str) -> tuple[str | None, str]:
+        return (None, whole) if self._reasoning is None else self._reasoning.split(whole, self._gap)
+
+    def _calls_reader(self, text: str) -> Callable[[str], Any] | None:
+        """None if the reply is an answer. One that could be either makes calls."""
+        if self._toolset is None or self._calls is None or not self._calls.accepts(text):
+            return None
+        return partial(read_calls, self._template.format, self._toolset.callable)
+
+    def _calls_in(self, whole: str) -> list[WrittenCall]:
+        text = self._split(whole)[1]
+        if self._calls_reader(text) is None:
+            return []
+        return list(written_calls(self._template.format, whole, len(whole) - len(text)))
+
+    def _value(self, whole: str) -> Any:
+        text = self._split(whole)[1]
+        return (self._calls_reader(text) or self._answer.parse)(text)
+
+    def _growth(self) -> Growth:
+        answer = GrowingJson() if self.is_json else GrowingText()
+        if self._toolset is None or self._calls is None:
+            return answer
+        form, schema = self._template.format, self._answer.grammar
+        leads = [
+            opener + form.head(tool.name)
+            for opener in form.openers
+            for tool in self._toolset.callable
+        ]
+        if schema is not None and not self._toolset.must_call:
+            leads = [lead for lead in leads if not _can_start(schema, lead.encode())]
+        return GrowingReply(form, leads, answer)
+
+
+def _can_start(grammar: Grammar, data: bytes) -> bool:
+    return Matcher(grammar, byte_vocabulary()).advance_bytes(data) == len(data)

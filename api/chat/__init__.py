@@ -1,0 +1,1 @@
+"""Chat formats: tool calls, reasoning, and what the prompt says of them."""
