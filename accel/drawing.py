@@ -12,7 +12,8 @@ from .kernels import cuda
 def draw_token(
     logits: torch.Tensor, mask: Mask, temperature: float, rng: np.random.Generator
 ) -> int | None:
-    """An allowed token from the tempered law of one row, or None to leave it to the host."""
+    """An allowed token from the tempered distribution of one row, or None to leave it to the
+    host."""
     if not cuda.can_run(logits):
         return None
     # Triton types an integer by its size, and would compile once for each type.

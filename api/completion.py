@@ -21,13 +21,13 @@ from .calls.denoising import Denoising, PolicyLike
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
-from .sampler.budget.search import first_plan
+from .sampler.budget.search import first_completion
 from .sampler.checking.check import CheckLike
-from .sampler.checking.completing import CheckedDraft, CheckedGap, fill_checked
+from .sampler.checking.completing import CheckedContinuation, CheckedGap, fill_checked
 from .sampler.checking.picking import Picker
 from .sampler.encoding import shared_length
 from .sampler.errors import UsageError
-from .sampler.gaps.continuation import Draft
+from .sampler.gaps.continuation import Continuation
 from .sampler.gaps.cuts import Cuts
 from .sampler.gaps.filling import Filling
 from .sampler.gaps.framing import frame_gap
@@ -35,7 +35,7 @@ from .sampler.gaps.gap import Gap
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import checked_text
 from .sampler.results import Result
-from .sampler.sampling import Chooser
+from .sampler.sampling import Sampler
 from .sampler.scoring import LaterLogprob
 
 _MARKER_TOKENS = 4
@@ -95,20 +95,20 @@ class Cursor:
         self._gap = Gap(matcher, data, suffix.encode(), limits, grammar._language)
         self._place = "suffix" if file is None else f"{file}, after the cursor"
         try:
-            self._bridge = self._gap.bridge(b"", limits.search_steps)
-            if self._bridge is None:
+            self._completion = self._gap.completion(b"", limits.search_steps)
+            if self._completion is None:
                 ended = Gap(matcher, data, suffix.encode() + b"\n", limits, grammar._language)
-                raise GrammarError(_why_no_bridge(ended), self._place)
+                raise GrammarError(_why_no_completion(ended), self._place)
         except LimitError:
             if not suffix:
                 raise
-            self._bridge = None  # The model may yet find what the search did not.
+            self._completion = None  # The model may yet find what the search did not.
 
     def complete(
         self, model: Model, options: Options, context_tokens: int, fim: bool, denoising: Denoising
     ) -> Result:
         denoising.require_fit(model)
-        if model._is_diffusion:
+        if model.is_diffusion:
             fill = partial(self._denoise, model, options, context_tokens, denoising)
         else:
             fill = partial(self._write, model, options, context_tokens, fim)
@@ -117,7 +117,7 @@ class Cursor:
     def _write(
         self, model: Model, options: Options, context_tokens: int, fim: bool, held: Constraint
     ) -> Result:
-        speller, budget, window = model._speller, int(options.max_tokens), model._context_length
+        encoder, budget, window = model.encoder, int(options.max_tokens), model.context_length
         fallback = self._fallback(model, budget)
         if window is not None:
             spare = window - min(budget, window // 2) - _MARKER_TOKENS
@@ -127,27 +127,27 @@ class Cursor:
         from .accel.runners.context import Context
 
         scorer, started = Context(model.hf_model), perf_counter()
-        frame = frame_gap(self._prefix, self._suffix, model.tokenizer, speller, context_tokens, fim)
+        frame = frame_gap(self._prefix, self._suffix, model.tokenizer, encoder, context_tokens, fim)
         prefix = self._prefix.encode()
         state = self._state_after(prefix.removesuffix(frame.healed), model)
-        chooser = Chooser(options, np.random.default_rng(options.seed), apply_mask)
+        sampler = Sampler(options, np.random.default_rng(options.seed), apply_mask)
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
         if checks := held.checks:
-            gap = CheckedGap(self._gap, checks, frame, speller)
-            picker = Picker(gap.judge, chooser, gap.may_end, frame.end_ids)
-            middle, finish_reason, draft = fill_checked(
+            gap = CheckedGap(self._gap, checks, frame, encoder)
+            picker = Picker(gap.checker, sampler, gap.may_end, frame.end_ids)
+            middle, finish_reason, written = fill_checked(
                 gap,
-                Filling(gap, cuts, speller, budget, room),
+                Filling(gap, cuts, encoder, budget, room),
                 picker,
-                lambda: CheckedDraft(gap, frame, state.fork(), scorer, chooser, picker),
+                lambda: CheckedContinuation(gap, frame, state.fork(), scorer, sampler, picker),
                 fallback,
             )
-            parse = gap.judge.parser(gap.lead + middle + gap.suffix, parse)
+            parse = gap.checker.parser(gap.lead + middle + gap.suffix, parse)
         else:
-            draft = Draft(self._gap, frame, state, scorer, chooser, speller)
-            filling = Filling(self._gap, cuts, speller, budget, room)
-            middle, finish_reason = filling.run(draft, fallback)
+            written = Continuation(self._gap, frame, state, scorer, sampler, encoder)
+            filling = Filling(self._gap, cuts, encoder, budget, room)
+            middle, finish_reason = filling.run(written, fallback)
         if middle is None:
             raise LimitError(
                 "it may be invalid: no text that joins it to the prefix was found, by the model or"
@@ -155,13 +155,13 @@ class Cursor:
                 self._place,
             )
 
-        tokens, stats = speller.fewest(middle) or [], draft.stats
-        kept = shared_length(middle, draft.text)
+        tokens, stats = encoder.fewest(middle) or [], written.stats
+        kept = shared_length(middle, written.text)
         stats.tokens = len(tokens)
-        stats.forced_tokens = min(sum(end <= kept for end in draft.forced_ends), len(tokens))
+        stats.forced_tokens = min(sum(end <= kept for end in written.forced_ends), len(tokens))
         stats.seconds = perf_counter() - started
         stats.mask_seconds = stats.seconds - stats.model_seconds
-        before = frame.prompt_ids + (speller.fewest(frame.healed) or [])
+        before = frame.prompt_ids + (encoder.fewest(frame.healed) or [])
         return Result(
             text=middle.decode(),
             tokens=tokens,
@@ -187,13 +187,13 @@ class Cursor:
 
     def _fallback(self, model: Model, budget: int) -> bytes | None:
         """A valid middle within the budget, if the search found any."""
-        speller, room = model._speller, f"max_tokens={budget}"
-        if self._bridge is None or speller.fits(self._bridge, budget):
-            return self._bridge
+        encoder, room = model.encoder, f"max_tokens={budget}"
+        if self._completion is None or encoder.fits(self._completion, budget):
+            return self._completion
         if not self._suffix:
             state = self._state_after(self._prefix.encode(), model)
-            return first_plan(state, speller, budget, self._gap.limits, room)
-        tokens = speller.fewest(self._bridge)
+            return first_completion(state, encoder, budget, self._gap.limits, room)
+        tokens = encoder.fewest(self._completion)
         if tokens is None:
             raise GrammarError("found no valid middle that this model's tokens can write")
         raise LimitError(
@@ -216,9 +216,9 @@ def _prefix_error(grammar: Grammar, prefix: bytes, name: str) -> GrammarError:
     return GrammarError(cause, f"{name}, line {line}, column {column}")
 
 
-def _why_no_bridge(with_line_break: Gap) -> str:
+def _why_no_completion(with_line_break: Gap) -> str:
     with suppress(LimitError):
-        if with_line_break.bridge(b"", with_line_break.limits.search_steps) is not None:
+        if with_line_break.completion(b"", with_line_break.limits.search_steps) is not None:
             return "under this grammar the text must end with a line break; add one"
     return "no text can join it to the prefix"
 

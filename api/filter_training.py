@@ -47,7 +47,7 @@ def train_filter(
     require_writable(path, overwrite)
     if isinstance(prompts, str) or not isinstance(prompts, Iterable):
         raise UsageError(f"must be a list, not {type(prompts).__name__}", "prompts")
-    if not generator.model._is_diffusion:
+    if not generator.model.is_diffusion:
         raise UsageError("a filter is for diffusion models, and this model is causal", "model")
 
     from .accel.diffusion.policies.fitting import Recorder, fit_filter  # imports torch

@@ -176,7 +176,7 @@ class Generator:
             found = self._sampling.sample(self._writer, request, settings, rng, n)
             streams = (self._start(request, settings, rng, first=each) for each in found)
         else:
-            scorer = None if self.model._is_diffusion else self._writer.scorer(request, settings)
+            scorer = None if self.model.is_diffusion else self._writer.scorer(request, settings)
             streams = (self._start(request, settings, each, scorer) for each in rng.spawn(n))
         return weighted(all_answers(streams, "samples"))
 
@@ -211,10 +211,15 @@ class Generator:
                 return first
             if self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
                 return self._sampling.sample(writer, asked, options, rng, 1)[0]
-            if not self.model._is_diffusion:
+            if not self.model.is_diffusion:
                 return (yield from writer.decode(asked, options, rng, shared))
             job = self._denoising.prepare_answer(
-                self.model, asked.constraint, asked.prompt_ids, asked.prefill, asked.plan, options
+                self.model,
+                asked.constraint,
+                asked.prompt_ids,
+                asked.prefill,
+                asked.completion,
+                options,
             )
             return (yield from job.pieces(rng))
 

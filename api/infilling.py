@@ -22,7 +22,7 @@ from .grammar import LimitError, Limits
 from .grammar_object import Grammar
 from .grammar_sources import GrammarSource
 from .sampler.checking.check import CheckLike
-from .sampler.checking.checker import Judge
+from .sampler.checking.checker import Checker
 from .sampler.errors import UsageError
 from .sampler.gaps.framing import reads_suffixes
 from .sampler.gaps.infilling import Infilling
@@ -101,7 +101,7 @@ class Asking:
         is_chat = self.chat and getattr(model.tokenizer, "chat_template", None)
         if not is_chat and prompt.messages != self.prompt.messages:
             prompt = replace(prompt, prefill="\n\n")
-        return model._encode_prompt(prompt, self.chat)
+        return model.encode_prompt(prompt, self.chat)
 
 
 class Template:
@@ -123,11 +123,11 @@ class Template:
     def fill(self, model: Model, asking: Asking, denoising: Denoising, options: Options) -> Result:
         notes = self._schema_notes(asking)
         denoising.require_fit(model)
-        if model._is_diffusion:
+        if model.is_diffusion:
             if not asking.show_template:
                 raise UsageError("cannot be off: a diffusion model reads it all", "show_template")
-            ids = asking.ids(model, notes, (model._context_length or sys.maxsize) // 2)
-            ids = ids or model._encode_prompt(Prompt.read(""), chat=False)
+            ids = asking.ids(model, notes, (model.context_length or sys.maxsize) // 2)
+            ids = ids or model.encode_prompt(Prompt.read(""), chat=False)
             spaced = self._constraint.on_a_canvas()
             fits = filler_for((spaced.grammar or self._grammar)._language).fits(self._fragments)
 
@@ -149,31 +149,35 @@ class Template:
     def _fill_in_order(
         self, model: Model, reading: Reading, options: Options, constraint: Constraint
     ) -> Result:
-        speller = model._speller
-        infilling = Infilling(self._filler, self._fragments, speller, int(options.max_tokens))
-        judge = Judge(constraint.checks, speller, "", reading.lead) if constraint.checks else None
+        encoder = model.encoder
+        infilling = Infilling(self._filler, self._fragments, encoder, int(options.max_tokens))
+        checker = (
+            Checker(constraint.checks, encoder, "", reading.lead) if constraint.checks else None
+        )
 
         from .accel import apply_mask  # imports torch
 
         writer = TemplateWriter(model, self._grammar, reading, apply_mask)
-        stats = writer.write(infilling, options, judge, constraint.limits)
+        stats = writer.write(infilling, options, checker, constraint.limits)
         return Result(
             text=infilling.text.decode(),
             tokens=infilling.tokens,
             finish_reason=infilling.finish_reason,
             stats=stats,
             origins=infilling.origins,
-            _parse=judge.parser(infilling.text, constraint.parse) if judge else constraint.parse,
+            _parse=checker.parser(infilling.text, constraint.parse)
+            if checker
+            else constraint.parse,
         )
 
     def _reading(self, model: Model, asking: Asking, notes: list[str], budget: int) -> Reading:
-        window = model._context_length or sys.maxsize
+        window = model.context_length or sys.maxsize
         room = window - min(budget, window // 4) - _MARKER_TOKENS
         # Fill-in-the-middle tokens were trained on plain text, with no request before it.
         fim = (
             asking.show_template
             and not asking.ids(model, [], room)
-            and reads_suffixes(model.tokenizer, model._speller)
+            and reads_suffixes(model.tokenizer, model.encoder)
         )
         if asking.show_template and not fim and any(self._fragments[1:]):
             notes = [f"Fill in each {BLANK}:\n{with_blanks(self._fragments)}", *notes]

@@ -43,7 +43,7 @@ def fragments_between_gaps(parts: Iterable[Part]) -> Fragments:
 
 def filled(language: Language, parts: Iterable[Part]) -> str | None:
     fragments = fragments_of(parts)
-    text = filler_for(language).witness(fragments)
+    text = filler_for(language).completion(fragments)
     return None if text is None else text.decode()
 
 

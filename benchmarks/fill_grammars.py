@@ -117,7 +117,7 @@ def main():
             whole = [cut(rng, data, gaps) for _ in range(options.rounds)]
             for label, templates in (("cut", whole), ("spoilt", [spoilt(rng, t) for t in whole])):
                 times = []
-                texts = [timed(times, filler_for(language).witness, each) for each in templates]
+                texts = [timed(times, filler_for(language).completion, each) for each in templates]
                 assert label == "spoilt" or None not in texts
                 assert all(grammar.accepts(each) for each in texts if each is not None)
                 report(name, f"{label}, {gaps} gaps", times, len(texts) - texts.count(None))

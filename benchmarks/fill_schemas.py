@@ -63,7 +63,7 @@ def trials(case: Case, profile: str, arguments: argparse.Namespace) -> Iterator[
         shown = {"fragments": [fragment.decode("latin-1") for fragment in fragments]}
         started = process_time()
         try:
-            found = filler_for(grammar._language).witness(fragments)
+            found = filler_for(grammar._language).completion(fragments)
         except LimitError as error:
             yield {"outcome": "limit", "reason": str(error), **shown}
             continue
@@ -112,7 +112,7 @@ def main() -> int:
     arguments = parser.parse_args()
     settings = [arguments.gaps, arguments.seed, arguments.judge]
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    filler_for(Grammar.from_json_schema({})._language).witness([b"[", b""])  # Loads the kernels.
+    filler_for(Grammar.from_json_schema({})._language).completion([b"[", b""])  # Loads the kernels.
     records = []
     with open_sources(arguments.paths) as files, arguments.out.open("a+", buffering=1) as out:
         out.seek(0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .control_tokens import TextEncoder, shown
+from .control_tokens import PromptEncoder, shown
 from .errors import UsageError, first_line
 
 _LITERAL = r"""(?:"[^"]*"|'[^']*'|\[[^]]*\]|\([^)]*\)|\{[^}]*\})"""
@@ -35,7 +35,7 @@ def knows_role(source: str, role: str) -> bool:
 @dataclass(frozen=True)
 class Chat:
     tokenizer: Any
-    encoder: TextEncoder
+    encoder: PromptEncoder
     messages: Sequence[dict[str, Any]]
     tools: list[dict[str, Any]] | None
     thinking: bool

@@ -33,7 +33,7 @@ def shown(text: str) -> str:
     return _HIDDEN.sub(lambda found: chr(int(found[1])), text.replace(_MARKUP, ""))
 
 
-class TextEncoder:
+class PromptEncoder:
     """Control tokens are the special ones, and the tags that are in `template` or `reserved`."""
 
     def __init__(self, tokenizer: Any, template: str = "", reserved: Iterable[int] = ()) -> None:

@@ -21,7 +21,7 @@ from .protocols import State
 _CONTEXT_TOKENS = 8
 
 
-class Speller:
+class TokenEncoder:
     """Immutable, and shared by every call on one model."""
 
     def __init__(self, vocab: Vocabulary, encode: Callable[[str], Sequence[int]]) -> None:
@@ -37,7 +37,9 @@ class Speller:
             self._longest_by_start[data[:2]] = len(data)
         self.lengths = np.array([len(data or b"") for data in vocab.tokens], dtype=np.intp)
         self.longest = int(self.lengths.max(initial=1))
-        self._count = lru_cache(maxsize=64)(self._count_fewest)  # Plans repeat from step to step.
+        self._count = lru_cache(maxsize=64)(
+            self._count_fewest
+        )  # Completions repeat from step to step.
         self._special = {name.encode(): token for name, token in vocab.special_tokens.items()}
         self._names = sorted(self._special)
         self._any_name = re.compile(b"|".join(map(re.escape, self._names[::-1])) or b"(?!)")

@@ -1,7 +1,7 @@
 """The decode loop. Its text is always valid, and never longer than the budget.
 
 The model first decodes as if there were no budget, so an answer that fits is never altered.
-When it overruns, or reaches a dead end, the loop returns to the transcript's checkpoint, bans
+When it overruns, or reaches a dead end, the loop returns to the sequence's checkpoint, bans
 every token there that has no way to finish, and lets the model choose among the rest. What it
 writes after an overrun may be filler, and is not streamed.
 """
@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, TypeVarTuple
 import numpy as np
 
 from .batching import Seat
-from .budget.sequence import Transcript
-from .encoding import Speller
+from .budget.sequence import TokenSequence
+from .encoding import TokenEncoder
 from .fast_forward import forced_tokens
 from .protocols import Mask, Pick, Scorer
 from .results import FinishReason, Origin, Stats
-from .sampling import Chooser
+from .sampling import Sampler
 from .speculation.verifier import Verifier
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _Given = TypeVarTuple("_Given")
 _Decision = TypeVar("_Decision")
 
 _FAVOURITES_TRIED = 32
-"""How many of the model's best tokens are tried after a retreat, beside the plan's own."""
+"""How many of the model's best tokens are tried after a retreat, beside the completion's own."""
 
 
 class Decoding:
@@ -39,33 +39,33 @@ class Decoding:
 
     def __init__(
         self,
-        transcript: Transcript,
+        sequence: TokenSequence,
         scorer: Scorer,
-        chooser: Chooser,
-        speller: Speller,
+        sampler: Sampler,
+        encoder: TokenEncoder,
         fast_forward: bool,
         verifier: Verifier | None = None,
     ) -> None:
-        self._transcript = transcript
-        self._state = transcript.state
+        self._sequence = sequence
+        self._state = sequence.state
         self._scorer = scorer
-        self._chooser = chooser
-        self._pick: Pick = chooser.choose
-        self._speller = speller
+        self._sampler = sampler
+        self._pick: Pick = sampler.choose
+        self._encoder = encoder
         self._fast_forward = fast_forward
         self._verifier = verifier
-        self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
-        self._eos_ids = speller.vocab.eos_ids
+        self._mask = np.empty(encoder.vocab.mask_words, dtype=np.int32)
+        self._eos_ids = encoder.vocab.eos_ids
         self._done = False
         self.unfinished: bytes | None = None
         """The text as it stood when it first overran."""
         self._intended: bytes | None = None
         """The text without a budget, if the model had settled it by the time it overran."""
-        self.stats = Stats(prompt_tokens=len(transcript.sequence))
+        self.stats = Stats(prompt_tokens=len(sequence.ids))
 
     @property
     def text(self) -> bytes:
-        return bytes(self._transcript.text)
+        return bytes(self._sequence.text)
 
     @property
     def _overran(self) -> bool:
@@ -73,11 +73,11 @@ class Decoding:
 
     @property
     def tokens(self) -> list[int]:
-        return self._transcript.tokens
+        return self._sequence.tokens
 
     @property
     def origins(self) -> list[Origin]:
-        return self._transcript.origins
+        return self._sequence.origins
 
     @property
     def finish_reason(self) -> FinishReason:
@@ -104,17 +104,17 @@ class Decoding:
         self._tally()
 
     def _pieces(self) -> Iterator[str]:
-        transcript, stats = self._transcript, self.stats
+        sequence, stats = self._sequence, self.stats
         # Only free text can hold bytes that are not UTF-8.
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while not self._done:
-            shown, passes, started = transcript.final_bytes, self._scorer.passes, perf_counter()
+            shown, passes, started = sequence.final_bytes, self._scorer.passes, perf_counter()
             yield from self._step()
             stats.seconds += perf_counter() - started
             stats.model_passes += self._scorer.passes - passes
             if not stats.first_token_seconds and (stats.model_passes or self._done):
                 stats.first_token_seconds = stats.seconds
-            final = b"" if self._overran else transcript.text[shown : transcript.final_bytes]
+            final = b"" if self._overran else sequence.text[shown : sequence.final_bytes]
             if piece := decoder.decode(final):
                 yield piece
 
@@ -133,7 +133,7 @@ class Decoding:
         if self._state.is_complete and not self._state.next_bytes():
             self._finish()
         elif self._fast_forward and (
-            forced := forced_tokens(self._state, self._speller, self._transcript.sequence)
+            forced := forced_tokens(self._state, self._encoder, self._sequence.ids)
         ):
             self._write(forced, "forced")
         elif (choice := (yield from self._choose())) is None:
@@ -146,36 +146,38 @@ class Decoding:
 
     def _choose(self) -> Generator[str, None, tuple[int, Origin] | None]:
         """None at a dead end."""
-        verifier, transcript = self._verifier, self._transcript
+        verifier, sequence = self._verifier, self._sequence
         if isinstance(seat := self._scorer, Seat):
             started = perf_counter()
-            seat.request(transcript.sequence, self._state)
+            seat.request(sequence.ids, self._state)
             yield ""
             self.stats.model_seconds += perf_counter() - started
             self._mask[:] = seat.mask
             return self._sample() if seat.mask.any() else None
         if verifier is None:
             return self._sample() if self._fill_mask() else None
-        self._timed(verifier.launch, transcript)
-        return self._timed(verifier.choose, transcript, self._mask) if self._fill_mask() else None
+        self._timed(verifier.launch, sequence)
+        return self._timed(verifier.choose, sequence, self._mask) if self._fill_mask() else None
 
     def _sample(self) -> tuple[int, Origin] | None:
         token = self._ask_model(self._pick)
         return None if token is None else (token, "sampled")
 
     def _write(self, tokens: list[int], origin: Origin) -> None:
-        transcript, forced = self._transcript, origin == "forced"
-        transcript.extend(tokens, origin)
-        plan = self._find_plan()
-        if plan is not None:
-            if transcript.is_good_ending(plan, b"" if forced else self._speller.bytes_of(tokens)):
-                transcript.commit(plan)
-        elif transcript.room < 0 or self._overran:
+        sequence, forced = self._sequence, origin == "forced"
+        sequence.extend(tokens, origin)
+        completion = self._find_completion()
+        if completion is not None:
+            if sequence.is_good_ending(
+                completion, b"" if forced else self._encoder.bytes_of(tokens)
+            ):
+                sequence.commit(completion)
+        elif sequence.room < 0 or self._overran:
             self._note_overrun()
             self._recover(closing=True)
 
-    def _find_plan(self) -> bytes | None:
-        return self._transcript.find_plan()
+    def _find_completion(self) -> bytes | None:
+        return self._sequence.find_completion()
 
     def _note_overrun(self) -> None:
         if not self._overran:
@@ -190,46 +192,46 @@ class Decoding:
 
     def _recover(self, closing: bool) -> None:
         """Goes back to the checkpoint, and on from there by one token that is known to be safe."""
-        transcript = self._transcript
-        transcript.retreat()
-        if not transcript.plan and (closing or transcript.room == 0):
+        sequence = self._sequence
+        sequence.retreat()
+        if not sequence.completion and (closing or sequence.room == 0):
             self._finish()
             return
-        spelling = self._speller.fewest(transcript.plan, self._state) or []
+        spelling = self._encoder.fewest(sequence.completion, self._state) or []
         sure = spelling[:1]
         forced = self._fast_forward and self._is_forced(sure)
         for token in sure if forced else self._favourites(sure):
             if token in self._eos_ids:
-                if transcript.plan:  # A check wants more text, though the grammar does not.
+                if sequence.completion:  # A check wants more text, though the grammar does not.
                     continue
                 self._finish()
                 return
-            transcript.extend([token], "forced" if forced else "sampled")
-            plan = self._find_plan()
-            if plan is not None and (
-                not closing or len(plan) < len(transcript.plan) or token in sure
+            sequence.extend([token], "forced" if forced else "sampled")
+            completion = self._find_completion()
+            if completion is not None and (
+                not closing or len(completion) < len(sequence.completion) or token in sure
             ):
-                transcript.commit(plan)
+                sequence.commit(completion)
                 return
-            transcript.retreat()
-        raise AssertionError("the plan's own first token was refused")
+            sequence.retreat()
+        raise AssertionError("the completion's own first token was refused")
 
     def _is_forced(self, tokens: list[int]) -> bool:
         return bool(tokens) and self._state.forced_bytes().startswith(
-            self._speller.bytes_of(tokens)
+            self._encoder.bytes_of(tokens)
         )
 
     def _favourites(self, sure: list[int]) -> list[int]:
-        """The model's best tokens and those that follow the plan, in the model's order."""
+        """The model's best tokens and those that follow the completion, in the model's order."""
         self._fill_mask()
-        ranked = self._ask_model(self._chooser.rank)
-        planned = self._speller.prefixes(self._transcript.plan)
+        ranked = self._ask_model(self._sampler.rank)
+        planned = self._encoder.prefixes(self._sequence.completion)
         kept = np.isin(ranked, [*planned, *sure, *self._eos_ids])
         kept[:_FAVOURITES_TRIED] = True
         return [int(token) for token in ranked[kept]]
 
     def _finish(self) -> None:
-        self._transcript.commit(b"")
+        self._sequence.commit(b"")
         self._done = True
 
     def _fill_mask(self) -> bool:
@@ -238,7 +240,7 @@ class Decoding:
         return bool(self._mask.any())
 
     def _ask_model(self, decide: Callable[[Tensor, Mask], _Decision]) -> _Decision:
-        logits = self._timed(self._scorer.logits, self._transcript.sequence)
+        logits = self._timed(self._scorer.logits, self._sequence.ids)
         return self._timed(decide, logits, self._mask)
 
     def _timed(self, work: Callable[[*_Given], _Decision], *arguments: *_Given) -> _Decision:

@@ -9,8 +9,8 @@ from typing import Any
 from ..automata import Matcher, Vocabulary, byte_vocabulary
 from ..automata.matcher import Constraint
 from .chat_template import Chat, knows_role, template_source
-from .control_tokens import TextEncoder, as_markup, shown
-from .encoding import Speller
+from .control_tokens import PromptEncoder, as_markup, shown
+from .encoding import TokenEncoder
 from .errors import UsageError
 from .tool_calls import json_text, message_call
 
@@ -74,7 +74,7 @@ class Prompt:
             if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
                 ids = ids if text.endswith(tokenizer.eos_token) else ids[:-1]
             return list(ids) or [opening_id(tokenizer)]
-        encoder = TextEncoder(tokenizer, source, reserved)
+        encoder = PromptEncoder(tokenizer, source, reserved)
         prefill = self._marked_prefill(encoder)
         if source and self.messages:
             text = Chat(tokenizer, encoder, self.messages, self.tools, self.thinking).rendered()
@@ -91,7 +91,7 @@ class Prompt:
                 cause = f"the role {role!r:.60} is unknown: it is none of {', '.join(_ROLES)}"
                 raise UsageError(f"{cause}, and the model's chat template does not name it", place)
 
-    def _marked_prefill(self, encoder: TextEncoder) -> str:
+    def _marked_prefill(self, encoder: PromptEncoder) -> str:
         """A control token stands in the prefill only where the grammar names it."""
         names = sorted(set(encoder.names_in(self.prefill)))
         if self.grammar is None or not names:
@@ -99,8 +99,8 @@ class Prompt:
         letters = byte_vocabulary().tokens
         ids = {name: token for token, name in enumerate(names, len(letters))}
         vocab = Vocabulary([*letters, *[None] * len(ids)], byte_vocabulary().eos_ids, ids)
-        speller = Speller(vocab, lambda text: list(text.encode()))
-        runs, named = speller.split(self.prefill.encode(), Matcher(self.grammar, vocab))
+        by_bytes = TokenEncoder(vocab, lambda text: list(text.encode()))
+        runs, named = by_bytes.split(self.prefill.encode(), Matcher(self.grammar, vocab))
         tags = [as_markup(names[token - len(letters)]) for token in named]
         return "".join(run.decode() + tag for run, tag in zip(runs, [*tags, ""], strict=True))
 

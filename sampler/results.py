@@ -67,7 +67,7 @@ class Result:
     log_weight: float = field(default=0.0, compare=False)
     """The log of its importance weight, before the shares were made to sum to 1."""
     guarantee: Guarantee = field(default="valid", compare=False)
-    """The law that it was drawn from; see the page on samplers."""
+    """The distribution that it was drawn from; see the page on samplers."""
     origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
     """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
     reasoning: str | None = None

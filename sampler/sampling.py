@@ -2,7 +2,7 @@
 
 The mask comes first, then temperature, top-k, top-p, min-p and Top-H, each on what is left.
 Draws are made on the host in float64, unless a kernel can make an untruncated one on the device.
-The law is the same either way, but the token that a seed gives is not.
+The distribution is the same either way, but the token that a seed gives is not.
 """
 
 from __future__ import annotations
@@ -24,10 +24,11 @@ class DrawStep(Protocol):
     def __call__(
         self, logits: Tensor, mask: Mask, temperature: float, rng: np.random.Generator, /
     ) -> int | None:
-        """An allowed token from the tempered law, or None to leave the draw to the host."""
+        """An allowed token from the tempered distribution, or None to leave the draw to the
+        host."""
 
 
-class Chooser:
+class Sampler:
     def __init__(
         self,
         options: Options,
@@ -42,7 +43,7 @@ class Chooser:
         self._draw = draw if self.is_greedy or not truncates(options) else None
 
     def choose(self, logits: Tensor, mask: Mask) -> int:
-        """One token from the truncated law; the mask must allow at least one."""
+        """One token from the truncated distribution; the mask must allow at least one."""
         if self._draw is not None:
             drawn = self._draw(logits, mask, self.options.temperature, self.rng)
             if drawn is not None:
@@ -53,10 +54,12 @@ class Chooser:
             if best.isfinite():
                 return int(token)
             return int(self.rank(logits, mask)[0])
-        ids, probabilities = self.law(logits, mask)
+        ids, probabilities = self.distribution(logits, mask)
         return int(self.rng.choice(ids, p=probabilities))
 
-    def law(self, logits: Tensor, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def distribution(
+        self, logits: Tensor, mask: Mask
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The tokens that `choose` can give, and their probabilities."""
         ids, scores = self.scores(logits, mask)
         if self.is_greedy:

@@ -10,7 +10,7 @@ from copy import copy
 from typing import NamedTuple, Self
 
 from ..automata import Matcher
-from .encoding import Speller, shared_length
+from .encoding import TokenEncoder, shared_length
 from .protocols import Mask, allow_only
 
 
@@ -24,10 +24,15 @@ class Thinking:
     """A `State`. Bytes that are given as such, like those of a prefill, cost no tokens."""
 
     def __init__(
-        self, matcher: Matcher, speller: Speller, marker: bytes, tokens: int, written: bytes = b""
+        self,
+        matcher: Matcher,
+        encoder: TokenEncoder,
+        marker: bytes,
+        tokens: int,
+        written: bytes = b"",
     ) -> None:
         self._matcher = matcher
-        self._speller = speller
+        self._encoder = encoder
         self._marker = marker
         self._blocks = [self._after(_Block(b"", tokens), written, 0)]
         """One for each step and one before them; None once the block is closed."""
@@ -44,8 +49,8 @@ class Thinking:
         self._matcher.fill_mask(row)
         if owed := self._owed():
             words = row.view("u4")
-            closing = [*self._speller.prefixes(owed), *self._speller.extensions(owed).tolist()]
-            if (special := self._speller.vocab.special_tokens.get(_text(owed))) is not None:
+            closing = [*self._encoder.prefixes(owed), *self._encoder.extensions(owed).tolist()]
+            if (special := self._encoder.vocab.special_tokens.get(_text(owed))) is not None:
                 closing.append(special)
             allow_only([token for token in closing if words[token >> 5] >> (token & 31) & 1], row)
 
@@ -53,7 +58,7 @@ class Thinking:
         owed = self._owed()
         if not self._matcher.advance(token):
             return False
-        data = self._speller.bytes_of([token])
+        data = self._encoder.bytes_of([token])
         self._blocks.append(self._after(self._blocks[-1], data, 1))
         if owed.startswith(data) or data.startswith(owed):
             return True

@@ -35,7 +35,7 @@ def check_fills(grammar, accepts, valid, templates):
     shared, verdicts = filler_for(grammar._language), []
     for fragments in templates:
         pattern = re.compile(b"\xff%b\xff" % b"[^\xff]*".join(map(re.escape, fragments)))
-        found = [shared.witness(fragments), filler_for(grammar._language).any_witness(fragments)]
+        found = [shared.completion(fragments), filler_for(grammar._language).any_witness(fragments)]
         for text in found:
             if text is None:
                 assert found == [None, None], (fragments, found)

@@ -31,8 +31,8 @@ class Scripted:
 
 def scripted(predict, ends_gaps=True, gap_slots=4):
     model = function_denoiser(None)
-    model._denoiser = Scripted(len(model.vocabulary), predict)
-    model._ends_gaps, model._gap_slots = ends_gaps, gap_slots
+    model.denoiser = Scripted(len(model.vocabulary), predict)
+    model.ends_gaps, model.gap_slots = ends_gaps, gap_slots
     return model
 
 

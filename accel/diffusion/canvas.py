@@ -100,7 +100,7 @@ class Canvas:
         return [slot for gap in self.gaps for slot in gap.slots]
 
     @property
-    def witness(self) -> bytes:
+    def completion(self) -> bytes:
         pairs = zip(self.gaps, self.fragments[1:], strict=True)
         return self.fragments[0].text + b"".join(gap.filling + after.text for gap, after in pairs)
 

@@ -1,6 +1,6 @@
 """Decides whether an edited canvas can still be finished, and within the token budget.
 
-Most edits keep the old witness valid, or nearly so, and one run of the matcher proves it. Gap
+Most edits keep the old completion valid, or nearly so, and one run of the matcher proves it. Gap
 filling, which is exact but dearer, is asked only when no such repair works.
 """
 
@@ -16,8 +16,8 @@ from ...automata import Matcher
 from ...automata.infilling import Filler, filler_for
 from ...automata.matcher import Constraint
 from ...grammar import LimitError
-from ...sampler.budget.completions import shortest_plan
-from ...sampler.encoding import Speller
+from ...sampler.budget.completions import shortest_completion
+from ...sampler.encoding import TokenEncoder
 from .canvas import Canvas
 
 
@@ -27,16 +27,16 @@ class Failure(Enum):
     UNDECIDED = auto()
 
 
-class Witnesses:
+class Completions:
     """Serves one run, on one thread."""
 
-    def __init__(self, grammar: Constraint, speller: Speller, budget: int) -> None:
-        self.speller = speller
+    def __init__(self, grammar: Constraint, encoder: TokenEncoder, budget: int) -> None:
+        self.encoder = encoder
         self.budget = budget
         self.searches = 0
         self.cost = lru_cache(maxsize=256)(self._count_tokens)
         self._grammar = grammar
-        self._start = Matcher(grammar, speller.vocab)
+        self._start = Matcher(grammar, encoder.vocab)
 
     @cached_property
     def _filler(self) -> Filler:
@@ -53,7 +53,8 @@ class Witnesses:
     def prove(
         self, canvas: Canvas, first: int, repairs: Iterable[Sequence[bytes]], may_search: bool
     ) -> Canvas | Failure:
-        """The canvas with a witness. Each of `repairs` guesses the fillings from gap `first` on."""
+        """The canvas with a completion. Each of `repairs` guesses the fillings from gap `first`
+        on."""
         too_long = False
         for fillings in repairs:
             guess = canvas.with_fillings(fillings, first)
@@ -90,8 +91,8 @@ class Witnesses:
         if len(fragments) == 1:
             return [] if matcher.is_complete else None
         if len(fragments) == 2 and not fragments[1]:
-            plan = shortest_plan(matcher)
-            return None if plan is None else [plan]
+            completion = shortest_completion(matcher)
+            return None if completion is None else [completion]
         self.searches += 1
         return self._filler.fill(fragments)
 
@@ -104,9 +105,9 @@ class Witnesses:
     def _is_valid(self, canvas: Canvas) -> bool:
         if not all(gap.filling.startswith(gap.lead) for gap in canvas.gaps):
             return False
-        text, matcher = canvas.witness, self.matcher()
+        text, matcher = canvas.completion, self.matcher()
         return matcher.advance_bytes(text) == len(text) and matcher.is_complete
 
     def _count_tokens(self, text: bytes) -> float:
-        tokens = self.speller.fewest(text)
+        tokens = self.encoder.fewest(text)
         return math.inf if tokens is None else len(tokens)

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from typing import Literal
 
 from .canvas import Canvas, Cell, Fragment, Gap
-from .completions import Failure, Witnesses
+from .completions import Completions, Failure
 
 _CLOSERS = b"\"')]}>"
 _PATIENCE = 2
@@ -16,10 +16,10 @@ _PATIENCE = 2
 
 
 class Editor:
-    def __init__(self, witnesses: Witnesses) -> None:
-        self._witnesses = witnesses
-        self._speller = witnesses.speller
-        self.end = self._speller.vocab.eos_ids[0]
+    def __init__(self, completions: Completions) -> None:
+        self._completions = completions
+        self._encoder = completions.encoder
+        self.end = self._encoder.vocab.eos_ids[0]
         """The token that stands for "the gap ends here"."""
 
     def commit(
@@ -52,19 +52,19 @@ class Editor:
     ) -> Fragment | None:
         """`text` as the tokenizer would go on from `before`, or else in any tokens."""
         context = [cell.token for cell in before.cells[-8:]]
-        tokens = self._speller.canonical(context, text) or self._speller.canonical([], text)
-        spelling = tokens or self._speller.fewest(text)
+        tokens = self._encoder.canonical(context, text) or self._encoder.canonical([], text)
+        spelling = tokens or self._encoder.fewest(text)
         return None if spelling is None else self.fragment(spelling, origin)
 
     def fragment(
         self, tokens: Sequence[int], origin: Literal["given", "forced", "sampled"]
     ) -> Fragment:
-        return Fragment(self._speller.bytes_of(tokens), tuple(Cell(t, origin) for t in tokens))
+        return Fragment(self._encoder.bytes_of(tokens), tuple(Cell(t, origin) for t in tokens))
 
-    def follow_witness(self, canvas: Canvas) -> Canvas:
+    def follow_completion(self, canvas: Canvas) -> Canvas:
         """Writes a token of the first gap's filling, or closes that gap. This cannot fail."""
         gap = canvas.gaps[0]
-        tokens = self._speller.fewest(gap.filling)
+        tokens = self._encoder.fewest(gap.filling)
         assert tokens is not None, "the witness fits the budget"
         written = self.fragment(tokens[:1], "sampled")
         rest = replace(gap, filling=gap.filling[len(written.text) :], slots=gap.slots[1:], lead=b"")
@@ -72,7 +72,7 @@ class Editor:
 
     def _seal(self, canvas: Canvas, index: int, length: int) -> Canvas | Failure:
         gap = canvas.gaps[index]
-        if self._witnesses.cost(gap.filling) > length:
+        if self._completions.cost(gap.filling) > length:
             return Failure.INVALID
         sealed = replace(gap, slots=gap.slots[:length], is_sealed=True)
         return canvas.split(index, sealed, Fragment(), None)
@@ -83,9 +83,9 @@ class Editor:
         gap = replace(canvas.gaps[index], is_begun=True)
         slots = chain(gap.slots[first:], repeat(None))
         cells = tuple(Cell(token, "sampled", next(slots)) for token in tokens)
-        middle = Fragment(self._speller.bytes_of(tokens), cells)
+        middle = Fragment(self._encoder.bytes_of(tokens), cells)
         if not first and not middle.text.startswith(gap.lead):
-            middle = self.fragment(self._speller.fewest(gap.lead) or (), "forced") + middle
+            middle = self.fragment(self._encoder.fewest(gap.lead) or (), "forced") + middle
         left = None
         if first:
             left = replace(gap, slots=gap.slots[:first], is_last=False, is_sealed=True)
@@ -94,10 +94,10 @@ class Editor:
         edited = canvas.split(index, left, middle, right)
         repairs = _repairs(gap, middle.text, left is not None, right is not None)
         may_search = canvas.undecided < _PATIENCE or not (index or first)
-        outcome = self._witnesses.prove(edited, index, repairs, may_search)
+        outcome = self._completions.prove(edited, index, repairs, may_search)
         if left and isinstance(outcome, Canvas):
             # A gap can take any text, so a token may be legal only far from where it was proposed.
-            is_crowded = self._witnesses.cost(outcome.gaps[index].filling) > first
+            is_crowded = self._completions.cost(outcome.gaps[index].filling) > first
             return Failure.INVALID if is_crowded else outcome
         return outcome
 
@@ -107,8 +107,8 @@ class Editor:
         if not (gap.is_last and closer and closer in _CLOSERS):
             return []
         for count, token in enumerate(tokens):
-            text = self._speller.bytes_of([token])
-            if (cut := text.find(closer, 1)) > 0 and (head := self._speller.fewest(text[:cut])):
+            text = self._encoder.bytes_of([token])
+            if (cut := text.find(closer, 1)) > 0 and (head := self._encoder.fewest(text[:cut])):
                 return [*tokens[:count], *head]
         return []
 

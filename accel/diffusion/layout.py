@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...automata.matcher import Language
 from .canvas import Canvas, Fragment, Gap, Region
-from .completions import Witnesses
+from .completions import Completions
 from .editing import Editor
 from .skeleton import Bone, Hole, skeleton_of
 
@@ -19,7 +19,7 @@ _WORD_AT_START = re.compile(rb"[A-Za-z]*")
 
 
 class _Pin(NamedTuple):
-    """Where a text of the skeleton lies in the witness."""
+    """Where a text of the skeleton lies in the completion."""
 
     start: int
     end: int
@@ -34,27 +34,27 @@ def template_canvas(given: Sequence[Fragment], fillings: Sequence[bytes]) -> Can
     return Canvas(tuple(given), tuple(gaps))
 
 
-def with_skeleton(plain: Canvas, language: Language, witnesses: Witnesses) -> Canvas:
+def with_skeleton(plain: Canvas, language: Language, completions: Completions) -> Canvas:
     """With the skeleton of `language`, if the budget allows.
 
     A fragment between two gaps could lie at several places of the skeleton. So nothing is pinned
     unless each shares a text with the skeleton that no valid text holds twice, such as a key.
     """
-    bones, text = skeleton_of(language), plain.witness
+    bones, text = skeleton_of(language), plain.completion
     pins, spans = list(_pins(bones, text)), list(_gap_spans(plain))
     if not any(start <= pin.start < pin.end <= end for pin in pins for start, end in spans):
         return plain
     for (_, start), (end, _) in pairwise(spans):
         overlaps = (text[max(pin.start, start) : min(pin.end, end)] for pin in pins)
         shared = max(overlaps, key=len)
-        if not (shared and witnesses.rules_out([b"", shared, shared, b""])):
+        if not (shared and completions.rules_out([b"", shared, shared, b""])):
             return plain
-    pinned = _pinned(plain, bones, pins, Editor(witnesses))
-    return pinned if witnesses.spare(pinned) >= 0 else plain
+    pinned = _pinned(plain, bones, pins, Editor(completions))
+    return pinned if completions.spare(pinned) >= 0 else plain
 
 
 def _gap_spans(canvas: Canvas) -> Iterator[tuple[int, int]]:
-    """Where each filling lies in the witness."""
+    """Where each filling lies in the completion."""
     end = 0
     for before, gap in zip(canvas.fragments, canvas.gaps, strict=False):
         start = end + len(before.text)
@@ -62,10 +62,10 @@ def _gap_spans(canvas: Canvas) -> Iterator[tuple[int, int]]:
         yield start, end
 
 
-def with_spaces_lent(canvas: Canvas, witnesses: Witnesses) -> Canvas:
+def with_spaces_lent(canvas: Canvas, completions: Completions) -> Canvas:
     """Moves the template's space before a gap into it, as tokenizers join it to the next word."""
     fragments, gaps = list(canvas.fragments), list(canvas.gaps)
-    space = Editor(witnesses).spelled(Fragment(), b" ", "given")
+    space = Editor(completions).spelled(Fragment(), b" ", "given")
     for index, before in enumerate(canvas.fragments[:-1]):
         if space is None or before.cells[-1:] != space.cells or (index and before.text == b" "):
             continue
@@ -75,12 +75,12 @@ def with_spaces_lent(canvas: Canvas, witnesses: Witnesses) -> Canvas:
             region = replace(gaps[index - 1].region, after=before.text[:-1])
             gaps[index - 1] = replace(gaps[index - 1], region=region)
     lent = replace(canvas, fragments=tuple(fragments), gaps=tuple(gaps))
-    return lent if witnesses.spare(lent) >= 0 else canvas
+    return lent if completions.spare(lent) >= 0 else canvas
 
 
 def _pinned(canvas: Canvas, bones: Sequence[Bone], pins: Sequence[_Pin], editor: Editor) -> Canvas:
     """Pins the texts of a skeleton that fall within a gap."""
-    text, fragments, gaps = canvas.witness, [canvas.fragments[0]], list[Gap]()
+    text, fragments, gaps = canvas.completion, [canvas.fragments[0]], list[Gap]()
     rows = zip(canvas.gaps, canvas.fragments[1:], _gap_spans(canvas), strict=True)
     for gap, after, (start, end) in rows:
         inside = [pin for pin in pins if start <= pin.start < pin.end <= end]

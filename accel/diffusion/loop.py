@@ -1,7 +1,8 @@
 """The denoising loop. Its text is always valid, and never longer than the budget.
 
-Every canvas carries a witness, a valid text within the budget that holds all it has committed.
-A step keeps that true and makes progress, so the loop ends with a canvas that is its own witness.
+Every canvas carries a completion, a valid text within the budget that holds all it has committed.
+A step keeps that true and makes progress, so the loop ends with a canvas that is its own
+completion.
 
 A policy with `lookahead` has each pass also score the canvases that the next steps would reach if
 the last predictions held. Those scores are used only for the very same canvas, so guessing saves
@@ -18,7 +19,7 @@ from typing import NamedTuple
 import torch
 
 from ...sampler.results import Stats
-from ...sampler.sampling import Chooser
+from ...sampler.sampling import Sampler
 from .canvas import Canvas
 from .policies.base import Policy
 from .stepping import Stepper
@@ -30,7 +31,7 @@ class Guesser(NamedTuple):
     """Takes guessed steps with its own memory and random draws, to leave the real ones alone."""
 
     stepper: Stepper
-    chooser: Chooser
+    sampler: Sampler
 
 
 class Loop:
@@ -41,14 +42,14 @@ class Loop:
         score: Callable[[Sequence[Ids]], list[torch.Tensor]],
         stepper: Stepper,
         policy: Policy,
-        chooser: Chooser,
+        sampler: Sampler,
         guesser: Guesser | None,
         stats: Stats,
     ) -> None:
         self._score = score
         self._stepper = stepper
         self._policy = policy
-        self._chooser = chooser
+        self._sampler = sampler
         self._guesser = guesser
         self._stats = stats
         self._scored: dict[Ids, torch.Tensor] = {}
@@ -63,7 +64,7 @@ class Loop:
         while canvas.gaps:
             with self._timing():
                 logits = self._logits(canvas)
-                canvas = self._stepper.step(canvas, logits, self._policy, self._chooser, number)
+                canvas = self._stepper.step(canvas, logits, self._policy, self._sampler, number)
             self._stats.first_token_seconds = self._stats.first_token_seconds or self._stats.seconds
             number += 1
             yield canvas
@@ -86,7 +87,7 @@ class Loop:
             if self._guesser is None or not self._latest.keys() >= set(canvas.slots):
                 return
             logits = torch.stack([self._latest[slot] for slot in canvas.slots])
-            canvas = self._guesser.stepper.step(canvas, logits, baseline, self._guesser.chooser, 0)
+            canvas = self._guesser.stepper.step(canvas, logits, baseline, self._guesser.sampler, 0)
             if not canvas.gaps:
                 return
             yield canvas

@@ -18,9 +18,9 @@ import torch
 from ...sampler.errors import ModelError
 from ...sampler.free_text import FreeText
 from ...sampler.protocols import Mask
-from ...sampler.sampling import Chooser
+from ...sampler.sampling import Sampler
 from .canvas import Canvas, Gap
-from .completions import Witnesses
+from .completions import Completions
 from .sizing import Habits
 
 _NEVER = -1e9
@@ -40,14 +40,14 @@ class Proposal(NamedTuple):
 class Reader:
     """Reads logits. It serves one run."""
 
-    def __init__(self, witnesses: Witnesses, habits: Habits) -> None:
-        self.vocab = witnesses.speller.vocab
+    def __init__(self, completions: Completions, habits: Habits) -> None:
+        self.vocab = completions.encoder.vocab
         self.end = self.vocab.eos_ids[0]
         self.text_mask = np.empty(self.vocab.mask_words, np.int32)
         FreeText(self.vocab).fill_mask(self.text_mask)
         for other in self.vocab.eos_ids[1:]:
             forbid(self.text_mask, other)
-        self._witnesses = witnesses
+        self._completions = completions
         self._habits = habits
 
     def delimited_gaps(self, canvas: Canvas, favourites: Sequence[int]) -> set[int]:
@@ -61,7 +61,7 @@ class Reader:
             if known is None and any(self._text(token)[:1] == delimiter for token in tokens):
                 texts = [fragment.text for fragment in canvas.fragments]
                 texts[index] += gap.filling + delimiter
-                known = self._witnesses.rules_out(texts)
+                known = self._completions.rules_out(texts)
             if known:
                 found.add(index)
         return found
@@ -93,8 +93,8 @@ class Reader:
         return self.vocab._printed[token] or b""
 
     def _starting_with(self, byte: bytes) -> list[int]:
-        speller = self._witnesses.speller
-        return [*speller.prefixes(byte), *speller.extensions(byte).tolist()]
+        encoder = self._completions.encoder
+        return [*encoder.prefixes(byte), *encoder.extensions(byte).tolist()]
 
     def _echoes(self, tokens: Sequence[int], after: bytes) -> bool:
         if self._text(tokens[0])[:1] != after[:1]:
@@ -132,14 +132,14 @@ class Proposer:
     def __init__(
         self,
         reader: Reader,
-        chooser: Chooser,
+        sampler: Sampler,
         canvas: Canvas,
         scores: torch.Tensor,
         first_masks: Mapping[int, Mask],
     ) -> None:
         self._scores = scores
         self._reader = reader
-        self._chooser = chooser
+        self._sampler = sampler
         self._slots = canvas.slots
         self._masks = {
             canvas.gaps[index].slots[0]: mask
@@ -168,7 +168,7 @@ class Proposer:
                 forbid(mask, refusal.token)
         if not mask.any():
             return None
-        token = self._chooser.choose(self._scores[row].clone(), mask)
+        token = self._sampler.choose(self._scores[row].clone(), mask)
         return Proposal(slot, token, math.exp(self._scores[row, token]), row)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .canvas import Canvas, Gap
-from .completions import Witnesses
+from .completions import Completions
 
 _MOST_DOUBLINGS = 3
 
@@ -32,18 +32,18 @@ class Habits:
 
 
 class Sizing:
-    def __init__(self, witnesses: Witnesses, habits: Habits, room: int | None) -> None:
+    def __init__(self, completions: Completions, habits: Habits, room: int | None) -> None:
         """`room` is the length of the longest canvas that the model can read."""
-        self._witnesses = witnesses
+        self._completions = completions
         self._habits = habits
         self._room = room
 
     def apply(self, canvas: Canvas) -> Canvas:
-        spare = int(self._witnesses.spare(canvas))
+        spare = int(self._completions.spare(canvas))
         gaps, sizes = list(canvas.gaps), []
         taken: dict[int, int] = {}
         for index, gap in enumerate(gaps):
-            size, needed = len(gap.slots), int(self._witnesses.cost(gap.filling))
+            size, needed = len(gap.slots), int(self._completions.cost(gap.filling))
             if not size and not gap.is_sealed:
                 size = self._new_slots(gap)
                 gaps[index] = replace(gap, growths=gap.growths + 1)

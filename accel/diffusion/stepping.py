@@ -2,7 +2,7 @@
 
 The proposals that the policy picks are committed in order of confidence, each checked together
 with all before it. Neighbours go in as one run if they can, which takes one check. If nothing
-was committed, the best proposal that fits is, and failing that a token of the witness; so every
+was committed, the best proposal that fits is, and failing that a token of the completion; so every
 step makes progress, whatever the model and the policy do.
 """
 
@@ -17,9 +17,9 @@ import numpy as np
 import torch
 
 from ...sampler.errors import UsageError
-from ...sampler.sampling import Chooser
+from ...sampler.sampling import Sampler
 from .canvas import Canvas, Refusal
-from .completions import Failure, Witnesses
+from .completions import Completions, Failure
 from .editing import Editor
 from .forcing import Forcing
 from .policies.base import Policy, Step
@@ -32,13 +32,13 @@ _TRIES_AT_THE_FRONT = 16
 
 class Stepper:
     def __init__(
-        self, witnesses: Witnesses, habits: Habits, room: int | None, fast_forward: bool
+        self, completions: Completions, habits: Habits, room: int | None, fast_forward: bool
     ) -> None:
         self.constraint_seconds = 0.0
-        self._editor = Editor(witnesses)
-        self._forcing = Forcing(witnesses, self._editor)
-        self._sizing = Sizing(witnesses, habits, room)
-        self._reader = Reader(witnesses, habits)
+        self._editor = Editor(completions)
+        self._forcing = Forcing(completions, self._editor)
+        self._sizing = Sizing(completions, habits, room)
+        self._reader = Reader(completions, habits)
         self._fast_forward = fast_forward
 
     def settle(self, canvas: Canvas) -> Canvas:
@@ -50,10 +50,10 @@ class Stepper:
                 canvas = self._sizing.apply(canvas)
                 if not canvas.gaps or canvas.slots:
                     return canvas
-                canvas = replace(self._editor.follow_witness(canvas), is_cut_short=True)
+                canvas = replace(self._editor.follow_completion(canvas), is_cut_short=True)
 
     def step(
-        self, canvas: Canvas, logits: torch.Tensor, policy: Policy, chooser: Chooser, number: int
+        self, canvas: Canvas, logits: torch.Tensor, policy: Policy, sampler: Sampler, number: int
     ) -> Canvas:
         favourites = favourites_of(logits)
         with self._checking():
@@ -62,7 +62,7 @@ class Stepper:
         scores = self._reader.scores(canvas, logits, favourites, delimited)
         refused = {(each.slot, each.token) for each in canvas.refusals}
         scores = policy.rescore(canvas.slots, scores, refused)
-        proposer = Proposer(self._reader, chooser, canvas, scores, masks)
+        proposer = Proposer(self._reader, sampler, canvas, scores, masks)
         proposals = proposer.proposals(canvas)
         step = self._describe(canvas, proposals, scores, policy, number)
         picked = _checked(policy.choose(step), step) if proposals else step.in_block
@@ -143,7 +143,7 @@ class Stepper:
                     return canvas
             if again := proposer.draw(canvas, best.row, refusal.is_first):
                 waiting.append(again)
-        return self._editor.follow_witness(canvas)
+        return self._editor.follow_completion(canvas)
 
     def _try(self, canvas: Canvas, proposal: Proposal, may_widen: bool) -> Canvas:
         """The canvas with the token, or else with a note that it was refused."""

@@ -14,11 +14,11 @@ import numpy as np
 from ...calls.constraints import Constraint
 from ...grammar import LimitError
 from ...grammar_object import Grammar
-from ...sampler.checking.checker import Judge
+from ...sampler.checking.checker import Checker
 from ...sampler.encoding import unfinished_bytes
 from ...sampler.options import Options
 from ...sampler.results import Origin, Pieces, Result, Stats, Stream
-from ...sampler.sampling import Chooser
+from ...sampler.sampling import Sampler
 from ..models.model import Model
 
 if TYPE_CHECKING:  # The loop's modules import torch.
@@ -63,8 +63,8 @@ class Job:
         stats = Stats(prompt_tokens=len(self.prompt_ids))
         stats.seconds = stats.mask_seconds = self.layout_seconds
         checks = self.constraint.checks
-        judge = Judge(checks, self.model._speller, "", self.prompt_ids) if checks else None
-        run = partial(self._checked_canvas, judge) if judge else self._canvases
+        checker = Checker(checks, self.model.encoder, "", self.prompt_ids) if checks else None
+        run = partial(self._checked_canvas, checker) if checker else self._canvases
         canvas, shown = self.canvas, 0
         for canvas in run(self.options, rng, stats):
             text = canvas.fragments[0].text
@@ -77,17 +77,17 @@ class Job:
         stats.first_token_seconds = stats.first_token_seconds or stats.seconds
         parse = self.constraint.parse
         return Result(
-            text=canvas.witness.decode(),
+            text=canvas.completion.decode(),
             tokens=[cell.token for cell in canvas.written],
             finish_reason="closed" if canvas.is_cut_short else "stop",
             stats=stats,
             origins=origins,
             guarantee="valid",
-            _parse=judge.parser(canvas.witness, parse) if judge else parse,
+            _parse=checker.parser(canvas.completion, parse) if checker else parse,
         )
 
     def _checked_canvas(
-        self, judge: Judge, options: Options, rng: np.random.Generator, stats: Stats
+        self, checker: Checker, options: Options, rng: np.random.Generator, stats: Stats
     ) -> Iterator[Canvas]:
         """A check cannot judge a text with gaps, so whole texts are drawn until one passes."""
         limits = self.constraint.limits
@@ -95,22 +95,22 @@ class Job:
             rng = np.random.default_rng(0)
         for _ in range(limits.check_attempts):
             *_, canvas = self._canvases(options, rng, stats)
-            is_valid = judge.fault(canvas.witness, has_filler=canvas.is_cut_short) is None
-            stats.checks = judge.calls
+            is_valid = checker.fault(canvas.completion, has_filler=canvas.is_cut_short) is None
+            stats.checks = checker.calls
             if is_valid:
                 yield canvas
                 return
             stats.dead_ends += 1
             options = replace(options, temperature=options.temperature or 1)
-        error = limits.exceeded("check_attempts", "the number of refused texts", judge.refuser)
-        raise LimitError(f"{error.cause}; {judge.last_words(canvas.witness)}", error.place)
+        error = limits.exceeded("check_attempts", "the number of refused texts", checker.refuser)
+        raise LimitError(f"{error.cause}; {checker.last_words(canvas.completion)}", error.place)
 
     def _canvases(
         self, options: Options, rng: np.random.Generator, stats: Stats
     ) -> Iterator[Canvas]:
         from .. import apply_mask
         from ..drawing import draw_token
-        from .completions import Witnesses
+        from .completions import Completions
         from .layout import with_spaces_lent
         from .loop import Guesser, Loop
         from .sizing import Habits
@@ -118,28 +118,28 @@ class Job:
 
         model, grammar = self.model, cast(Grammar, self.constraint.grammar)
         habits = Habits(
-            ends_text=model._ends_gaps or model._family != "masked",
-            ends_gaps=model._ends_gaps,
-            gap_slots=model._gap_slots,
+            ends_text=model.ends_gaps or model.family != "masked",
+            ends_gaps=model.ends_gaps,
+            gap_slots=model.gap_slots,
             tail_slots=getattr(model._source.config, "canvas_length", self.budget),
         )
 
         def stepper() -> Stepper:
-            witnesses = Witnesses(grammar, model._speller, self.budget)
-            room = model._canvas_room(len(self.prompt_ids))
-            return Stepper(witnesses, habits, room, self.fast_forward)
+            completions = Completions(grammar, model.encoder, self.budget)
+            room = model.canvas_room(len(self.prompt_ids))
+            return Stepper(completions, habits, room, self.fast_forward)
 
         guesser = None
         if self.policy.lookahead:
-            guesser = Guesser(stepper(), Chooser(Options(), rng, apply_mask))
-        score = partial(model._denoiser.logits, self.prompt_ids)
-        chooser = Chooser(options, rng, apply_mask, draw_token)
+            guesser = Guesser(stepper(), Sampler(Options(), rng, apply_mask))
+        score = partial(model.denoiser.logits, self.prompt_ids)
+        sampler = Sampler(options, rng, apply_mask, draw_token)
         loop, first = (
-            Loop(score, stepper(), self.policy.start(), chooser, guesser, stats),
+            Loop(score, stepper(), self.policy.start(), sampler, guesser, stats),
             self.canvas,
         )
         if self.lends_spaces:
-            first = with_spaces_lent(first, Witnesses(grammar, model._speller, self.budget))
+            first = with_spaces_lent(first, Completions(grammar, model.encoder, self.budget))
         for canvas in loop.run(first):
             if watcher := _watcher.get():
                 watcher(canvas, model, stats)

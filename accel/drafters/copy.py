@@ -37,8 +37,8 @@ _NUMBER_BYTES = 20
 
 class Copy(Drafter):
     def __init__(self, setting: Setting) -> None:
-        self._speller = setting.speller
-        self._lexicon = lexicon_of(setting.speller.vocab)
+        self._encoder = setting.encoder
+        self._lexicon = lexicon_of(setting.encoder.vocab)
         self._grammar = Continuations(setting)
         self._corpus = setting.corpus
         self._prompt_length = len(setting.prompt)
@@ -68,7 +68,7 @@ class Copy(Drafter):
     ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """The token that each position would give, and whether it can be copied here."""
         tokens, state = self._source.tokens, place.state
-        last = self._speller.bytes_of([min(place.sequence[-1], len(self._lexicon.keys) - 1)])
+        last = self._encoder.bytes_of([min(place.sequence[-1], len(self._lexicon.keys) - 1)])
         if last.endswith((b'"', b" ")):  # A value starts without the space that prose gave it.
             tokens = np.where(runs == 0, self._lexicon.bare[tokens], tokens)
         allowed = place.mask[tokens >> 5] >> (tokens & 31) & 1 == 1

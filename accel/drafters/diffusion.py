@@ -46,9 +46,9 @@ class DiffusionModel(Drafter):
 
     def __init__(self, setting: Setting, small: Model) -> None:
         self._small = small
-        self._speller = setting.speller
+        self._encoder = setting.encoder
         self._translation = translation_between(setting.model, small)
-        self._prompt = small._without_closing(self._translation.prompt(setting.prompt))
+        self._prompt = small.without_closing(self._translation.prompt(setting.prompt))
         self._answer_start = self._drafted_at = len(setting.prompt)
         self._paths: list[_Path] = []
         self._drafted = self._accepted = 0.0
@@ -57,14 +57,14 @@ class DiffusionModel(Drafter):
     def propose(self, place: Place) -> list[Guess]:
         if place.depth == 0:
             self._draft(place)
-        sequence, speller = place.sequence, self._speller
-        written = speller.bytes_of(sequence[len(sequence) - place.depth :])
+        sequence, encoder = place.sequence, self._encoder
+        written = encoder.bytes_of(sequence[len(sequence) - place.depth :])
         guesses: dict[int, Guess] = {}
         for rank, path in enumerate(self._paths):
             if path.text.startswith(written) and (rest := path.text[len(written) :]):
                 chance = max(path.chances[len(written)], _LEAST_CHANCE)
                 for token in (
-                    speller.canonical(sequence, rest)[:1] or [*speller.prefixes(rest)][-1:]
+                    encoder.canonical(sequence, rest)[:1] or [*encoder.prefixes(rest)][-1:]
                 ):
                     guesses.setdefault(token, Guess(token, chance, min(rank, 1)))
         return list(guesses.values())
@@ -72,13 +72,13 @@ class DiffusionModel(Drafter):
     def _draft(self, place: Place) -> None:
         small, length = self._small, self._next_length(len(place.sequence))
         text = self._prompt + self._translation.answer(place.sequence[self._answer_start :])
-        if (window := small._context_length) is not None:
+        if (window := small.context_length) is not None:
             length = min(length, window // 2)
             text = text[length - window :]
         self._paths = []
         if not length or max(text) >= len(small.vocabulary):
             return
-        (logits,) = small._denoiser.logits(text, [[OPEN] * length])
+        (logits,) = small.denoiser.logits(text, [[OPEN] * length])
         chances, ids = logits.softmax(-1).nan_to_num().topk(min(_CANDIDATES, logits.shape[-1]))
         rows = zip(ids.tolist(), chances.tolist(), strict=True)
         self._paths = self._search(place.state, text, [[*zip(*row, strict=True)] for row in rows])
@@ -131,7 +131,7 @@ class DiffusionModel(Drafter):
                 mass += chance
                 yield token, chance, after
         if not mass:
-            for token in [*self._small._speller.prefixes(state.forced_bytes())][-1:]:
+            for token in [*self._small.encoder.prefixes(state.forced_bytes())][-1:]:
                 if (after := _after(state, vocab.tokens[token])) is not None:
                     yield token, _LEAST_CHANCE, after
 

@@ -1,4 +1,4 @@
-"""From a drafter's scores to the law that it draws from."""
+"""From a drafter's scores to the distribution that it draws from."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...sampler.protocols import Mask
-from ...sampler.speculation.drafter import Guess, Law
+from ...sampler.speculation.drafter import Guess, Weights
 
 _KEPT = 64
 """The tail is seldom accepted, and is dear to carry through the tree."""
@@ -16,9 +16,9 @@ def allowed_bits(mask: Mask) -> NDArray[np.bool_]:
     return np.unpackbits(mask.view(np.uint8), bitorder="little").view(np.bool_)
 
 
-def tempered_law(
+def tempered(
     ids: NDArray[np.intp], scores: NDArray[np.floating], temperature: float
-) -> Law | list[Guess]:
+) -> Weights | list[Guess]:
     """Over the best scores. An id that comes twice gets both weights."""
     finite = np.flatnonzero(np.isfinite(scores))
     if not len(finite):
@@ -28,4 +28,4 @@ def tempered_law(
         weights = np.exp((scores[kept].astype(float) - scores[kept].max()) / (temperature or 1))
     distinct, places = np.unique(ids[kept], return_inverse=True)
     sums = np.bincount(places, weights).astype(np.float64)
-    return Law(distinct[sums > 0], sums[sums > 0] / sums.sum())
+    return Weights(distinct[sums > 0], sums[sums > 0] / sums.sum())

@@ -27,7 +27,7 @@ _CHANCES = (0.9, 0.6, 0.15, 0.98, 0.85)
 
 class Continuations(Drafter):
     def __init__(self, setting: Setting) -> None:
-        self._speller = setting.speller
+        self._encoder = setting.encoder
         self._memory = setting.memory
         self._habits: Habits = setting.memory.get("layout", Habits())
         self._read: tuple[int, bytes] = (0, b"")
@@ -88,24 +88,24 @@ class Continuations(Drafter):
         if self._read[0] != root:
             last, size = (
                 place.sequence[max(root - _TOKENS_READ, 0) : root],
-                len(self._speller.vocab),
+                len(self._encoder.vocab),
             )
-            text = self._speller.bytes_of([token for token in last if token < size])
+            text = self._encoder.bytes_of([token for token in last if token < size])
             self._read = root, text
             self._habits = self._memory["layout"] = self._habits.after(text)
-        return self._read[1] + self._speller.bytes_of(place.sequence[root:])
+        return self._read[1] + self._encoder.bytes_of(place.sequence[root:])
 
     def _spell(
         self, place: Place, data: bytes, share: float, forks: int
     ) -> Iterator[tuple[int, float]]:
         """The first token of each likely text that starts with `data`, and its part of `share`."""
-        state, speller = place.state, self._speller
+        state, encoder = place.state, self._encoder
         taken = state.advance_bytes(data)
         forced = state.forced_bytes()
         steps = (taken > 0) + (state.advance_bytes(forced) > 0)
         data, ahead = data[:taken] + forced, state.next_bytes()
         state.rollback(steps)
-        longer = speller.extensions(data)
+        longer = encoder.extensions(data)
         is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
         is_few = len(ahead) <= _FEW // 2 or ahead.startswith(JSON_BLANKS)
         texts = (
@@ -115,5 +115,5 @@ class Continuations(Drafter):
             if share * part >= _LEAST_SHARE:
                 yield from self._spell(place, data + text, share * part, forks + 1)
         if not texts and (whole := data[: len(data) - unfinished_bytes(data)]):
-            first = speller.canonical(place.sequence, whole)[:1] or [*speller.prefixes(whole)][-1:]
+            first = encoder.canonical(place.sequence, whole)[:1] or [*encoder.prefixes(whole)][-1:]
             yield from ((token, share) for token in first)

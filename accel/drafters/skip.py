@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...sampler.errors import UsageError
-from ...sampler.speculation.drafter import Drafter, Guess, Law, Place, Setting
-from .distributions import allowed_bits, tempered_law
+from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting, Weights
+from .distributions import allowed_bits, tempered
 from .sublayers import Cached, Sublayers, score
 
 _SHARE = 0.45
@@ -49,7 +49,7 @@ class Skip(Drafter):
     def accept(self, sequence: list[int]) -> None:
         self._chosen.append(len(sequence) - 1)
 
-    def propose(self, place: Place) -> list[Guess] | Law:
+    def propose(self, place: Place) -> list[Guess] | Weights:
         sequence = place.sequence
         if place.depth == 0:
             self._cached = self._setting.scorer.cached(sequence[:-1])
@@ -59,7 +59,7 @@ class Skip(Drafter):
             return []
         scores = score(self._view, self._cached, self._length, sequence, 1)[0].numpy()
         ids = np.flatnonzero(allowed_bits(place.mask)[: len(scores)])
-        return tempered_law(ids, scores[ids], self._setting.options.temperature)
+        return tempered(ids, scores[ids], self._setting.options.temperature)
 
     @property
     def _length(self) -> int:

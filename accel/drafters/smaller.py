@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...sampler.speculation.drafter import Drafter, Guess, Law, Place, Setting
+from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting, Weights
 from ..models.model import Model
 from ..runners.context import Context
 from ..runners.views import with_modules
-from .distributions import allowed_bits, tempered_law
+from .distributions import allowed_bits, tempered
 from .translation import NONE, translation_between
 
 _COMMON_ROWS = 8192
@@ -28,13 +28,13 @@ class SmallerModel(Drafter):
         self._prompt = self._translation.prompt(setting.prompt)
         self._answer_start = len(setting.prompt)
         self._temperature = setting.options.temperature
-        self._window = small._context_length
+        self._window = small.context_length
         self._eos_ids = small.vocabulary.eos_ids
         head = small.hf_model.get_output_embeddings()
         self._head = _TrimmedHead(head)
         self._context = Context(with_modules(small.hf_model, {head: self._head}))
 
-    def propose(self, place: Place) -> list[Guess] | Law:
+    def propose(self, place: Place) -> list[Guess] | Weights:
         tokens = self._prompt + self._translation.answer(place.sequence[self._answer_start :])
         to_target = self._translation.to_target
         if (self._window and len(tokens) > self._window) or max(tokens) >= len(to_target):
@@ -45,7 +45,7 @@ class SmallerModel(Drafter):
             return []
         scores = self._context.logits(tokens).cpu().numpy()
         rows = rows[allowed[rows]]
-        return tempered_law(to_target[rows], scores[rows], self._temperature)
+        return tempered(to_target[rows], scores[rows], self._temperature)
 
 
 class _TrimmedHead(torch.nn.Module):

@@ -9,13 +9,13 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
-from ...sampler.budget.sequence import Transcript
+from ...sampler.budget.sequence import TokenSequence
 from ...sampler.errors import UsageError
 from ...sampler.free_text import FreeText
 from ...sampler.options import Options
 from ...sampler.protocols import Scorer
 from ...sampler.results import Drafting
-from ...sampler.sampling import Chooser
+from ...sampler.sampling import Sampler
 from ...sampler.speculation.costs import Costs
 from ...sampler.speculation.drafter import Drafter, DrafterMaker, Setting
 from ...sampler.speculation.growing import Means
@@ -54,8 +54,8 @@ class Speculation:
         self,
         model: Model,
         scorer: Scorer,
-        transcript: Transcript,
-        chooser: Chooser,
+        sequence: TokenSequence,
+        sampler: Sampler,
         options: Options,
         fast_forward: bool,
     ) -> Verifier | None:
@@ -65,23 +65,23 @@ class Speculation:
         if not isinstance(scorer, TreeContext):
             return None
         is_exact = must_repeat(model, options)
-        memory = {} if self.is_alone(model, options) else model._memory
-        prompt, kind = list(transcript.sequence), type(transcript.state)
+        memory = {} if self.is_alone(model, options) else model.memory
+        prompt, kind = list(sequence.ids), type(sequence.state)
         setting = Setting(
-            model, model._speller, prompt, options, memory, scorer, self._packed(model)
+            model, model.encoder, prompt, options, memory, scorer, self._packed(model)
         )
         means = Means(
             [make(setting) for make in self._makers],
             Odds(memory.setdefault(f"odds under {kind.__name__}", {}), kind is FreeText),
-            model._speller,
+            model.encoder,
             fast_forward,
-            None if chooser.is_greedy else chooser.rng,
+            None if sampler.is_greedy else sampler.rng,
         )
         sizing = FixedSize()
         if self._is_auto and not is_exact:
             per_token = 0.04 if model.hf_model.device.type == "cpu" else 0.005
             sizing = MeasuredSize(memory.setdefault("costs", Costs(per_token)))
-        return Verifier(scorer, chooser, means, sizing)
+        return Verifier(scorer, sampler, means, sizing)
 
     def is_alone(self, model: Model, options: Options) -> bool:
         """Whether a call must take nothing from earlier ones: what they taught or left in the
@@ -106,7 +106,7 @@ class Speculation:
         if self._corpus is None:
             tokens = array("i")
             for text in self._texts:
-                tokens.extend(model._encoder.encode_plain(text))
+                tokens.extend(model.prompt_encoder.encode_plain(text))
                 tokens.append(model.vocabulary.eos_ids[0])
             self._corpus = tokens.tobytes()
         return self._corpus
@@ -137,7 +137,7 @@ def resolve_draft(draft: DraftLike) -> list[DrafterMaker]:
         return [maker for part in draft for maker in resolve_draft(part)]
     if isinstance(draft, Model):
         return [
-            partial(_make, _DIFFUSION_MODEL if draft._is_diffusion else _SMALLER_MODEL, small=draft)
+            partial(_make, _DIFFUSION_MODEL if draft.is_diffusion else _SMALLER_MODEL, small=draft)
         ]
     if isinstance(draft, str) and draft == "auto":
         return resolve_draft(AUTO)

@@ -1,6 +1,7 @@
 """Carries tokens between the target's vocabulary and a smaller model's, by their bytes.
 
-A poor translation only makes poor drafts: the verifier needs no more than the law drawn from.
+A poor translation only makes poor drafts: the verifier needs no more than the distribution drawn
+from.
 """
 
 from __future__ import annotations
@@ -20,13 +21,13 @@ class Translation:
     def __init__(self, target: Model, small: Model) -> None:
         self._tokenizers = target.tokenizer, small.tokenizer
         self._texts = target.vocabulary.tokens
-        self._speller = small._speller
+        self._encoder = small.encoder
         self._same = list(self._texts) == list(small.vocabulary.tokens)
         self._spellings: dict[int, list[int]] = {}
         self.to_target = np.arange(len(small.vocabulary))
         """For each small id, the longest target token that it starts with, or `NONE`."""
         if not self._same:
-            prefixes = target._speller.prefixes
+            prefixes = target.encoder.prefixes
             self.to_target[:] = [
                 [NONE, *prefixes(text or b"")][-1] for text in small.vocabulary.tokens
             ]
@@ -43,13 +44,13 @@ class Translation:
         if self._same:
             return list(tokens)
         for token in set(tokens) - self._spellings.keys():
-            self._spellings[token] = self._speller.fewest(self._texts[token] or b"") or []
+            self._spellings[token] = self._encoder.fewest(self._texts[token] or b"") or []
         return [piece for token in tokens for piece in self._spellings[token]]
 
 
 def translation_between(target: Model, small: Model) -> Translation:
     """It is kept by the small model, since a call with a seed may start its memory afresh."""
-    known = small._memory.setdefault("translations", WeakKeyDictionary())
+    known = small.memory.setdefault("translations", WeakKeyDictionary())
     if target not in known:
         known[target] = Translation(target, small)
     translation: Translation = known[target]

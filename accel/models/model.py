@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...automata import Vocabulary
 from ...grammar import GrammarError
-from ...sampler.control_tokens import TextEncoder
-from ...sampler.encoding import Speller
+from ...sampler.control_tokens import PromptEncoder
+from ...sampler.encoding import TokenEncoder
 from ...sampler.errors import ModelError, UsageError
 from ...sampler.prompts import Prompt
 from ..runners.denoiser import Denoiser
@@ -33,20 +33,20 @@ class Model:
         if getattr(hf_model.config, "is_encoder_decoder", False):
             raise ModelError("encoder-decoder models are not supported; use a causal one", "Model")
         is_stored = isinstance(hf_model, Checkpoint)
-        self._family = hf_model.family if is_stored else family_of_loaded(hf_model)
-        self._is_diffusion = self._family != "causal"
+        self.family = hf_model.family if is_stored else family_of_loaded(hf_model)
+        self.is_diffusion = self.family != "causal"
         self._source = hf_model if is_stored else hf_model.eval()
-        self._text_config = hf_model.config.get_text_config()
+        self.text_config = hf_model.config.get_text_config()
         self.tokenizer = tokenizer
-        self._memory: dict[str, Any] = {}
+        self.memory: dict[str, Any] = {}
         """What drafters and the verifier learn across calls."""
-        self._mask_id = mask_id(self._family, hf_model.config, tokenizer)
-        self._closing_ids = closing_ids(self._family, tokenizer)
-        self._ends_gaps = getattr(hf_model.config, "ends_gaps", False) is True
+        self.mask_id = mask_id(self.family, hf_model.config, tokenizer)
+        self.closing_ids = closing_ids(self.family, tokenizer)
+        self.ends_gaps = getattr(hf_model.config, "ends_gaps", False) is True
         """Whether it was trained to put end-of-text in the spare slots of any gap."""
-        self._gap_slots = 6 if self._ends_gaps else 3 if self._family == "masked" else 16
+        self.gap_slots = 6 if self.ends_gaps else 3 if self.family == "masked" else 16
         """The slots that a gap starts with. A plain masked model writes only a few at once."""
-        if self._family == "masked":
+        if self.family == "masked":
             self._require_exact_tokens()
 
     @property
@@ -56,14 +56,14 @@ class Model:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The tokens that the model can score, with every end-of-text id that anything names."""
-        eos_ids = set(further_end_ids(self._family, self._text_config, self.tokenizer))
+        eos_ids = set(further_end_ids(self.family, self.text_config, self.tokenizer))
         generation_config = getattr(self._source, "generation_config", None)
-        for config in (self._source.config, self._text_config, generation_config):
+        for config in (self._source.config, self.text_config, generation_config):
             ids = getattr(config, "eos_token_id", None)
             eos_ids.update([ids] if isinstance(ids, int) else ids or [])
         named = Vocabulary.from_tokenizer(self.tokenizer, () if eos_ids else None)
-        width = getattr(self._text_config, "vocab_size", len(named))
-        return scored_vocabulary(named, eos_ids, width, barred=self._mask_id)
+        width = getattr(self.text_config, "vocab_size", len(named))
+        return scored_vocabulary(named, eos_ids, width, barred=self.mask_id)
 
     def _require_exact_tokens(self) -> None:
         try:
@@ -77,63 +77,63 @@ class Model:
             ) from error
 
     @cached_property
-    def _encoder(self) -> TextEncoder:
-        return TextEncoder(self.tokenizer, reserved=self._reserved_ids)
+    def prompt_encoder(self) -> PromptEncoder:
+        return PromptEncoder(self.tokenizer, reserved=self.reserved_ids)
 
     @cached_property
-    def _speller(self) -> Speller:
-        return Speller(self.vocabulary, self._encoder.encode_plain)
+    def encoder(self) -> TokenEncoder:
+        return TokenEncoder(self.vocabulary, self.prompt_encoder.encode_plain)
 
     @property
-    def _reserved_ids(self) -> list[int]:
+    def reserved_ids(self) -> list[int]:
         """They steer the model, whether or not the tokenizer calls them special."""
-        return [*self.vocabulary.eos_ids, *([] if self._mask_id is None else [self._mask_id])]
+        return [*self.vocabulary.eos_ids, *([] if self.mask_id is None else [self.mask_id])]
 
     @cached_property
     def _lender(self) -> Lender:
         from ..runners.lending import Lender  # imports torch
 
-        self._require_causal()
+        self.require_causal()
         return Lender(self.hf_model)
 
-    def _require_causal(self) -> None:
-        if self._is_diffusion:
+    def require_causal(self) -> None:
+        if self.is_diffusion:
             raise UsageError("this needs a causal model, not a diffusion model", "model")
 
     @cached_property
-    def _denoiser(self) -> Denoiser:
+    def denoiser(self) -> Denoiser:
         from ..runners.adapters import MaskAdapter, NoiseAdapter  # imports torch
 
-        assert self._is_diffusion
-        shared = self.hf_model, len(self.vocabulary), self._context_length
-        if self._mask_id is None:
+        assert self.is_diffusion
+        shared = self.hf_model, len(self.vocabulary), self.context_length
+        if self.mask_id is None:
             return NoiseAdapter(*shared)
         return MaskAdapter(
             *shared,
-            mask_id=self._mask_id,
-            closing=self._closing_ids,
-            shift=int(self._family == "dream"),
-            pads=self._family == "masked",
+            mask_id=self.mask_id,
+            closing=self.closing_ids,
+            shift=int(self.family == "dream"),
+            pads=self.family == "masked",
         )
 
-    def _encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
-        return self._without_closing(prompt.encode(self.tokenizer, chat, self._reserved_ids))
+    def encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
+        return self.without_closing(prompt.encode(self.tokenizer, chat, self.reserved_ids))
 
-    def _without_closing(self, ids: list[int]) -> list[int]:
+    def without_closing(self, ids: list[int]) -> list[int]:
         """A masked model's closing token goes after the canvas, and not after the prompt."""
-        return ids[:-1] if len(ids) > 1 and ids[-1:] == self._closing_ids else ids
+        return ids[:-1] if len(ids) > 1 and ids[-1:] == self.closing_ids else ids
 
-    def _canvas_room(self, prompt_length: int) -> int | None:
-        window = self._context_length
+    def canvas_room(self, prompt_length: int) -> int | None:
+        window = self.context_length
         return None if window is None else window - prompt_length
 
     @property
-    def _context_length(self) -> int | None:
+    def context_length(self) -> int | None:
         """How many tokens the model can attend to, if it has such a limit."""
-        length = getattr(self._text_config, "max_position_embeddings", None)
-        if self._family == "llada":
-            length = getattr(self._text_config, "max_sequence_length", length)
+        length = getattr(self.text_config, "max_position_embeddings", None)
+        if self.family == "llada":
+            length = getattr(self.text_config, "max_sequence_length", length)
         if not isinstance(length, int) or length <= 0:
             return None
-        reserved = _RESERVED_POSITIONS if self._family == "masked" else 0
-        return length - reserved - len(self._closing_ids)
+        reserved = _RESERVED_POSITIONS if self.family == "masked" else 0
+        return length - reserved - len(self.closing_ids)

@@ -80,10 +80,10 @@ def open_window(model_name: str, trusted: bool) -> Callable[[int, GenerationTask
     """Checks the model without reading its weights; returns whether a task fits its window."""
     require("regress", purpose="judging generated texts")
     model = open_model(model_name, trust_remote_code=trusted)
-    model._require_causal()
+    model.require_causal()
 
     def fits(max_tokens: int, task: GenerationTask) -> bool:
-        window = model._context_length
+        window = model.context_length
         length = len(Prompt.read(task.prompt).encode(model.tokenizer, chat=True))
         return window is None or length + max_tokens <= window
 

@@ -115,7 +115,7 @@ def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]
     """Rows of like length go together, since the shorter ones are padded."""
     from ..accel.runners.batch_context import BatchContext, can_batch  # imports torch
 
-    is_single = min(len(rows), batch_size) < 2 or model._is_diffusion
+    is_single = min(len(rows), batch_size) < 2 or model.is_diffusion
     if is_single or not can_batch(model.hf_model, model._lender.abilities):
         return all_answers((row.start(None) for row in rows), "prompts")
     order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)

@@ -46,10 +46,10 @@ class Denoising:
 
     def require_fit(self, model: Model, **causal_options: bool) -> None:
         """`causal_options` tells of each option that needs a causal model whether it was given."""
-        if not model._is_diffusion and self.policy_given:
+        if not model.is_diffusion and self.policy_given:
             raise UsageError("is for diffusion models, and this model is causal", "policy")
         for name, is_given in causal_options.items():
-            if is_given and model._is_diffusion:
+            if is_given and model.is_diffusion:
                 cause = "needs a causal model; a diffusion model's pace is set by its policy"
                 raise UsageError(cause, name)
 
@@ -59,17 +59,17 @@ class Denoising:
         constraint: Constraint,
         prompt_ids: list[int],
         prefill: str,
-        plan: bytes,
+        completion: bytes,
         options: Options,
     ) -> Job:
-        """The prompt ends with `prefill`, and `plan` finishes that within the budget."""
+        """The prompt ends with `prefill`, and `completion` finishes that within the budget."""
         from ..accel.diffusion.canvas import Fragment
         from ..accel.diffusion.layout import template_canvas
 
         grammar, start = constraint.grammar or _any_text(), prefill.encode()
-        if constraint.loosened is not None and not grammar.accepts(start + plan):
+        if constraint.loosened is not None and not grammar.accepts(start + completion):
             grammar = constraint.loosened()
-        plain = template_canvas([Fragment(start), Fragment()], [plan])
+        plain = template_canvas([Fragment(start), Fragment()], [completion])
         return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
 
     def prepare(
@@ -83,15 +83,15 @@ class Denoising:
     ) -> Job:
         """Of the outer fragments, the model sees about `context_tokens`, nearest the gaps."""
         from ..accel.diffusion.canvas import Cell, Fragment
-        from ..accel.diffusion.completions import Witnesses
+        from ..accel.diffusion.completions import Completions
         from ..accel.diffusion.layout import template_canvas
 
         texts = fragments_between_gaps(parts)
-        grammar, speller = constraint.grammar or _any_text(), model._speller
-        fillings = Witnesses(grammar, speller, 0).fill(texts)
+        grammar, encoder = constraint.grammar or _any_text(), model.encoder
+        fillings = Completions(grammar, encoder, 0).fill(texts)
         if fillings is None:
             raise GrammarError("no valid text fits them", "parts")
-        spellings = (speller.canonical([], text) or speller.fewest(text) or () for text in texts)
+        spellings = (encoder.canonical([], text) or encoder.fewest(text) or () for text in texts)
         given = [
             Fragment(text, tuple(Cell(token, "given") for token in tokens))
             for text, tokens in zip(texts, spellings, strict=True)
@@ -113,8 +113,8 @@ class Denoising:
         context_tokens: int,
     ) -> Result:
         """A result whose text is the middle, but whose parser is for the whole."""
-        ids = model._encode_prompt(Prompt.read(""), chat=False)
-        if (room := model._canvas_room(len(ids))) is not None:
+        ids = model.encode_prompt(Prompt.read(""), chat=False)
+        if (room := model.canvas_room(len(ids))) is not None:
             context_tokens = min(context_tokens, room // 2)
         job = self.prepare(model, constraint, ids, [prefix, ..., suffix], options, context_tokens)
         middle = _middle(job, prefix, suffix)
@@ -130,12 +130,12 @@ class Denoising:
         plain: Canvas,
         options: Options,
     ) -> Job:
-        from ..accel.diffusion.completions import Witnesses
+        from ..accel.diffusion.completions import Completions
         from ..accel.diffusion.layout import with_skeleton
 
         started, grammar = perf_counter(), cast(Grammar, constraint.grammar)
         budget, name = int(options.max_tokens), f"max_tokens={options.max_tokens}"
-        room = model._canvas_room(len(prompt_ids))
+        room = model.canvas_room(len(prompt_ids))
         if room is not None and (left := room - len(plain.ids)) < budget:
             if room < 0:
                 raise LimitError(f"takes {-room:,} more tokens than the model can read", "prompt")
@@ -143,13 +143,15 @@ class Denoising:
                 cause = f"with the prompt, they take {-left:,} more tokens than the model can read"
                 raise LimitError(cause, "parts")
             budget, name = left, f"the room that the model has left ({left:,} tokens)"
-        witnesses = Witnesses(grammar, model._speller, budget)
-        if (spare := witnesses.spare(plain)) == -math.inf:
+        completions = Completions(grammar, model.encoder, budget)
+        if (spare := completions.spare(plain)) == -math.inf:
             raise GrammarError("found no valid output that this model's tokens can write")
         if spare < 0:
             found = f"the shortest filling found takes {budget - spare:,} tokens"
             raise LimitError(f"{name} is too small: {found}")
-        canvas = with_skeleton(plain, grammar._language, witnesses) if self.fast_forward else plain
+        canvas = (
+            with_skeleton(plain, grammar._language, completions) if self.fast_forward else plain
+        )
         policy, seconds = self._policy or _resolved(None), perf_counter() - started
         return Job(
             model,
@@ -166,14 +168,14 @@ class Denoising:
 
 def _middle(job: Job, prefix: str, suffix: str) -> Result:
     """The first token may have taken in a space of the prefix, and is then spelled again."""
-    whole, speller = job.start(np.random.default_rng(job.options.seed)).result, job.model._speller
+    whole, encoder = job.start(np.random.default_rng(job.options.seed)).result, job.model.encoder
     text, tokens, origins = (
         whole.text[len(prefix) :].removesuffix(suffix),
         whole.tokens,
         whole.origins,
     )
-    if speller.bytes_of(tokens) != text.encode():
-        first = speller.fewest(speller.bytes_of(tokens[:1])[1:]) or []
+    if encoder.bytes_of(tokens) != text.encode():
+        first = encoder.fewest(encoder.bytes_of(tokens[:1])[1:]) or []
         tokens, origins = [*first, *tokens[1:]], origins[:1] * len(first) + origins[1:]
     stats = replace(whole.stats, tokens=len(tokens), forced_tokens=origins.count("forced"))
     return replace(whole, text=text, tokens=tokens, origins=origins, stats=stats)

@@ -17,7 +17,7 @@ from .writer import Writer
 
 
 def choice_probabilities(writer: Writer, prompt: PromptLike) -> dict[str, float]:
-    writer.model._require_causal()
+    writer.model.require_causal()
     grammar = writer.constraint.grammar
     if grammar is None or grammar._recipe[0] is not choices_language:
         raise UsageError(
@@ -35,8 +35,8 @@ def choice_probabilities(writer: Writer, prompt: PromptLike) -> dict[str, float]
     texts = sorted(rests.values())
     logs = score_texts(search.problem, texts)
     search.close()
-    if (judge := search.judge) is not None:
-        logs[[not judge.accepts(text) for text in texts]] = -np.inf
+    if (checker := search.checker) is not None:
+        logs[[not checker.accepts(text) for text in texts]] = -np.inf
     if (total := log_sum(logs)) == -math.inf:
         raise UsageError("the model or the check rules out every one of them", "choices")
     shares = dict(zip(texts, np.exp(logs - total).tolist(), strict=True))

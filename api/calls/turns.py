@@ -20,10 +20,10 @@ from ..chat.templates import Template, read_template, template_source
 from ..chat.validating import CallValidators
 from ..composition import is_free_text
 from ..grammar_object import Grammar
-from ..sampler.budget.completions import shortest_plan
+from ..sampler.budget.completions import shortest_completion
 from ..sampler.checking.check import Check
 from ..sampler.checking.parts import OfAnswer
-from ..sampler.encoding import Speller
+from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
 from ..sampler.prompts import Prompt
 from ..sampler.protocols import State
@@ -80,23 +80,27 @@ class Turn:
         assert self._toolset is not None
         return None if self._toolset.must_call else f"If you call no tool: {outline}"
 
-    def budgeted(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
+    def budgeted(
+        self, state: State, encoder: TokenEncoder, prefill: bytes, total: int | None
+    ) -> State:
         """`state`, after `prefill`, with no more of `total` tokens spent on reasoning than its
         share, and none on whitespace after a JSON answer."""
-        state = self._thinking(state, speller, prefill, total)
-        return Trimmed(state, speller.vocab) if self.is_json else state
+        state = self._thinking(state, encoder, prefill, total)
+        return Trimmed(state, encoder.vocab) if self.is_json else state
 
-    def _thinking(self, state: State, speller: Speller, prefill: bytes, total: int | None) -> State:
+    def _thinking(
+        self, state: State, encoder: TokenEncoder, prefill: bytes, total: int | None
+    ) -> State:
         if self._reasoning is None:
             return state
         tokens = self._reasoning.max_tokens
         if total is not None:
-            shortest = speller.fewest(shortest_plan(state) or b"", state) or ()
+            shortest = encoder.fewest(shortest_completion(state) or b"", state) or ()
             tokens = self._reasoning.budget(total, len(shortest))
         if tokens is None:
             return state
         assert isinstance(state, Matcher)
-        return Thinking(state, speller, self._reasoning.until.encode(), tokens, prefill)
+        return Thinking(state, encoder, self._reasoning.until.encode(), tokens, prefill)
 
     def answer_in(self, start: str) -> str | None:
         """The answer so far. None during reasoning, and in a reply that may be making calls."""

@@ -11,15 +11,15 @@ from ..accel.drafters.speculation import Speculation
 from ..accel.models.model import Model
 from ..chat.outline import Outline, outline_of
 from ..grammar import LimitError
-from ..sampler.budget.search import first_plan
-from ..sampler.budget.sequence import Transcript
+from ..sampler.budget.search import first_completion
+from ..sampler.budget.sequence import TokenSequence
 from ..sampler.checking.starting import start_decoding
 from ..sampler.loop import Decoding
 from ..sampler.options import Options
 from ..sampler.prompts import Prompt, PromptLike
 from ..sampler.protocols import Scorer, State
 from ..sampler.results import Pieces, Result
-from ..sampler.sampling import Chooser
+from ..sampler.sampling import Sampler
 from ..sampler.scoring import LaterLogprob
 from .constraints import Constraint
 from .turns import Turn
@@ -33,7 +33,7 @@ class Request:
     prefill: str
     state: State
     budget: int
-    plan: bytes
+    completion: bytes
     room: str
     """The budget, by the name that the caller knows."""
     remedy: str
@@ -57,7 +57,7 @@ class Writer:
     show_schema: bool | None
 
     def __post_init__(self) -> None:
-        given = self.given.on_a_canvas() if self.model._is_diffusion else self.given
+        given = self.given.on_a_canvas() if self.model.is_diffusion else self.given
         self.turn = Turn(given, self.model.tokenizer, self.chat)
         self.constraint = self.turn.constraint
         """That of the whole turn, with any reasoning and tool calls."""
@@ -89,7 +89,7 @@ class Writer:
     ) -> Request:
         budget, room = int(options.max_tokens), f"{option}={options.max_tokens}"
         remedy = f"raise {option}" + " (--max-tokens)" * (option == "max_tokens")
-        window = self.model._context_length
+        window = self.model.context_length
         if window is not None and len(prompt_ids) >= window:
             raise LimitError(
                 f"is too long: it takes {len(prompt_ids):,} tokens, and the model has"
@@ -101,14 +101,18 @@ class Writer:
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
             remedy = "shorten the prompt"
         state = self.constraint.state_after(self.model.vocabulary, prefill.encode())
-        state = self.turn.budgeted(state, self.model._speller, prefill.encode(), budget)
-        plan = first_plan(state, self.model._speller, budget, self.constraint.limits, room)
+        state = self.turn.budgeted(state, self.model.encoder, prefill.encode(), budget)
+        completion = first_completion(
+            state, self.model.encoder, budget, self.constraint.limits, room
+        )
         held = self.constraint if options.steers else self.constraint.without_validators()
-        return Request(prompt_ids, prefill, state, budget, plan, room, remedy, held, options.steers)
+        return Request(
+            prompt_ids, prefill, state, budget, completion, room, remedy, held, options.steers
+        )
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
-        encode, window = self.model._encode_prompt, self.model._context_length
+        encode, window = self.model.encode_prompt, self.model.context_length
         outline = self._outline
         is_shown = outline and (self.show_schema or outline.is_news_to(prompt))
         if outline and is_shown and (note := self.turn.note(outline.note)):
@@ -132,19 +136,19 @@ class Writer:
         from ..accel import apply_mask  # imports torch
         from ..accel.drawing import draw_token
 
-        speller, scorer = self.model._speller, shared or self.scorer(request, options)
-        transcript = Transcript(
-            request.state.fork(), speller, request.prompt_ids, request.budget, request.plan
+        encoder, scorer = self.model.encoder, shared or self.scorer(request, options)
+        sequence = TokenSequence(
+            request.state.fork(), encoder, request.prompt_ids, request.budget, request.completion
         )
-        chooser = Chooser(options, rng, apply_mask, draw_token)
+        sampler = Sampler(options, rng, apply_mask, draw_token)
         verifier = self.speculation.verifier(
-            self.model, scorer, transcript, chooser, options, self.fast_forward
+            self.model, scorer, sequence, sampler, options, self.fast_forward
         )
         decoding = start_decoding(
-            transcript,
+            sequence,
             scorer,
-            chooser,
-            speller,
+            sampler,
+            encoder,
             self.fast_forward,
             verifier,
             checks=request.constraint.checks,

@@ -186,11 +186,11 @@ def bench(
     notes.print(f"Plot: {out / PLOT}")
 
 
-def _require_ours(file: Path, witness: Path | None = None) -> None:
+def _require_ours(file: Path, completion: Path | None = None) -> None:
     """A run replaces an earlier run's files, and no others. A plot is known by its results."""
     if not os.path.isfile(file) or not file.stat().st_size:
         return
-    with suppress(OSError), (witness or file).open("rb") as opened:
+    with suppress(OSError), (completion or file).open("rb") as opened:
         if _OUR_OPENING.match(opened.read(100)):
             return
     raise UsageError(

@@ -60,7 +60,7 @@ def generate(
     generator = flags.generator(model, keywords)
     generator._writer.prepare(text, Options.from_call(options))  # before the weights are read
     notes.print(f"Generating with {flags.source.name} on {model.hf_model.device}")
-    shows_canvas = trace and model._is_diffusion
+    shows_canvas = trace and model.is_diffusion
     with watching(notes) if shows_canvas else nullcontext():
         if samples is None:
             cannot_fail = flags.call.best_effort or generator._writer.turn.may_be_cut("")

@@ -34,7 +34,7 @@ def watching(console: Console) -> AbstractContextManager[None]:
         line = Text(f"{stats.model_passes:>4}  ")
         for fragment, gap in zip(canvas.fragments, (*canvas.gaps, None), strict=True):
             runs = [
-                (model._speller.bytes_of([cell.token for cell in cells]), origin)
+                (model.encoder.bytes_of([cell.token for cell in cells]), origin)
                 for origin, cells in groupby(fragment.cells, key=lambda cell: cell.origin)
             ]
             unseen = len(fragment.text) - sum(len(data) for data, _ in runs)

@@ -121,7 +121,7 @@ class _FastLoop:
         rows: list[Row] = []
         for prompt, number in zip(prompts, numbers, strict=True):
             with naming(setup.place(number)):
-                prefill = setup.prefill(number, prompt, generator.model._speller)
+                prefill = setup.prefill(number, prompt, generator.model.encoder)
                 own, options = generator._under(setup.constraint(number)), _options(config, budget)
                 options = replace(options, best_effort=self._best_effort)
                 request = own._writer.prepare_ids(prompt, prefill, options, "max_new_tokens")

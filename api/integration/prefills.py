@@ -11,7 +11,7 @@ from typing import Any
 
 from ..calls.constraints import Constraint
 from ..grammar import GramrailError
-from ..sampler.encoding import Speller, shared_length
+from ..sampler.encoding import TokenEncoder, shared_length
 from ..sampler.errors import UsageError
 
 _QUESTION = [{"role": "user", "content": "?"}]
@@ -36,34 +36,38 @@ def turn_openings(tokenizer: Any) -> list[str]:
     return sorted(filter(str.strip, found), key=len, reverse=True)
 
 
-def require_ending(prompt: list[int], prefill: str, speller: Speller) -> None:
-    if not speller.bytes_of(_known(prompt, speller)).endswith(prefill.encode()):
+def require_ending(prompt: list[int], prefill: str, encoder: TokenEncoder) -> None:
+    if not encoder.bytes_of(_known(prompt, encoder)).endswith(prefill.encode()):
         raise UsageError(f"the prompt does not end with {prefill[-60:]!r}", "prefill")
 
 
 def found_prefill(
-    tokenizer: Any, openings: list[str], prompt: list[int], constraint: Constraint, speller: Speller
+    tokenizer: Any,
+    openings: list[str],
+    prompt: list[int],
+    constraint: Constraint,
+    encoder: TokenEncoder,
 ) -> str:
     """The end of the prompt if it begins the answer, and nothing if it only leads up to one."""
     if constraint.grammar is None:
         return ""
-    known = _known(prompt, speller)
-    turn = _open_turn(tokenizer, openings, known, speller)
+    known = _known(prompt, encoder)
+    turn = _open_turn(tokenizer, openings, known, encoder)
     if turn is None:
-        plain = list(takewhile(speller.vocab.tokens.__getitem__, reversed(known)))
-        return _open_value(speller.bytes_of(plain[::-1]), constraint, speller)
+        plain = list(takewhile(encoder.vocab.tokens.__getitem__, reversed(known)))
+        return _open_value(encoder.bytes_of(plain[::-1]), constraint, encoder)
     if not turn:
         return ""
     for text in (turn, turn.lstrip()):  # A template may put a blank before the answer.
         data = text.encode()
-        state, taken = constraint.reach(speller.vocab, data)
+        state, taken = constraint.reach(encoder.vocab, data)
         if taken == len(data):
             return text
-    is_closed = any(name.encode() in data[taken:] for name in speller.vocab.special_tokens)
+    is_closed = any(name.encode() in data[taken:] for name in encoder.vocab.special_tokens)
     if is_closed:
         return ""
     if state.is_complete or not taken:
-        return _open_value(data, constraint, speller)
+        return _open_value(data, constraint, encoder)
     raise UsageError(
         f"the assistant's turn starts like an answer, but breaks the constraint: {turn[:60]!r};"
         ' if the answer comes after it, pass prefill=""',
@@ -72,18 +76,18 @@ def found_prefill(
 
 
 def _open_turn(
-    tokenizer: Any, openings: list[str], prompt: list[int], speller: Speller
+    tokenizer: Any, openings: list[str], prompt: list[int], encoder: TokenEncoder
 ) -> str | None:
     """What the assistant has written in a turn that the prompt leaves open, if it does."""
     text: str = tokenizer.decode(prompt, clean_up_tokenization_spaces=False) if openings else ""
     start = max((text.rfind(each) + len(each) for each in openings if each in text), default=None)
     # An end of text has no bytes, so a turn that it has closed is not the prompt's last bytes.
-    if start is None or not speller.bytes_of(prompt).endswith(text[start:].encode()):
+    if start is None or not encoder.bytes_of(prompt).endswith(text[start:].encode()):
         return None
     return text[start:]
 
 
-def _open_value(data: bytes, constraint: Constraint, speller: Speller) -> str:
+def _open_value(data: bytes, constraint: Constraint, encoder: TokenEncoder) -> str:
     """The longest end of `data` that is an unfinished object or array of the schema."""
     if constraint.grammar is None or not constraint.grammar._is_json_schema:
         return ""
@@ -92,12 +96,12 @@ def _open_value(data: bytes, constraint: Constraint, speller: Speller) -> str:
     for bracket in _BRACKET.finditer(data):
         with suppress(GramrailError, UnicodeDecodeError):  # Then it is no start of an answer.
             rest = data[bracket.start() :]
-            state, taken = constraint.reach(speller.vocab, rest)
+            state, taken = constraint.reach(encoder.vocab, rest)
             if taken == len(rest) and not state.is_complete:
                 return rest.decode()
     return ""
 
 
-def _known(prompt: list[int], speller: Speller) -> list[int]:
-    size = len(speller.vocab)
+def _known(prompt: list[int], encoder: TokenEncoder) -> list[int]:
+    size = len(encoder.vocab)
     return [token for token in prompt if 0 <= token < size]

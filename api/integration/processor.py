@@ -12,8 +12,8 @@ from ..automata.locks import FreedByFork
 from ..calls.answers import built_value, overrun
 from ..calls.batches import RowConstraint, naming
 from ..calls.constraints import ConstraintKeywords
-from ..sampler.budget.search import first_plan
-from ..sampler.encoding import Speller
+from ..sampler.budget.search import first_completion
+from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
 from ..sampler.protocols import Mask, allow_only
@@ -81,23 +81,23 @@ class LogitsProcessor:
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         _require_tables(input_ids, scores)
         call, sequences = running_call(), input_ids.tolist()
-        speller = self._setup.speller(() if call is None else call.eos_ids, scores.shape[1])
+        encoder = self._setup.encoder(() if call is None else call.eos_ids, scores.shape[1])
         if call is None:
 
             def start(row: int) -> Track:
                 number = self._setup.numbers(len(sequences), None)[row]
-                return self._start(number, speller, sequences[row], self._max_tokens)
+                return self._start(number, encoder, sequences[row], self._max_tokens)
 
             with _OWN_LOOPS_LOCK:
                 tracks = self._own_loops.step(sequences, start)
-                masked = self._mask(tracks, scores, speller, None)
-                self._judge_own_loop(tracks, masked, speller)
+                masked = self._mask(tracks, scores, encoder, None)
+                self._judge_own_loop(tracks, masked, encoder)
                 return masked
         if call.is_drafting and not _continues(input_ids, call.prompts):
             return scores  # The assistant has a tokenizer of its own. Its drafts are checked later.
-        return self._mask(self._tracks(call, speller, sequences), scores, speller, call)
+        return self._mask(self._tracks(call, encoder, sequences), scores, encoder, call)
 
-    def _tracks(self, call: Call, speller: Speller, sequences: list[list[int]]) -> list[Track]:
+    def _tracks(self, call: Call, encoder: TokenEncoder, sequences: list[list[int]]) -> list[Track]:
         key = id(call.config)
         if key not in self._rows:
             weakref.finalize(call.config, self._rows.pop, key, None)
@@ -105,45 +105,47 @@ class LogitsProcessor:
             most = self._max_tokens
             budget = call.room if most is None else min(most, call.room)
             self._rows[key] = [
-                self._start(number, speller, prompt, budget)
+                self._start(number, encoder, prompt, budget)
                 for number, prompt in zip(numbers, call.prompts.tolist(), strict=True)
             ]
-            starts, ends = [each.fork() for each in self._rows[key]], speller.vocab.eos_ids
+            starts, ends = [each.fork() for each in self._rows[key]], encoder.vocab.eos_ids
             call.criteria.append(
                 Endings(
                     call,
                     frozenset(ends),
                     most,
-                    lambda row, answer: self._fault(starts[row], answer, speller, budget),
+                    lambda row, answer: self._fault(starts[row], answer, encoder, budget),
                 )
             )
         tracks = self._rows[key] = followed(self._rows[key], sequences)
         return tracks
 
-    def _start(self, number: int, speller: Speller, prompt: list[int], budget: int | None) -> Track:
-        turn, plan = self._setup.turn(number), b""
+    def _start(
+        self, number: int, encoder: TokenEncoder, prompt: list[int], budget: int | None
+    ) -> Track:
+        turn, completion = self._setup.turn(number), b""
         with naming(self._setup.place(number)):
-            prefill = self._setup.prefill(number, prompt, speller)
-            state = turn.constraint.state_after(speller.vocab, prefill.encode())
-            state = turn.budgeted(state, speller, prefill.encode(), budget)
+            prefill = self._setup.prefill(number, prompt, encoder)
+            state = turn.constraint.state_after(encoder.vocab, prefill.encode())
+            state = turn.budgeted(state, encoder, prefill.encode(), budget)
             if budget is not None:
                 room = f"{self._option(budget)}={budget}"
-                plan = first_plan(state, speller, budget, turn.constraint.limits, room)
+                completion = first_completion(state, encoder, budget, turn.constraint.limits, room)
         kept_to = budget if self._best_effort else None
-        return Track(number, state, speller, prompt, prefill, kept_to, plan)
+        return Track(number, state, encoder, prompt, prefill, kept_to, completion)
 
     def _option(self, budget: int | None) -> str:
         return "max_tokens" if budget == self._max_tokens else "max_new_tokens"
 
     def _fault(
-        self, start: Track, answer: list[int], speller: Speller, budget: int | None
+        self, start: Track, answer: list[int], encoder: TokenEncoder, budget: int | None
     ) -> OutputError | None:
         """What is wrong with an answer that has ended, with an end of text or for lack of room."""
         track, turn = start.fork(), self._setup.turn(start.number)
         track.follow(track.prompt + answer)
-        has_ended = answer[-1] in speller.vocab.eos_ids
+        has_ended = answer[-1] in encoder.vocab.eos_ids
         written = answer[:-1] if has_ended else answer
-        text = track.prefill + speller.bytes_of(written).decode(errors="replace")
+        text = track.prefill + encoder.bytes_of(written).decode(errors="replace")
         is_whole = not track.is_broken if has_ended else track.may_stop(self._best_effort)
         fits = is_whole and (budget is None or len(written) <= budget)
         try:
@@ -156,25 +158,25 @@ class LogitsProcessor:
             return error
         return None
 
-    def _judge_own_loop(self, tracks: list[Track], masked: Tensor, speller: Speller) -> None:
+    def _judge_own_loop(self, tracks: list[Track], masked: Tensor, encoder: TokenEncoder) -> None:
         """No such loop says what it draws, so each row's best token stands for that."""
         for track, token in zip(tracks, masked.argmax(dim=1).tolist(), strict=True):
-            is_last = token in speller.vocab.eos_ids or len(track.answer) == self._max_tokens
+            is_last = token in encoder.vocab.eos_ids or len(track.answer) == self._max_tokens
             if track.is_writing and is_last:
                 answer = [*track.answer, token]
-                if error := self._fault(track, answer, speller, self._max_tokens):
+                if error := self._fault(track, answer, encoder, self._max_tokens):
                     raise error
 
     def _mask(
-        self, tracks: list[Track], scores: Tensor, speller: Speller, call: Call | None
+        self, tracks: list[Track], scores: Tensor, encoder: TokenEncoder, call: Call | None
     ) -> Tensor:
-        stops = call.eos_ids if call is not None and call.eos_ids else speller.vocab.eos_ids
-        masks = np.zeros((len(tracks), speller.vocab.mask_words), np.int32)
+        stops = call.eos_ids if call is not None and call.eos_ids else encoder.vocab.eos_ids
+        masks = np.zeros((len(tracks), encoder.vocab.mask_words), np.int32)
         for track, mask in zip(tracks, masks, strict=True):
             if track.is_writing:
                 track.fill_mask(mask)
             else:
-                allow_only([token for token in stops if token < len(speller.vocab)], mask)
+                allow_only([token for token in stops if token < len(encoder.vocab)], mask)
         masked = _masked(scores, masks)
         if not self._best_effort:
             return masked

@@ -11,8 +11,8 @@ from ..automata import Vocabulary
 from ..calls.batches import RowConstraint, row_constraints
 from ..calls.constraints import Constraint, ConstraintKeywords, resolve_constraint
 from ..calls.turns import Turn
-from ..sampler.control_tokens import TextEncoder
-from ..sampler.encoding import Speller
+from ..sampler.control_tokens import PromptEncoder
+from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
 from ..sampler.prompts import checked_text
 from .calls import listed_ids
@@ -60,10 +60,10 @@ class Setup:
         self._turns = [Turn(each, tokenizer) for each in self._constraints]
         self._openings = turn_openings(tokenizer)
 
-    def speller(self, eos_ids: tuple[int, ...], width: int) -> Speller:
+    def encoder(self, eos_ids: tuple[int, ...], width: int) -> TokenEncoder:
         """For logits of this `width`, and with these further ends of text."""
         ends = tuple(sorted({*self._eos_ids, *eos_ids}))
-        return _speller(self.tokenizer, self._size, ends, width)
+        return _encoder(self.tokenizer, self._size, ends, width)
 
     def numbers(self, rows: int, copies: int | None) -> list[int]:
         """The prompt that each row stands for. Each has `copies` rows, if that is known."""
@@ -86,14 +86,14 @@ class Setup:
     def turn(self, number: int) -> Turn:
         return self._turns[number % len(self._turns)]
 
-    def prefill(self, number: int, prompt: list[int], speller: Speller) -> str:
+    def prefill(self, number: int, prompt: list[int], encoder: TokenEncoder) -> str:
         """The part of the answer that the prompt holds."""
         given = self._prefills[number % len(self._prefills)]
         if given is not None:
-            require_ending(prompt, given, speller)
+            require_ending(prompt, given, encoder)
             return given
         constraint = self.turn(number).constraint
-        return found_prefill(self.tokenizer, self._openings, prompt, constraint, speller)
+        return found_prefill(self.tokenizer, self._openings, prompt, constraint, encoder)
 
 
 def _read_prefills(given: Any) -> list[str | None]:
@@ -109,6 +109,6 @@ def _vocabulary(tokenizer: Any, size: int, eos_ids: tuple[int, ...]) -> Vocabula
 
 
 @lru_cache(maxsize=2)
-def _speller(tokenizer: Any, size: int, eos_ids: tuple[int, ...], width: int) -> Speller:
+def _encoder(tokenizer: Any, size: int, eos_ids: tuple[int, ...], width: int) -> TokenEncoder:
     vocab = scored_vocabulary(_vocabulary(tokenizer, size, ()), eos_ids, width)
-    return Speller(vocab, TextEncoder(tokenizer, reserved=eos_ids).encode_plain)
+    return TokenEncoder(vocab, PromptEncoder(tokenizer, reserved=eos_ids).encode_plain)

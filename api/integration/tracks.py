@@ -1,7 +1,7 @@
 """One row's place in its constraint, which follows the row's tokens forwards and back.
 
-Under a budget that it must keep to, each place has a plan that finishes the text in the tokens
-that are left, and only tokens that lead to another such place are offered.
+Under a budget that it must keep to, each place has a completion that finishes the text in the
+tokens that are left, and only tokens that lead to another such place are offered.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from copy import copy
 from itertools import islice
 
 from ..grammar import GramrailError, LimitError
-from ..sampler.budget.completions import shortest_plan
-from ..sampler.encoding import Speller, shared_length
+from ..sampler.budget.completions import shortest_completion
+from ..sampler.encoding import TokenEncoder, shared_length
 from ..sampler.protocols import Mask, State
 
 
@@ -22,11 +22,11 @@ class Track:
         self,
         number: int,
         state: State,
-        speller: Speller,
+        encoder: TokenEncoder,
         prompt: list[int],
         prefill: str,
         budget: int | None,
-        plan: bytes,
+        completion: bytes,
     ) -> None:
         self.number = number
         """That of its constraint."""
@@ -38,27 +38,27 @@ class Track:
         self.has_strayed = False
         """Whether its last move was a leap of several tokens that no answer could have made."""
         self._state = state
-        self._speller = speller
-        self._plans = [plan]
+        self._encoder = encoder
+        self._completions = [completion]
         """One before the first token, and one after each that the state has taken."""
 
     def fork(self) -> Track:
         twin = copy(self)
-        twin._state, twin._plans = self._state.fork(), self._plans.copy()
+        twin._state, twin._completions = self._state.fork(), self._completions.copy()
         return twin
 
     @property
     def is_writing(self) -> bool:
         """False after an end-of-text id, and after a token that was never offered."""
-        return len(self._plans) > len(self.answer)
+        return len(self._completions) > len(self.answer)
 
     @property
     def is_broken(self) -> bool:
         """Whether the row left the constraint, as a rejected draft or a dead beam does."""
         if self.is_writing:
             return False
-        ending = self.answer[len(self._plans) - 1]
-        return not (ending in self._speller.vocab.eos_ids and self._state.is_complete)
+        ending = self.answer[len(self._completions) - 1]
+        return not (ending in self._encoder.vocab.eos_ids and self._state.is_complete)
 
     def may_stop(self, is_wrapped_up: bool) -> bool:
         """Whether it is an answer without an end of text. If it could go on, it may be cut."""
@@ -75,29 +75,30 @@ class Track:
 
     def follow(self, sequence: list[int]) -> None:
         answer, is_leap = sequence[len(self.prompt) :], not self.leads_to(sequence)
-        kept = min(shared_length(self.answer, answer), len(self._plans) - 1)
-        self._state.rollback(len(self._plans) - 1 - kept)
-        del self._plans[kept + 1 :]
+        kept = min(shared_length(self.answer, answer), len(self._completions) - 1)
+        self._state.rollback(len(self._completions) - 1 - kept)
+        del self._completions[kept + 1 :]
         self.answer = answer
         for token in answer[kept:]:
-            plan = self._advance(token)
-            if plan is None:
+            completion = self._advance(token)
+            if completion is None:
                 break
-            self._plans.append(plan)
-        ends_well = set(answer[len(self._plans) :]).issubset(self._speller.vocab.eos_ids)
+            self._completions.append(completion)
+        ends_well = set(answer[len(self._completions) :]).issubset(self._encoder.vocab.eos_ids)
         self.has_strayed = is_leap and (self.is_broken or not ends_well)
 
     def fill_mask(self, row: Mask) -> None:
         self._state.fill_mask(row)
         if not row.any():
-            text = self._speller.bytes_of(self.answer).decode(errors="replace")
+            text = self._encoder.bytes_of(self.answer).decode(errors="replace")
             raise GramrailError(f"no token of this model can follow {text[-60:]!r}")
 
     def finishing(self, ranked: Iterable[int], count: int) -> list[int]:
-        """The first `count` of `ranked` after which the text can finish, and the plan's own."""
-        own = (self._speller.fewest(self._plans[-1], self._state) or [])[:1]
-        own += self._speller.prefixes(self._plans[-1])
-        ends = self._speller.vocab.eos_ids if self._state.is_complete else ()
+        """The first `count` of `ranked` after which the text can finish, and the completion's
+        own."""
+        own = (self._encoder.fewest(self._completions[-1], self._state) or [])[:1]
+        own += self._encoder.prefixes(self._completions[-1])
+        ends = self._encoder.vocab.eos_ids if self._state.is_complete else ()
         best = islice(filter(self._can_finish_after, ranked), count)
         return [*best, *filter(self._can_finish_after, own), *ends]
 
@@ -108,18 +109,18 @@ class Track:
         return True
 
     def _advance(self, token: int) -> bytes | None:
-        """The plan after `token`. If there is none, the state stays as it was."""
-        if token in self._speller.vocab.eos_ids or not self._state.advance(token):
+        """The completion after `token`. If there is none, the state stays as it was."""
+        if token in self._encoder.vocab.eos_ids or not self._state.advance(token):
             return None
         if self.budget is None:
             return b""
-        room, written = self.budget - len(self._plans), self._speller.bytes_of([token])
-        earlier, rest = self._plans[-1], self._plans[-1][len(written) :]
-        if earlier.startswith(written) and self._speller.fits(rest, room, self._state):
+        room, written = self.budget - len(self._completions), self._encoder.bytes_of([token])
+        earlier, rest = self._completions[-1], self._completions[-1][len(written) :]
+        if earlier.startswith(written) and self._encoder.fits(rest, room, self._state):
             return rest
-        with suppress(LimitError):  # The earlier plan still stands.
-            plan = shortest_plan(self._state)
-            if plan is not None and self._speller.fits(plan, room, self._state):
-                return plan
+        with suppress(LimitError):  # The earlier completion still stands.
+            completion = shortest_completion(self._state)
+            if completion is not None and self._encoder.fits(completion, room, self._state):
+                return completion
         self._state.rollback(1)
         return None

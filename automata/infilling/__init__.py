@@ -1,4 +1,4 @@
-"""Whether a text with gaps can be completed, with a witness."""
+"""Whether a text with gaps can be completed, with a completion."""
 
 from .choosing import filler_for
 from .filler import Filler, gaps_in, joined

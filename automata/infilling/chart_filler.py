@@ -6,7 +6,7 @@ fit nowhere at all, so the one that stops the search is also tried on its own, a
 first fragment alone.
 
 Under indentation, all columns from some *deep* one on count as one, which may compare in any way
-with itself. That can only add texts. If the witness is one of those, deep moves further right.
+with itself. That can only add texts. If the completion is one of those, deep moves further right.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class ChartFiller(Filler):
         self._steps_left = self._limits.fill_steps
         self._cover_columns(fragments)
         while self._decide(fragments):
-            text = self._main.witness()
+            text = self._main.completion()
             if not self._deep:
                 return self._confirmed(text)
             if self._refused_at(text) is None:
@@ -86,7 +86,7 @@ class ChartFiller(Filler):
         steps = _QUICK_STEPS + _QUICK_STEPS_PER_CHAR * sum(map(len, fragments))
         if search.run(min(steps, self._limits.fill_steps)) is not True:
             return None
-        return self._if_valid(search.witness())
+        return self._if_valid(search.completion())
 
     def _decide(self, fragments: Fragments) -> bool:
         """The search and the trials of its furthest fragment take turns, which grow longer."""

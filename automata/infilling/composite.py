@@ -109,7 +109,7 @@ class _Cutting:
                 continue
             if place is not None:
                 stretch, own = self._between(path.cut, cut), self._filler.of(place.part)
-                text = own.any_witness(stretch) if self._greedy else own.witness(stretch)
+                text = own.any_witness(stretch) if self._greedy else own.completion(stretch)
                 if text is not None:
                     length = path.length + len(text) - sum(map(len, stretch))
                     offer(_Path(place.rest, cut, length, text, path), None, cut)

@@ -52,25 +52,25 @@ class Filler:
     """Answers for one run of similar templates. Use it from one thread at a time.
 
     Answers are exact, whatever was asked before, and the language's matcher has accepted every
-    witness. An exhausted budget raises `LimitError`.
+    completion. An exhausted budget raises `LimitError`.
     """
 
     def __init__(self, language: Language) -> None:
         self._matcher = Matcher(_Constraint(language), byte_vocabulary())
         self._answers: dict[Fragments, bytes | None] = {}
         self._remembered_bytes = 0
-        self._witnesses: deque[bytes] = deque(maxlen=_RECENT)
+        self._completions: deque[bytes] = deque(maxlen=_RECENT)
         """Valid texts, the latest first."""
         self._last_fit: tuple[Fragments, bytes] | None = None
 
     def fits(self, fragments: Sequence[bytes]) -> bool:
-        """Whether some valid text fits. It needs no search if a recent witness still does."""
+        """Whether some valid text fits. It needs no search if a recent completion still does."""
         return self.any_witness(fragments) is not None
 
     def any_witness(self, fragments: Sequence[bytes]) -> bytes | None:
         """The valid text that is quickest to find, which may be one from an earlier call."""
         key = without_double_gaps(fragments)
-        text = next((each for each in self._witnesses if gaps_in(each, key) is not None), None)
+        text = next((each for each in self._completions if gaps_in(each, key) is not None), None)
         if text is None and key not in self._answers:
             text = self._repaired(key)
         text = self._answer(key) if text is None else self._noted(text)
@@ -78,7 +78,7 @@ class Filler:
             self._last_fit = (key, text)
         return text
 
-    def witness(self, fragments: Sequence[bytes]) -> bytes | None:
+    def completion(self, fragments: Sequence[bytes]) -> bytes | None:
         """A short valid text that fits, or None if there is none."""
         key = without_double_gaps(fragments)
         text = self._answer(key)
@@ -88,7 +88,7 @@ class Filler:
 
     def fill(self, fragments: Sequence[bytes]) -> list[bytes] | None:
         """The bytes of each gap in that text."""
-        text = self.witness(fragments)
+        text = self.completion(fragments)
         return None if text is None else gaps_in(text, fragments)
 
     def first_misfit(self, fragments: Sequence[bytes]) -> int | None:
@@ -113,7 +113,8 @@ class Filler:
         )
 
     def _repaired(self, fragments: Fragments) -> bytes | None:
-        """Try to keep the last witness, but for the gaps beside the fragments that have changed."""
+        """Try to keep the last completion, but for the gaps beside the fragments that have
+        changed."""
         if self._last_fit is None:
             return None
         earlier, text = self._last_fit
@@ -133,8 +134,8 @@ class Filler:
         return None if text is None else self._noted(text)
 
     def _noted(self, text: bytes) -> bytes:
-        if text not in self._witnesses:
-            self._witnesses.appendleft(text)
+        if text not in self._completions:
+            self._completions.appendleft(text)
         return text
 
     def _remember(self, fragments: Fragments, text: bytes | None) -> None:
@@ -170,7 +171,7 @@ class Filler:
         return None
 
     def _shortened(self, fragments: Fragments, text: bytes) -> bytes:
-        """A better witness, for callers that want the text and not only the verdict."""
+        """A better completion, for callers that want the text and not only the verdict."""
         return text
 
 

@@ -67,7 +67,7 @@ class Search:
         assert self._template is not None
         return self._template.fragment_at(self._chart.item(at.FURTHEST))
 
-    def witness(self) -> bytes:
+    def completion(self) -> bytes:
         limits, room = self._limits, 256
         while True:
             room = min(room, limits.completion_bytes)

@@ -1,6 +1,6 @@
-"""A plan is a run of bytes that has been checked to finish the text.
+"""A completion is a run of bytes that has been checked to finish the text.
 
-Masks allow every tokenisation, so a plan costs as many tokens as its shortest spelling.
+Masks allow every tokenisation, so a completion costs as many tokens as its shortest spelling.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from ...automata.matcher import finishes
 from ..protocols import State
 
 
-def shortest_plan(state: State) -> bytes | None:
+def shortest_completion(state: State) -> bytes | None:
     """The state's own completion, or None at a dead end. `state` is left as it was."""
     if state.is_complete:
         return b""
-    plan = state.completion()
-    return plan if finishes(state, plan) else None
+    completion = state.completion()
+    return completion if finishes(state, completion) else None

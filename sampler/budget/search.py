@@ -2,8 +2,8 @@
 
 The fewest bytes are not the fewest tokens: "international" is one token and "xqzj" is three.
 This is a best-first search over tokens, where a state is worth the tokens that led to it plus
-those of its shortest plan. It runs three times, each time over more tokens. The last run tries
-them all, so the answer is exact unless `Limits.search_steps` runs out.
+those of its shortest completion. It runs three times, each time over more tokens. The last run
+tries them all, so the answer is exact unless `Limits.search_steps` runs out.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...grammar import GrammarError, LimitError, Limits
-from ..encoding import Speller
+from ..encoding import TokenEncoder
 from ..protocols import State, allowed_ids
-from .completions import shortest_plan
+from .completions import shortest_completion
 
 _LONGEST_TRIED = 6
 _NARROW_MASK = 256
@@ -30,21 +30,23 @@ _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 Candidates = Callable[[NDArray[np.intp], bytes], Sequence[int]]
 
 
-def first_plan(state: State, speller: Speller, budget: int, limits: Limits, room: str) -> bytes:
-    """A plan of at most `budget` tokens. `room` names the budget in the error."""
-    plan = shortest_plan(state)
-    if plan is not None and speller.fits(plan, budget, state):
-        return plan
-    size = len(plan or b"")
-    if size > limits.search_steps and (least := math.ceil(size / speller.longest)) > budget:
+def first_completion(
+    state: State, encoder: TokenEncoder, budget: int, limits: Limits, room: str
+) -> bytes:
+    """A completion of at most `budget` tokens. `room` names the budget in the error."""
+    completion = shortest_completion(state)
+    if completion is not None and encoder.fits(completion, budget, state):
+        return completion
+    size = len(completion or b"")
+    if size > limits.search_steps and (least := math.ceil(size / encoder.longest)) > budget:
         raise LimitError(f"{room} is too small: a valid output takes at least {least:,} tokens")
-    search = _Search(state, speller, budget, limits.search_steps)
+    search = _Search(state, encoder, budget, limits.search_steps)
     search.run(search.longest, exact=False)
     search.run(search.one_of_each_shape, exact=False)
     search.run(search.every_token, exact=True)
     if search.best_cost <= budget:
-        return search.best_plan
-    spelling = None if plan is None else speller.fewest(plan, state)
+        return search.best_completion
+    spelling = None if completion is None else encoder.fewest(completion, state)
     cost = min(search.best_cost, math.inf if spelling is None else len(spelling))
     if cost == math.inf:
         raise GrammarError("found no valid output that this model's tokens can write")
@@ -52,37 +54,37 @@ def first_plan(state: State, speller: Speller, budget: int, limits: Limits, room
 
 
 class _Search:
-    def __init__(self, state: State, speller: Speller, budget: int, steps: int) -> None:
+    def __init__(self, state: State, encoder: TokenEncoder, budget: int, steps: int) -> None:
         self._state = state.fork()
-        self._speller = speller
+        self._encoder = encoder
         self._budget = budget
         self._steps_per_run = steps // 3
         self._steps_left = 0
-        self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
+        self._mask = np.empty(encoder.vocab.mask_words, dtype=np.int32)
         self._cost = cache(self._count_tokens)
         self._shapes = cache(self._number_shapes)
-        self.best_plan = b""
+        self.best_completion = b""
         self.best_cost: float = math.inf
 
     def run(self, candidates: Candidates, exact: bool) -> None:
-        """Improves on the best plan. Unless `exact`, states that look alike count as one."""
+        """Improves on the best completion. Unless `exact`, states that look alike count as one."""
         self._steps_left = self._steps_per_run
-        cost, plan = self._appraise(b"", 0)
-        queue = [(cost, len(plan), 0, b"", plan)]
+        cost, completion = self._appraise(b"", 0)
+        queue = [(cost, len(completion), 0, b"", completion)]
         depths: dict[Hashable, int] = {}
         while queue and self.best_cost > self._budget and self._steps_left > 0:
-            _, _, depth, text, plan = heapq.heappop(queue)
+            _, _, depth, text, completion = heapq.heappop(queue)
             ceiling = self._budget if exact else self.best_cost - 1
-            if depth + max(len(plan) / self._speller.longest, 1) > ceiling:
+            if depth + max(len(completion) / self._encoder.longest, 1) > ceiling:
                 continue
             moved = self._state.advance_bytes(text) > 0
             self._state.fill_mask(self._mask)
             allowed = allowed_ids(self._mask)
-            for token in candidates(allowed[self._speller.lengths[allowed] > 0], plan):
+            for token in candidates(allowed[self._encoder.lengths[allowed] > 0], completion):
                 if self.best_cost <= self._budget or self._steps_left <= 0:
                     break
                 self._state.advance(token)
-                longer = text + self._speller.bytes_of([token])
+                longer = text + self._encoder.bytes_of([token])
                 cost, rest = self._appraise(longer, depth + 1)
                 key = longer if exact else self._looks(rest)
                 if depth + 1 < depths.get(key, math.inf):
@@ -91,48 +93,51 @@ class _Search:
                 self._state.rollback(1)
             self._state.rollback(int(moved))
 
-    def longest(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
-        """The tokens along the plan, and the longest of all, which use up a minimum length."""
-        order = np.argsort(-self._speller.lengths[allowed], kind="stable")
-        return [*self._speller.prefixes(plan), *allowed[order[:_LONGEST_TRIED]].tolist()]
+    def longest(self, allowed: NDArray[np.intp], completion: bytes) -> Sequence[int]:
+        """The tokens along the completion, and the longest of all, which use up a minimum
+        length."""
+        order = np.argsort(-self._encoder.lengths[allowed], kind="stable")
+        return [*self._encoder.prefixes(completion), *allowed[order[:_LONGEST_TRIED]].tolist()]
 
-    def one_of_each_shape(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
-        """A shape is a token's length in characters and the places of the plan's punctuation."""
+    def one_of_each_shape(self, allowed: NDArray[np.intp], completion: bytes) -> Sequence[int]:
+        """A shape is a token's length in characters and the places of the completion's
+        punctuation."""
         if len(allowed) > _NARROW_MASK:
-            shapes = self._shapes(frozenset(plan).intersection(string.punctuation.encode()))
+            shapes = self._shapes(frozenset(completion).intersection(string.punctuation.encode()))
             allowed = allowed[np.unique(shapes[allowed], return_index=True)[1]]
-        return self.every_token(allowed, plan)
+        return self.every_token(allowed, completion)
 
-    def every_token(self, allowed: NDArray[np.intp], plan: bytes) -> Sequence[int]:
-        order = np.argsort(-self._speller.lengths[allowed], kind="stable")
-        return [*self._speller.prefixes(plan), *allowed[order].tolist()]
+    def every_token(self, allowed: NDArray[np.intp], completion: bytes) -> Sequence[int]:
+        order = np.argsort(-self._encoder.lengths[allowed], kind="stable")
+        return [*self._encoder.prefixes(completion), *allowed[order].tolist()]
 
     def _appraise(self, text: bytes, depth: int) -> tuple[float, bytes]:
-        """The tokens in all, and the plan, for the current state; it was reached by `text`."""
-        plan = shortest_plan(self._state)
-        self._steps_left -= 1 + len(plan or b"") // _BYTES_PER_STEP
-        if plan is None:
+        """The tokens in all, and the completion, for the current state; it was reached by
+        `text`."""
+        completion = shortest_completion(self._state)
+        self._steps_left -= 1 + len(completion or b"") // _BYTES_PER_STEP
+        if completion is None:
             return math.inf, b""
-        cost = depth + self._cost(plan)
+        cost = depth + self._cost(completion)
         if cost < self.best_cost:
-            self.best_cost, self.best_plan = cost, text + plan
-        return cost, plan
+            self.best_cost, self.best_completion = cost, text + completion
+        return cost, completion
 
-    def _looks(self, plan: bytes) -> Hashable:
+    def _looks(self, completion: bytes) -> Hashable:
         self._state.fill_mask(self._mask)
-        return plan, hash(self._mask.tobytes())
+        return completion, hash(self._mask.tobytes())
 
-    def _count_tokens(self, plan: bytes) -> float:
-        self._steps_left -= len(plan) // 16
-        tokens = self._speller.fewest(plan)
+    def _count_tokens(self, completion: bytes) -> float:
+        self._steps_left -= len(completion) // 16
+        tokens = self._encoder.fewest(completion)
         return math.inf if tokens is None else len(tokens)
 
     def _number_shapes(self, punctuation: frozenset[int]) -> NDArray[np.intp]:
-        self._steps_left -= len(self._speller.vocab) // 500
+        self._steps_left -= len(self._encoder.vocab) // 500
         blur = bytes(byte if byte in punctuation else ord("x") for byte in range(256))
         numbers: dict[bytes, int] = {}
         shapes = (
             (data or b"").translate(blur, _CONTINUATION_BYTES)
-            for data in self._speller.vocab.tokens
+            for data in self._encoder.vocab.tokens
         )
         return np.array([numbers.setdefault(shape, len(numbers)) for shape in shapes], np.intp)

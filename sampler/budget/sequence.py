@@ -10,78 +10,85 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ...grammar import LimitError
-from ..encoding import Speller, unfinished_bytes
+from ..encoding import TokenEncoder, unfinished_bytes
 from ..protocols import State
 from ..results import Origin
-from .completions import shortest_plan
+from .completions import shortest_completion
 
 RESERVE = 16
 """Spare tokens below which punctuation alone no longer moves the checkpoint."""
 
 
-class Transcript:
+class TokenSequence:
     def __init__(
-        self, state: State, speller: Speller, prompt: Sequence[int], budget: int, plan: bytes
+        self,
+        state: State,
+        encoder: TokenEncoder,
+        prompt: Sequence[int],
+        budget: int,
+        completion: bytes,
     ) -> None:
         self.state = state
-        self.sequence = list(prompt)
+        self.ids = list(prompt)
         """The prompt and then the answer."""
         self.origins: list[Origin] = []
         self.text = bytearray()
-        self.plan = plan
+        self.completion = completion
         """Finishes the text from the checkpoint, within the budget."""
         self.final_bytes = self.final_length = 0
-        self._speller = speller
+        self._encoder = encoder
         self._start = len(prompt)
         self._end = len(prompt) + budget
 
     @property
     def tokens(self) -> list[int]:
         """The answer."""
-        return self.sequence[self._start :]
+        return self.ids[self._start :]
 
     @property
     def room(self) -> int:
-        return self._end - len(self.sequence)
+        return self._end - len(self.ids)
 
     def extend(self, tokens: Sequence[int], origin: Origin) -> None:
         for token in tokens:
             accepted = self.state.advance(token)
             assert accepted, "a token was chosen outside the mask"
-        self.sequence += tokens
-        self.text += self._speller.bytes_of(tokens)
+        self.ids += tokens
+        self.text += self._encoder.bytes_of(tokens)
         self.origins += [origin] * len(tokens)
 
     def cut(self, length: int) -> None:
         """Keeps the first `length` tokens of the answer."""
-        dropped = self.sequence[self._start + length :]
+        dropped = self.ids[self._start + length :]
         self.state.rollback(len(dropped))
-        del self.origins[length:], self.sequence[self._start + length :]
-        del self.text[len(self.text) - len(self._speller.bytes_of(dropped)) :]
+        del self.origins[length:], self.ids[self._start + length :]
+        del self.text[len(self.text) - len(self._encoder.bytes_of(dropped)) :]
 
     def retreat(self) -> None:
         self.cut(self.final_length)
 
-    def find_plan(self) -> bytes | None:
-        """A plan from the end of the text that fits the room, if one is at hand."""
-        with suppress(LimitError):  # The text then stays on trial; the checkpoint has a plan.
-            plan = shortest_plan(self.state)
-            if plan is not None and self.fits(plan):
-                return plan
-        return self.rest_of_plan()
+    def find_completion(self) -> bytes | None:
+        """A completion from the end of the text that fits the room, if one is at hand."""
+        with suppress(LimitError):  # The text then stays on trial; the checkpoint has a completion.
+            completion = shortest_completion(self.state)
+            if completion is not None and self.fits(completion):
+                return completion
+        return self.rest_of_completion()
 
-    def rest_of_plan(self) -> bytes | None:
-        """What is left of the checkpoint's plan, if the text has kept to it and it still fits."""
+    def rest_of_completion(self) -> bytes | None:
+        """What is left of the checkpoint's completion, if the text has kept to it and it still
+        fits."""
         trial = self.text[self.final_bytes :]
-        rest = self.plan[len(trial) :]
-        return rest if self.plan.startswith(trial) and self.fits(rest) else None
+        rest = self.completion[len(trial) :]
+        return rest if self.completion.startswith(trial) and self.fits(rest) else None
 
-    def fits(self, plan: bytes, spare: int = 0) -> bool:
-        """Whether `plan` can follow the text and leave so many tokens unused."""
-        return self._speller.fits(plan, self.room - spare, self.state)
+    def fits(self, completion: bytes, spare: int = 0) -> bool:
+        """Whether `completion` can follow the text and leave so many tokens unused."""
+        return self._encoder.fits(completion, self.room - spare, self.state)
 
-    def is_good_ending(self, plan: bytes, chosen: bytes) -> bool:
-        """Whether the text, whose last bytes the model has `chosen`, reads well closed by `plan`.
+    def is_good_ending(self, completion: bytes, chosen: bytes) -> bool:
+        """Whether the text, whose last bytes the model has `chosen`, reads well closed by
+        `completion`.
 
         It does not after half a character, or after punctuation that opens an item or a member
         for which there may be no room.
@@ -89,13 +96,13 @@ class Transcript:
         if unfinished_bytes(self.text):
             return False
         return (
-            len(plan) < max(len(self.plan), 1)
+            len(completion) < max(len(self.completion), 1)
             or any(byte >= 0x80 or chr(byte).isalnum() for byte in chosen)
-            or self.fits(plan, RESERVE)
+            or self.fits(completion, RESERVE)
         )
 
-    def commit(self, plan: bytes) -> None:
+    def commit(self, completion: bytes) -> None:
         """Moves the checkpoint to the end of the text."""
-        self.plan = plan
+        self.completion = completion
         self.final_bytes = len(self.text)
         self.final_length = len(self.origins)

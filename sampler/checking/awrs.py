@@ -1,9 +1,9 @@
 """Adaptive weighted rejection sampling (Lipkin et al., 2025).
 
-Tokens are drawn without replacement until one passes, so it has exactly the law of the model
-restricted to those that pass, and most are never tested. One more test gives a weight with
-E[weight · 1(token = t)] = p(t) · passes(t): the mass not yet refused if the next token in the
-order passes too, and else the token's own.
+Tokens are drawn without replacement until one passes, so it has exactly the distribution of the
+model restricted to those that pass, and most are never tested. One more test gives a weight with
+E[weight · 1(token = t)] = p(t) · passes(t): the mass not yet refused if the next token in the order
+passes too, and else the token's own.
 """
 
 from __future__ import annotations
@@ -31,7 +31,8 @@ class Step(NamedTuple):
 def draw(
     logps: NDArray[np.float64], order: Iterator[int], passes: Callable[[int], bool], weighs: bool
 ) -> Step:
-    """`order` must be that of draws without replacement for the law and the weight to hold."""
+    """`order` must be that of draws without replacement for the distribution and the weight to
+    hold."""
     refused: list[int] = []
     for place in order:
         if not passes(place):

@@ -12,13 +12,13 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ..budget.sequence import Transcript
+from ..budget.sequence import TokenSequence
 from .check import Fault
-from .checker import Judge
+from .checker import Checker
 from .trail import Fork, Trail
 
 Appraise = Callable[[], tuple[bytes | None, Fault | None]]
-"""A plan from the end of the transcript that fits the budget, and what the checks say of it."""
+"""A completion from the end of the sequence that fits the budget, and what the checks say of it."""
 
 _PLAIN_RETRIES = 2
 _REPAIRS_BEFORE_CLOSING = 8
@@ -30,11 +30,16 @@ _COST_OF_A_LOST_CHOICE = 0.25
 
 class Backing:
     def __init__(
-        self, transcript: Transcript, judge: Judge, trail: Trail, appraise: Appraise, attempts: int
+        self,
+        sequence: TokenSequence,
+        checker: Checker,
+        trail: Trail,
+        appraise: Appraise,
+        attempts: int,
     ) -> None:
-        self._transcript = transcript
-        self._judge = judge
-        self._speller = judge.speller
+        self._sequence = sequence
+        self._checker = checker
+        self._encoder = checker.encoder
         self._trail = trail
         self._appraise = appraise
         self._attempts = attempts
@@ -47,34 +52,34 @@ class Backing:
         """The trail holds every choice from this byte of the text on."""
         self._furthest = self._cuts = 0
         self._probed: Fork | None = None
-        """Where a probe left the transcript. Else it goes on from the last fork of the path."""
+        """Where a probe left the sequence. Else it goes on from the last fork of the path."""
 
     def forget(self) -> None:
         """The checkpoint has moved to the end of the text."""
         self._trail.clear()
-        self._window, self._probed, self._covered = None, None, self._transcript.final_bytes
+        self._window, self._probed, self._covered = None, None, self._sequence.final_bytes
         self._streaks[None] = 0
 
     def restart(self, size: int) -> None:
         """Starts a new trail at the last token that ends within `size` bytes."""
-        transcript = self._transcript
-        size = max(size, transcript.final_bytes)
-        while len(transcript.text) > size:
-            transcript.cut(len(transcript.origins) - 1)
+        sequence = self._sequence
+        size = max(size, sequence.final_bytes)
+        while len(sequence.text) > size:
+            sequence.cut(len(sequence.origins) - 1)
         self._trail.clear()
-        self._window, self._probed, self._covered = None, None, len(transcript.text)
+        self._window, self._probed, self._covered = None, None, len(sequence.text)
 
     def back_up(self, fault: Fault, is_tight: bool) -> list[int] | None:
-        """Moves the transcript, and gives the tokens to write there. None if nothing is left."""
-        transcript, key = self._transcript, fault.path
-        self._trail.note(bytes(transcript.text), len(transcript.origins))
-        if key is None and len(transcript.text) > self._furthest + self._speller.longest:
-            self._furthest, self._streaks[None] = len(transcript.text), 0
+        """Moves the sequence, and gives the tokens to write there. None if nothing is left."""
+        sequence, key = self._sequence, fault.path
+        self._trail.note(bytes(sequence.text), len(sequence.origins))
+        if key is None and len(sequence.text) > self._furthest + self._encoder.longest:
+            self._furthest, self._streaks[None] = len(sequence.text), 0
         streak = self._streaks[key] = self._streaks[key] + 1
         if fault.span is not None and streak > self._attempts // 2:
             fault = fault._replace(span=(0, fault.span[1]))  # An earlier value may be the cause.
-        start = fault.span[0] if fault.span else transcript.final_bytes
-        if max(start, transcript.final_bytes) < self._covered and (fault.span or streak > 8):
+        start = fault.span[0] if fault.span else sequence.final_bytes
+        if max(start, sequence.final_bytes) < self._covered and (fault.span or streak > 8):
             self.restart(start)
             return []
         if self._trail.path:
@@ -99,7 +104,7 @@ class Backing:
                 end = math.inf
             else:
                 root = root.parent
-        if self._covered <= self._transcript.final_bytes:
+        if self._covered <= self._sequence.final_bytes:
             return None
         self.restart(0)
         return []
@@ -111,11 +116,11 @@ class Backing:
 
     def _move(self, fork: Fork) -> None:
         shared, below = fork.route_from(self._probed or self._trail.path[-1])
-        self._transcript.cut(shared.length)
+        self._sequence.cut(shared.length)
         for each in below:
-            self._transcript.extend(each.lead[:1], "sampled")
+            self._sequence.extend(each.lead[:1], "sampled")
             if len(each.lead) > 1:
-                self._transcript.extend(each.lead[1:], "forced")
+                self._sequence.extend(each.lead[1:], "forced")
         self._probed = fork
 
     def _forks_to_blame(self, fault: Fault, streak: int) -> list[Fork]:
@@ -142,7 +147,7 @@ class Backing:
 
     def _make_room(self, fault: Fault) -> int | None:
         """Closes a value early, so that what follows has more tokens each time."""
-        spare = 1 << self._cuts % (len(self._transcript.origins).bit_length() + 1)
+        spare = 1 << self._cuts % (len(self._sequence.origins).bit_length() + 1)
         self._cuts += 1
         for fork, token, score in self._closers(self._trail.path, spare):
             _, found = self._after(fork, token)
@@ -173,12 +178,12 @@ class Backing:
 
     def _closers(self, forks: list[Fork], spare: int = 0) -> Iterator[tuple[Fork, int, float]]:
         """The first token of the grammar's own ending at each fork, from the last one back."""
-        transcript = self._transcript
+        sequence = self._sequence
         for fork in reversed(forks):
             self._move(fork)
-            plan = transcript.find_plan()
-            if plan and transcript.fits(plan, spare):
-                token = (self._speller.fewest(plan, transcript.state) or [])[0]
+            completion = sequence.find_completion()
+            if completion and sequence.fits(completion, spare):
+                token = (self._encoder.fewest(completion, sequence.state) or [])[0]
                 if self._is_new(fork, token):
                     yield fork, token, max(fork.spare, min(fork.tried.values(), default=0.0))
 
@@ -186,33 +191,33 @@ class Backing:
         """Whether all is well after `token`, or only the filler of some other value is not."""
         if not self._is_new(fork, token):
             return False
-        if token in self._speller.vocab.eos_ids:
-            return self._judge.accepts(bytes(self._transcript.text))
-        plan, found = self._after(fork, token)
-        if plan is None or found is None:
-            return plan is not None
+        if token in self._encoder.vocab.eos_ids:
+            return self._checker.accepts(bytes(self._sequence.text))
+        completion, found = self._after(fork, token)
+        if completion is None or found is None:
+            return completion is not None
         if fault.path is None or found.path is None or found.span is None:
             return False
-        written = fork.size + len(self._speller.bytes_of([token]))
+        written = fork.size + len(self._encoder.bytes_of([token]))
         return found.span[0] >= written and found.path[: len(fault.path)] != fault.path
 
     def _is_new(self, fork: Fork, token: int) -> bool:
-        """Whether the token is untried and may be written. The transcript moves to the fork."""
+        """Whether the token is untried and may be written. The sequence moves to the fork."""
         if token in fork.tried:
             return False
         self._move(fork)
-        if token in self._speller.vocab.eos_ids:
+        if token in self._encoder.vocab.eos_ids:
             return True
-        text = bytes(self._transcript.text) + self._speller.bytes_of([token])
-        return not self._trail.has_seen(text, fork.length + 1) and self._judge.allows(text, 0)
+        text = bytes(self._sequence.text) + self._encoder.bytes_of([token])
+        return not self._trail.has_seen(text, fork.length + 1) and self._checker.allows(text, 0)
 
     def _after(self, fork: Fork, token: int) -> tuple[bytes | None, Fault | None]:
-        """The transcript stands at the fork, and is left there."""
-        self._transcript.extend([token], "sampled")
+        """The sequence stands at the fork, and is left there."""
+        self._sequence.extend([token], "sampled")
         try:
             return self._appraise()
         finally:
-            self._transcript.cut(fork.length)
+            self._sequence.cut(fork.length)
 
     def _take(self, fork: Fork, token: int, score: float) -> int:
         self.go_to(fork)

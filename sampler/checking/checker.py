@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..encoding import Speller, unfinished_bytes
+from ..encoding import TokenEncoder, unfinished_bytes
 from ..errors import CheckError
 from . import awrs
 from .characters import code_points, endings
 from .check import HOPELESS, VALID, Built, Check, Fault, Verdict, excerpt
-from .token_filter import Sieve
+from .token_filter import TokenFilter
 
 _REMEMBERED_BYTES = 4 * 2**20
 _ENTRY_BYTES = 150
@@ -32,12 +32,12 @@ class Drawn(NamedTuple):
     log_weight: float
 
 
-class Judge:
+class Checker:
     def __init__(
-        self, checks: Sequence[Check], speller: Speller, prefill: str, prompt: Sequence[int]
+        self, checks: Sequence[Check], encoder: TokenEncoder, prefill: str, prompt: Sequence[int]
     ) -> None:
         self.checks = tuple(checks)
-        self.speller = speller
+        self.encoder = encoder
         self.prefill = prefill
         self._stepwise = [check for check in checks if not check.is_final]
         self._final = next((check for check in checks if check.is_final), None)
@@ -55,7 +55,7 @@ class Judge:
         self._knows_characters = all(check.characters is not None for check in self._stepwise)
         self._likely: set[str] = set()
         if self._stepwise:
-            seen = speller.bytes_of([token for token in prompt if token < len(speller.vocab)])
+            seen = encoder.bytes_of([token for token in prompt if token < len(encoder.vocab)])
             self._likely.update(seen.decode(errors="ignore"), *(c.characters or "" for c in checks))
 
     def allows(self, text: bytes, effort: int = 2 * _ENDINGS_OF_TWO_BYTES) -> bool:
@@ -99,9 +99,9 @@ class Judge:
         return found
 
     def passes(self, text: bytes, token: int) -> bool:
-        if token in self.speller.vocab.eos_ids:
+        if token in self.encoder.vocab.eos_ids:
             return self.accepts(text)
-        return self.allows(text + self.speller.bytes_of([token]))
+        return self.allows(text + self.encoder.bytes_of([token]))
 
     def draw(
         self,
@@ -111,7 +111,7 @@ class Judge:
         rng: np.random.Generator | None,
     ) -> Drawn:
         """The weighted step, among the `ids` that a mask allows."""
-        step = Sieve(self, text, ids, logps).draw(awrs.drawing_order(logps, rng), weighs=True)
+        step = TokenFilter(self, text, ids, logps).draw(awrs.drawing_order(logps, rng), weighs=True)
         return Drawn(None if step.chosen is None else int(ids[step.chosen]), step.log_weight)
 
     def forced(self, text: bytes) -> bytes:

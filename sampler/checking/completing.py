@@ -1,7 +1,7 @@
 """Completion under checks, which read the prefix, the middle and the suffix as one text.
 
-The draft is written through AWRS, and only middles that pass are used. When the checks refuse the
-middle that the model meant, it drafts again from another of its choices.
+The continuation is written through AWRS, and only middles that pass are used. When the checks
+refuse the middle that the model meant, it writes again from another of its choices.
 """
 
 from __future__ import annotations
@@ -10,17 +10,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..encoding import Speller, unfinished_bytes
+from ..encoding import TokenEncoder, unfinished_bytes
 from ..errors import CheckError
-from ..gaps.continuation import Draft
+from ..gaps.continuation import Continuation
 from ..gaps.filling import Filling
 from ..gaps.framing import Frame
 from ..gaps.gap import Gap
 from ..protocols import Scorer, State
 from ..results import FinishReason
-from ..sampling import Chooser
+from ..sampling import Sampler
 from .check import Check, Fault
-from .checker import Judge
+from .checker import Checker
 from .picking import Picker
 from .trail import Fork
 
@@ -31,36 +31,38 @@ _ATTEMPTS_AT_A_BETTER_MIDDLE = 12
 
 
 class CheckedGap(Gap):
-    def __init__(self, gap: Gap, checks: Sequence[Check], frame: Frame, speller: Speller) -> None:
+    def __init__(
+        self, gap: Gap, checks: Sequence[Check], frame: Frame, encoder: TokenEncoder
+    ) -> None:
         super().__init__(gap._probe.matcher, gap._prefix, gap.suffix, gap.limits)
         prefix, before = gap._prefix, gap._prefix.removesuffix(frame.healed)
         before = before[: len(before) - unfinished_bytes(before)]
         around = [check.around(prefix.decode(), gap.suffix.decode()) for check in checks]
-        self.judge = Judge(around, speller, before.decode(), frame.prompt_ids)
+        self.checker = Checker(around, encoder, before.decode(), frame.prompt_ids)
         self.lead = prefix[len(before) :]
-        """The end of the prefix, which the judge reads as part of the answer."""
+        """The end of the prefix, which the checker reads as part of the answer."""
         self.refused: tuple[bytes, Fault] | None = None
-        """The first middle of this draft that only the checks refused."""
+        """The first middle of this continuation that only the checks refused."""
         self._plain = gap
 
     def fits(self, middle: bytes) -> bool:
         if not self._plain.fits(middle):
             return False
-        fault = self.judge.fault(self.lead + middle + self.suffix, has_filler=True)
+        fault = self.checker.fault(self.lead + middle + self.suffix, has_filler=True)
         if fault is not None:
             self.refused = self.refused or (middle, fault)
         return fault is None
 
     def may_end(self, text: bytes) -> bool:
-        """A draft that a suffix follows need not be valid by itself."""
-        return bool(self.suffix) or self.judge.may_end(text)
+        """A continuation that a suffix follows need not be valid by itself."""
+        return bool(self.suffix) or self.checker.may_end(text)
 
-    def bridge(self, start: bytes, steps: int) -> bytes | None:
-        found = self._plain.bridge(start, steps)
+    def completion(self, start: bytes, steps: int) -> bytes | None:
+        found = self._plain.completion(start, steps)
         return found if found is not None and self.fits(start + found) else None
 
 
-class CheckedDraft(Draft):
+class CheckedContinuation(Continuation):
     """Starts with the tokens that lead to the last fork of the picker's trail."""
 
     def __init__(
@@ -69,10 +71,10 @@ class CheckedDraft(Draft):
         frame: Frame,
         state: State,
         scorer: Scorer,
-        chooser: Chooser,
+        sampler: Sampler,
         picker: Picker,
     ) -> None:
-        super().__init__(gap, frame, state, scorer, chooser, gap.judge.speller)
+        super().__init__(gap, frame, state, scorer, sampler, gap.checker.encoder)
         self._picker = picker
         self._lead = gap.lead.removesuffix(frame.healed)
         self._script = [fork.lead for fork in reversed(picker.trail.path)]
@@ -86,7 +88,7 @@ class CheckedDraft(Draft):
 
     def _choose(self, logits: Tensor) -> int:
         tokens = self.sequence[len(self._frame.prompt_ids) :]
-        text = self._lead + self._speller.bytes_of(tokens)
+        text = self._lead + self._encoder.bytes_of(tokens)
         token = self._picker.pick(logits, self._mask, tokens, text)
         self.is_stuck = token is None
         return self._frame.end_ids[0] if token is None else token
@@ -96,40 +98,42 @@ def fill_checked(
     gap: CheckedGap,
     filling: Filling,
     picker: Picker,
-    new_draft: Callable[[], CheckedDraft],
+    new_continuation: Callable[[], CheckedContinuation],
     fallback: bytes | None,
-) -> tuple[bytes, FinishReason, Draft]:
-    judge, limits = gap.judge, gap.limits
-    judge.require_start(gap.lead)
-    best: tuple[bytes, FinishReason, Draft] | None = None
+) -> tuple[bytes, FinishReason, Continuation]:
+    checker, limits = gap.checker, gap.limits
+    checker.require_start(gap.lead)
+    best: tuple[bytes, FinishReason, Continuation] | None = None
     refused, attempt, words = None, 0, ""
     while True:
-        draft, gap.refused = new_draft(), None
-        middle, reason = filling.run(draft, None)
-        draft.stats.dead_ends, draft.stats.checks = attempt, judge.calls
-        if not (draft.is_stuck and picker.met_old_ground):
-            attempt, refused = attempt + 1, None if draft.is_stuck else gap.refused
-            if middle is not None and not draft.is_stuck and (reason == "stop" or not refused):
-                return middle, reason, draft
+        written, gap.refused = new_continuation(), None
+        middle, reason = filling.run(written, None)
+        written.stats.dead_ends, written.stats.checks = attempt, checker.calls
+        if not (written.is_stuck and picker.met_old_ground):
+            attempt, refused = attempt + 1, None if written.is_stuck else gap.refused
+            if middle is not None and not written.is_stuck and (reason == "stop" or not refused):
+                return middle, reason, written
             if middle is not None:
-                best = best or (middle, "closed", draft)
+                best = best or (middle, "closed", written)
             if refused is not None:
-                judge.require_own_fault(refused[1], len(gap.lead))
-            text = gap.lead + (refused[0] if refused else draft.text) + gap.suffix
-            words = judge.last_words(text)
+                checker.require_own_fault(refused[1], len(gap.lead))
+            text = gap.lead + (refused[0] if refused else written.text) + gap.suffix
+            words = checker.last_words(text)
         fork = _next_fork(picker, attempt - 1, refused, len(gap.lead))
         most = limits.check_attempts
         if fork is None or attempt >= (min(most, _ATTEMPTS_AT_A_BETTER_MIDDLE) if best else most):
             break
         picker.trail.move_to(fork)
     if best is not None:
-        best[2].stats = draft.stats
+        best[2].stats = written.stats
         return best
     if fallback is not None and gap.fits(fallback):
-        return fallback, "closed", draft
+        return fallback, "closed", written
     if fork is None:
-        raise CheckError(f"found no middle that passes; {words}", judge.refuser)
-    error = limits.exceeded("check_attempts", "the search for a middle that passes", judge.refuser)
+        raise CheckError(f"found no middle that passes; {words}", checker.refuser)
+    error = limits.exceeded(
+        "check_attempts", "the search for a middle that passes", checker.refuser
+    )
     raise type(error)(f"{error.cause}; {words}", error.place)
 
 

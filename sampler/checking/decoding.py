@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ...automata.matcher import finishes
 from ...grammar import Limits
-from ..budget.sequence import RESERVE, Transcript
+from ..budget.sequence import RESERVE, TokenSequence
 from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..fast_forward import forced_tokens
 from ..loop import Decoding
 from ..protocols import Mask, Scorer
 from ..results import FinishReason, Origin
-from ..sampling import Chooser
+from ..sampling import Sampler
 from ..speculation.verifier import Verifier
 from .backing import Backing
 from .check import Fault
-from .checker import Judge
+from .checker import Checker
 from .expected import Expected
 from .picking import Picker
 
@@ -40,35 +40,35 @@ class CheckedDecoding(Decoding):
 
     def __init__(
         self,
-        transcript: Transcript,
+        sequence: TokenSequence,
         scorer: Scorer,
-        chooser: Chooser,
-        judge: Judge,
+        sampler: Sampler,
+        checker: Checker,
         limits: Limits,
         fast_forward: bool,
         verifier: Verifier | None,
         weighs: bool,
     ) -> None:
-        super().__init__(transcript, scorer, chooser, judge.speller, fast_forward, verifier)
-        self._judge = judge
+        super().__init__(sequence, scorer, sampler, checker.encoder, fast_forward, verifier)
+        self._checker = checker
         self._limits = limits
         self._weighs = weighs
         # A validator that only forbade the end would make a refused number grow without end.
-        may_end = judge.accepts if weighs else judge.may_end
-        self._picker = Picker(judge, chooser, may_end, self._eos_ids, weighs)
+        may_end = checker.accepts if weighs else checker.may_end
+        self._picker = Picker(checker, sampler, may_end, self._eos_ids, weighs)
         self._pick = self._pick_passing
         self._backing = Backing(
-            transcript, judge, self._picker.trail, self._appraise, limits.check_attempts
+            sequence, checker, self._picker.trail, self._appraise, limits.check_attempts
         )
         self._is_safe = False
-        """Whether the checkpoint's plan passes the checks."""
+        """Whether the checkpoint's completion passes the checks."""
         self._was_refused = False
         """Whether validators refused a text that the model had ended."""
         self._failures = self._choices = 0
         self._last_words = self._refuser = ""
         if verifier is not None:
-            start = len(transcript.sequence) - len(transcript.origins)
-            drafter = None if judge.is_final_only else Expected(judge, start)
+            start = len(sequence.ids) - len(sequence.origins)
+            drafter = None if checker.is_final_only else Expected(checker, start)
             verifier.defer_to(self._pick, weighs, drafter)
 
     @property
@@ -77,7 +77,7 @@ class CheckedDecoding(Decoding):
 
     @property
     def guarantee(self) -> Literal["local", "valid"]:
-        is_cut_first = self._picker.truncates and not self._judge.is_final_only
+        is_cut_first = self._picker.truncates and not self._checker.is_final_only
         return "valid" if is_cut_first else super().guarantee
 
     @property
@@ -88,7 +88,7 @@ class CheckedDecoding(Decoding):
         return self._picker.log_weight
 
     def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
-        return self._judge.parser(self.text, parse)
+        return self._checker.parser(self.text, parse)
 
     def take_over(self, fault: Fault, is_safe: bool) -> None:
         """Goes on from a text that an unchecked loop wrote, and that has this fault."""
@@ -97,14 +97,14 @@ class CheckedDecoding(Decoding):
         self._backing.restart(fault.span[0] if fault.span else 0)
 
     def _pieces(self) -> Iterator[str]:
-        self._judge.require_start(b"")
-        if not self._transcript.origins and (plan := self._find_plan()) is not None:
-            self._commit(plan)
+        self._checker.require_start(b"")
+        if not self._sequence.origins and (completion := self._find_completion()) is not None:
+            self._commit(completion)
         yield from super()._pieces()
 
     def _tally(self) -> None:
         super()._tally()
-        self.stats.checks = self._judge.calls
+        self.stats.checks = self._checker.calls
 
     def _step(self) -> Iterator[str]:
         if self._state.is_complete and not self._weighs and not self._state.next_bytes():
@@ -122,7 +122,7 @@ class CheckedDecoding(Decoding):
             self._go_on(self._backing.choose_again())
         else:
             text = self.text
-            self._fail((self._judge.fault(text) if self._state.is_complete else None) or Fault())
+            self._fail((self._checker.fault(text) if self._state.is_complete else None) or Fault())
 
     def _take(self, token: int, origin: Origin) -> None:
         if token in self._eos_ids:
@@ -131,100 +131,104 @@ class CheckedDecoding(Decoding):
             self._write([token], origin)
 
     def _end(self) -> None:
-        if (fault := self._judge.fault(self.text)) is None:
+        if (fault := self._checker.fault(self.text)) is None:
             self._finish()
         else:
             self._fail(fault)
 
     def _forced(self) -> list[int]:
         """What the grammar forces, or else what a check does, but for its last token."""
-        state, sequence = self._state, self._transcript.sequence
-        tokens = forced_tokens(state, self._speller, sequence)
-        if not tokens and (data := self._judge.forced(self.text)):
+        state, ids = self._state, self._sequence.ids
+        tokens = forced_tokens(state, self._encoder, ids)
+        if not tokens and (data := self._checker.forced(self.text)):
             taken = state.advance_bytes(data)
             state.rollback(int(taken > 0))
-            tokens = self._speller.canonical(sequence, data)[:-1] if taken == len(data) else []
+            tokens = self._encoder.canonical(ids, data)[:-1] if taken == len(data) else []
         return tokens if not self._overran or self._fits(*tokens) else []
 
     def _pick_passing(self, logits: Tensor, mask: Mask) -> int | None:
-        transcript, shortlist = self._transcript, None
-        if self._overran and not transcript.fits(plan := transcript.find_plan() or b"", RESERVE):
-            closer = self._speller.fewest(plan, self._state) or []
-            shortlist = [*self._speller.prefixes(plan), *closer[:1]]
+        sequence, shortlist = self._sequence, None
+        if self._overran and not sequence.fits(
+            completion := sequence.find_completion() or b"", RESERVE
+        ):
+            closer = self._encoder.fewest(completion, self._state) or []
+            shortlist = [*self._encoder.prefixes(completion), *closer[:1]]
         fits = self._fits if self._overran else None
-        text = bytes(transcript.text)
-        return self._picker.pick(logits, mask, transcript.tokens, text, fits, shortlist)
+        text = bytes(sequence.text)
+        return self._picker.pick(logits, mask, sequence.tokens, text, fits, shortlist)
 
     def _fits(self, *tokens: int) -> bool:
         """Whether the grammar can still be met in time after these."""
-        transcript, length = self._transcript, len(self._transcript.origins)
-        transcript.extend(tokens, "sampled")
-        fits = transcript.find_plan() is not None
-        transcript.cut(length)
+        sequence, length = self._sequence, len(self._sequence.origins)
+        sequence.extend(tokens, "sampled")
+        fits = sequence.find_completion() is not None
+        sequence.cut(length)
         return fits
 
     def _write(self, tokens: list[int], origin: Origin) -> None:
-        transcript, is_forced = self._transcript, origin == "forced"
-        transcript.extend(tokens, origin)
-        if is_forced and not self._judge.allows(bytes(transcript.text)):
+        sequence, is_forced = self._sequence, origin == "forced"
+        sequence.extend(tokens, origin)
+        if is_forced and not self._checker.allows(bytes(sequence.text)):
             self._fail(Fault())
-        elif transcript.room < 0:
+        elif sequence.room < 0:
             self._overrun()
         else:
-            plan, fault = self._appraise()
-            if plan is not None and fault is None:
-                chosen = b"" if is_forced else self._speller.bytes_of(tokens)
-                if transcript.is_good_ending(plan, chosen):
-                    self._commit(plan)
-            elif self.stats.dead_ends and fault and fault.lies_within(len(transcript.text)):
+            completion, fault = self._appraise()
+            if completion is not None and fault is None:
+                chosen = b"" if is_forced else self._encoder.bytes_of(tokens)
+                if sequence.is_good_ending(completion, chosen):
+                    self._commit(completion)
+            elif self.stats.dead_ends and fault and fault.lies_within(len(sequence.text)):
                 self._fail(fault)
 
     def _appraise(self) -> tuple[bytes | None, Fault | None]:
-        """A plan from the end of the text that fits the room, and its fault."""
-        transcript, judge, text = self._transcript, self._judge, self.text
-        rest = transcript.rest_of_plan() if self._is_safe else None
-        plan = transcript.find_plan() if judge.may_see_filler or self.stats.dead_ends else None
-        if plan is None:
+        """A completion from the end of the text that fits the room, and its fault."""
+        sequence, checker, text = self._sequence, self._checker, self.text
+        rest = sequence.rest_of_completion() if self._is_safe else None
+        completion = (
+            sequence.find_completion() if checker.may_see_filler or self.stats.dead_ends else None
+        )
+        if completion is None:
             return rest, None
-        mended = judge.mend(text, plan)
-        if mended != plan and finishes(self._state, mended) and transcript.fits(mended):
-            plan = mended
-        is_whole = bool(plan) or not unfinished_bytes(text) or judge.is_final_only
-        fault = judge.fault(text + plan, has_filler=True) if is_whole else Fault()
-        return (plan, fault) if fault is None or rest is None else (rest, None)
+        mended = checker.mend(text, completion)
+        if mended != completion and finishes(self._state, mended) and sequence.fits(mended):
+            completion = mended
+        is_whole = bool(completion) or not unfinished_bytes(text) or checker.is_final_only
+        fault = checker.fault(text + completion, has_filler=True) if is_whole else Fault()
+        return (completion, fault) if fault is None or rest is None else (rest, None)
 
-    def _find_plan(self) -> bytes | None:
-        plan, fault = self._appraise()
-        return plan if fault is None else None
+    def _find_completion(self) -> bytes | None:
+        completion, fault = self._appraise()
+        return completion if fault is None else None
 
-    def _commit(self, plan: bytes) -> None:
-        self._transcript.commit(plan)
+    def _commit(self, completion: bytes) -> None:
+        self._sequence.commit(completion)
         self._is_safe, self._failures = True, 0
         self._backing.forget()
 
     def _recover(self, closing: bool) -> None:
         super()._recover(closing)
-        self._commit(self._transcript.plan)
+        self._commit(self._sequence.completion)
 
     def _overrun(self) -> None:
         """From now on, a token must leave room for the grammar's ending."""
-        transcript = self._transcript
+        sequence = self._sequence
         self._note_overrun()
         if self._is_near_checkpoint():
             self._recover(closing=True)
             return
         for fork in reversed(self._picker.trail.path):
             self._backing.go_to(fork)
-            if transcript.find_plan() is not None:
+            if sequence.find_completion() is not None:
                 self._picker.trail.reopen(fork)
                 return
         self._backing.restart(0)
 
     def _is_near_checkpoint(self) -> bool:
         """Whether going back to it loses little, or leaves a text that the model itself ended."""
-        transcript = self._transcript
-        is_whole = bool(transcript.final_length) and not transcript.plan
-        trial = len(transcript.origins) - transcript.final_length
+        sequence = self._sequence
+        is_whole = bool(sequence.final_length) and not sequence.completion
+        trial = len(sequence.origins) - sequence.final_length
         return self._is_safe and (is_whole or trial <= RESERVE)
 
     def _count(self, fault: Fault) -> None:
@@ -234,11 +238,11 @@ class CheckedDecoding(Decoding):
         self._failures, self._choices = self._failures + max(worth * is_blind, 1), 0
         self.stats.dead_ends += 1
         self._was_refused |= bool(fault.reason)
-        self._last_words = self._judge.last_words(self.text)
-        self._refuser = self._judge.refuser
+        self._last_words = self._checker.last_words(self.text)
+        self._refuser = self._checker.refuser
 
     def _fail(self, fault: Fault) -> None:
-        self._judge.require_own_fault(fault, 0)
+        self._checker.require_own_fault(fault, 0)
         self._count(fault)
         attempts = self._limits.check_attempts
         if self._overran and self._is_near_checkpoint():

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..protocols import Mask
-from ..sampling import Chooser, truncate, truncates
+from ..sampling import Sampler, truncate, truncates
 from . import awrs
-from .checker import Judge
-from .token_filter import Sieve
+from .checker import Checker
+from .token_filter import TokenFilter
 from .trail import Fork, Trail
 
 if TYPE_CHECKING:
@@ -27,19 +27,19 @@ _LEAST_SCORE = -1e9
 class Picker:
     def __init__(
         self,
-        judge: Judge,
-        chooser: Chooser,
+        checker: Checker,
+        sampler: Sampler,
         may_end: Callable[[bytes], bool],
         end_ids: Sequence[int],
         weighs: bool = False,
     ) -> None:
         self._may_end = may_end
         self._end_ids = end_ids
-        self._judge = judge
-        self._chooser = chooser
+        self._checker = checker
+        self._sampler = sampler
         self._weighs = weighs
-        self._rng = None if chooser.is_greedy else chooser.rng
-        self.truncates = not chooser.is_greedy and truncates(chooser.options)
+        self._rng = None if sampler.is_greedy else sampler.rng
+        self.truncates = not sampler.is_greedy and truncates(sampler.options)
         self.trail = Trail(self._rng)
         self.log_weight = 0.0
         self.met_old_ground = False
@@ -58,8 +58,8 @@ class Picker:
 
         With a `shortlist`, only it and the model's favourites are tried.
         """
-        speller, fork = self._judge.speller, self.trail.arrive(tokens, text)
-        ids, scores = self._chooser.scores(logits, mask)
+        encoder, fork = self._checker.encoder, self.trail.arrive(tokens, text)
+        ids, scores = self._sampler.scores(logits, mask)
         scale = self._log_scale(logits, ids) if self._weighs else 0.0
         scores = np.maximum(scores, _LEAST_SCORE)
         is_new, favourites = fork.base is None, self._favourites(ids, scores)
@@ -73,15 +73,15 @@ class Picker:
         def admits(token: int) -> bool:
             return fits is None or token in self._end_ids or fits(token)
 
-        sieve = Sieve(self._judge, text, ids, scores, self._may_end, self._end_ids)
-        step = sieve.draw(self._order(scores), self._weighs, admits, insists=is_new)
+        token_filter = TokenFilter(self._checker, text, ids, scores, self._may_end, self._end_ids)
+        step = token_filter.draw(self._order(scores), self._weighs, admits, insists=is_new)
         if self._weighs:
             self.log_weight += step.log_weight + scale
         self._record(fork, ids, scores, step)
         if step.chosen is None:
             return None
         token = int(ids[step.chosen])
-        longer = text + speller.bytes_of([token])
+        longer = text + encoder.bytes_of([token])
         if token not in self._end_ids and self.trail.has_seen(longer, len(tokens) + 1):
             self.met_old_ground = True  # The next best token here may be far worse than elsewhere.
             return None
@@ -108,13 +108,13 @@ class Picker:
             yield from awrs.drawing_order(scores, self._rng)
             return
         places = np.arange(len(scores))
-        kept, _ = truncate(places, np.exp(scores - scores.max()), self._chooser.options)
+        kept, _ = truncate(places, np.exp(scores - scores.max()), self._sampler.options)
         for part, rng in ((kept, self._rng), (np.delete(places, kept), None)):
             yield from (int(part[place]) for place in awrs.drawing_order(scores[part], rng))
 
     def _favourites(self, ids: NDArray[np.intp], scores: NDArray[np.float64]) -> NDArray[np.intp]:
         """The places of the best tokens and of all that have one byte or none, best first."""
-        is_kept = self._judge.speller.lengths[ids] <= 1
+        is_kept = self._checker.encoder.lengths[ids] <= 1
         count = min(_FAVOURITES, len(ids))
         is_kept[np.argpartition(scores, -count)[-count:]] = True
         places = np.flatnonzero(is_kept)
@@ -124,5 +124,5 @@ class Picker:
         """The log-probability of the best allowed token, before the mask."""
         row = logits.cpu().double().numpy()
         with np.errstate(over="ignore"):
-            row = (row - row.max()) / (self._chooser.options.temperature or 1)
+            row = (row - row.max()) / (self._sampler.options.temperature or 1)
         return float(row[ids].max()) - awrs.log_sum(row)

@@ -7,23 +7,23 @@ from functools import partial
 from typing import Any
 
 from ...grammar import Limits
-from ..budget.sequence import Transcript
-from ..encoding import Speller, unfinished_bytes
+from ..budget.sequence import TokenSequence
+from ..encoding import TokenEncoder, unfinished_bytes
 from ..loop import Decoding
 from ..protocols import Scorer
 from ..results import FinishReason
-from ..sampling import Chooser
+from ..sampling import Sampler
 from ..speculation.verifier import Verifier
 from .check import Check
-from .checker import Judge
+from .checker import Checker
 from .decoding import CheckedDecoding
 
 
 def start_decoding(
-    transcript: Transcript,
+    sequence: TokenSequence,
     scorer: Scorer,
-    chooser: Chooser,
-    speller: Speller,
+    sampler: Sampler,
+    encoder: TokenEncoder,
     fast_forward: bool,
     verifier: Verifier | None,
     *,
@@ -34,14 +34,14 @@ def start_decoding(
 ) -> Decoding:
     """A loop that `weighs` must not fast-forward."""
     if not checks and not weighs:
-        return Decoding(transcript, scorer, chooser, speller, fast_forward, verifier)
-    judge = Judge(checks, speller, prefill, transcript.sequence)
+        return Decoding(sequence, scorer, sampler, encoder, fast_forward, verifier)
+    checker = Checker(checks, encoder, prefill, sequence.ids)
     checked = partial(
-        CheckedDecoding, transcript, scorer, chooser, judge, limits, fast_forward, verifier, weighs
+        CheckedDecoding, sequence, scorer, sampler, checker, limits, fast_forward, verifier, weighs
     )
-    if weighs or not judge.is_final_only:
+    if weighs or not checker.is_final_only:
         return checked()
-    return Validating(transcript, scorer, chooser, judge, fast_forward, verifier, checked)
+    return Validating(sequence, scorer, sampler, checker, fast_forward, verifier, checked)
 
 
 class Validating(Decoding):
@@ -50,16 +50,16 @@ class Validating(Decoding):
 
     def __init__(
         self,
-        transcript: Transcript,
+        sequence: TokenSequence,
         scorer: Scorer,
-        chooser: Chooser,
-        judge: Judge,
+        sampler: Sampler,
+        checker: Checker,
         fast_forward: bool,
         verifier: Verifier | None,
         checked: Callable[[], CheckedDecoding],
     ) -> None:
-        super().__init__(transcript, scorer, chooser, judge.speller, fast_forward, verifier)
-        self._judge = judge
+        super().__init__(sequence, scorer, sampler, checker.encoder, fast_forward, verifier)
+        self._checker = checker
         self._checked = checked
         self._was_refused = False
 
@@ -68,23 +68,29 @@ class Validating(Decoding):
         return "closed" if self._was_refused else super().finish_reason
 
     def parser(self, parse: Callable[[str], Any]) -> Callable[[str], Any]:
-        return self._judge.parser(bytes(self._transcript.text), parse)
+        return self._checker.parser(bytes(self._sequence.text), parse)
 
     def _pieces(self) -> Iterator[str]:
-        transcript, judge = self._transcript, self._judge
-        length, shown, plan = 0, 0, transcript.plan
+        sequence, checker = self._sequence, self._checker
+        length, shown, completion = 0, 0, sequence.completion
         for piece in super()._pieces():
             if not piece:
                 yield piece
-            elif judge.may_see_filler and not self._done:
-                text = bytes(transcript.text[: transcript.final_bytes])
-                if not unfinished_bytes(text) and not judge.fault(text + transcript.plan, True):
+            elif checker.may_see_filler and not self._done:
+                text = bytes(sequence.text[: sequence.final_bytes])
+                if not unfinished_bytes(text) and not checker.fault(
+                    text + sequence.completion, True
+                ):
                     yield text[shown:].decode()
-                    length, shown, plan = transcript.final_length, len(text), transcript.plan
-        fault = judge.fault(bytes(transcript.text))
+                    length, shown, completion = (
+                        sequence.final_length,
+                        len(text),
+                        sequence.completion,
+                    )
+        fault = checker.fault(bytes(sequence.text))
         if fault is None:
             return
-        transcript.plan, transcript.final_length, transcript.final_bytes = plan, length, shown
+        sequence.completion, sequence.final_length, sequence.final_bytes = completion, length, shown
         self._was_refused, successor = True, self._checked()
         successor.stats = self.stats
         successor.take_over(fault, is_safe=shown > 0)
@@ -92,4 +98,4 @@ class Validating(Decoding):
 
     def _tally(self) -> None:
         super()._tally()
-        self.stats.checks = self._judge.calls
+        self.stats.checks = self._checker.calls

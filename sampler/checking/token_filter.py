@@ -13,7 +13,7 @@ from ..encoding import unfinished_bytes
 from . import awrs
 
 if TYPE_CHECKING:
-    from .checker import Judge
+    from .checker import Checker
 
 _REFUSALS_BEFORE_PRUNING = 32
 _ENDINGS_OF_A_SURE_TOKEN = 16384
@@ -21,7 +21,7 @@ _ENDINGS_AT_A_DEAD_END = 4097
 """Reaches every character of up to three bytes, and the emoji."""
 
 
-class Sieve:
+class TokenFilter:
     """Tokens are named by their places in `ids`.
 
     Once many have failed, a token's first characters are tested before the token. A refused start
@@ -30,20 +30,20 @@ class Sieve:
 
     def __init__(
         self,
-        judge: Judge,
+        checker: Checker,
         text: bytes,
         ids: NDArray[np.intp],
         logps: NDArray[np.float64],
         may_end: Callable[[bytes], bool] | None = None,
         end_ids: Collection[int] = (),
     ) -> None:
-        self._may_end = may_end or judge.accepts
-        self._end_ids = end_ids or judge.speller.vocab.eos_ids
-        self._judge = judge
+        self._may_end = may_end or checker.accepts
+        self._end_ids = end_ids or checker.encoder.vocab.eos_ids
+        self._checker = checker
         self._text = text
         self._ids = ids
         self._logps = logps
-        self._printed = judge.speller.vocab._printed
+        self._printed = checker.encoder.vocab._printed
         self._refusals = 0
         self._starts: dict[bytes, bool] = {}
         self._split: list[int] = []
@@ -76,7 +76,7 @@ class Sieve:
         if self._refusals >= _REFUSALS_BEFORE_PRUNING and self._has_bad_start(data):
             return False
         is_split = bool(data) and data[-1] >= 0x80 and unfinished_bytes(self._text[-3:] + data) > 0
-        if self._judge.allows(self._text + data, self._endings(place) if is_split else 0):
+        if self._checker.allows(self._text + data, self._endings(place) if is_split else 0):
             return True
         self._refusals += 1
         if is_split:
@@ -85,30 +85,30 @@ class Sieve:
 
     def second_look(self) -> Iterator[int]:
         """The refused tokens that end inside a character, and pass if more endings are tried."""
-        judge = self._judge
-        if not self._split or not judge.second_looks:
+        checker = self._checker
+        if not self._split or not checker.second_looks:
             return
         is_fruitless = True
         for place in self._split:
-            text = self._text + judge.speller.bytes_of([self._ids[place]])
-            if judge.allows(text, _ENDINGS_AT_A_DEAD_END):
+            text = self._text + checker.encoder.bytes_of([self._ids[place]])
+            if checker.allows(text, _ENDINGS_AT_A_DEAD_END):
                 is_fruitless = False
                 yield place
-        judge.second_looks -= is_fruitless
+        checker.second_looks -= is_fruitless
 
     def _has_bad_start(self, data: bytes) -> bool:
         for end in range(1, len(data)):
             if data[end] & 0xC0 != 0x80:
                 start = data[:end]
                 if (is_good := self._starts.get(start)) is None:
-                    is_good = self._starts[start] = self._judge.allows(self._text + start, 0)
+                    is_good = self._starts[start] = self._checker.allows(self._text + start, 0)
                 if not is_good:
                     return True
         return False
 
     def _endings(self, place: int) -> int:
         """A token gets effort in proportion to its probability, until that has been in vain."""
-        if self._refusals >= _REFUSALS_BEFORE_PRUNING and not self._judge.second_looks:
+        if self._refusals >= _REFUSALS_BEFORE_PRUNING and not self._checker.second_looks:
             return 0
         if self._total is None:
             self._total = awrs.log_sum(self._logps)

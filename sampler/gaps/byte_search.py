@@ -1,7 +1,7 @@
-"""Finds a bridge under any matcher, by best-first search over bytes.
+"""Finds a completion under any matcher, by best-first search over bytes.
 
 It runs three times: greedily, towards texts after which more of the suffix can be read; then by
-length; then over every byte and state, so that running dry proves that there is no bridge.
+length; then over every byte and state, so that running dry proves that there is no completion.
 """
 
 from __future__ import annotations

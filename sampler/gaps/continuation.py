@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from ..encoding import Speller
+from ..encoding import TokenEncoder
 from ..fast_forward import forced_tokens
 from ..protocols import Mask, Scorer, State
 from ..results import Stats
-from ..sampling import Chooser
+from ..sampling import Sampler
 from .framing import Frame
 
 if TYPE_CHECKING:
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 
 class Opening(Protocol):
-    """What a draft needs to know of its gap."""
+    """What a continuation needs to know of its gap."""
 
     suffix: bytes
 
     def fits(self, middle: bytes) -> bool: ...
 
 
-class Draft:
+class Continuation:
     """`state` stands where the frame's prompt ends, before the healed bytes."""
 
     def __init__(
@@ -36,17 +36,17 @@ class Draft:
         frame: Frame,
         state: State,
         scorer: Scorer,
-        chooser: Chooser,
-        speller: Speller,
+        sampler: Sampler,
+        encoder: TokenEncoder,
     ) -> None:
         self._gap = gap
         self._frame = frame
         self._state = state
         self._scorer = scorer
-        self._chooser = chooser
-        self._speller = speller
+        self._sampler = sampler
+        self._encoder = encoder
         self._unhealed = frame.healed
-        self._mask = np.empty(speller.vocab.mask_words, dtype=np.int32)
+        self._mask = np.empty(encoder.vocab.mask_words, dtype=np.int32)
         self.sequence = list(frame.prompt_ids)
         self.text = b""
         """What has been written past the cursor."""
@@ -64,7 +64,7 @@ class Draft:
         """Writes one choice of the model, or a run of forced text. False at the end."""
         # Forced text could run past the place where a model that sees the suffix would stop.
         may_force = not self._unhealed and not (self.sees_suffix and self._gap.suffix)
-        if may_force and (forced := forced_tokens(self._state, self._speller, self.sequence)):
+        if may_force and (forced := forced_tokens(self._state, self._encoder, self.sequence)):
             self._write(forced)
             self.forced_ends += self.token_ends[-len(forced) :]
             return True
@@ -81,14 +81,14 @@ class Draft:
         return not self.ended
 
     def _choose(self, logits: Tensor) -> int:
-        return self._chooser.choose(logits, self._mask)
+        return self._sampler.choose(logits, self._mask)
 
     def _write(self, tokens: list[int]) -> None:
         for token in tokens:
             accepted = self._state.advance(token)
             assert accepted, "a token was chosen outside the mask"
             self.sequence.append(token)
-            data = self._speller.bytes_of([token])
+            data = self._encoder.bytes_of([token])
             fresh, self._unhealed = data[len(self._unhealed) :], self._unhealed[len(data) :]
             if fresh:
                 self.text += fresh
@@ -96,11 +96,11 @@ class Draft:
 
     def _fill_mask(self) -> bool:
         """Whether any text may follow."""
-        frame, speller = self._frame, self._speller
+        frame, encoder = self._frame, self._encoder
         self._state.fill_mask(self._mask)
         self._mask &= ~self._mask_of([*frame.markers, *frame.end_ids])
         if rest := self._unhealed:
-            self._mask &= self._mask_of([*speller.prefixes(rest), *speller.extensions(rest)])
+            self._mask &= self._mask_of([*encoder.prefixes(rest), *encoder.extensions(rest)])
         if not self._mask.any():
             return False
         if not rest and (

@@ -1,4 +1,5 @@
-"""Where a draft might hand over to the suffix. Each cut is a guess, for the grammar to check.
+"""Where a continuation might hand over to the suffix. Each cut is a guess, for the grammar to
+check.
 
 A model that has not seen the suffix writes its own version of it, so the layout of the text has
 to say where the gap ends: with the line when the cursor is inside one, and else with the block.
@@ -25,53 +26,54 @@ class Cuts:
         following = _NEXT_LINE.search(b"\n" + self._before + suffix if self._after else suffix)
         self._indentation = len(following[1]) if following else 0
 
-    def so_far(self, draft: bytes, seen: int) -> Iterator[int]:
+    def so_far(self, written: bytes, seen: int) -> Iterator[int]:
         """The cuts that the bytes after the first `seen` have brought into view, best first."""
         if self._after and self._before.strip():
-            if (end := draft.rfind(b"\n", seen)) >= 0:
-                yield from self._ranked(draft, range(draft.rfind(b"\n", 0, seen) + 1, end + 1))
+            if (end := written.rfind(b"\n", seen)) >= 0:
+                yield from self._ranked(written, range(written.rfind(b"\n", 0, seen) + 1, end + 1))
             return
-        if self._after and draft.partition(b"\n")[0].rstrip() == self._after and b"\n" in draft:
+        if self._after and written.partition(b"\n")[0].rstrip() == self._after and b"\n" in written:
             yield 0
-        for line in _NEXT_LINE.finditer(draft, max(draft.rfind(b"\n", 0, seen), 0)):
+        for line in _NEXT_LINE.finditer(written, max(written.rfind(b"\n", 0, seen), 0)):
             if line.end() >= seen and len(line[1]) <= self._indentation:
-                yield from self._before_line(draft, line)
-        end = len(draft.rstrip())
-        if end and draft.count(b"\n", end) > _BLANK_LINES:
-            yield end if self._suffix and not self._after else draft.index(b"\n", end) + 1
+                yield from self._before_line(written, line)
+        end = len(written.rstrip())
+        if end and written.count(b"\n", end) > _BLANK_LINES:
+            yield end if self._suffix and not self._after else written.index(b"\n", end) + 1
 
-    def at_the_end(self, draft: bytes, unfinished: bool) -> list[int]:
-        """The cuts of a draft that will not grow, best first."""
-        whole = [] if self._suffix or unfinished else [len(draft)]
-        return whole + self._ranked(draft, range(len(draft) + 1))
+    def at_the_end(self, written: bytes, unfinished: bool) -> list[int]:
+        """The cuts of a continuation that will not grow, best first."""
+        whole = [] if self._suffix or unfinished else [len(written)]
+        return whole + self._ranked(written, range(len(written) + 1))
 
-    def _before_line(self, draft: bytes, line: re.Match[bytes]) -> Iterator[int]:
-        end = len(draft[: line.start()].rstrip())
+    def _before_line(self, written: bytes, line: re.Match[bytes]) -> Iterator[int]:
+        end = len(written[: line.start()].rstrip())
         if not end and not (self._before.strip() and self._suffix):
             return
         if self._after and self._before:
             yield min(line.start(1) + len(self._before), line.end())
         elif self._suffix and not self._after:
             yield end
-        elif self._suffix or draft.count(b"\n", end, line.end()) > 1:
-            yield draft.index(b"\n", end) + 1
+        elif self._suffix or written.count(b"\n", end, line.end()) > 1:
+            yield written.index(b"\n", end) + 1
 
-    def _ranked(self, draft: bytes, offsets: range) -> list[int]:
-        """First where the draft goes on as the suffix does, then at line ends, then between words.
+    def _ranked(self, written: bytes, offsets: range) -> list[int]:
+        """First where the continuation goes on as the suffix does, then at line ends, then between
+        words.
 
-        A cut that leaves nothing needs the draft's agreement.
+        A cut that leaves nothing needs the continuation's agreement.
         """
         opening = self._suffix[:_AGREEMENT_BYTES]
 
         def merits(offset: int) -> tuple[int, bool, bool, int]:
-            shared = opening[: shared_length(draft[offset : offset + _AGREEMENT_BYTES], opening)]
+            shared = opening[: shared_length(written[offset : offset + _AGREEMENT_BYTES], opening)]
             agreement = len(shared.partition(b"\n")[0].strip()) + (b"\n" in shared)
-            last = draft[offset - 1 : offset]
+            last = written[offset - 1 : offset]
             starts_line = last == b"\n" and not (self._suffix and self._before.strip())
             return agreement, starts_line, not (_is_word(last) and _is_word(opening[:1])), offset
 
         ranked = sorted(map(merits, offsets), reverse=True)
-        return [offset for agreement, *_, offset in ranked if agreement or draft[:offset].strip()]
+        return [offset for agreement, *_, offset in ranked if agreement or written[:offset].strip()]
 
 
 def _is_word(byte: bytes) -> bool:

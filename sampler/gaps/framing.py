@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..chat_template import template_source
-from ..control_tokens import TextEncoder
-from ..encoding import Speller
+from ..control_tokens import PromptEncoder
+from ..encoding import TokenEncoder
 from ..prompts import opening_id
 
 _MARKERS = (
@@ -48,21 +48,21 @@ def frame_gap(
     prefix: str,
     suffix: str,
     tokenizer: Any,
-    speller: Speller,
+    encoder: TokenEncoder,
     size: int,
     fim: bool,
     lead: Sequence[int] = (),
 ) -> Frame:
     """A prompt with about `size` tokens of the text that is nearest to the cursor, after `lead`."""
-    known = _named_ids(tokenizer, len(speller.vocab))
+    known = _named_ids(tokenizer, len(encoder.vocab))
     markers = _markers_among(known) if fim else ()
-    reserved = [*known.values(), *speller.vocab.eos_ids]
-    encode = TextEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
-    reach = size * speller.longest
+    reserved = [*known.values(), *encoder.vocab.eos_ids]
+    encode = PromptEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
+    reach = size * encoder.longest
     after = encode(suffix[:reach])[: size // 4] if markers else []
     before = encode(prefix[-reach:])[len(after) - size :]
-    kept = _settled_tokens(before, prefix.encode(), speller)
-    before, healed = before[:kept], speller.bytes_of(before[kept:])
+    kept = _settled_tokens(before, prefix.encode(), encoder)
+    before, healed = before[:kept], encoder.bytes_of(before[kept:])
 
     if len(markers) == 3:
         ids = [markers[0], *before, markers[1], *after, markers[2]]
@@ -71,12 +71,12 @@ def frame_gap(
     start = [token for token in tokenizer.encode("a")[:1] if token == tokenizer.bos_token_id]
     ends = [known[name] for name in _ENDS if markers and name in known]
     ids = [*(lead or start), *ids] or [opening_id(tokenizer)]
-    return Frame(ids, healed, markers, (*speller.vocab.eos_ids, *ends))
+    return Frame(ids, healed, markers, (*encoder.vocab.eos_ids, *ends))
 
 
-def reads_suffixes(tokenizer: Any, speller: Speller) -> bool:
+def reads_suffixes(tokenizer: Any, encoder: TokenEncoder) -> bool:
     """Whether the model has fill-in-the-middle tokens."""
-    return bool(_markers_among(_named_ids(tokenizer, len(speller.vocab))))
+    return bool(_markers_among(_named_ids(tokenizer, len(encoder.vocab))))
 
 
 def _markers_among(known: dict[str, int]) -> tuple[int, ...]:
@@ -94,15 +94,15 @@ def _named_ids(tokenizer: Any, width: int) -> dict[str, int]:
     }
 
 
-def _settled_tokens(tokens: list[int], prefix: bytes, speller: Speller) -> int:
+def _settled_tokens(tokens: list[int], prefix: bytes, encoder: TokenEncoder) -> int:
     """How many tokens stay: not the last, nor those at which a longer token could start."""
     settled = len(tokens)
     for start in reversed(range(len(tokens))[-_HEALED_TOKENS:]):
-        if tokens[start] >= len(speller.vocab) or not speller.lengths[tokens[start]]:
+        if tokens[start] >= len(encoder.vocab) or not encoder.lengths[tokens[start]]:
             break
-        tail = speller.bytes_of(tokens[start:])
+        tail = encoder.bytes_of(tokens[start:])
         if not prefix.endswith(tail):
             break
-        if settled == len(tokens) or len(speller.extensions(tail)):
+        if settled == len(tokens) or len(encoder.extensions(tail)):
             settled = start
     return settled

@@ -17,7 +17,7 @@ from .probing import OutOfSteps, Probe
 class Gap:
     """`matcher` stands at the end of the prefix, and every method leaves it there.
 
-    Given the `language` of a JSON Schema, bridges come from its exact filler.
+    Given the `language` of a JSON Schema, completions come from its exact filler.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Gap:
         """Whether prefix, middle and suffix make a valid text."""
         return self._probe.accepts(middle + self.suffix)
 
-    def bridge(self, start: bytes, steps: int) -> bytes | None:
+    def completion(self, start: bytes, steps: int) -> bytes | None:
         """Short text that makes `start` fit, or None if there is none. May raise `LimitError`."""
         with self._probe.after(start) as left:
             found = None if left else self._search(self._prefix + start, steps)

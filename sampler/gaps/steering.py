@@ -2,7 +2,8 @@
 
 The grammar's masks know only the text so far. So each token is also checked against the rest of
 the template. One that leaves no way to finish shows that the model has run past the gap's end, and
-the draft is cut where it best agrees with the next fragment. If no cut fits, the token is banned.
+the continuation is cut where it best agrees with the next fragment. If no cut fits, the token is
+banned.
 """
 
 from __future__ import annotations
@@ -12,10 +13,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ..encoding import Speller, shared_length
+from ..encoding import TokenEncoder, shared_length
 from ..protocols import Scorer, State
-from ..sampling import Chooser
-from .continuation import Draft
+from ..sampling import Sampler
+from .continuation import Continuation
 from .cuts import Cuts
 from .framing import Frame
 from .template_gap import TemplateGap
@@ -29,7 +30,7 @@ _MOST_BANS = 16
 _LAST_WORD = re.compile(rb"[\w\x80-\xff]+\Z")
 
 
-class SteeredDraft(Draft):
+class SteeredContinuation(Continuation):
     """`cuts` reads the layout of code and prose; `shunned` is text that a gap should not copy."""
 
     _gap: TemplateGap
@@ -40,12 +41,12 @@ class SteeredDraft(Draft):
         frame: Frame,
         state: State,
         scorer: Scorer,
-        chooser: Chooser,
-        speller: Speller,
+        sampler: Sampler,
+        encoder: TokenEncoder,
         cuts: Cuts | None,
         shunned: bytes | None,
     ) -> None:
-        super().__init__(gap, frame, state, scorer, chooser, speller)
+        super().__init__(gap, frame, state, scorer, sampler, encoder)
         self._cuts = cuts
         self._shunned = shunned
         self._opening = gap.suffix[:_TELLING_BYTES]
@@ -114,20 +115,20 @@ class SteeredDraft(Draft):
                 return token
             if self._last_cut(text, len(self.text)) is not None:
                 return token
-        plan = self._gap.plan_starting_with(self.text)
-        assert plan is not None, "the draft went where the template cannot follow"
-        ahead = self._unhealed + plan[0][len(self.text) :]
-        if not (planned := list(self._speller.prefixes(ahead))):
+        completion = self._gap.completion_starting_with(self.text)
+        assert completion is not None, "the draft went where the template cannot follow"
+        ahead = self._unhealed + completion[0][len(self.text) :]
+        if not (planned := list(self._encoder.prefixes(ahead))):
             return self._frame.end_ids[0]
-        return self._chooser.choose(logits, self._mask_of(planned))
+        return self._sampler.choose(logits, self._mask_of(planned))
 
     def _choices(self, logits: Tensor) -> Iterator[int]:
         """Draws without replacement. The first is mostly enough, and needs no sorting."""
-        first = self._chooser.choose(logits, self._mask)
+        first = self._sampler.choose(logits, self._mask)
         yield first
         others = self._mask & ~self._mask_of([first])
         if others.any():
-            yield from self._chooser.rank(logits, others).tolist()
+            yield from self._sampler.rank(logits, others).tolist()
 
     def _is_welcome(self, token: int) -> bool:
         text = self._text_with(token)
@@ -138,4 +139,4 @@ class SteeredDraft(Draft):
     def _text_with(self, token: int) -> bytes:
         if token in self._frame.end_ids:
             return self.text
-        return self.text + self._speller.bytes_of([token])[len(self._unhealed) :]
+        return self.text + self._encoder.bytes_of([token])[len(self._unhealed) :]

@@ -18,15 +18,15 @@ from ...accel.models.model import Model
 from ...automata import Matcher
 from ...automata.matcher import Constraint
 from ...grammar import LimitError, Limits
-from ..checking.checker import Judge
+from ..checking.checker import Checker
 from ..options import Options
 from ..protocols import MaskStep
 from ..results import Stats
-from ..sampling import Chooser
+from ..sampling import Sampler
 from .cuts import Cuts
 from .framing import frame_gap
 from .infilling import Infilling
-from .steering import SteeredDraft
+from .steering import SteeredContinuation
 from .template_gap import TemplateGap
 
 BLANK = "___"
@@ -62,40 +62,40 @@ class TemplateWriter:
         self._scorer = Context(model.hf_model)
 
     def write(
-        self, infilling: Infilling, options: Options, judge: Judge | None, limits: Limits
+        self, infilling: Infilling, options: Options, checker: Checker | None, limits: Limits
     ) -> Stats:
-        """Leaves a text in `infilling` that the judge accepts."""
+        """Leaves a text in `infilling` that the checker accepts."""
         stats, started = Stats(), perf_counter()
         is_greedy = options.temperature == 0 and options.seed is None
         rng = np.random.default_rng(0 if is_greedy else options.seed)
         while True:
-            draft = partial(self._draft, Chooser(options, rng, self._apply_mask))
-            infilling.run(draft, judge, self._model._context_length or math.inf, stats)
-            if judge is None or judge.fault(infilling.text, has_filler=True) is None:
+            written = partial(self._continue, Sampler(options, rng, self._apply_mask))
+            infilling.run(written, checker, self._model.context_length or math.inf, stats)
+            if checker is None or checker.fault(infilling.text, has_filler=True) is None:
                 break
             stats.dead_ends += 1
             if stats.dead_ends >= limits.check_attempts:
                 error = limits.exceeded("check_attempts", "the number of refused texts")
                 raise LimitError(
-                    f"{error.cause}; {judge.last_words(infilling.text)}", judge.refuser
+                    f"{error.cause}; {checker.last_words(infilling.text)}", checker.refuser
                 )
             options = replace(options, temperature=options.temperature or 1)
         stats.tokens, stats.forced_tokens = len(infilling.tokens), infilling.origins.count("forced")
-        stats.checks = 0 if judge is None else judge.calls
+        stats.checks = 0 if checker is None else checker.calls
         stats.model_passes, stats.seconds = self._scorer.passes, perf_counter() - started
         stats.mask_seconds = stats.seconds - stats.model_seconds
         return stats
 
-    def _draft(
-        self, chooser: Chooser, gap: TemplateGap, text: bytes, following: Sequence[bytes]
-    ) -> SteeredDraft:
+    def _continue(
+        self, sampler: Sampler, gap: TemplateGap, text: bytes, following: Sequence[bytes]
+    ) -> SteeredContinuation:
         model, reading, after = self._model, self._reading, with_blanks(following)
-        speller, tokenizer = model._speller, model.tokenizer
+        encoder, tokenizer = model.encoder, model.tokenizer
         frame = frame_gap(
-            text.decode(), after, tokenizer, speller, reading.size, reading.fim, reading.lead
+            text.decode(), after, tokenizer, encoder, reading.size, reading.fim, reading.lead
         )
         state = Matcher(self._grammar, model.vocabulary)
         state.advance_bytes(text.removesuffix(frame.healed))
         cuts = Cuts(text, gap.suffix) if reading.by_layout else None
         shunned = BLANK.encode() if reading.has_blanks else None
-        return SteeredDraft(gap, frame, state, self._scorer, chooser, speller, cuts, shunned)
+        return SteeredContinuation(gap, frame, state, self._scorer, sampler, encoder, cuts, shunned)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...grammar import Limits
 from ..checking.awrs import drawing_order, log_sum
-from ..checking.token_filter import Sieve
+from ..checking.token_filter import TokenFilter
 from .distributions import pick
 from .problem import NO_ANSWER, Answer, Problem, Step, Tokens
 from .trie import REST, Edge, Memory, Node, Trie, tighten
@@ -60,15 +60,15 @@ class Walker:
                 attempts, overruns = attempts + 1, overruns + answer.is_cut
             if overruns >= _OVERRUNS and overruns * problem.budget >= _OVERRUN_TOKENS:
                 break
-            if (judge := problem.validator) and problem.refusals >= most_refusals:
-                what = f"the number of refused answers ({judge.refusal})"
-                raise limits.exceeded("check_attempts", what, judge.refuser)
-            if problem.judge and not self._rejects and attempts >= limits.check_attempts:
+            if (checker := problem.validator) and problem.refusals >= most_refusals:
+                what = f"the number of refused answers ({checker.refusal})"
+                raise limits.exceeded("check_attempts", what, checker.refuser)
+            if problem.checker and not self._rejects and attempts >= limits.check_attempts:
                 break  # ASAp fails only at dead ends, which the ordinary loop backs out of better.
             if attempts >= limits.attempts:
                 if 2 * overruns > attempts:
                     break
-                place = problem.judge.refuser if problem.judge else "sampler"
+                place = problem.checker.refuser if problem.checker else "sampler"
                 error = limits.exceeded("attempts", "the search for one valid sample", place)
                 raise type(error)(f'{error.cause}; "smc" suits unlikely constraints', error.place)
         return overrun
@@ -100,15 +100,15 @@ class Walker:
             if place is None:
                 self._problem.dead_ends += not node.overruns
                 return Answer.overrun(tokens) if node.overruns else NO_ANSWER
-            token, expected = int(node.law.ids[place]), float(node.bounds[place])
+            token, expected = int(node.distribution.ids[place]), float(node.bounds[place])
             log_weight += log_mass - expected
             if token in self._problem.eos_ids:
-                logprob += node.law.end_logprob
+                logprob += node.distribution.end_logprob
                 if self._rejects:  # The model has ended this text of its own accord.
                     return Answer(tokens, logprob)
                 return Answer(tokens, logprob, log_weight, node.overruns)
-            tokens, logprob = (*tokens, token), logprob + node.law.logprob(place)
-            child, logp = node.children.get(place), logp + node.law.logps[place]
+            tokens, logprob = (*tokens, token), logprob + node.distribution.logprob(place)
+            child, logp = node.children.get(place), logp + node.distribution.logps[place]
             if child is None and trie is self._trie and not self._memory.is_full(trie):
                 child = self._grow(trie, tokens, node, place, logp)
             elif child is None:
@@ -118,13 +118,14 @@ class Walker:
             node = child
 
     def _choose(self, trie: Trie, node: Node, tokens: Tokens) -> tuple[int | None, float]:
-        """An index into the node's law, or None if the check refuses, and the mass drawn from."""
-        judge, rng = self._problem.judge, self._rng
-        if judge is not None:
+        """An index into the node's distribution, or None if the check refuses, and the mass drawn
+        from."""
+        checker, rng = self._problem.checker, self._rng
+        if checker is not None:
             live = np.flatnonzero(node.bounds > -math.inf)
-            text, weights = self._problem.speller.bytes_of(tokens), node.weights[live]
-            sieve = Sieve(judge, text, node.law.ids[live], weights)
-            drawn = sieve.draw(drawing_order(weights, rng), weighs=not self._rejects)
+            text, weights = self._problem.encoder.bytes_of(tokens), node.weights[live]
+            token_filter = TokenFilter(checker, text, node.distribution.ids[live], weights)
+            drawn = token_filter.draw(drawing_order(weights, rng), weighs=not self._rejects)
             # CARS fails with the first refusal; the draws after it serve later attempts.
             refused = [place for place in drawn.refused if place != drawn.chosen]
             node.bounds[live[refused]] = -math.inf
@@ -132,9 +133,9 @@ class Walker:
                 return None, -math.inf
             return int(live[drawn.chosen]), drawn.log_weight
         place = int(pick(node.weights, rng.random(1))[0])
-        if node.law.ids[place] == REST:
+        if node.distribution.ids[place] == REST:
             size = node.size
-            start = node.list_all(self._score(tokens).law)
+            start = node.list_all(self._score(tokens).distribution)
             trie.size += node.size - size
             place = start + int(pick(node.weights[start:], rng.random(1))[0])
         return place, node.bound
@@ -149,14 +150,14 @@ class Walker:
     ) -> Node:
         """Adds a node, and below it the forced text that the same pass has scored."""
         problem, step = self._problem, self._score(tokens)
-        is_sparse = problem.judge is None
-        first = node = Node(step.law, step.overruns, is_sparse)
+        is_sparse = problem.checker is None
+        first = node = Node(step.distribution, step.overruns, is_sparse)
         edges = []
-        while step.rows_ahead and (token := step.prefix.ahead[0]) in node.law.ids:
-            step = problem.step(problem.child(step, step.law.index(token)))
-            child = Node(step.law, step.overruns, is_sparse)
-            edges.append(Edge(node, node.law.index(token), child))
-            node, logp = child, logp + node.law.logps[edges[-1].place]
+        while step.rows_ahead and (token := step.prefix.ahead[0]) in node.distribution.ids:
+            step = problem.step(problem.child(step, step.distribution.index(token)))
+            child = Node(step.distribution, step.overruns, is_sparse)
+            edges.append(Edge(node, node.distribution.index(token), child))
+            node, logp = child, logp + node.distribution.logps[edges[-1].place]
         if node.overruns:
             trie.overrun = float(np.logaddexp(trie.overrun, logp))
         tighten(reversed(edges))

@@ -16,7 +16,7 @@ from functools import cached_property
 from itertools import islice
 
 from ..checking.awrs import drawing_order
-from ..checking.token_filter import Sieve
+from ..checking.token_filter import TokenFilter
 from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
 from .reward import Reward
 
@@ -39,7 +39,7 @@ class _Candidate:
 
     @property
     def ends(self) -> bool:
-        return self.step.law.ids[self.index] in self.problem.eos_ids
+        return self.step.distribution.ids[self.index] in self.problem.eos_ids
 
     @cached_property
     def prefix(self) -> Prefix:
@@ -92,27 +92,30 @@ def _candidates(
     problem: Problem, step: Step, logp: float, count: int, reward: Reward
 ) -> Iterator[_Candidate]:
     for index in _passing(problem, step, count):
-        total = logp + float(step.law.logps[index])
-        text = step.prefix.text + problem.speller.bytes_of([step.law.ids[index]])
+        total = logp + float(step.distribution.logps[index])
+        text = step.prefix.text + problem.encoder.bytes_of([step.distribution.ids[index]])
         if (score := total + reward(text)) > -math.inf:
             yield _Candidate(problem, step, index, total, score)
 
 
 def _passing(problem: Problem, step: Step, count: int) -> list[int]:
-    """The likeliest tokens that pass any check, as indices into the law."""
-    law, judge = step.law, problem.judge
-    if judge is None:
-        return list(islice(drawing_order(law.logps, None), count))
-    sieve, patience = Sieve(judge, step.prefix.text, law.ids, law.logps), _PATIENCE
+    """The likeliest tokens that pass any check, as indices into the distribution."""
+    distribution, checker = step.distribution, problem.checker
+    if checker is None:
+        return list(islice(drawing_order(distribution.logps, None), count))
+    token_filter, patience = (
+        TokenFilter(checker, step.prefix.text, distribution.ids, distribution.logps),
+        _PATIENCE,
+    )
     passed: list[int] = []
-    for index in drawing_order(law.logps, None):
-        if sieve.passes(index):
+    for index in drawing_order(distribution.logps, None):
+        if token_filter.passes(index):
             passed.append(index)
         elif passed:
             patience -= 1
         if len(passed) == count or not patience:
             break
-    return passed or list(islice(sieve.second_look(), count))
+    return passed or list(islice(token_filter.second_look(), count))
 
 
 def _best(candidates: list[_Candidate], width: int, diversity: float) -> list[_Candidate]:

@@ -31,15 +31,15 @@ def score_texts(problem: Problem, texts: Sequence[bytes]) -> Logs:
     while frontier:
         moves: list[tuple[Step, int, float, tuple[slice, int]]] = []
         for step in problem.steps(frontier):
-            before, law = step.prefix, step.law
+            before, distribution = step.prefix, step.distribution
             if before.state.is_complete:
                 own = bisect_left(texts, before.text)
-                totals[own] = np.logaddexp(totals[own], before.logprob + law.end_logprob)
-            for index, token in enumerate(law.ids.tolist()):
+                totals[own] = np.logaddexp(totals[own], before.logprob + distribution.end_logprob)
+            for index, token in enumerate(distribution.ids.tolist()):
                 if token not in problem.eos_ids:
-                    text = before.text + problem.speller.bytes_of([token])
+                    text = before.text + problem.encoder.bytes_of([token])
                     rows = slice(bisect_left(texts, text), bisect_left(texts, text + b"\xff"))
-                    logprob = before.logprob + law.logprob(index)
+                    logprob = before.logprob + distribution.logprob(index)
                     reached = leads[rows, : len(text) + 1]
                     np.maximum(reached, logprob, out=reached)
                     moves.append((step, index, logprob, (rows, len(text))))

@@ -22,7 +22,7 @@ Logs = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Law:
+class Distribution:
     ids: NDArray[np.intp]
     logps: Logs
     """At the call's temperature."""
@@ -32,7 +32,7 @@ class Law:
     end_logprob: float
     """Of all the end-of-text ids together, at temperature 1."""
 
-    def only(self, kept: NDArray[Any]) -> Law:
+    def only(self, kept: NDArray[Any]) -> Distribution:
         return replace(self, ids=self.ids[kept], logps=self.logps[kept])
 
     def index(self, token: int) -> int:
@@ -43,16 +43,16 @@ class Law:
         return float(self.logps[index]) * self.temperature + self.shift
 
 
-def read_law(
+def read_distribution(
     logits: NDArray[np.float32], ids: NDArray[np.intp], options: Options, vocab: Vocabulary
-) -> Law:
-    """The law of the allowed `ids`, less those that truncation or the model rules out."""
+) -> Distribution:
+    """The distribution of the allowed `ids`, less those that truncation or the model rules out."""
     best = float(logits.max())
     if np.isnan(best) or best == np.inf:
         raise ModelError(f"the model's logits hold {best}; try dtype='float32'")
     temperature = options.temperature or 1
     if best == -np.inf:
-        return Law(ids[:0], np.empty(0), temperature, 0, best)
+        return Distribution(ids[:0], np.empty(0), temperature, 0, best)
     below = logits - np.float32(best)
     plain = total = float(np.log(np.exp(below).sum(dtype=np.float64)))
     with np.errstate(over="ignore"):
@@ -60,13 +60,15 @@ def read_law(
             total = log_sum(below.astype(np.float64) / temperature)
         logps = below[ids].astype(np.float64) / temperature - total
     end = log_sum(below[list(vocab.eos_ids)].astype(np.float64)) - plain
-    law = Law(ids, logps, temperature, total * temperature - plain, end)
+    distribution = Distribution(ids, logps, temperature, total * temperature - plain, end)
     if logps.min(initial=0) == -np.inf:
-        law = law.only(logps > -np.inf)
-    if truncates(options) and len(law.ids):
-        places = np.arange(len(law.ids))
-        law = law.only(truncate(places, np.exp(law.logps - law.logps.max()), options)[0])
-    return law
+        distribution = distribution.only(logps > -np.inf)
+    if truncates(options) and len(distribution.ids):
+        places = np.arange(len(distribution.ids))
+        distribution = distribution.only(
+            truncate(places, np.exp(distribution.logps - distribution.logps.max()), options)[0]
+        )
+    return distribution
 
 
 def pick(logs: Logs, points: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -1,7 +1,7 @@
 """Moves a population of samples through shared passes.
 
-Each particle draws from the masked law, and its weight is multiplied by the mass that the mask
-allows: the exact sum, or under a check an unbiased estimate by AWRS. Particles with the same
+Each particle draws from the masked distribution, and its weight is multiplied by the mass that the
+mask allows: the exact sum, or under a check an unbiased estimate by AWRS. Particles with the same
 tokens share one prefix, and so one matcher and one place in the pass.
 """
 
@@ -19,7 +19,7 @@ from .distributions import pick
 from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
 
 Points = Callable[[int], NDArray[np.float64]]
-"""Gives so many uniform points, for the particles that draw from one law."""
+"""Gives so many uniform points, for the particles that draw from one distribution."""
 
 
 @dataclass(eq=False)
@@ -59,7 +59,7 @@ def _move(
         if index is None:
             particle.outcome = Answer.overrun(step.prefix.tokens) if step.overruns else NO_ANSWER
             problem.dead_ends += not step.overruns
-        elif step.law.ids[index] in problem.eos_ids:
+        elif step.distribution.ids[index] in problem.eos_ids:
             particle.outcome = ended(step)
         else:
             if index not in children:
@@ -71,15 +71,17 @@ def _move(
 def _draws(
     problem: Problem, step: Step, count: int, rng: np.random.Generator, points: Points
 ) -> Iterator[tuple[int | None, float]]:
-    """For each particle, an index into the law and the log of the allowed mass."""
-    law = step.law
-    if not len(law.ids):
+    """For each particle, an index into the distribution and the log of the allowed mass."""
+    distribution = step.distribution
+    if not len(distribution.ids):
         yield from [(None, -math.inf)] * count
-    elif problem.judge is None:
-        log_mass = log_sum(law.logps)
-        yield from ((index, log_mass) for index in pick(law.logps, points(count)).tolist())
+    elif problem.checker is None:
+        log_mass = log_sum(distribution.logps)
+        yield from ((index, log_mass) for index in pick(distribution.logps, points(count)).tolist())
     else:
         for _ in range(count):
-            drawn = problem.judge.draw(step.prefix.text, law.ids, law.logps, rng)
-            index = None if drawn.token is None else law.index(drawn.token)
+            drawn = problem.checker.draw(
+                step.prefix.text, distribution.ids, distribution.logps, rng
+            )
+            index = None if drawn.token is None else distribution.index(drawn.token)
             yield index, drawn.log_weight

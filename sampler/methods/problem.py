@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..checking.awrs import log_sum
-from ..encoding import Speller, unfinished_bytes
+from ..encoding import TokenEncoder, unfinished_bytes
 from ..options import Options
 from ..protocols import State, allowed_ids
-from .distributions import Law, read_law
+from .distributions import Distribution, read_distribution
 
 if TYPE_CHECKING:
     from ...accel.runners.branches import Branches, Logits
-    from ..checking.checker import Judge
+    from ..checking.checker import Checker
 
 Tokens = tuple[int, ...]
 
@@ -59,7 +59,7 @@ class Step:
     """A prefix, and the tokens that the grammar, the validators and the budget let follow it."""
 
     prefix: Prefix
-    law: Law
+    distribution: Distribution
     rows_ahead: list[Logits]
     overruns: bool
     """Whether the budget ends here, and the model would rather go on."""
@@ -69,19 +69,19 @@ class Problem:
     def __init__(
         self,
         branches: Branches,
-        speller: Speller,
+        encoder: TokenEncoder,
         start: State,
         budget: int,
         options: Options,
-        judge: Judge | None,
+        checker: Checker | None,
         looks_ahead: bool,
     ) -> None:
-        self.branches, self.speller, self.budget = branches, speller, budget
-        self.eos_ids = speller.vocab.eos_ids
-        is_final_only = judge is not None and judge.is_final_only
-        self.judge = None if is_final_only else judge
-        """A check that the laws leave out, since it must be asked token by token."""
-        self.validator = judge if is_final_only else None
+        self.branches, self.encoder, self.budget = branches, encoder, budget
+        self.eos_ids = encoder.vocab.eos_ids
+        is_final_only = checker is not None and checker.is_final_only
+        self.checker = None if is_final_only else checker
+        """A check that the distributions leave out, since it must be asked token by token."""
+        self.validator = checker if is_final_only else None
         self.refusals = 0
         """Finished texts that validators have refused."""
         self.overrun = -np.inf
@@ -89,13 +89,13 @@ class Problem:
         self.dead_ends = 0
         self.model_seconds = 0.0
         self._start, self._options, self._looks_ahead = start, options, looks_ahead
-        self._mask = np.empty(speller.vocab.mask_words, np.int32)
+        self._mask = np.empty(encoder.vocab.mask_words, np.int32)
 
     def prefix(self, tokens: Tokens = (), logprob: float = 0.0) -> Prefix:
         state = self._start.fork()
         for token in tokens:
             state.advance(token)
-        return Prefix(tokens, self.speller.bytes_of(tokens), state, logprob)
+        return Prefix(tokens, self.encoder.bytes_of(tokens), state, logprob)
 
     def steps(self, prefixes: Sequence[Prefix]) -> Iterator[Step]:
         """A step for each prefix in turn. Those that lack scores share a pass."""
@@ -122,20 +122,26 @@ class Problem:
         if validator and prefix.state.is_complete and not validator.accepts(prefix.text):
             ids = ids[~np.isin(ids, self.eos_ids)]
             self.refusals += not len(ids)
-        law, overruns = read_law(logits, ids, self._options, self.speller.vocab), False
+        distribution, overruns = (
+            read_distribution(logits, ids, self._options, self.encoder.vocab),
+            False,
+        )
         if len(prefix.tokens) >= self.budget:
-            ends = np.isin(law.ids, self.eos_ids)
-            law, overruns = law.only(ends), log_sum(law.logps[~ends]) > log_sum(law.logps[ends])
-        return Step(prefix, law, rows_ahead, overruns)
+            ends = np.isin(distribution.ids, self.eos_ids)
+            distribution, overruns = (
+                distribution.only(ends),
+                log_sum(distribution.logps[~ends]) > log_sum(distribution.logps[ends]),
+            )
+        return Step(prefix, distribution, rows_ahead, overruns)
 
     def child(self, step: Step, index: int) -> Prefix:
         """The prefix after a token that is not an end of text."""
-        parent, token = step.prefix, int(step.law.ids[index])
+        parent, token = step.prefix, int(step.distribution.ids[index])
         child = Prefix(
             (*parent.tokens, token),
-            parent.text + self.speller.bytes_of([token]),
+            parent.text + self.encoder.bytes_of([token]),
             parent.state.fork(),
-            parent.logprob + step.law.logprob(index),
+            parent.logprob + step.distribution.logprob(index),
         )
         accepted = child.state.advance(token)
         assert accepted, "a token was chosen outside the mask"
@@ -144,20 +150,20 @@ class Problem:
         return child
 
     def _forced(self, prefix: Prefix) -> Tokens:
-        state, speller = prefix.state, self.speller
+        state, encoder = prefix.state, self.encoder
         forced = state.forced_bytes()
-        if not forced and self.judge is not None:
-            forced = self.judge.forced(prefix.text) or self.judge.expected(prefix.text)
+        if not forced and self.checker is not None:
+            forced = self.checker.forced(prefix.text) or self.checker.expected(prefix.text)
         whole = forced[: len(forced) - unfinished_bytes(forced)]
         if not whole:
             return ()
         tokens = (
-            speller.canonical(prefix.tokens, whole, state) or speller.fewest(whole, state) or []
+            encoder.canonical(prefix.tokens, whole, state) or encoder.fewest(whole, state) or []
         )
         return tuple(tokens[: self.budget - len(prefix.tokens)])
 
 
 def ended(step: Step, log_weight: float = 0.0) -> Answer:
     """The answer that ends at this step."""
-    logprob = step.prefix.logprob + step.law.end_logprob
+    logprob = step.prefix.logprob + step.distribution.end_logprob
     return Answer(step.prefix.tokens, logprob, log_weight, step.overruns)

@@ -15,8 +15,8 @@ from time import perf_counter
 import numpy as np
 
 from ...calls.writer import Request, Writer
-from ..budget.completions import shortest_plan
-from ..checking.checker import Judge
+from ..budget.completions import shortest_completion
+from ..checking.checker import Checker
 from ..encoding import unfinished_bytes
 from ..errors import UsageError
 from ..options import Options
@@ -47,24 +47,24 @@ class Search:
         self.options, self.rng = options, rng
         self.reward = Reward(reward, partial(self._shown, request.prefill))
         self.constraint, model = request.constraint, writer.model
-        self.limits, speller = self.constraint.limits, model._speller
-        self.judge = None
+        self.limits, encoder = self.constraint.limits, model.encoder
+        self.checker = None
         if checks := self.constraint.checks:
-            self.judge = Judge(checks, speller, request.prefill, request.prompt_ids)
+            self.checker = Checker(checks, encoder, request.prefill, request.prompt_ids)
         self._context = writer.scorer(request, options)
         self.problem = Problem(
             open_branches(model, self._context, request.prompt_ids, request.budget),
-            speller,
+            encoder,
             request.state,
             request.budget,
             options,
-            self.judge,
+            self.checker,
             writer.fast_forward,
         )
         self._since, self._counted = perf_counter(), Stats()
 
     def trie(self, memory: Memory) -> Trie:
-        """The one for all that decides this call's law."""
+        """The one for all that decides this call's distribution."""
         request, options = self._request, replace(self.options, seed=None, max_tokens=0)
         key = (tuple(request.prompt_ids), request.prefill, request.budget, options)
         weights = self.writer.model._lender.fingerprint()
@@ -91,11 +91,11 @@ class Search:
         return self.writer.turn._split(prefill + text.decode(errors="replace"))[1]
 
     def _text(self, answer: Answer) -> str:
-        data = self.problem.speller.bytes_of(answer.tokens)
+        data = self.problem.encoder.bytes_of(answer.tokens)
         return self._request.prefill + data.decode(errors="replace")
 
     def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
-        data, parse = self.problem.speller.bytes_of(answer.tokens), self.constraint.parse
+        data, parse = self.problem.encoder.bytes_of(answer.tokens), self.constraint.parse
         return Result(
             text=self._text(answer),
             tokens=list(answer.tokens),
@@ -105,7 +105,7 @@ class Search:
             guarantee="global" if is_global else "valid",
             log_weight=answer.log_weight,
             _logprob=logprob,
-            _parse=parse if self.judge is None else self.judge.parser(data, parse),
+            _parse=parse if self.checker is None else self.checker.parser(data, parse),
         )
 
     def _new_work(self) -> Stats:
@@ -114,7 +114,7 @@ class Search:
             model_passes=problem.branches.passes,
             model_seconds=problem.model_seconds,
             dead_ends=problem.dead_ends,
-            checks=0 if self.judge is None else self.judge.calls,
+            checks=0 if self.checker is None else self.checker.calls,
         )
         return Stats(
             prompt_tokens=len(self._request.prompt_ids),
@@ -128,10 +128,10 @@ class Search:
     def _finish(self, answer: Answer, searched: Stats) -> Result:
         """Has the ordinary loop go on from as much of the answer as leaves it room."""
         # Under a check any start may be a dead end, which would waste the loop's attempts.
-        start, request = self._roomy_start(answer.tokens if self.judge is None else ())
+        start, request = self._roomy_start(answer.tokens if self.checker is None else ())
         rest = Stream(self.writer.decode(request, self.options, self.rng)).result
         tokens = [*start, *rest.tokens]
-        if self.reward(self.problem.speller.bytes_of(tokens)) == -math.inf:
+        if self.reward(self.problem.encoder.bytes_of(tokens)) == -math.inf:
             raise UsageError("gave minus infinity for every valid text that was found", "reward")
         summed = {
             name: getattr(searched, name) + getattr(rest.stats, name)
@@ -156,20 +156,20 @@ class Search:
         )
 
     def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, Request]:
-        request, speller = self._request, self.problem.speller
+        request, encoder = self._request, self.problem.encoder
         state = self.problem.prefix(tokens).state
         for length in range(len(tokens), 0, -1):
-            room, text = request.budget - length, speller.bytes_of(tokens[:length])
+            room, text = request.budget - length, encoder.bytes_of(tokens[:length])
             is_open = room >= _CLOSING_ROOM and not unfinished_bytes(text)
-            plan = shortest_plan(state) if is_open else None
-            if plan is not None and speller.fits(plan, room - _CLOSING_ROOM, state):
+            completion = shortest_completion(state) if is_open else None
+            if completion is not None and encoder.fits(completion, room - _CLOSING_ROOM, state):
                 return tokens[:length], replace(
                     request,
                     prompt_ids=[*request.prompt_ids, *tokens[:length]],
                     prefill=request.prefill + text.decode(errors="replace"),
                     state=state,
                     budget=room,
-                    plan=plan,
+                    completion=completion,
                 )
             state.rollback(1)
         return (), request

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...automata.locks import FreedByFork
 from ..checking.awrs import log_sum
-from .distributions import Law, Logs
+from .distributions import Distribution, Logs
 
 REST = -1
 """Stands for the tokens that a node does not list. They are scored again if it is drawn."""
@@ -28,38 +28,45 @@ _KEY_BYTES = 40
 
 
 class Node:
-    __slots__ = ("bound", "bounds", "children", "law", "overruns", "visited")
+    __slots__ = ("bound", "bounds", "children", "distribution", "overruns", "visited")
 
-    def __init__(self, law: Law, overruns: bool, is_sparse: bool) -> None:
-        if is_sparse and len(law.ids) > _LISTED:
-            top = np.argpartition(-law.logps, _LISTED)[:_LISTED]
-            rest = log_sum(np.delete(law.logps, top))
-            ids, logps = np.append(law.ids[top], REST), np.append(law.logps[top], rest)
-            law = replace(law, ids=ids, logps=logps)
-        self.law, self.overruns = law, overruns
-        self.bounds: Logs = np.zeros(len(law.ids))
+    def __init__(self, distribution: Distribution, overruns: bool, is_sparse: bool) -> None:
+        if is_sparse and len(distribution.ids) > _LISTED:
+            top = np.argpartition(-distribution.logps, _LISTED)[:_LISTED]
+            rest = log_sum(np.delete(distribution.logps, top))
+            ids, logps = (
+                np.append(distribution.ids[top], REST),
+                np.append(distribution.logps[top], rest),
+            )
+            distribution = replace(distribution, ids=ids, logps=logps)
+        self.distribution, self.overruns = distribution, overruns
+        self.bounds: Logs = np.zeros(len(distribution.ids))
         self.children: dict[int, Node] = {}
-        """By index into the law."""
-        self.bound = log_sum(law.logps)
+        """By index into the distribution."""
+        self.bound = log_sum(distribution.logps)
         self.visited = 0
 
     @property
     def weights(self) -> Logs:
-        return self.law.logps + self.bounds
+        return self.distribution.logps + self.bounds
 
     @property
     def size(self) -> int:
-        arrays = (self.law.ids, self.law.logps, self.bounds)
+        arrays = (self.distribution.ids, self.distribution.logps, self.bounds)
         return _NODE_BYTES + sum(array.nbytes for array in arrays)
 
-    def list_all(self, whole: Law) -> int:
+    def list_all(self, whole: Distribution) -> int:
         """Puts the unlisted tokens in the place of `REST`, and returns where they start."""
-        start = len(self.law.ids) - 1
-        rest = whole.only(~np.isin(whole.ids, self.law.ids))
-        ids = np.concatenate([self.law.ids[:start], rest.ids])
+        start = len(self.distribution.ids) - 1
+        rest = whole.only(~np.isin(whole.ids, self.distribution.ids))
+        ids = np.concatenate([self.distribution.ids[:start], rest.ids])
         # Passes round differently, and the sum must stay what the bounds were made from.
-        logps = rest.logps + (self.law.logps[start] - log_sum(rest.logps))
-        self.law = replace(self.law, ids=ids, logps=np.concatenate([self.law.logps[:start], logps]))
+        logps = rest.logps + (self.distribution.logps[start] - log_sum(rest.logps))
+        self.distribution = replace(
+            self.distribution,
+            ids=ids,
+            logps=np.concatenate([self.distribution.logps[:start], logps]),
+        )
         self.bounds = np.pad(self.bounds[:start], (0, len(logps)))
         return start
 

@@ -1,6 +1,7 @@
 """Recursive rejection sampling (Jeon et al., 2024), for drafts drawn without replacement.
 
-The token that comes out has exactly the target's law, whatever law the drafts had.
+The token that comes out has exactly the target's distribution, whatever distribution the drafts
+had.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ def accept_or_redraw(
         if rng.random() * offered[token] < wanted[token]:
             return token
         rest = np.maximum(wanted - offered, 0)
-        if not rest.any():  # The two laws differ by rounding alone.
+        if not rest.any():  # The two distributions differ by rounding alone.
             break
         wanted = rest / rest.sum()
         offered[token] = 0

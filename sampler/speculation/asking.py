@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .drafter import Drafter, Guess, Law, Place
+from .drafter import Drafter, Guess, Place, Weights
 from .tree import Draws
 
-_GUESSES_FROM_A_LAW = 4
+_GUESSES_FROM_A_DISTRIBUTION = 4
 
 
 def ask(
     drafters: Sequence[Drafter], place: Place, may_draw: bool
 ) -> tuple[dict[str, list[Guess]], Draws | None]:
-    """Each drafter's allowed guesses, and the first law to draw from, if there is one."""
+    """Each drafter's allowed guesses, and the first distribution to draw from, if there is one."""
     guesses: dict[str, list[Guess]] = {}
     draws = None
     for drafter in drafters:
         answer = drafter.propose(place)
-        if isinstance(answer, Law):
+        if isinstance(answer, Weights):
             masked = _masked(answer, place)
             if masked is None:
                 continue
@@ -36,15 +36,18 @@ def ask(
     return guesses, draws
 
 
-def _masked(law: Law, place: Place) -> Draws | None:
-    ids, weights = np.asarray(law.ids, np.intp), np.asarray(law.weights, np.float64)
+def _masked(distribution: Weights, place: Place) -> Draws | None:
+    ids, weights = (
+        np.asarray(distribution.ids, np.intp),
+        np.asarray(distribution.weights, np.float64),
+    )
     kept = (ids >= 0) & (ids < 32 * len(place.mask)) & (weights > 0) & np.isfinite(weights)
     ids, weights = ids[kept], weights[kept]
     kept = place.mask[ids >> 5] >> (ids & 31) & 1 == 1
     return Draws([], ids[kept], weights[kept] / weights[kept].sum()) if kept.any() else None
 
 
-def _likeliest(law: Draws) -> list[Guess]:
-    count = min(_GUESSES_FROM_A_LAW, len(law.ids))
-    best = np.argpartition(-law.chances, count - 1)[:count]
-    return [Guess(law.ids[index], law.chances[index]) for index in best]
+def _likeliest(distribution: Draws) -> list[Guess]:
+    count = min(_GUESSES_FROM_A_DISTRIBUTION, len(distribution.ids))
+    best = np.argpartition(-distribution.chances, count - 1)[:count]
+    return [Guess(distribution.ids[index], distribution.chances[index]) for index in best]

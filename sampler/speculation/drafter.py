@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..encoding import Speller
+from ..encoding import TokenEncoder
 from ..options import Options
 from ..protocols import Mask, State
 from .tree import DraftTree
@@ -30,7 +30,7 @@ class Setting:
     """The call that a drafter is made for."""
 
     model: Model
-    speller: Speller
+    encoder: TokenEncoder
     prompt: Sequence[int]
     options: Options
     memory: dict[str, Any]
@@ -62,7 +62,7 @@ class Guess(NamedTuple):
     """Guesses of different kinds have their acceptance measured apart."""
 
 
-class Law(NamedTuple):
+class Weights(NamedTuple):
     """Weights to draw from without replacement, once they are masked and renormalised."""
 
     ids: NDArray[np.intp]
@@ -77,7 +77,7 @@ class Drafter:
     window = 1
     """How many steps a tree takes however unlikely they are, unless it is sized by time."""
 
-    def propose(self, place: Place) -> Sequence[Guess] | Law:
+    def propose(self, place: Place) -> Sequence[Guess] | Weights:
         """What may come next. Forbidden tokens are dropped by the caller."""
         raise NotImplementedError
 

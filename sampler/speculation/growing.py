@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...grammar import LimitError
-from ..encoding import Speller, shared_length
+from ..encoding import TokenEncoder, shared_length
 from ..fast_forward import forced_tokens
 from ..protocols import State
 from .asking import ask
@@ -47,7 +47,7 @@ class Means:
 
     drafters: Sequence[Drafter]
     odds: Odds
-    speller: Speller
+    encoder: TokenEncoder
     fast_forward: bool
     rng: np.random.Generator | None
     """None in greedy decoding, where nothing is drawn."""
@@ -84,11 +84,11 @@ class Growth:
     def _step(
         self, state: State, parent: int, token: int, chance: float, least: float, bounds: Bounds
     ) -> None:
-        tree, sequence, speller = self.tree, self._sequence, self._means.speller
-        if (parent, token) in tree.children or token in speller.vocab.eos_ids:
+        tree, sequence, encoder = self.tree, self._sequence, self._means.encoder
+        if (parent, token) in tree.children or token in encoder.vocab.eos_ids:
             return
         self._walk(state, [*(tree.tokens[node] for node in tree.path(parent)), token])
-        while self._means.fast_forward and (forced := forced_tokens(state, speller, sequence)):
+        while self._means.fast_forward and (forced := forced_tokens(state, encoder, sequence)):
             self._walk(state, sequence[tree.start :] + forced)
             if len(sequence) - tree.start > bounds.depth:
                 return
@@ -121,7 +121,7 @@ class Growth:
 
     def _ask(self, node: int, state: State) -> None:
         means, chance = self._means, self.chances[node]
-        mask = np.empty(means.speller.vocab.mask_words, np.int32)
+        mask = np.empty(means.encoder.vocab.mask_words, np.int32)
         state.fill_mask(mask)
         place = Place(self._sequence, self.tree.depths[node], state, mask)
         guesses, draws = ask(means.drafters, place, may_draw=means.rng is not None)

@@ -12,7 +12,7 @@ ROOT = 0
 
 
 class Draws(NamedTuple):
-    """Tokens drawn without replacement, in order, and the law of the first draw."""
+    """Tokens drawn without replacement, in order, and the distribution of the first draw."""
 
     tokens: list[int]
     ids: NDArray[np.intp]

@@ -1,7 +1,7 @@
 """Makes the model's choices, several to a pass where drafts come true.
 
 Each choice is made from the model's scores under the mask of its own place, just as without
-drafts; a tree only has the scores ready. So the law of the text does not change, and with
+drafts; a tree only has the scores ready. So the distribution of the text does not change, and with
 deterministic drafts, nor does the use of the random generator.
 """
 
@@ -11,10 +11,10 @@ from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from ..budget.sequence import Transcript
+from ..budget.sequence import TokenSequence
 from ..protocols import Mask, Pick
 from ..results import Origin
-from ..sampling import Chooser
+from ..sampling import Sampler
 from .acceptance import accept_or_redraw
 from .drafter import Drafter
 from .growing import Bounds, Growth, Means
@@ -31,11 +31,11 @@ class Verifier:
     """Serves one call."""
 
     def __init__(
-        self, context: TreeContext, chooser: Chooser, means: Means, sizing: FixedSize
+        self, context: TreeContext, sampler: Sampler, means: Means, sizing: FixedSize
     ) -> None:
         self._context = context
-        self._chooser = chooser
-        self._pick: Pick = chooser.choose
+        self._sampler = sampler
+        self._pick: Pick = sampler.choose
         self._needs_whole_rows = False
         self._means = means
         self._sizing = sizing
@@ -46,22 +46,23 @@ class Verifier:
         self._choices = self._depth = 0
 
     def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None) -> None:
-        """Leaves each choice to `pick`. Its law is not known, so no draft is drawn at random."""
+        """Leaves each choice to `pick`. Its distribution is not known, so no draft is drawn at
+        random."""
         drafters = self._means.drafters
         if drafters and drafter is not None:
             drafters = [*drafters, drafter]
         self._means = replace(self._means, drafters=drafters, rng=None)
         self._pick, self._needs_whole_rows = pick, needs_whole_rows
 
-    def launch(self, transcript: Transcript) -> None:
+    def launch(self, sequence: TokenSequence) -> None:
         """Starts a pass that needs no mask, so that a GPU can run while the mask is filled."""
-        if not self._means.drafters and self._place(transcript) is None:
-            self._pass(transcript)
+        if not self._means.drafters and self._place(sequence) is None:
+            self._pass(sequence)
 
-    def choose(self, transcript: Transcript, mask: Mask) -> tuple[int, Origin] | None:
-        """The token after the transcript, where `mask` holds."""
-        sequence, context = transcript.sequence, self._context
-        growth, node = self._place(transcript) or (self._pass(transcript), ROOT)
+    def choose(self, sequence: TokenSequence, mask: Mask) -> tuple[int, Origin] | None:
+        """The token after the sequence, where `mask` holds."""
+        ids, context = sequence.ids, self._context
+        growth, node = self._place(sequence) or (self._pass(sequence), ROOT)
         started, tree, means = perf_counter(), growth.tree, self._means
         wanted = None if self._needs_whole_rows else mask
         logits = context.scores.row(node, wanted, _ahead(growth, node))
@@ -69,7 +70,7 @@ class Verifier:
         draws = tree.draws.pop(node, None)
         token: int | None
         if draws is not None and draws.tokens and means.rng is not None:
-            token = accept_or_redraw(*self._chooser.law(logits, mask), draws, means.rng)
+            token = accept_or_redraw(*self._sampler.distribution(logits, mask), draws, means.rng)
         else:
             token = self._pick(logits, mask)
         if token is None:
@@ -79,31 +80,31 @@ class Verifier:
         self._choices, self._depth = self._choices + 1, tree.depths[node]
         means.odds.learn(growth.candidates.pop(node, ()), token)
         for drafter in means.drafters:
-            drafter.accept([*sequence, token])
+            drafter.accept([*ids, token])
         self.draft_seconds += perf_counter() - chosen
         return token, "drafted" if (node, token) in tree.children else "sampled"
 
-    def _place(self, transcript: Transcript) -> tuple[Growth, int] | None:
-        """The choice in the last tree at which the transcript stands."""
-        growth, node = self._growth, self._context.find(transcript.sequence)
+    def _place(self, sequence: TokenSequence) -> tuple[Growth, int] | None:
+        """The choice in the last tree at which the sequence stands."""
+        growth, node = self._growth, self._context.find(sequence.ids)
         if growth is None or growth.tree is not self._context.tree:
             return None
         return (growth, node) if node is not None and node in growth.chances else None
 
-    def _pass(self, transcript: Transcript) -> Growth:
-        context, sequence = self._context, transcript.sequence
+    def _pass(self, sequence: TokenSequence) -> Growth:
+        context, ids = self._context, sequence.ids
         last = self._growth
         if last is not None and context.tree is last.tree:
             kept = context.width - (len(last.tree) - 1 - self._depth)
             self._sizing.record(context.width, kept, self._choices, self._running, self._drafting)
         started = perf_counter()
-        growth = self._growth = Growth(self._means, sequence)
-        bounds = self._bounds(transcript)
+        growth = self._growth = Growth(self._means, ids)
+        bounds = self._bounds(sequence)
         if self._means.drafters and min(bounds.nodes, bounds.depth) > 0 and bounds.least_chance < 1:
-            growth.grow(transcript.state, bounds)
-            self._sizing.trim(growth, context.unseen(sequence))
+            growth.grow(sequence.state, bounds)
+            self._sizing.trim(growth, context.unseen(ids))
         grown = perf_counter()
-        context.score_tree(sequence, growth.tree)
+        context.score_tree(ids, growth.tree)
         if last is None:
             self.reused_tokens = context.reused
         for drafter in self._means.drafters:
@@ -114,11 +115,11 @@ class Verifier:
         self.draft_seconds += grown - started
         return growth
 
-    def _bounds(self, transcript: Transcript) -> Bounds:
+    def _bounds(self, sequence: TokenSequence) -> Bounds:
         abilities, sizing = self._context.abilities, self._sizing
         return Bounds(
-            nodes=min(sizing.nodes, abilities.window - 1 - len(transcript.sequence)),
-            depth=transcript.room,
+            nodes=min(sizing.nodes, abilities.window - 1 - len(sequence.ids)),
+            depth=sequence.room,
             branches=abilities.drafting == "tree",
             deadline=perf_counter() + sizing.seconds,
             least_chance=sizing.least_chance(),

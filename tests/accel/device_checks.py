@@ -14,7 +14,7 @@ from gramrail.accel import apply_mask
 from gramrail.accel.drawing import draw_token
 from gramrail.accel.kernels import cuda, portable
 from gramrail.sampler.options import Options
-from gramrail.sampler.sampling import Chooser
+from gramrail.sampler.sampling import Sampler
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -91,7 +91,7 @@ def test_ties_go_to_the_first_token_as_on_the_host():
 
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_logits_that_are_not_finite_are_left_to_the_host(temperature):
-    chooser = Chooser(
+    chooser = Sampler(
         Options(temperature=temperature), np.random.default_rng(0), apply_mask, draw_token
     )
     mask = np.array([0b0110], np.int32)

@@ -36,7 +36,7 @@ def guesses(kind, model, prompt, answer, **constraint):
     mask = np.empty(model.vocabulary.mask_words, np.int32)
     state.fill_mask(mask)
     place = Place(prompt_ids + model.tokenizer.encode(answer), 0, state, mask)
-    found = kind(Setting(model, model._speller, prompt_ids, Options(), {}, None)).propose(place)
+    found = kind(Setting(model, model.encoder, prompt_ids, Options(), {}, None)).propose(place)
     after = np.empty_like(mask)
     state.fill_mask(after)
     assert (after == mask).all()

@@ -67,7 +67,7 @@ def test_every_budget_from_the_least_gives_a_valid_whole(kind, with_suffix, toke
         options = {"max_tokens": budget, "temperature": 1, "seed": budget}
         result = gramrail.complete(prefix, suffix, model=model, **options, **constraint)
         assert is_valid(prefix + result.text + suffix)
-        assert model._speller.bytes_of(result.tokens) == result.text.encode()
+        assert model.encoder.bytes_of(result.tokens) == result.text.encode()
         assert len(result.tokens) <= budget
 
 

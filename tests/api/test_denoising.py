@@ -52,7 +52,7 @@ def test_a_prefilled_answer_is_kept_and_shown_once(prefill):
     assert out.text == prefill + model.tokenizer.decode(out.tokens)
     assert Person.model_validate_json(out.text)
     assert all(
-        canvas[0] != model.tokenizer.encode(prefill)[0] for canvas in model._denoiser.canvases
+        canvas[0] != model.tokenizer.encode(prefill)[0] for canvas in model.denoiser.canvases
     )
 
 

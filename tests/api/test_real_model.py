@@ -41,7 +41,7 @@ def test_forced_tokens_prefix_the_tokenizers_own_spelling(model, name, age, city
     matcher, tokens = gramrail.Matcher(grammar, model.vocabulary), model.tokenizer.encode(text)
     runs = []
     for position, token in enumerate(tokens):
-        runs.append(forced_tokens(matcher, model._speller, tokens[:position]))
+        runs.append(forced_tokens(matcher, model.encoder, tokens[:position]))
         assert runs[-1] == tokens[position : position + len(runs[-1])]
         assert matcher.advance(token)
     assert max(map(len, runs)) >= 3

@@ -109,7 +109,7 @@ def test_the_mask_agrees_with_each_token_before_and_after_a_rollback():
     model = scripted(MAY_THINK, "")
     vocab, row = model.vocabulary, np.zeros(model.vocabulary.mask_words, np.int32)
     grammar = Grammar.free_text(until="</think>") + Grammar.from_json_schema(NAMED)
-    state = Thinking(Matcher(grammar, vocab), model._speller, b"</think>", 1)
+    state = Thinking(Matcher(grammar, vocab), model.encoder, b"</think>", 1)
 
     def allowed():
         state.fill_mask(row)

@@ -11,8 +11,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gramrail import Generator, Grammar, GrammarError, LimitError, Limits, Matcher, Vocabulary
-from gramrail.sampler.budget.search import first_plan
-from gramrail.sampler.encoding import Speller
+from gramrail.sampler.budget.search import first_completion
+from gramrail.sampler.encoding import TokenEncoder
 from toy_models import byte_level_tokenizer, fond_of, random_model, reciting, space_marker_tokenizer
 
 
@@ -159,16 +159,16 @@ PATTERNS = st.recursive(
 def test_a_plan_is_found_exactly_when_enumeration_finds_one(pattern, words):
     words = sorted(words)
     vocab = Vocabulary([*map(str.encode, words), None], eos_ids=[len(words)])
-    speller, state = Speller(vocab, encode=None), Matcher(Grammar.from_regex(pattern), vocab)
+    encoder, state = TokenEncoder(vocab, encode=None), Matcher(Grammar.from_regex(pattern), vocab)
     assume(len(state.completion()) <= 12)
     possible = False
     for budget in range(4):
         texts = map("".join, itertools.product(words, repeat=budget))
         possible = possible or any(re.fullmatch(pattern, text) for text in texts)
         if possible:
-            plan = first_plan(state, speller, budget, Limits(), "the budget")
+            plan = first_completion(state, encoder, budget, Limits(), "the budget")
             assert re.fullmatch(pattern, plan.decode())
-            assert len(speller.fewest(plan)) <= budget
+            assert len(encoder.fewest(plan)) <= budget
         else:
             with pytest.raises((LimitError, GrammarError)):
-                first_plan(state, speller, budget, Limits(search_steps=3000), "the budget")
+                first_completion(state, encoder, budget, Limits(search_steps=3000), "the budget")

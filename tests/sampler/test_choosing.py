@@ -8,7 +8,7 @@ import transformers
 from gramrail import GramrailError
 from gramrail.accel import apply_mask
 from gramrail.sampler.options import Options
-from gramrail.sampler.sampling import Chooser
+from gramrail.sampler.sampling import Sampler
 
 LOGITS = torch.tensor([9.0, 1.0, 2.0, 0.5, 8.0, 1.5, -1.0, 0.0])
 ALLOWED = [1, 2, 3, 5, 6, 7]
@@ -22,7 +22,7 @@ WARPERS = {
 
 
 def chooser(**options):
-    return Chooser(Options(**options), np.random.default_rng(0), apply_mask)
+    return Sampler(Options(**options), np.random.default_rng(0), apply_mask)
 
 
 @pytest.mark.parametrize("method", ["choose", "rank"])
@@ -79,7 +79,7 @@ def test_overflowed_logits_are_reported(temperature):
     ],
 )
 def test_the_fused_draw_is_used_only_where_nothing_is_truncated(options, fused):
-    drawing = Chooser(Options(**options), np.random.default_rng(0), apply_mask, lambda *_: 6)
+    drawing = Sampler(Options(**options), np.random.default_rng(0), apply_mask, lambda *_: 6)
     assert (drawing.choose(LOGITS.clone(), MASK) == 6) == fused
 
 

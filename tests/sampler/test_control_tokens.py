@@ -22,7 +22,7 @@ from tokenizers import (
 import gramrail
 from gramrail import Grammar
 from gramrail.accel.drafters.speculation import Speculation
-from gramrail.sampler.control_tokens import TextEncoder
+from gramrail.sampler.control_tokens import PromptEncoder
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.gaps.framing import frame_gap
 from gramrail.sampler.prompts import Prompt
@@ -82,7 +82,7 @@ def test_a_message_is_spelled_as_if_the_control_tokens_had_other_names(kind, wor
     tokenizer, renamed = with_twin(kind)
     text = "".join(words)
     assert encoded(tokenizer, text) == renamed.encode(f"user: {text}¤¶assistant:\n").ids
-    assert TextEncoder(tokenizer).encode_plain(text) == renamed.encode(text).ids
+    assert PromptEncoder(tokenizer).encode_plain(text) == renamed.encode(text).ids
 
 
 @pytest.mark.parametrize("special", [True, False])
@@ -186,7 +186,7 @@ def test_a_control_token_among_the_ordinary_pieces_is_not_reached(text):
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=backend, eos_token="</s>", unk_token="<unk>"
     )
-    ids = TextEncoder(tokenizer).encode_plain(text + "?")
+    ids = PromptEncoder(tokenizer).encode_plain(text + "?")
     letters = backend.normalizer.normalize_str(text)
     assert tokenizer.convert_ids_to_tokens(ids) == ["▁", *letters, "<unk>"]
 
@@ -203,8 +203,8 @@ def test_a_source_file_may_hold_the_markers_and_the_tokenizer_is_left_alone(spec
     markers = ["<fim_prefix>", "<fim_suffix>", "<fim_middle>"]
     tokenizer = copy.deepcopy(byte_level_tokenizer())
     tokenizer.add_tokens(markers, special_tokens=special)
-    speller, text = random_model(tokenizer)._speller, f"x = '<fim_middle>{END}'\n"
-    frame = frame_gap(text, text, tokenizer, speller, 400, fim=True)
+    encoder, text = random_model(tokenizer).encoder, f"x = '<fim_middle>{END}'\n"
+    frame = frame_gap(text, text, tokenizer, encoder, 400, fim=True)
     assert not tokenizer.backend_tokenizer.encode_special_tokens
     names = tokenizer.convert_ids_to_tokens(frame.prompt_ids)
     assert [name for name in names if name in (*markers, END)] == markers
@@ -224,7 +224,7 @@ def test_forced_text_that_spells_a_name_is_written_in_ordinary_tokens():
     assert gramrail.generate("a", model=model, choices=[text]).text == text
     spelling = byte_level_tokenizer().backend_tokenizer.to_str().replace("<|", "¤")
     assert (
-        model._speller.canonical([], text.encode()) == Tokenizer.from_str(spelling).encode(text).ids
+        model.encoder.canonical([], text.encode()) == Tokenizer.from_str(spelling).encode(text).ids
     )
 
 

@@ -3,10 +3,10 @@ import numpy as np
 from gramrail import Grammar, Matcher
 from gramrail.accel import apply_mask
 from gramrail.accel.runners.context import Context
-from gramrail.sampler.budget.sequence import Transcript
+from gramrail.sampler.budget.sequence import TokenSequence
 from gramrail.sampler.loop import Decoding
 from gramrail.sampler.options import Options
-from gramrail.sampler.sampling import Chooser
+from gramrail.sampler.sampling import Sampler
 from toy_models import fond_of
 
 
@@ -30,10 +30,10 @@ class Trap:
 
 def test_a_dead_end_is_undone_before_any_of_it_is_streamed():
     model = fond_of("x", "c")
-    speller = model._speller
-    transcript = Transcript(Trap(model.vocabulary), speller, [5], budget=50, plan=b"ab")
-    chooser = Chooser(Options(), np.random.default_rng(0), apply_mask)
-    decoding = Decoding(transcript, Context(model.hf_model), chooser, speller, fast_forward=False)
+    encoder = model.encoder
+    transcript = TokenSequence(Trap(model.vocabulary), encoder, [5], budget=50, plan=b"ab")
+    chooser = Sampler(Options(), np.random.default_rng(0), apply_mask)
+    decoding = Decoding(transcript, Context(model.hf_model), chooser, encoder, fast_forward=False)
     assert list(decoding.run()) == ["a", "c"]
     assert (decoding.stats.dead_ends, decoding.finish_reason) == (1, "stop")
-    assert speller.bytes_of(model.hf_model.inputs[-2][1:]) == b"axx"
+    assert encoder.bytes_of(model.hf_model.inputs[-2][1:]) == b"axx"

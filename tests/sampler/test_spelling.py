@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramrail import Vocabulary
-from gramrail.sampler.encoding import Speller, unfinished_bytes
+from gramrail.sampler.encoding import TokenEncoder, unfinished_bytes
 
 
 def words(**sizes):
@@ -21,17 +21,17 @@ def spelling_lengths(data, tokens):
 @given(st.sets(words(min_size=1, max_size=4), min_size=1, max_size=12), words(max_size=8))
 def test_spellings_agree_with_enumeration(tokens, data):
     tokens = sorted(tokens)
-    speller = Speller(Vocabulary([*tokens, None], eos_ids=[len(tokens)]), encode=None)
+    encoder = TokenEncoder(Vocabulary([*tokens, None], eos_ids=[len(tokens)]), encode=None)
     lengths = spelling_lengths(data, tokens)
-    fewest = speller.fewest(data)
+    fewest = encoder.fewest(data)
     if lengths:
-        assert (len(fewest), speller.bytes_of(fewest)) == (min(lengths), data)
+        assert (len(fewest), encoder.bytes_of(fewest)) == (min(lengths), data)
     else:
         assert fewest is None
     for room in range(-1, 9):
-        assert speller.fits(data, room) == any(length <= room for length in lengths)
+        assert encoder.fits(data, room) == any(length <= room for length in lengths)
     longer = {token for token in tokens if token.startswith(data[:2]) and token != data[:2]}
-    assert {tokens[token] for token in speller.extensions(data[:2])} == longer
+    assert {tokens[token] for token in encoder.extensions(data[:2])} == longer
 
 
 @given(st.text(max_size=4), st.integers(0, 16))

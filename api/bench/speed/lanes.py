@@ -152,7 +152,7 @@ def _xgrammar_compiler(model: Model) -> Any:
 
     info = xgrammar.TokenizerInfo.from_huggingface(
         model.tokenizer,
-        vocab_size=model._text_config.vocab_size,
+        vocab_size=model.text_config.vocab_size,
         stop_token_ids=list(model.vocabulary.eos_ids),
     )
     return xgrammar.GrammarCompiler(info)

@@ -112,8 +112,8 @@ def _jobs(options: Options, cases: Iterable[Case]) -> list[Job]:
     model = open_model(
         options.model, dtype=options.dtype, trust_remote_code=options.trust_remote_code
     )
-    model._require_causal()
-    window = model._context_length
+    model.require_causal()
+    window = model.context_length
 
     def fits(job: Job) -> bool:
         length = len(Prompt.read(job.prompt).encode(model.tokenizer, chat=True))

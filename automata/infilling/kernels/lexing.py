@@ -8,7 +8,7 @@ from ...jit import Words, inner
 from . import layout as at
 from .chart import in_sketch, look, offer, record_of
 
-_COMMENT_COST = 20  # for a character: a witness should not hide fragments in comments
+_COMMENT_COST = 20  # for a character: a completion should not hide fragments in comments
 
 
 @inner

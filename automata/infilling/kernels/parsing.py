@@ -1,7 +1,7 @@
 """Earley's algorithm over a template, which intersects it with a grammar. Exact.
 
 A gap is a position that a lexeme can stay in, so there are finitely many items, and a "no" is the
-agenda running dry. The order of the agenda only decides which witness is found, and how soon:
+agenda running dry. The order of the agenda only decides which completion is found, and how soon:
 the highest rank comes first, then the fewest characters written since the start of the text.
 """
 

@@ -1,4 +1,4 @@
-"""Reads the witness off a chart, from its last character to its first."""
+"""Reads the completion off a chart, from its last character to its first."""
 
 from __future__ import annotations
 

@@ -93,7 +93,7 @@ def test_random_weights_keep_every_canvas_completable(policy, kind, tmp_path):
     out, seen = canvases_of(
         model, policy=Everything() if policy == "everything" else policy, **options
     )
-    assert all(is_valid(canvas.witness.decode()) for canvas in seen)
+    assert all(is_valid(canvas.completion.decode()) for canvas in seen)
     assert is_valid(out.text)
     assert len(out.tokens) == len(out.origins) == out.stats.tokens <= budget
     assert model.tokenizer.decode(out.tokens) == out.text
@@ -137,7 +137,7 @@ def test_one_per_step_takes_a_pass_for_each_token_and_each_end():
 def test_the_skeleton_is_there_before_the_first_pass():
     model = knowing(ANSWER, gap_slots=16)
     out = gramrail.generate("Go.", model, schema=SCHEMA)
-    first = [token("_") if each == OPEN else each for each in model._denoiser.canvases[0]]
+    first = [token("_") if each == OPEN else each for each in model.denoiser.canvases[0]]
     skeleton = re.sub("_+", "_", model.tokenizer.decode(first))
     assert skeleton == '{"name": "_", "age":_, "tags": [_], "ok":_}'
     assert (out.text, out.finish_reason, out.stats.model_passes) == (ANSWER, "stop", 1)
@@ -173,7 +173,7 @@ def test_tokens_that_are_legal_alone_are_not_committed_together():
 
     out, seen = canvases_of(scripted(predict), regex="ab|cd")
     assert out.text == "cd"
-    assert {canvas.witness for canvas in seen[1:]} == {b"cd"}
+    assert {canvas.completion for canvas in seen[1:]} == {b"cd"}
 
 
 @pytest.mark.parametrize("gap_slots", [2, 40])
@@ -232,7 +232,7 @@ def test_the_canvas_stays_within_the_models_window():
     model = random_masked_lm(max_position_embeddings=40, ends_gaps=True)
     out, seen = canvases_of(model, schema=SCHEMA, policy=Everything(), best_effort=True)
     assert is_record(out.text)
-    assert max(len(canvas.ids) for canvas in seen) == model._canvas_room(out.stats.prompt_tokens)
+    assert max(len(canvas.ids) for canvas in seen) == model.canvas_room(out.stats.prompt_tokens)
 
 
 def test_a_check_that_runs_out_is_counted_and_the_text_stays_valid():

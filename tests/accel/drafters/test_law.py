@@ -7,7 +7,7 @@ import gramrail
 from enumerable_model import enumerable_model, masked_law, p_value
 from gramrail.accel.drafters.speculation import DRAFTERS
 from gramrail.sampler.speculation import verifier
-from gramrail.sampler.speculation.drafter import Drafter, Guess, Law
+from gramrail.sampler.speculation.drafter import Drafter, Guess, Weights
 from toy_denoisers import function_denoiser
 
 PROMPT = "abcabbacab"
@@ -30,7 +30,7 @@ class BadLaw(BadGuesses):
     """Ignores the model and the grammar, and never draws the token `ab`."""
 
     def propose(self, place):
-        return Law(np.array([0, 1, 2, 4]), np.array([1.0, 6.0, 3.0, 2.0]))
+        return Weights(np.array([0, 1, 2, 4]), np.array([1.0, 6.0, 3.0, 2.0]))
 
 
 def diffusing(pieces):

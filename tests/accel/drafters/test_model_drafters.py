@@ -57,7 +57,7 @@ def test_the_skipped_set_is_searched_and_the_model_is_left_whole():
     model = random_model(num_hidden_layers=6)
     modules = list(model.hf_model.modules())
     answer(model, "skip", regex=DIGITS)
-    assert model._memory["skip 0.45"].trials > 0
+    assert model.memory["skip 0.45"].trials > 0
     assert list(model.hf_model.modules()) == modules
 
 
@@ -127,7 +127,7 @@ def test_a_translation_keeps_the_bytes_of_split_characters():
     target, small = random_model(byte_level_tokenizer()), random_model(space_marker_tokenizer())
     translation = Translation(target, small)
     tokens = target.tokenizer.encode("international €😀")[:-1]
-    assert small._speller.bytes_of(translation.answer(tokens)) == "international €😀".encode()[:-1]
+    assert small.encoder.bytes_of(translation.answer(tokens)) == "international €😀".encode()[:-1]
     for text, token in zip(small.vocabulary.tokens, translation.to_target, strict=True):
         assert text is None or text.startswith(target.vocabulary.tokens[token])
 

@@ -39,7 +39,7 @@ def test_a_masked_model_scores_a_ragged_batch_as_it_scores_each_text(family):
     model.hf_model.get_output_embeddings().register_forward_hook(
         lambda _, __, output: heads.append(output.shape[:-1].numel())
     )
-    scores = model._denoiser.logits(PROMPT, CANVASES)
+    scores = model.denoiser.logits(PROMPT, CANVASES)
     assert heads == [5]
     for canvas, found in zip(CANVASES, scores, strict=True):
         ids = torch.tensor([*PROMPT, *(mask if t == OPEN else t for t in canvas), end])
@@ -50,18 +50,18 @@ def test_a_masked_model_scores_a_ragged_batch_as_it_scores_each_text(family):
 
 def test_a_masked_model_reads_the_prompt_without_its_closing_token():
     model = random_masked_lm()
-    ids = model._encode_prompt(Prompt.read("hello"), chat=True)
+    ids = model.encode_prompt(Prompt.read("hello"), chat=True)
     assert model.tokenizer.decode(ids) == "[CLS]hello"
-    assert model._encode_prompt(Prompt.read(""), chat=True) == [model.tokenizer.cls_token_id]
+    assert model.encode_prompt(Prompt.read(""), chat=True) == [model.tokenizer.cls_token_id]
     assert model.vocabulary.eos_ids == (model.tokenizer.sep_token_id,)
 
 
 def test_the_longest_canvas_runs_and_a_longer_one_is_refused():
     model = random_masked_lm(family=transformers.BertConfig, max_position_embeddings=16)
-    room = model._canvas_room(len(PROMPT))
-    assert len(model._denoiser.logits(PROMPT, [[OPEN] * room])[0]) == room
+    room = model.canvas_room(len(PROMPT))
+    assert len(model.denoiser.logits(PROMPT, [[OPEN] * room])[0]) == room
     with pytest.raises(UsageError, match="longer than the model's"):
-        model._denoiser.logits(PROMPT, [[OPEN] * (room + 1)])
+        model.denoiser.logits(PROMPT, [[OPEN] * (room + 1)])
 
 
 def test_a_pass_in_another_thread_keeps_all_its_rows():
@@ -75,7 +75,7 @@ def test_a_pass_in_another_thread_keeps_all_its_rows():
         other.join()
 
     hook = model.hf_model.model.register_forward_hook(meanwhile)
-    assert len(model._denoiser.logits(PROMPT, [[OPEN]])[0]) == 1
+    assert len(model.denoiser.logits(PROMPT, [[OPEN]])[0]) == 1
     assert shapes == [len(PROMPT)]
 
 
@@ -87,7 +87,7 @@ def test_each_slot_gets_the_row_that_predicts_it(model_type, shift):
         seen.append(ids)
         return torch.eye(width)[shift : len(ids) + shift]
 
-    denoiser = function_denoiser(reveal_position, model_type)._denoiser
+    denoiser = function_denoiser(reveal_position, model_type).denoiser
     found = [rows.argmax(-1).tolist() for rows in denoiser.logits(PROMPT, CANVASES)]
     assert found == [[4, 6], [3], [5, 6], []]
     assert [*PROMPT, width - 1, 52] in seen
@@ -102,9 +102,9 @@ def test_diffusion_gemma_reads_noise_and_encodes_finished_blocks(settled):
     model.hf_model.model.decoder.embed_tokens.register_forward_pre_hook(
         lambda _, inputs: read.append(inputs[0])
     )
-    together = model._denoiser.logits(PROMPT, canvases)
+    together = model.denoiser.logits(PROMPT, canvases)
     for canvas, found in zip(canvases, together, strict=True):
-        close(model._denoiser.logits(PROMPT, [canvas])[0], found)
+        close(model.denoiser.logits(PROMPT, [canvas])[0], found)
         block, rest = read[-1], torch.tensor(canvas[settled:])
         assert block.shape == (1, max(len(rest), 4))
         assert ((block[0, : len(rest)] == rest) | (rest == OPEN)).all()
@@ -119,7 +119,7 @@ def test_load_picks_the_adapter(build, tmp_path):
     model.tokenizer.save_pretrained(tmp_path)
     loaded = gramrail.load(tmp_path, device="cpu")
     assert loaded.vocabulary.eos_ids == model.vocabulary.eos_ids
-    close(loaded._denoiser.logits(PROMPT, CANVASES), model._denoiser.logits(PROMPT, CANVASES))
+    close(loaded.denoiser.logits(PROMPT, CANVASES), model.denoiser.logits(PROMPT, CANVASES))
 
 
 def test_wordpiece_is_refused_before_the_weights_are_read(tmp_path):
@@ -181,4 +181,4 @@ def test_remote_code_runs_only_when_trusted(model_type, loader, tmp_path, monkey
     assert not marker.exists()
     loaded = gramrail.load(folder, device="cpu", trust_remote_code=True)
     assert type(loaded.hf_model).__name__ == "OwnModel"
-    assert loaded._is_diffusion == (model_type != "own")
+    assert loaded.is_diffusion == (model_type != "own")

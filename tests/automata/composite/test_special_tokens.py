@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gramrail import Grammar, GrammarError, Matcher, Vocabulary
-from gramrail.sampler.encoding import Speller
+from gramrail.sampler.encoding import TokenEncoder
 
 TEXTS = [b"<", b">", b"a", b"b", b'"', b"<a", b'>"', b"b>", b"\xc3", b"\xa9"]
 A, B, UNNAMED, END = range(len(TEXTS), len(TEXTS) + 4)
@@ -80,13 +80,13 @@ def test_an_end_of_text_id_cannot_be_named():
 
 
 def test_a_plan_is_spelt_with_the_token_only_where_it_is_allowed():
-    speller = Speller(VOCAB, lambda text: [])
+    encoder = TokenEncoder(VOCAB, lambda text: [])
     state = Matcher(Grammar.sequence("<a>", TAG, "<a>"), VOCAB)
     plan = state.completion()
-    assert speller.fewest(plan, state) == [5, 1, A, 5, 1]
-    assert speller.fewest(plan) == [5, 1] * 3
-    assert speller.fits(plan, 5, state) and not speller.fits(plan, 4, state)
-    assert state.completion() == plan == speller.bytes_of([5, 1, A, 5, 1])
+    assert encoder.fewest(plan, state) == [5, 1, A, 5, 1]
+    assert encoder.fewest(plan) == [5, 1] * 3
+    assert encoder.fits(plan, 5, state) and not encoder.fits(plan, 4, state)
+    assert state.completion() == plan == encoder.bytes_of([5, 1, A, 5, 1])
 
 
 @pytest.mark.parametrize(

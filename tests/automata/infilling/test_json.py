@@ -136,9 +136,9 @@ def test_a_character_may_cross_gaps_at_any_of_its_bytes(char, style):
             cuts = list(combinations(range(len(text) + 1), 4))
             for a, b, c, d in random.sample(cuts, min(len(cuts), 40)):
                 fragments = [text[:a], text[b:c], text[d:]]
-                assert json.loads(filler.witness(fragments)) == char, fragments
-        assert filler.witness([b"", b"7", b'"']) is None
-        assert filler.witness([b"", b"\xbf", b'"']) is None
+                assert json.loads(filler.completion(fragments)) == char, fragments
+        assert filler.completion([b"", b"7", b'"']) is None
+        assert filler.completion([b"", b"\xbf", b'"']) is None
 
 
 def test_answers_do_not_depend_on_earlier_calls():
@@ -151,7 +151,7 @@ def test_answers_do_not_depend_on_earlier_calls():
             for byte in (random.choice(text), text[place]):
                 canvas[place] = bytes([byte])
                 fragments = b"".join(each or b"~" for each in canvas).split(b"~")
-                fits = filler.witness(fragments) is not None
+                fits = filler.completion(fragments) is not None
                 assert fits == filler_for(grammar._language).fits(fragments), fragments
                 answers.add(fits)
             assert fits
@@ -165,11 +165,11 @@ def test_only_the_changed_end_of_a_template_is_parsed_again(monkeypatch):
     )
     language = Grammar.from_json_schema({"type": "array", "items": PERSON}, **WRITING)._language
     filler, start = filler_for(language), b"[" + b'{"name": "~", "age": ~}, ' * 20
-    assert filler.witness((start + b"~1}]").split(b"~"))
+    assert filler.completion((start + b"~1}]").split(b"~"))
     spent.clear()
-    assert filler.witness((start + b"~2}]").split(b"~"))
+    assert filler.completion((start + b"~2}]").split(b"~"))
     resumed, spent[:] = sum(spent), []
-    assert filler_for(language).witness((start + b"~2}]").split(b"~"))
+    assert filler_for(language).completion((start + b"~2}]").split(b"~"))
     assert resumed < sum(spent) / 3
 
 
@@ -186,5 +186,5 @@ def test_an_exhausted_budget_raises_and_spoils_nothing():
     grammar = Grammar.from_json_schema(TREE, limits=Limits(fill_steps=20_000))
     filler = filler_for(grammar._language)
     with pytest.raises(LimitError, match="fill_steps"):
-        filler.witness([b"[", *[b"]"] * 200])
-    assert filler.witness([b"[", b"]]"]) == b"[[]]"
+        filler.completion([b"[", *[b"]"] * 200])
+    assert filler.completion([b"[", b"]]"]) == b"[[]]"

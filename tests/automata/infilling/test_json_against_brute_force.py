@@ -95,7 +95,7 @@ def check(random, style, most_bytes=2):
     answers = []
     for fragments in templates(valid, others, random):
         fits = re.compile(b".*".join(map(re.escape, fragments)), re.DOTALL).fullmatch
-        text = filler.witness(fragments)
+        text = filler.completion(fragments)
         if text is None:
             assert not any(map(fits, valid)), (schema, fragments)
             assert not brute_force(grammar, fragments, most_bytes), (schema, fragments)

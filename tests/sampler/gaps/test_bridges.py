@@ -14,12 +14,12 @@ from gramrail.automata import byte_vocabulary
 from gramrail.sampler.gaps.gap import Gap
 
 
-def bridge(grammar, prefix, suffix, steps=20_000):
+def completion(grammar, prefix, suffix, steps=20_000):
     matcher = Matcher(grammar, byte_vocabulary())
     if matcher.advance_bytes(prefix.encode()) < len(prefix.encode()):
         return None
     gap = Gap(matcher, prefix.encode(), suffix.encode(), Limits(), grammar._language)
-    found = gap.bridge(b"", steps)
+    found = gap.completion(b"", steps)
     return None if found is None else found.decode()
 
 
@@ -30,7 +30,7 @@ WORDS = st.text("abc", max_size=3)
 @settings(max_examples=200)
 @given(st.lists(PIECES, min_size=1, max_size=3).map("".join), WORDS, WORDS)
 def test_regexes_agree_with_enumeration(pattern, prefix, suffix):
-    found = bridge(Grammar.from_regex(pattern), prefix, suffix)
+    found = completion(Grammar.from_regex(pattern), prefix, suffix)
     if found is None:
         middles = ("".join(m) for size in range(7) for m in itertools.product("abc", repeat=size))
         assert not any(re.fullmatch(pattern, prefix + middle + suffix) for middle in middles)
@@ -66,15 +66,15 @@ DOCUMENT = {
 def test_any_span_cut_from_a_document_is_bridged(schema, data):
     text = json.dumps(DOCUMENT, ensure_ascii=False, indent=data.draw(st.sampled_from([None, 1])))
     start, end = sorted(data.draw(st.tuples(*[st.integers(0, len(text))] * 2)))
-    found = bridge(Grammar.from_json_schema(schema), text[:start], text[end:])
+    found = completion(Grammar.from_json_schema(schema), text[:start], text[end:])
     whole = json.loads(text[:start] + found + text[end:])
     jsonschema.validate(whole, schema, format_checker=jsonschema.FormatChecker())
 
 
 def test_a_search_that_runs_out_does_not_say_no():
     with pytest.raises(LimitError, match="search_steps"):
-        bridge(Grammar.from_regex(r"\w{9}-\w+"), "a", "-z!", steps=20)
+        completion(Grammar.from_regex(r"\w{9}-\w+"), "a", "-z!", steps=20)
 
 
 def test_a_json_suffix_that_nothing_can_join_is_found_out():
-    assert bridge(Grammar.from_json_schema({}), "[", "1]x") is None
+    assert completion(Grammar.from_json_schema({}), "[", "1]x") is None
