@@ -18,9 +18,9 @@ from .automata import Matcher, byte_vocabulary
 from .calls.answers import filled_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
+from .constraints.sources import GrammarSource
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
-from .grammar_sources import GrammarSource
 from .sampler.budget.search import first_completion
 from .sampler.checking.check import CheckLike
 from .sampler.checking.completing import CheckedContinuation, CheckedGap, fill_checked

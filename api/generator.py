@@ -20,8 +20,8 @@ from .calls.probabilities import choice_probabilities
 from .calls.writer import Request, Writer
 from .chat.reasoning import ReasoningLike
 from .chat.tools import ToolChoice, ToolsLike
+from .constraints.sources import GrammarSource
 from .grammar import Limits
-from .grammar_sources import GrammarSource
 from .sampler.checking.check import CheckLike
 from .sampler.methods.named import RewardLike, SamplerName, Sampling
 from .sampler.options import CallOptions, Options, require_integer

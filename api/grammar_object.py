@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from . import composition
 from .automata import Matcher, byte_vocabulary
 from .automata.json.forms import WRITING_LAYOUT
 from .automata.matcher import Language
 from .automata.text import choices_language, regex_language
+from .constraints import composition
+from .constraints.recipes import Recipe
+from .constraints.text_or_path import ref_sources, schema_source
 from .grammar import DEFAULT_LIMITS, GrammarError, Limits
 from .schemas.compiling import Snapshot, compile_schema, from_snapshot, unpickled
-from .text_or_path import ref_sources, schema_source
 
 if TYPE_CHECKING:
     from types import EllipsisType
 
     from .grammar.bundled.database import Database
-
-Recipe = tuple[Callable[..., Language], tuple[Any, ...]]
-"""A module-level function and the arguments from which it builds the language again."""
 
 
 class Grammar:
@@ -58,19 +55,19 @@ class Grammar:
         """
         options = (key_order, whitespace, extra_keys, formats, _checked(limits))
         language, snapshot = compile_schema(schema_source(schema), ref_sources(refs), *options)
-        return _assemble((from_snapshot, (snapshot, *options)), language)
+        return assemble((from_snapshot, (snapshot, *options)), language)
 
     @classmethod
     def from_regex(cls, pattern: str, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """The texts that `re.fullmatch(pattern, text)` matches."""
-        return _assemble((regex_language, (pattern, _checked(limits))))
+        return assemble((regex_language, (pattern, _checked(limits))))
 
     @classmethod
     def from_choices(cls, choices: Iterable[str], *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """Exactly these texts."""
         if isinstance(choices, str | bytes) or not isinstance(choices, Iterable):
             raise GrammarError(f"must be a list of strings, not {choices!r:.60}", "choices")
-        return _assemble((choices_language, (tuple(choices), _checked(limits))))
+        return assemble((choices_language, (tuple(choices), _checked(limits))))
 
     @classmethod
     def from_lark(
@@ -86,18 +83,18 @@ class Grammar:
         One that uses a declared `_INDENT` and `_DEDENT` gets Python's indentation, and with it
         the contextual lexer.
         """
-        from .grammar_builders import lark_recipe
+        from .constraints.builders import lark_recipe
 
-        return _assemble(lark_recipe(text, start, lexer, _checked(limits)))
+        return assemble(lark_recipe(text, start, lexer, _checked(limits)))
 
     @classmethod
     def from_gbnf(
         cls, text: str | PathLike[str], start: str = "root", *, limits: Limits = DEFAULT_LIMITS
     ) -> Grammar:
         """The texts of a grammar in llama.cpp's format, given as text or as a path."""
-        from .grammar_builders import gbnf_recipe
+        from .constraints.builders import gbnf_recipe
 
-        return _assemble(gbnf_recipe(text, start, _checked(limits)))
+        return assemble(gbnf_recipe(text, start, _checked(limits)))
 
     @classmethod
     def builtin(
@@ -108,9 +105,9 @@ class Grammar:
         `database` holds "sql" to the tables and columns of a sqlite3 connection, of a database
         file, or of a dict that lists each table's columns.
         """
-        from .grammar_builders import builtin_recipe
+        from .constraints.builders import builtin_recipe
 
-        return _assemble(builtin_recipe(name, database, _checked(limits)))
+        return assemble(builtin_recipe(name, database, _checked(limits)))
 
     @classmethod
     def free_text(
@@ -124,28 +121,28 @@ class Grammar:
 
         A marker in `until` may be written as the special token of that name.
         """
-        return _assemble(composition.free_text_recipe(until, without, _checked(limits)))
+        return assemble(composition.free_text_recipe(until, without, _checked(limits)))
 
     @classmethod
     def special_token(cls, name: str, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """The text `name`, which may be written as the special token of that name."""
-        return _assemble(composition.special_token_recipe(name, _checked(limits)))
+        return assemble(composition.special_token_recipe(name, _checked(limits)))
 
     @classmethod
     def sequence(cls, *parts: Grammar | str, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """A text of each part in turn, as with `+`. A string stands for itself."""
-        return _assemble(composition.sequence_recipe(parts, _checked(limits)))
+        return assemble(composition.sequence_recipe(parts, _checked(limits)))
 
     @classmethod
     def choice(cls, *parts: Grammar | str, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """A text of any one part, as with `|`. A string stands for itself."""
-        return _assemble(composition.choice_recipe(parts, _checked(limits)))
+        return assemble(composition.choice_recipe(parts, _checked(limits)))
 
     def repeat(
         self, at_least: int = 0, at_most: int | None = None, *, limits: Limits = DEFAULT_LIMITS
     ) -> Grammar:
         """Texts of this grammar, one after another. `repeat(0, 1)` makes it optional."""
-        return _assemble(composition.repeat_recipe(self, at_least, at_most, _checked(limits)))
+        return assemble(composition.repeat_recipe(self, at_least, at_most, _checked(limits)))
 
     def __add__(self, other: Grammar | str) -> Grammar:
         return self.sequence(self, other) if isinstance(other, Grammar | str) else NotImplemented
@@ -189,15 +186,17 @@ class Grammar:
 
         Each `...` stands for any text, the empty one included.
         """
-        from .templates import filled
+        from .constraints.templates import filled
 
         return filled(self._language, parts)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Grammar is immutable")
 
-    def __reduce__(self) -> tuple[Callable[[Recipe], Grammar], tuple[Recipe]]:
-        return _assemble, (self._recipe,)
+    def __reduce__(self) -> tuple[Callable[..., Grammar], tuple[Any, ...]]:
+        from .constraints.pickles import stored
+
+        return load_pickled, stored(self._recipe)
 
     def __copy__(self) -> Grammar:
         return self
@@ -216,23 +215,33 @@ def writing_grammar(
     """The grammar of a bare `schema=`. With `folders`, it refers to no file outside them."""
     options = (*layout, False, True, limits, True)
     language, snapshot = compile_schema(schema_source(schema), ref_sources(refs), *options, folders)
-    return _assemble((from_snapshot, (snapshot, *options)), language)
+    return assemble((from_snapshot, (snapshot, *options)), language)
 
 
-def _assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
-    if language is None and recipe[0] is from_snapshot:
-        recipe = _migrated(recipe)
+def assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
     grammar = object.__new__(Grammar)
     object.__setattr__(grammar, "_language", language or recipe[0](*recipe[1]))
     object.__setattr__(grammar, "_recipe", recipe)
     return grammar
 
 
-def _migrated(recipe: Recipe) -> Recipe:
-    """A pickle of version 0.1 may hold a path in `refs` as a string."""
-    pickled, *options = recipe[1]
-    schema, base_uri, refs, files = unpickled(pickled)
-    return from_snapshot, (pickle.dumps((schema, base_uri, ref_sources(refs), files), 5), *options)
+def load_pickled(version: int, kind: str, arguments: tuple[Any, ...]) -> Grammar:
+    """The one function that pickles name, so it must stay here."""
+    from .constraints.pickles import restored
+
+    return assemble(restored(version, kind, arguments))
+
+
+if not TYPE_CHECKING:  # A type checker would let any misspelt name through.
+
+    def __getattr__(name: str) -> Callable[[Recipe], Grammar]:
+        """A pickle of gramrail 0.1 asks for `_assemble` before any other name."""
+        if name != "_assemble":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .constraints import migration
+
+        migration.offer_moved_modules()
+        return lambda recipe: assemble(migration.migrated(recipe))
 
 
 def _checked(limits: Limits) -> Limits:

@@ -18,9 +18,10 @@ from .calls.answers import filled_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .chat.outline import outline_of
+from .constraints.sources import GrammarSource
+from .constraints.templates import checked_parts, fragments_between_gaps, require_fit
 from .grammar import LimitError, Limits
 from .grammar_object import Grammar
-from .grammar_sources import GrammarSource
 from .sampler.checking.check import CheckLike
 from .sampler.checking.checker import Checker
 from .sampler.errors import UsageError
@@ -30,7 +31,6 @@ from .sampler.gaps.template_writing import BLANK, Reading, TemplateWriter, with_
 from .sampler.options import CallOptions, Options
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.results import Result
-from .templates import checked_parts, fragments_between_gaps, require_fit
 
 _CONTEXT_TOKENS = 1024
 """How much of the text around a gap a causal model reads."""

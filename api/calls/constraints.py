@@ -12,9 +12,10 @@ from ..automata import Matcher, Vocabulary
 from ..automata.json.forms import WRITING_LAYOUT
 from ..chat.reasoning import Reasoning, ReasoningLike, read_reasoning
 from ..chat.tools import ToolChoice, Toolset, ToolsLike, read_toolset
+from ..constraints.sources import GrammarSource, resolve_grammar
 from ..grammar import DEFAULT_LIMITS, GrammarError, Limits
-from ..grammar_object import Grammar, _assemble, writing_grammar
-from ..grammar_sources import GrammarSource, resolve_grammar
+from ..grammar_object import Grammar, writing_grammar
+from ..grammar_object import assemble as _assemble
 from ..sampler.checking.check import Check, CheckLike, read_checks
 from ..sampler.checking.validators import validators_of
 from ..sampler.errors import UsageError

@@ -14,13 +14,13 @@ import numpy as np
 
 from ..accel.diffusion.task import Job
 from ..accel.models.model import Model
+from ..constraints.templates import fragments_between_gaps
 from ..grammar import GrammarError, LimitError
 from ..grammar_object import Grammar
 from ..sampler.errors import UsageError
 from ..sampler.options import Options
 from ..sampler.prompts import Prompt
 from ..sampler.results import Result
-from ..templates import fragments_between_gaps
 from .constraints import Constraint
 
 if TYPE_CHECKING:  # The loop's modules import torch.

@@ -18,7 +18,7 @@ from ..chat.partial_values import GrowingJson, GrowingText, Growth, with_values
 from ..chat.reading import GrowingReply, WrittenCall, read_calls, written_calls
 from ..chat.templates import Template, read_template, template_source
 from ..chat.validating import CallValidators
-from ..composition import is_free_text
+from ..constraints.composition import is_free_text
 from ..grammar_object import Grammar
 from ..sampler.budget.completions import shortest_completion
 from ..sampler.checking.check import Check

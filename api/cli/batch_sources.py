@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..constraints.builders import gbnf_language, held_sql_language
 from ..grammar.cfg import Cfg
-from ..grammar_builders import gbnf_language, held_sql_language
 from ..grammar_object import Grammar
 from ..jobs.rows import JobError
 from ..jobs.settings import digest

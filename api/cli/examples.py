@@ -54,9 +54,9 @@ def examples(
 
 
 def _open(file: str, start: str | None, lexer: str | None, ref: list[str] | None) -> Grammar:
+    from ..constraints.sources import resolve_grammar
+    from ..constraints.text_or_path import SCHEMA_SUFFIXES, names_file
     from ..grammar_object import Grammar
-    from ..grammar_sources import resolve_grammar
-    from ..text_or_path import SCHEMA_SUFFIXES, names_file
 
     if not names_file(file, SCHEMA_SUFFIXES):
         if ref:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..automata.earley import CfgLanguage
+from ..constraints.builders import gbnf_language
 from ..grammar import DEFAULT_LIMITS, Limits
 from ..grammar.gbnf import read_gbnf, to_cfg
-from ..grammar_builders import gbnf_language
 from ..grammar_object import Grammar
 from .findings import Finding
 from .overlaps import overlapping_terminals

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..constraints.text_or_path import SCHEMA_SUFFIXES, names_file
 from ..grammar import GrammarError, GramrailError
 from ..grammar_object import Grammar, writing_grammar
 from ..schemas.loading import lies_within, load_schema
 from ..schemas.reading.drafts import KEYWORD_GROUPS, SCOPE
-from ..text_or_path import SCHEMA_SUFFIXES, names_file
 from .rows import Row
 from .settings import digest
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
+from ..constraints.sources import GrammarSource, resolve_grammar
 from ..drawing import Choices, NoTextError, miss_drawer, text_drawer
 from ..grammar import DEFAULT_LIMITS, Limits
 from ..grammar_object import Grammar
-from ..grammar_sources import GrammarSource, resolve_grammar
 from ..schemas.loading.json_text import exact_number
 from ..schemas.python_types import is_python_type, parse_instance
 from .adapter import DrawnStrategy

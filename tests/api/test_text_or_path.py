@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gramrail import Grammar, GrammarError, GramrailError
+from gramrail import Grammar, GrammarError, GramrailError, grammar_object
 from gramrail.calls.constraints import resolve_constraint
 from gramrail.cli import app
 
@@ -79,10 +79,10 @@ def test_a_ref_reaches_the_working_folder_and_is_named_without_ours(work, monkey
 
 def test_a_pickle_whose_refs_hold_a_path_as_a_string_loads(work):
     Path("meta.json").write_text('{"$schema": "http://json-schema.org/draft-04/schema#"}')
-    assemble, ((build, (_, *options)),) = Grammar.from_json_schema({}).__reduce__()
+    build, (_, *options) = Grammar.from_json_schema({})._recipe
     schema = {"$schema": "urn:meta", "maximum": 2, "exclusiveMaximum": True}
     snapshot = pickle.dumps((schema, "", {"urn:meta": "meta.json"}, {}))
-    grammar = assemble((build, (snapshot, *options)))
+    grammar = grammar_object._assemble((build, (snapshot, *options)))
     assert grammar.accepts("1") and not grammar.accepts("2")
 
 

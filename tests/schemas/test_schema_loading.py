@@ -6,9 +6,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gramrail.constraints.text_or_path import schema_source
 from gramrail.grammar import GrammarError, LimitError, Limits
 from gramrail.schemas.loading import load_schema
-from gramrail.text_or_path import schema_source
 
 SCHEMA = {"title": "é // /* ,}", "properties": {"a": {"maximum": 1.5}}, "required": ["a"]}
 TEXT = json.dumps(SCHEMA, indent=1, ensure_ascii=False)

@@ -8,7 +8,7 @@ import pytest
 from gramrail import Grammar, GrammarError, LimitError, Limits
 from gramrail.automata.infilling import filler_for, gaps_in, joined
 from gramrail.automata.infilling.search import Search
-from gramrail.templates import require_fit
+from gramrail.constraints.templates import require_fit
 
 BRACKETS = 'start: "(" start ")" | "[" start "]" | "x"'
 SUMS = 'start: atom ("+" atom)*\natom: /[0-9]+/ | "(" start ")"\n%ignore " "'

@@ -14,7 +14,7 @@ from gramrail.automata.earley import cfg_language
 from gramrail.automata.text import TextLanguage
 from gramrail.grammar import DEFAULT_LIMITS
 from gramrail.grammar.gbnf import read_gbnf, to_cfg
-from gramrail.grammar_object import _assemble
+from gramrail.grammar_object import assemble
 
 LONGEST = 5
 TEXTS = ["".join(run) for size in range(LONGEST + 1) for run in product("ab", repeat=size)]
@@ -70,7 +70,7 @@ def short_texts(bodies):
 
 def unfolded(text):
     cfg = to_cfg(read_gbnf(text, "root", None, DEFAULT_LIMITS), terminal_size=1)
-    return _assemble((cfg_language, (cfg, DEFAULT_LIMITS)))
+    return assemble((cfg_language, (cfg, DEFAULT_LIMITS)))
 
 
 @settings(max_examples=200)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
 
-from .automata.infilling import Filler, filler_for
-from .automata.infilling.filler import Fragments, without_double_gaps
-from .automata.matcher import Language
-from .grammar import GrammarError
+from ..automata.infilling import Filler, filler_for
+from ..automata.infilling.filler import Fragments, without_double_gaps
+from ..automata.matcher import Language
+from ..grammar import GrammarError
 
 Part = str | EllipsisType
 

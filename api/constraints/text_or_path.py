@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .grammar import GrammarError
-from .schemas.loading import JSON_OPENING
+from ..grammar import GrammarError
+from ..schemas.loading import JSON_OPENING
 
 SCHEMA_SUFFIXES = (".json", ".yaml", ".yml")
 _SUFFIXES = (*SCHEMA_SUFFIXES, ".lark", ".gbnf")

@@ -9,20 +9,20 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .automata.earley import cfg_language
-from .automata.jit import BUILD_LOCK
-from .automata.matcher import Language
-from .automata.regular import terms, translate
-from .automata.text import TextLanguage
-from .grammar import GrammarError, LimitError, Limits, bundled
-from .grammar.gbnf import Gbnf, read_gbnf, to_cfg, whole_tree
-from .grammar.lark import read_lark
-from .schemas.loading import folders_open_to, lies_within, read_text
+from ..automata.earley import cfg_language
+from ..automata.jit import BUILD_LOCK
+from ..automata.matcher import Language
+from ..automata.regular import terms, translate
+from ..automata.text import TextLanguage
+from ..grammar import GrammarError, LimitError, Limits, bundled
+from ..grammar.gbnf import Gbnf, read_gbnf, to_cfg, whole_tree
+from ..grammar.lark import read_lark
+from ..schemas.loading import folders_open_to, lies_within, read_text
+from .recipes import Recipe
 from .text_or_path import text_or_path
 
 if TYPE_CHECKING:
-    from .grammar.bundled.database import Database, Table
-    from .grammar_object import Recipe
+    from ..grammar.bundled.database import Database, Table
 
 _SMALLER_TERMINAL_SIZES = (200, 12)
 _LINE_END = re.compile(r"\r\n?")
@@ -99,7 +99,7 @@ def builtin_recipe(name: str, database: Database | None, limits: Limits) -> Reci
 def _tables(database: Database) -> tuple[Table, ...]:
     import sqlite3  # Some builds of Python lack it.
 
-    from .grammar.bundled.database import read_tables
+    from ..grammar.bundled.database import read_tables
 
     if not isinstance(database, str | os.PathLike):
         return read_tables(database)
@@ -118,6 +118,6 @@ def builtin_language(name: str, limits: Limits) -> Language:
 
 
 def held_sql_language(tables: tuple[Table, ...], limits: Limits) -> Language:
-    from .grammar.bundled.held_sql import held_cfg
+    from ..grammar.bundled.held_sql import held_cfg
 
     return cfg_language(held_cfg(tables, bundled.lark_text("sql"), limits), limits)

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from .automata.composite import building
-from .automata.matcher import Language
-from .automata.text import choices_language
-from .grammar import GrammarError, Limits
-
-if TYPE_CHECKING:
-    from .grammar_object import Grammar, Recipe
+from ..automata.composite import building
+from ..automata.matcher import Language
+from ..automata.text import choices_language
+from ..grammar import GrammarError, Limits
+from .recipes import Operand, Recipe
 
 _MOST_ROUNDS = 2**30
 
-
-class Parts(NamedTuple):
-    """The operands of a combinator, and the measures of the tree that they make."""
-
-    items: tuple[Grammar | str, ...]
-    depth: int
-    leaves: int
+Parts = tuple[tuple[Operand | str, ...], int, int]
+"""The operands of a combinator, and the depth and the leaves of the tree that they make."""
 
 
 def build_sequence(parts: Parts, limits: Limits) -> Language:
@@ -36,18 +29,18 @@ def build_repeat(parts: Parts, least: int, most: int | None, limits: Limits) -> 
     return building.repetition(_languages(parts, limits)[0], least, most, limits)
 
 
-def sequence_recipe(items: Iterable[Grammar | str], limits: Limits) -> Recipe:
+def sequence_recipe(items: Iterable[Operand | str], limits: Limits) -> Recipe:
     return build_sequence, (_parts(items, "sequence", limits, build_sequence), limits)
 
 
-def choice_recipe(items: Iterable[Grammar | str], limits: Limits) -> Recipe:
+def choice_recipe(items: Iterable[Operand | str], limits: Limits) -> Recipe:
     parts = _parts(items, "choice", limits, build_choice)
-    if not parts.items:
+    if not parts[0]:
         raise GrammarError("needs at least one option", "choice")
     return build_choice, (parts, limits)
 
 
-def repeat_recipe(item: Grammar | str, least: int, most: int | None, limits: Limits) -> Recipe:
+def repeat_recipe(item: Operand | str, least: int, most: int | None, limits: Limits) -> Recipe:
     if type(least) is not int or not 0 <= least < _MOST_ROUNDS:
         raise GrammarError(f"must be an integer from 0 up to 2**30, not {least!r:.60}", "at_least")
     if most is not None and (type(most) is not int or not least <= most < _MOST_ROUNDS):
@@ -76,7 +69,7 @@ def special_token_recipe(name: object, limits: Limits) -> Recipe:
 def _languages(parts: Parts, limits: Limits) -> list[Language]:
     return [
         choices_language((item,), limits) if isinstance(item, str) else item._language
-        for item in parts.items
+        for item in parts[0]
     ]
 
 
@@ -84,10 +77,10 @@ def _parts(
     items: Iterable[Any], name: str, limits: Limits, spliced: Callable[..., Language] | None = None
 ) -> Parts:
     """Operands built by `spliced` are opened up, so that a long chain of `+` stays flat."""
-    flat: list[Grammar | str] = []
+    flat: list[Operand | str] = []
     depth = leaves = 0
     for number, item in enumerate(items, 1):
-        inner, opens = Parts((item,), 0, 1), False
+        operands, inner_depth, inner_leaves, opens = (item,), 0, 1, False
         if isinstance(item, str):
             _check_spelling(item, f"{name}, part {number}")
         elif not hasattr(item, "_recipe") or isinstance(item, type):
@@ -97,15 +90,16 @@ def _parts(
             )
         elif item._recipe[0] in (build_sequence, build_choice, build_repeat):
             build, arguments = item._recipe
-            inner, opens = arguments[0], build is spliced and arguments[-1] == limits
-        flat += inner.items if opens else [item]
-        depth = max(depth, inner.depth + (not opens))
-        leaves += max(inner.leaves, 1)
+            operands, inner_depth, inner_leaves = arguments[0]
+            opens = build is spliced and arguments[-1] == limits
+        flat += operands if opens else [item]
+        depth = max(depth, inner_depth + (not opens))
+        leaves += max(inner_leaves, 1)
     if depth > limits.nesting:
         raise limits.exceeded("nesting", "the depth of grammars inside one another", name)
     if leaves > limits.subschemas:
         raise limits.exceeded("subschemas", "the number of parts", name)
-    return Parts(tuple(flat), depth, leaves)
+    return tuple(flat), depth, leaves
 
 
 def _markers(given: object, name: str) -> tuple[str, ...]:
