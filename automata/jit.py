@@ -36,8 +36,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 for _lock in COMPILER_LOCKS:
     awaited_by_fork(_lock)
 
-BUILD_LOCK = awaited_by_fork(threading.RLock())
-"""Held while Python adds to anything that matchers share. Kernels only read what is finished."""
+_compiling = awaited_by_fork(threading.RLock())
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **NO_ALLOCATION}
 _ARGUMENT_TYPES = {"Words": spans.WORD_ARRAY, "int": types.int64, "bool": types.boolean}
@@ -65,7 +64,7 @@ def in_python(function: Function) -> Function:
 @cache
 def compiled(function: Function) -> Function:
     """The kernel for a function, typed by its annotations. Other arguments raise TypeError."""
-    with BUILD_LOCK, interrupts_between_passes():
+    with _compiling, interrupts_between_passes():
         dispatcher = numba.njit(**_OPTIONS)(function)
         if not numba.config.DISABLE_JIT:
             if root := _cache_root():

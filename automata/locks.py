@@ -1,4 +1,8 @@
-"""Locks that survive a fork. The child has one thread, so none may stay held by another."""
+"""Locks that survive a fork. The child has one thread, so none may stay held by another.
+
+No lock that all grammars share is held for a search. Terms and nodes only memoise exact answers,
+so threads may race to work one out; a lock covers just the step that publishes it.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,11 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from weakref import WeakKeyDictionary, WeakSet
+from typing import TypeVar
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 _PATIENCE_SECONDS = 0.05
 
@@ -48,6 +56,15 @@ class FreedByFork:
             self._lock.release()
         else:
             self._lock = threading.RLock()
+
+
+_interning = awaited_by_fork(threading.RLock())
+
+
+def interned(known: WeakValueDictionary[Key, Value], key: Key, value: Value) -> Value:
+    """The one value for a key, whichever thread comes first. `setdefault` alone is not atomic."""
+    with _interning:
+        return known.setdefault(key, value)
 
 
 def _take_all() -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gc
+import os
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from threading import get_ident
 from typing import Any, NamedTuple
 
-from ..automata.jit import BUILD_LOCK
 from ..automata.json.forms import Style
 from ..automata.json.matcher import JsonLanguage
 from ..grammar import GrammarError, LimitError, Limits
@@ -23,6 +24,19 @@ from .reading import read_schema
 # The memory that nodes take for each byte of a pickled schema, as measured on real ones.
 _WEIGHT_PER_BYTE = 8
 _DEEPEST_EXPLANATION = 20
+
+_pausing: set[int] = set()
+"""The threads that have switched the garbage collector off, and will switch it on again."""
+
+
+def _resume_collecting() -> None:
+    if _pausing:
+        _pausing.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_collecting)
 
 
 class Snapshot(NamedTuple):
@@ -55,14 +69,17 @@ def compile_schema(
         source = enforced_schema_of(source)
     style = Style.checked(key_order, whitespace, extra_keys, limits, to_write)
     # All that is built here stays alive, and collecting meanwhile doubles a large schema's time.
-    was_collecting = gc.isenabled()
-    gc.disable()
+    pauses = gc.isenabled()
     try:
+        if pauses:
+            _pausing.add(get_ident())
+            gc.disable()
         snapshot = Snapshot(*load_schema(source, limits), refs, {})
         language, pickled = _compile(snapshot, style, formats, to_write, folders)
     finally:
-        if was_collecting:
+        if pauses:
             gc.enable()
+            _pausing.discard(get_ident())
     if to_write and not is_type:
         warn_of_slips(snapshot.schema, refs, limits, pickled)
     return language, pickled
@@ -94,21 +111,20 @@ def _compile(
 ) -> tuple[JsonLanguage, bytes]:
     schema, base_uri, refs, files = snapshot
     limits = style.limits
-    with BUILD_LOCK:
-        root = read_schema(
-            schema,
-            base_uri=base_uri,
-            refs=refs,
-            formats=formats,
-            limits=limits,
-            files=files,
-            to_write=to_write,
-            folders=folders,
-        ).resolved()
-        if not root.live:
-            _require_a_document(root, Liveness(limits))
-        if to_write:
-            root = as_meant(root, schema, Liveness(limits))
+    root = read_schema(
+        schema,
+        base_uri=base_uri,
+        refs=refs,
+        formats=formats,
+        limits=limits,
+        files=files,
+        to_write=to_write,
+        folders=folders,
+    ).resolved()
+    if not root.live:
+        _require_a_document(root, Liveness(limits))
+    if to_write:
+        root = as_meant(root, schema, Liveness(limits))
     try:
         pickled = pickle.dumps((schema, base_uri, refs and dict(refs), files), 5)
     except RecursionError:

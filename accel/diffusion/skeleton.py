@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from ...automata.composite import structure
 from ...automata.composite.matcher import CompositeLanguage
 from ...automata.earley import CfgLanguage
-from ...automata.jit import BUILD_LOCK
 from ...automata.json.forms import ShapeForm, Source, ValueForm
 from ...automata.json.matcher import JsonLanguage
 from ...automata.matcher import Language
@@ -42,16 +41,15 @@ Bone = str | Hole
 def skeleton_of(language: Language) -> list[Bone]:
     """Texts and holes, by turns."""
     bones: list[Bone] = []
-    with BUILD_LOCK:
-        for bone in _language(language):
-            last = bones[-1] if bones else None
-            if isinstance(bone, str) and isinstance(last, str):
-                bones[-1] = last + bone
-            elif isinstance(bone, Hole) and isinstance(last, Hole):
-                longest = min(last.longest + bone.longest, terms.UNBOUNDED)
-                bones[-1] = Hole(longest, last.is_wide or bone.is_wide, last.is_fenced)
-            elif bone:
-                bones.append(bone)
+    for bone in _language(language):
+        last = bones[-1] if bones else None
+        if isinstance(bone, str) and isinstance(last, str):
+            bones[-1] = last + bone
+        elif isinstance(bone, Hole) and isinstance(last, Hole):
+            longest = min(last.longest + bone.longest, terms.UNBOUNDED)
+            bones[-1] = Hole(longest, last.is_wide or bone.is_wide, last.is_fenced)
+        elif bone:
+            bones.append(bone)
     return bones
 
 

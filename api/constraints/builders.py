@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..automata.earley import cfg_language
-from ..automata.jit import BUILD_LOCK
 from ..automata.matcher import Language
 from ..automata.regular import terms, translate
 from ..automata.text import TextLanguage
@@ -71,8 +70,7 @@ def gbnf_language(text: str, file: str | None, start: str, limits: Limits) -> La
 
 def _compiled(gbnf: Gbnf, limits: Limits) -> Language:
     if (tree := whole_tree(gbnf)) is not None:
-        with BUILD_LOCK:
-            term = translate.full_match(tree)
+        term = translate.full_match(tree)
         if term is terms.NO_TEXT:
             place = gbnf.place(gbnf.rules[gbnf.start])
             raise GrammarError(f"the rule `{gbnf.start}` matches no text", place)

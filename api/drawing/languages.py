@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..automata.composite import structure
 from ..automata.composite.matcher import CompositeLanguage
-from ..automata.jit import BUILD_LOCK
 from ..automata.json.matcher import JsonLanguage
+from ..automata.locks import FreedByFork
 from ..automata.regular import terms, translate
 from ..automata.regular.reach import is_empty, shortest
 from ..automata.regular.terms import UNBOUNDED, Term
@@ -40,14 +40,15 @@ def text_drawer(grammar: Grammar) -> Draw:
         options = list(dict.fromkeys(arguments[0]))
         return lambda choices: choices.one_of(options)
     language: Any = grammar._language
-    with BUILD_LOCK:
-        if isinstance(language, JsonLanguage):
-            draw = DocumentDrawer(language, grammar.json_schema).text
-        else:
-            draw = Derivations(_Builder(language.limits).build(language), language.limits).text
+    if isinstance(language, JsonLanguage):
+        draw = DocumentDrawer(language, grammar.json_schema).text
+    else:
+        draw = Derivations(_Builder(language.limits).build(language), language.limits).text
+
+    lock = FreedByFork()
 
     def locked(choices: Choices) -> str:
-        with BUILD_LOCK:  # Terms and nodes are built as they are reached.
+        with lock:  # The drawer's tables are built as they are reached.
             return draw(choices)
 
     return locked

@@ -14,7 +14,6 @@ from decimal import Decimal
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..automata.jit import BUILD_LOCK
 from ..automata.json.matcher import JsonLanguage
 from ..automata.regular.reach import is_empty
 from ..automata.regular.terms import complement
@@ -41,11 +40,8 @@ def miss_drawer(grammar: Grammar) -> Draw:
     """A function from choices to a text that the grammar rejects."""
     draw_text = text_drawer(grammar)
     language: Any = grammar._language
-    with BUILD_LOCK:
-        if isinstance(language, TextLanguage) and is_empty(
-            complement(language.term), language.limits
-        ):
-            raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
+    if isinstance(language, TextLanguage) and is_empty(complement(language.term), language.limits):
+        raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
     is_json, schema = isinstance(language, JsonLanguage), grammar.json_schema
     steps, edges = float_steps(schema), edges_of(schema)
 
@@ -119,5 +115,4 @@ def _breaks_schema(language: Any, text: str, steps: Collection[float]) -> bool:
         return True
     except (ArithmeticError, ValueError, RecursionError):
         return False
-    with BUILD_LOCK:
-        return not matches(language.root, value)
+    return not matches(language.root, value)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import interegular
 
-from ..automata.jit import BUILD_LOCK
 from ..automata.regular import terms, translate
 from ..automata.regular.derivatives import accepts, moves
 from ..automata.regular.reach import shortest
@@ -39,13 +38,12 @@ def overlapping_terminals(cfg: Cfg, limits: Limits) -> list[Finding]:
     named = [each for each in cfg.terminals if each.pattern]
     literals = [] if cfg.contextual else [each for each in named if each.literal is not None]
     findings = []
-    with BUILD_LOCK:
-        patterns = [_compared(each) for each in named if each.literal is None]
-        for first, second in combinations(patterns, 2):
-            if first.terminal.priority == second.terminal.priority:
-                findings += _overlap(first, second, limits)
-        for pattern in patterns:
-            findings += _shadowed_literals(pattern, literals)
+    patterns = [_compared(each) for each in named if each.literal is None]
+    for first, second in combinations(patterns, 2):
+        if first.terminal.priority == second.terminal.priority:
+            findings += _overlap(first, second, limits)
+    for pattern in patterns:
+        findings += _shadowed_literals(pattern, literals)
     return findings
 
 

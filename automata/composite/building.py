@@ -7,7 +7,6 @@ from functools import partial, reduce
 from itertools import groupby
 
 from ...grammar import GrammarError, Limits
-from ..jit import BUILD_LOCK
 from ..matcher import Language
 from ..regular import terms
 from ..regular.reach import is_empty
@@ -33,23 +32,21 @@ def repetition(part: Language, least: int, most: int | None, limits: Limits) -> 
 
 
 def special_token(name: str, limits: Limits) -> Language:
-    with BUILD_LOCK:
-        return _ending_in((name,), terms.literals((name,)), limits)
+    return _ending_in((name,), terms.literals((name,)), limits)
 
 
 def free_text(until: tuple[str, ...], without: tuple[str, ...], limits: Limits) -> Language:
     """Text that holds none of `without`, and ends with the first of `until` that it holds."""
-    with BUILD_LOCK:
-        conditions = []
-        if until:
-            ended = terms.concat(ANY_TEXT, terms.literals(until))
-            conditions += [ended, terms.complement(_chain([ended, ANY_CHAR, ANY_TEXT]))]
-        if without:
-            spoilt = _chain([ANY_TEXT, terms.literals(without), ANY_TEXT])
-            conditions.append(terms.complement(spoilt))
-        term = terms.both(conditions)
-        if is_empty(term, limits):
-            raise GrammarError("rules out every marker in `until`, so no text is valid", "without")
+    conditions = []
+    if until:
+        ended = terms.concat(ANY_TEXT, terms.literals(until))
+        conditions += [ended, terms.complement(_chain([ended, ANY_CHAR, ANY_TEXT]))]
+    if without:
+        spoilt = _chain([ANY_TEXT, terms.literals(without), ANY_TEXT])
+        conditions.append(terms.complement(spoilt))
+    term = terms.both(conditions)
+    if is_empty(term, limits):
+        raise GrammarError("rules out every marker in `until`, so no text is valid", "without")
     return _ending_in(until, term, limits) if until else TextLanguage(term, limits)
 
 
@@ -127,8 +124,7 @@ def _chain(items: list[Term]) -> Term:
 def _fold(
     parts: Iterable[Language], join: Callable[[list[Term]], Term], limits: Limits
 ) -> Language:
-    with BUILD_LOCK:
-        return TextLanguage(join([p.term for p in parts if isinstance(p, TextLanguage)]), limits)
+    return TextLanguage(join([p.term for p in parts if isinstance(p, TextLanguage)]), limits)
 
 
 def _folds(language: Language, limits: Limits) -> bool:

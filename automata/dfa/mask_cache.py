@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ...grammar import Limits
 from ..jit import Words, compiled
+from ..locks import awaited_by_fork
 from ..regular.derivatives import with_long_repeats_open
 from ..regular.reach import distance_after_any_text
 from ..regular.terms import Term
@@ -27,7 +29,6 @@ _caches: WeakKeyDictionary[Vocabulary, MaskCache] = WeakKeyDictionary()
 
 
 def mask_cache(vocab: Vocabulary, table: Table) -> MaskCache:
-    """Call this, and the cache's methods, under BUILD_LOCK."""
     cache = _caches.get(vocab)
     if cache is None or cache.table is not table:
         cache = _caches[vocab] = MaskCache(index_of(vocab), table)
@@ -45,7 +46,8 @@ class MaskCache:
         self._longest_token = longest_token(index, vocab_at.FULL_TRIE)
         self._longest_digits = longest_token(index, vocab_at.DIGIT_TRIE)
         visits = (self._longest_token + 2) * mask_kernels.VISIT_SIZE
-        self._stack = np.zeros(mask_kernels.FIRST_VISIT + visits, np.int32)
+        self._stack_size = mask_kernels.FIRST_VISIT + visits
+        self._lock = awaited_by_fork(threading.RLock())
         self._clear(0)
 
     def _clear(self, entries_needed: int) -> None:
@@ -58,46 +60,60 @@ class MaskCache:
 
     def add(self, state: int, reading: int, room: int, limits: Limits, rounds: int = 0) -> None:
         """Work out an entry. `rounds` counts those that the same mask has asked for so far."""
-        if self._publish(self.words, state, reading, room, 0):
-            return
-        if self._keys + 2 > _MOST_KEYS or self._size + self._largest_entry > len(self.words):
-            if rounds >= _MOST_KEYS:
-                raise limits.exceeded("alternatives", "the number of patterns for one string")
-            self._clear(2 * rounds)
         twin, term = state, self.table.states[state]
         if isinstance(term, Term):
             twin = self.table.state(with_long_repeats_open(term, self._longest_token), limits)
         elif term.takes_any_digits(self._longest_digits):
             twin = at.ANY_TEXT_STATE
-        entry = self._publish(self.words, twin, reading, room, 0)
-        if not entry:
-            entry = self._new_entry(twin, reading, room, limits)
-        self._keys += 1 + (twin != state)
-        self._publish(self.words, twin, reading, room, entry)
-        self._publish(self.words, state, reading, room, entry)
+        if twin != state and self._share(state, twin, reading, room):
+            return
+        built = self._new_entry(twin, reading, room, limits)
+        with self._lock:
+            if self._keys + 2 > _MOST_KEYS or self._size + len(built) > len(self.words):
+                if rounds >= _MOST_KEYS:
+                    raise limits.exceeded("alternatives", "the number of patterns for one string")
+                self._clear(2 * rounds)
+            entry = self._size
+            self._size += len(built)
+            self._keys += 1 + (twin != state)
+            self.words.data[entry : self._size] = built.data
+            for key in {twin, state}:
+                self._publish(self.words, key, reading, room, entry)
 
-    def _new_entry(self, state: int, reading: int, room: int, limits: Limits) -> int:
-        table, start, stack = self.table, self._size, self._stack
-        entry = self.words[start : start + self._largest_entry]
-        entry[:] = 0  # An error or an interrupt may have left another half built.
+    def _share(self, state: int, twin: int, reading: int, room: int) -> bool:
+        """Give a state the entry of its twin, if there is one."""
+        with self._lock:
+            entry = self._keys < _MOST_KEYS and self._publish(self.words, twin, reading, room, 0)
+            if entry:
+                self._keys += 1
+                self._publish(self.words, state, reading, room, entry)
+        return bool(entry)
+
+    def _new_entry(self, state: int, reading: int, room: int, limits: Limits) -> Words:
+        """Built apart from the cache, so that a long walk keeps no other thread waiting."""
+        table, scratch = self.table, np.zeros(self._largest_entry + self._stack_size, np.int32)
+        entry, stack = scratch[: self._largest_entry], scratch[self._largest_entry :]
         pending, spelling = divmod(reading, 4)
-        stack[mask_kernels.TOP] = stack[mask_kernels.NEXT_CLOSER] = 0
         term = table.states[state]
         if room == at.NO_BOUND and isinstance(term, Term):
-            self._start_from_any_text(entry, distance_after_any_text(term, limits), reading)
+            slack = distance_after_any_text(term, limits)
+            if self._start_from_any_text(entry, slack, reading):
+                stack[mask_kernels.TOP] = mask_kernels.WALKED
         while unbuilt := self._build(
             table.words, self._index, entry, stack, state, pending, spelling, room
         ):
             table.build_row(unbuilt, limits)
-        self._size += self._mask_end + int(entry[at.ENTRY_CLOSERS])
-        return start
+        return entry[: self._mask_end + entry.item(at.ENTRY_CLOSERS)]
 
-    def _start_from_any_text(self, entry: Words, slack: int, reading: int) -> None:
+    def _start_from_any_text(self, entry: Words, slack: int, reading: int) -> bool:
         """Spare a walk where no text can spoil the match, so that only the closers differ."""
-        free = self._publish(self.words, at.ANY_TEXT_STATE, reading, at.NO_BOUND, 0)
-        if free and slack + self._longest_token < at.NO_BOUND:
-            entry[at.ENTRY_MASK : self._mask_end] = self.words[
-                free + at.ENTRY_MASK : free + self._mask_end
-            ]
+        if slack + self._longest_token >= at.NO_BOUND:
+            return False
+        with self._lock:
+            words = self.words
+            free = self._publish(words, at.ANY_TEXT_STATE, reading, at.NO_BOUND, 0)
+        if free:
+            mask = words[free + at.ENTRY_MASK : free + self._mask_end]
+            entry[at.ENTRY_MASK : self._mask_end] = mask
             entry[at.SLACK], entry[at.PEAK] = slack, slack + self._longest_token
-            self._stack[mask_kernels.TOP] = mask_kernels.WALKED
+        return bool(free)

@@ -3,10 +3,12 @@
 Once it is heavy, new matchers start a fresh one, and the old one goes with its last matcher.
 Kernels that run meanwhile keep reading the array they were given, so growing it is safe.
 An address is published after all that goes with it, so an interrupt spoils nothing.
+Threads may race to build the same record: the first to publish wins, and the other goes unused.
 """
 
 from __future__ import annotations
 
+import threading
 from array import array
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 
 from ...grammar import DEFAULT_LIMITS, Limits
 from ..jit import Words
+from ..locks import awaited_by_fork
 from ..numeric.spellings import PARTITION, NumberState, forget_numbers
 from ..regular.alphabet import Partition
 from ..regular.derivatives import forget_moves, moves
@@ -24,6 +27,9 @@ from ..vocabulary import layout as vocab_at
 from . import layout as at
 
 HEAVY_BYTES = 48 * 2**20
+
+TABLE_LOCK = awaited_by_fork(threading.RLock())
+"""Held to write a record that is already worked out, and from reading `size` until `add`."""
 
 # What the Python objects behind a record weigh, as measured on real schemas.
 _BYTES_PER_STATE = 700
@@ -47,23 +53,26 @@ class Table:
         self.build_row(at.ANY_TEXT_STATE, DEFAULT_LIMITS)
 
     def add(self, record: Sequence[int]) -> int:
-        start = self.size
-        end = start + len(record)
-        if end > len(self.words):
-            grown = np.zeros(2 * end, np.int32)
-            grown[:start] = self.words[:start]
-            self.words, self._view = grown, grown.data
-        self._view[start:end] = record if type(record) is array else array("i", record)
-        self.size = end
-        return start
+        with TABLE_LOCK:
+            start = self.size
+            end = start + len(record)
+            if end > len(self.words):
+                grown = np.zeros(2 * end, np.int32)
+                grown[:start] = self.words[:start]
+                self.words, self._view = grown, grown.data
+            self._view[start:end] = record if type(record) is array else array("i", record)
+            self.size = end
+            return start
 
     def patch(self, address: int, word: int) -> None:
-        self._view[address] = word
+        with TABLE_LOCK:
+            self._view[address] = word
 
     def charge(self, weight: int) -> None:
         """Count bytes that this table keeps alive. One huge grammar alone must not retire it."""
-        self._charged += weight
-        self._heaviest = max(self._heaviest, weight)
+        with TABLE_LOCK:
+            self._charged += weight
+            self._heaviest = max(self._heaviest, weight)
 
     @property
     def is_heavy(self) -> bool:
@@ -82,7 +91,7 @@ class Table:
                 tight = not left and not has_plenty(state, limits)
                 address = self.add((min(left, at.NO_BOUND - 1), tight, 0))
             self.states[address] = state
-            self._addresses[state] = address
+            address = self._addresses.setdefault(state, address)
         return address
 
     def build_row(self, address: int, limits: Limits) -> None:
@@ -132,10 +141,13 @@ _current: Table | None = None
 
 
 def current_table() -> Table:
-    """The table for a new matcher. Call it under BUILD_LOCK."""
+    """The table for a new matcher."""
     global _current
-    if _current is None or _current.is_heavy:
+    table = _current
+    if table is None or table.is_heavy:
         forget_moves()
         forget_numbers()
-        _current = Table()
-    return _current
+        fresh = Table()
+        with TABLE_LOCK:
+            table = _current = fresh if _current is table or _current is None else _current
+    return table

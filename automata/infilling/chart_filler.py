@@ -13,10 +13,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from weakref import WeakKeyDictionary
 
 from ..earley import CfgLanguage
-from ..jit import BUILD_LOCK
 from ..text import TextLanguage
 from .compiling.context_free import context_free_program
 from .compiling.program import Program
@@ -37,7 +37,7 @@ _programs: WeakKeyDictionary[TextLanguage | CfgLanguage, Program] = WeakKeyDicti
 
 
 def _program_of(language: TextLanguage | CfgLanguage) -> Program:
-    with language.lock if isinstance(language, CfgLanguage) else BUILD_LOCK:
+    with language.lock if isinstance(language, CfgLanguage) else nullcontext():
         program = _programs.get(language)
         if program is None or program.is_heavy:
             if isinstance(language, CfgLanguage):

@@ -12,7 +12,7 @@ from ...grammar import LimitError
 from ..dfa import layout as dfa_at
 from ..dfa.mask_cache import MaskCache, mask_cache
 from ..dfa.table import current_table
-from ..jit import BUILD_LOCK, Words, unchecked
+from ..jit import Words, unchecked
 from ..matcher import Matcher, is_mask_row
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
@@ -79,16 +79,15 @@ class JsonMatcher(Matcher):
         self._row = _NO_ROW
         self._index = index_of(vocab)
         self._read, self._fill_kernel = unchecked(kernels.read), unchecked(kernels.fill)
-        with BUILD_LOCK:
-            table = self._table = current_table()
-            known = table.attachments.get(style)
-            if known is None:
-                program = Program(table, language.make_source(style))
-                known = table.attachments[style] = (program, _first_heap(style))
-            self._program: Program = known[0]
-            self._cache = mask_cache(vocab, table)
-            self._caches = {vocab: self._cache}
-            move = self._program.root_move(language.root, language.weight)
+        table = self._table = current_table()
+        known = table.attachments.get(style)
+        if known is None:
+            program = Program(table, language.make_source(style))
+            known = table.attachments.setdefault(style, (program, _first_heap(style)))
+        self._program: Program = known[0]
+        self._cache = mask_cache(vocab, table)
+        self._caches = {vocab: self._cache}
+        move = self._program.root_move(language.root, language.weight)
         self._heap: Words = np.empty(_FIRST_HEAP_WORDS, np.int32)
         self._heap[: len(known[1])] = known[1]
         self._heap[at.HEADER_SIZE + at.MOVE] = move
@@ -139,8 +138,7 @@ class JsonMatcher(Matcher):
 
     def _fill(self, row: Words, vocab: Vocabulary, rounds: int = 0) -> None:
         if vocab not in self._caches:
-            with BUILD_LOCK:
-                self._caches[vocab] = mask_cache(vocab, self._table)
+            self._caches[vocab] = mask_cache(vocab, self._table)
         cache, index, cursor = self._caches[vocab], index_of(vocab), self._states[-1]
         while True:
             try:
@@ -160,17 +158,16 @@ class JsonMatcher(Matcher):
         """Build the record that a kernel asked for. Returns whether it was a mask."""
         heap = cast("list[int]", self._heap.data)
         kind, first, second, third = heap[: at.TOP]
-        with BUILD_LOCK:
-            if kind == at.BUILD_VALUES:
-                for frame in linked(heap, first):
-                    self._program.build_cell(heap[frame + at.MOVE] + at.MOVE_VALUE)
-            elif kind == at.BUILD_SHAPE:
-                self._program.build_cell(first)
-            elif kind == at.BUILD_ROWS:
-                for thread in linked(heap, first):
-                    self._table.build_row(heap[thread + at.STATE], self._program.limits)
-            else:
-                cache.add(first, second, third, self._program.limits, rounds)
+        if kind == at.BUILD_VALUES:
+            for frame in linked(heap, first):
+                self._program.build_cell(heap[frame + at.MOVE] + at.MOVE_VALUE)
+        elif kind == at.BUILD_SHAPE:
+            self._program.build_cell(first)
+        elif kind == at.BUILD_ROWS:
+            for thread in linked(heap, first):
+                self._table.build_row(heap[thread + at.STATE], self._program.limits)
+        else:
+            cache.add(first, second, third, self._program.limits, rounds)
         return bool(kind == at.BUILD_MASK)
 
     def _settle_doubts(self, row: Words, vocab: Vocabulary) -> None:
@@ -232,16 +229,15 @@ class JsonMatcher(Matcher):
     def _answer(self, unsaved: bytes, agreements: list[bool] | None) -> None:
         _, move, start, end = self._heap[: at.TOP].tolist()
         saved = self._heap.item(self._states[-1] + at.POSITION)
-        with BUILD_LOCK:
-            shape = 0
-            if agreements is not None:
-                opening = unsaved[end - saved + 1 :].lstrip().decode(errors="replace")
-                opening = opening if '"' in opening else opening.rstrip()
-                shape, agrees = self._program.wider_shape(move, opening)
-                agreements.append(agrees)
-            if not shape:
-                member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
-                shape = self._program.derived_shape(move, member.decode())
+        shape = 0
+        if agreements is not None:
+            opening = unsaved[end - saved + 1 :].lstrip().decode(errors="replace")
+            opening = opening if '"' in opening else opening.rstrip()
+            shape, agrees = self._program.wider_shape(move, opening)
+            agreements.append(agrees)
+        if not shape:
+            member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
+            shape = self._program.derived_shape(move, member.decode())
         answer = self._heap.item(at.ANSWERS) + self._heap.item(at.ANSWER_WORDS)
         self._heap[answer : answer + 3] = (move, start, shape)
         self._heap[at.ANSWER_WORDS] += 3
@@ -265,5 +261,4 @@ class JsonMatcher(Matcher):
         self._heap = heap
 
     def _completion(self) -> bytes:
-        with BUILD_LOCK:
-            return Completion(self._program, self._heap, self._text_from).of(self._states[-1])
+        return Completion(self._program, self._heap, self._text_from).of(self._states[-1])

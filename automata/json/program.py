@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...grammar import GrammarError
 from ..dfa.layout import EMPTY_LIST, NO_BOUND
-from ..dfa.table import Table
+from ..dfa.table import TABLE_LOCK, Table
 from . import layout as at
 from .forms import Move, ShapeForm, Source
 
@@ -35,13 +35,15 @@ def add_word_list(table: Table, words: Sequence[str]) -> int:
     """`words` must be sorted."""
     if not words:
         return EMPTY_LIST
-    first = table.size + len(words) + 2
-    record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
     try:
-        record.frombytes("".join(words).encode("utf-32")[_BYTE_ORDER_MARK:])
+        chars = "".join(words).encode("utf-32")[_BYTE_ORDER_MARK:]
     except UnicodeEncodeError:
         raise GrammarError("a key holds half of a surrogate pair") from None
-    return table.add(record)
+    with TABLE_LOCK:
+        first = table.size + len(words) + 2
+        record = array("i", [len(words), *accumulate(map(len, words), initial=first)])
+        record.frombytes(chars)
+        return table.add(record)
 
 
 def _turns(form: ShapeForm) -> dict[str, int]:
@@ -53,9 +55,10 @@ def _turns(form: ShapeForm) -> dict[str, int]:
 
 
 class Program:
-    """The records of one style of writing, shared by all its grammars. Use under BUILD_LOCK.
+    """The records of one style of writing, shared by all its grammars.
 
     An address is published last, so an interrupt at any line leaves at most an unused record.
+    So does a race between threads, which the first to publish wins.
     """
 
     def __init__(self, table: Table, source: Source) -> None:
@@ -74,9 +77,11 @@ class Program:
         move = self._roots.get(node)
         if move is None:
             self.table.charge(weight)
-            move = self.table.add((self._node(node), at.SAME_SHAPE))
-            self._move_owners.append(Shape(None, _ROOT_FORM, (), move, [(node, None)]))
-            self._roots[node] = move
+            value = self._node(node)
+            with TABLE_LOCK:  # `_move_owners` stays in the order of its addresses.
+                move = self.table.add((value, at.SAME_SHAPE))
+                self._move_owners.append(Shape(None, _ROOT_FORM, (), move, [(node, None)]))
+            move = self._roots.setdefault(node, move)
         return move
 
     def move_at(self, address: int) -> tuple[Shape, Move]:
@@ -94,7 +99,7 @@ class Program:
             shape, (_, following) = self.move_at(move)
             handle = self.source.derive(shape.handle if following is None else following, member)
             self.table.charge(len(member))
-            address = self._derived[move, member] = self._shape(handle)
+            address = self._derived.setdefault((move, member), self._shape(handle))
         return address
 
     def wider_shape(self, move: int, opening: str) -> tuple[int, bool]:
@@ -130,13 +135,13 @@ class Program:
                 self._counted([self._shape(shape) for shape in form.arrays]),
                 self._counted([self._shape(shape) for shape in form.objects]),
             )
-            address = self._nodes[handle] = self.table.add(record)
+            address = self._nodes.setdefault(handle, self.table.add(record))
         return address
 
     def _shape(self, handle: Hashable) -> int:
         address = self._shape_addresses.get(handle)
         if address is None:
-            address = self._shape_addresses[handle] = self._add_shape(handle)
+            address = self._shape_addresses.setdefault(handle, self._add_shape(handle))
         return address
 
     def _add_shape(self, handle: Hashable) -> int:
@@ -149,36 +154,37 @@ class Program:
         classes = self._counted([table.state(keys, self.limits) for keys in form.key_classes])
         order = self._add_order(form, slots) if names and self.source.style.ordered else 0
 
-        address = table.size
-        first_move = address + at.SHAPE_SIZE
-        moves: list[Move] = []
-        cells: list[int] = []
-        starts = [first_move]
-        built = self._nodes.get
-        for place in slots:
-            for move in form.moves[place]:
-                moves.append(move)
-                cells += (built(move[0], at.UNBUILT), at.UNBUILT if move[1] else at.SAME_SHAPE)
-            starts.append(first_move + len(cells))
-        record = [
-            min(form.least, NO_BOUND),
-            min(form.most, NO_BOUND),
-            form.may_end,
-            len(required),
-            form.distinct,
-            word_list,
-            classes,
-            starts[-1],
-            starts[-1] + len(starts),
-            order,
-            *cells,
-            *starts,
-            *map(_turns(form).get, sorted_names, repeat(0)),
-            *[0] * (len(slots) - len(names)),
-        ]
-        table.add(record)
-        self.shapes[address] = Shape(handle, form, slots, first_move, moves)
-        self._move_owners.append(self.shapes[address])
+        with TABLE_LOCK:
+            address = table.size
+            first_move = address + at.SHAPE_SIZE
+            moves: list[Move] = []
+            cells: list[int] = []
+            starts = [first_move]
+            built = self._nodes.get
+            for place in slots:
+                for move in form.moves[place]:
+                    moves.append(move)
+                    cells += (built(move[0], at.UNBUILT), at.UNBUILT if move[1] else at.SAME_SHAPE)
+                starts.append(first_move + len(cells))
+            record = [
+                min(form.least, NO_BOUND),
+                min(form.most, NO_BOUND),
+                form.may_end,
+                len(required),
+                form.distinct,
+                word_list,
+                classes,
+                starts[-1],
+                starts[-1] + len(starts),
+                order,
+                *cells,
+                *starts,
+                *map(_turns(form).get, sorted_names, repeat(0)),
+                *[0] * (len(slots) - len(names)),
+            ]
+            table.add(record)
+            self.shapes[address] = Shape(handle, form, slots, first_move, moves)
+            self._move_owners.append(self.shapes[address])
         return address
 
     def _add_order(self, form: ShapeForm, slots: Sequence[int]) -> int:

@@ -176,7 +176,8 @@ class _Spelling:
         key = (negative, len(digits), written, decimals, signature)
         if key not in self._states:
             viable = self._viable(prefix, self._most_digits, self._free_scale)
-            self._states[key] = NumberState(self, prefix, self._ends(prefix)) if viable else None
+            state = NumberState(self, prefix, self._ends(prefix)) if viable else None
+            return self._states.setdefault(key, state)
         return self._states[key]
 
     def _exponent_state(self, prefix: _Sign | _Exponent) -> NumberState | None:
@@ -184,7 +185,7 @@ class _Spelling:
             return None
         if prefix not in self._states:
             ends = isinstance(prefix, _Exponent) and bool(prefix.endings[0])
-            self._states[prefix] = NumberState(self, prefix, ends)
+            return self._states.setdefault(prefix, NumberState(self, prefix, ends))
         return self._states[prefix]
 
     def _zero_fits(self, prefix: _Mantissa) -> bool:

@@ -7,6 +7,7 @@ second state that reads the same text.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from .alphabet import Partition
@@ -62,9 +63,9 @@ def moves(term: Term) -> tuple[Partition, tuple[Term, ...]]:
 
 def forget_moves() -> None:
     """Let go of every state reached so far. This changes no answer."""
-    for term in _remembered:
-        term.moves = None
-    _remembered.clear()
+    with suppress(IndexError):  # Another thread may be doing the same.
+        for _ in range(len(_remembered)):
+            _remembered.pop().moves = None
 
 
 def derive(term: Term, code: int) -> Term:

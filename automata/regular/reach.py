@@ -30,6 +30,11 @@ def distance(term: Term, limits: Limits) -> int:
         if depth > reached[state][0]:
             continue
         if state.distance is not None:
+            if depth + state.distance > estimate:  # Another thread found it after it was queued.
+                if state.distance != UNBOUNDED:
+                    pushed += 1
+                    heappush(queue, (depth + state.distance, minus_depth, pushed, state))
+                continue
             while state is not term:
                 state = reached[state][1]
                 state.distance = estimate - reached[state][0]

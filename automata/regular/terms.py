@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from ...grammar.regex.tree import Ranges
-
-if TYPE_CHECKING:
-    from .alphabet import Partition
+from ..locks import interned
+from .alphabet import Partition
 
 UNBOUNDED = sys.maxsize
 """A length or count with no upper end, and the distance to a match that does not exist."""
@@ -71,11 +71,7 @@ class Term:
 
 
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
-
-
-def _keep(key: object, term: Term) -> Term:
-    return _interned.setdefault(key, term)
-
+_keep = partial(interned, _interned)
 
 NO_TEXT = Term(EMPTY, (), None, False, UNBOUNDED, 0)
 EMPTY_TEXT = Term(EPSILON, (), None, True, 0, 0)

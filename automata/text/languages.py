@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ...grammar import GrammarError, GramrailError, LimitError, Limits
 from ...grammar.regex import parse_python, refusals
-from ..jit import BUILD_LOCK
 from ..regular import terms, translate
 from ..regular.reach import is_empty
 from .matcher import TextLanguage
@@ -13,10 +12,9 @@ from .matcher import TextLanguage
 def regex_language(pattern: str, limits: Limits) -> TextLanguage:
     tree = parse_python(pattern, limits)
     try:
-        with BUILD_LOCK:
-            term = translate.full_match(tree)
-            if is_empty(term, limits):
-                raise GrammarError("it matches no text")
+        term = translate.full_match(tree)
+        if is_empty(term, limits):
+            raise GrammarError("it matches no text")
     except GramrailError as error:
         raise type(error)(error.cause, error.place or refusals.place(pattern)) from None
     except RecursionError:
@@ -34,5 +32,4 @@ def choices_language(choices: tuple[str, ...], limits: Limits) -> TextLanguage:
             choice.encode()
         except UnicodeEncodeError:
             raise GrammarError("holds half of a surrogate pair", f"choices[{number}]") from None
-    with BUILD_LOCK:
-        return TextLanguage(terms.literals(choices), limits)
+    return TextLanguage(terms.literals(choices), limits)

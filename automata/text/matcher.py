@@ -12,7 +12,7 @@ from ..dfa import layout as at
 from ..dfa.mask_cache import mask_cache
 from ..dfa.pending import pending_ranges, rest_of_character
 from ..dfa.table import current_table
-from ..jit import BUILD_LOCK, Words, compiled
+from ..jit import Words, compiled
 from ..matcher import Matcher
 from ..regular import terms
 from ..regular.reach import shortest
@@ -46,10 +46,9 @@ class TextMatcher(Matcher):
         self._index = index_of(self._vocab)
         self._read, self._fill_kernel = compiled(kernels.read), compiled(kernels.fill)
         self._detach()
-        with BUILD_LOCK:
-            self._table = current_table()
-            self._caches = {self._vocab: mask_cache(self._vocab, self._table)}
-            return self._table.state(language.term, self._limits) << 32
+        self._table = current_table()
+        self._caches = {self._vocab: mask_cache(self._vocab, self._table)}
+        return self._table.state(language.term, self._limits) << 32
 
     def _detach(self) -> None:
         self._report = np.zeros(kernels.REPORT_SIZE, np.int32)
@@ -62,14 +61,11 @@ class TextMatcher(Matcher):
     def _fill(self, row: Words, vocab: Vocabulary) -> None:
         place, index = self._states[-1], index_of(vocab)
         if vocab not in self._caches:
-            with BUILD_LOCK:
-                self._caches[vocab] = mask_cache(vocab, self._table)
+            self._caches[vocab] = mask_cache(vocab, self._table)
         cache = self._caches[vocab]
-        if not self._fill_kernel(self._table.words, index, cache.words, row, place):
+        while not self._fill_kernel(self._table.words, index, cache.words, row, place):
             state, pending = divmod(place, 2**32)
-            with BUILD_LOCK:
-                cache.add(state, pending << 2 | at.RAW, at.NO_BOUND, self._limits)
-                self._fill_kernel(self._table.words, index, cache.words, row, place)
+            cache.add(state, pending << 2 | at.RAW, at.NO_BOUND, self._limits)
 
     def _after_text_token(self, token: int) -> int | None:
         offsets = self._index.item(vocab_at.TOKEN_OFFSETS) + token
@@ -87,15 +83,13 @@ class TextMatcher(Matcher):
             start, unbuilt = self._report.tolist()
             if not unbuilt:
                 return place, start
-            with BUILD_LOCK:
-                self._table.build_row(unbuilt, self._limits)
+            self._table.build_row(unbuilt, self._limits)
 
     def _completion(self) -> bytes:
         state, pending = divmod(self._states[-1], 2**32)
         term = self._table.states[state]
         assert isinstance(term, Term)
-        with BUILD_LOCK:
-            first = pending_ranges(pending, at.RAW) if pending else None
-            text = shortest(terms.starting_with(first, term) if first else term, self._limits)
+        first = pending_ranges(pending, at.RAW) if pending else None
+        text = shortest(terms.starting_with(first, term) if first else term, self._limits)
         assert text is not None, "every state is alive"
         return rest_of_character(pending, text[0]) + text[1:].encode() if pending else text.encode()

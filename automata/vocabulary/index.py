@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..jit import BUILD_LOCK, Words
+from ..jit import Words
+from ..locks import FreedByFork
 from . import layout as at
 from .json_fragments import can_start_outside_string, characters_begun, is_blank_run, split_closer
 from .trie import build_trie
@@ -15,10 +17,12 @@ from .vocabulary import Vocabulary
 
 _MOST_LENGTH_MASKS = 160
 
+_building: WeakKeyDictionary[Vocabulary, FreedByFork] = WeakKeyDictionary()
+
 
 def index_of(vocab: Vocabulary) -> Words:
     if vocab._index is None:
-        with BUILD_LOCK:
+        with _building.setdefault(vocab, FreedByFork()):
             if vocab._index is None:
                 vocab._index = _IndexBuilder(vocab).build()
     index: Words = vocab._index

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, Self
 from weakref import WeakValueDictionary
 
+from ...automata.locks import interned
+
 CONSTANT, NUMBER, STRING, ARRAY, OBJECT = KINDS = range(5)
 SCALAR_KINDS = (CONSTANT, NUMBER, STRING)
 _ALL_KINDS = (1 << len(KINDS)) - 1
@@ -56,12 +58,13 @@ class Node:
 
     def cases(self, kind: int) -> tuple[Any, ...]:
         """Cases whose union is the values of that kind. Some of them may be empty."""
-        if self._cases is None:
-            self._cases = {}
-        found = self._cases.get(kind)
+        known = self._cases
+        if known is None:
+            known = self._cases = {}
+        found = known.get(kind)
         if found is None:
             found = self._find_cases(kind) if self.kinds >> kind & 1 else ()
-            self._cases[kind] = found
+            found = known.setdefault(kind, found)
         return found
 
     @property
@@ -201,8 +204,8 @@ class AllOf(Combination):
         *earlier, last = self.parts
         if type(last) is Negation and len(earlier) > 1:
             wider = _combinations.get((AllOf, tuple(map(id, earlier))))
-            if wider is not None and wider._cases and kind in wider._cases:
-                return tuple(self._without(wider._cases[kind], last.parts[0].cases(kind)))
+            if wider is not None and (known := wider._cases) and kind in known:
+                return tuple(self._without(known[kind], last.parts[0].cases(kind)))
         everything = ANYTHING.cases(kind)
         unions = []
         banned: list[Any] = []
@@ -248,7 +251,7 @@ _combinations: WeakValueDictionary[object, Node] = WeakValueDictionary()
 
 
 def _combine(form: type[Combination], parts: tuple[Node, ...], key: object) -> Node:
-    return _combinations.get((form, key)) or _combinations.setdefault((form, key), form(parts))
+    return _combinations.get((form, key)) or interned(_combinations, (form, key), form(parts))
 
 
 def typed(*cases: Case) -> Node:

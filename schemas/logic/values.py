@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ...automata.locks import interned
 from ...automata.numeric.sets import NumberSet, exact
 from ...grammar import GrammarError
 from .array_case import Arrays
@@ -90,7 +91,7 @@ def interned_listing(values: frozenset[Hashable]) -> Node:
     """Like `listing`, but one node while it is in use, so that a search can meet its own cycle."""
     node = _listings.get(values)
     if node is None:
-        node = _listings[values] = _joined_listings(values)
+        node = interned(_listings, values, _joined_listings(values))
     return node
 
 

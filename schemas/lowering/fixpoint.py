@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -16,10 +17,11 @@ class _TooDeep(Exception):
     """Unwinds the stack, so that the node it carries is evaluated first."""
 
 
-class Fixpoint(Generic[Value]):
+class Fixpoint(threading.local, Generic[Value]):
     """Values start at None and only improve. A cycle reads the best value so far.
 
     `evaluate` calls `value` for the nodes that it needs. A cost of 0 cannot be improved on.
+    Each thread has guesses of its own; only settled values, which are exact, are shared.
     """
 
     def __init__(

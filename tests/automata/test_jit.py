@@ -17,6 +17,7 @@ from numba.core.registry import cpu_target
 from gramrail import Grammar, Matcher
 from gramrail.automata import jit
 from gramrail.automata.composite.special import Naming
+from gramrail.automata.dfa.table import TABLE_LOCK
 from gramrail.automata.locks import FreedByFork, awaited_by_fork
 from gramrail.automata.numba_internals import COMPILER_LOCKS
 from mask_oracles import AWKWARD_VOCAB, allowed_ids
@@ -119,7 +120,7 @@ def succeeds_in_a_fork(work):
 def test_a_fork_waits_for_a_thread_that_builds(held, folder):
     grammar = Grammar.from_lark('start: "a"+')
     expected = allowed_ids(Matcher(grammar, AWKWARD_VOCAB), AWKWARD_VOCAB)
-    lock = [*COMPILER_LOCKS, jit.BUILD_LOCK, grammar._language.lock][held]
+    lock = [*COMPILER_LOCKS, TABLE_LOCK, grammar._language.lock][held]
     inner = awaited_by_fork(threading.RLock())  # A fork takes it first, and must give it up.
     holding = threading.Event()
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ...jit import BUILD_LOCK
+import threading
+
+from ...locks import awaited_by_fork
 from ...regular.alphabet import Partition, example_rank
 from ...regular.derivatives import moves
 from ...regular.terms import NO_TEXT, UNION, Term
@@ -17,6 +19,7 @@ _HEAVY_BYTES = 48 * 2**20
 class RegularProgram(Program):
     def __init__(self, term: Term) -> None:
         super().__init__()
+        self._lock = awaited_by_fork(threading.RLock())
         self._addresses: dict[Term, int] = {NO_TEXT: 0}
         self._terms: dict[int, Term] = {}
         self._partitions: dict[Partition, tuple[int, list[int]]] = {}
@@ -34,7 +37,7 @@ class RegularProgram(Program):
         return self.words.nbytes + _BYTES_PER_STATE * len(self._terms) > _HEAVY_BYTES
 
     def build_row(self, state: int) -> None:
-        with BUILD_LOCK:
+        with self._lock:
             term = self._terms[state]
             partition, following = moves(term)
             address, order = self._partition(partition)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ....grammar import LimitError
 from ...dfa.table import current_table
-from ...jit import BUILD_LOCK, Words
+from ...jit import Words
 from ...json.forms import Source, Style
 from ...json.matcher import JsonLanguage
 from ..filler import Filler, Fragments
@@ -39,13 +39,12 @@ class _Shared(NamedTuple):
 
 
 def _shared(language: JsonLanguage) -> _Shared:
-    with BUILD_LOCK:
-        table, key = current_table(), (Outline, language.style)
-        if key not in table.attachments:
-            records, source = Records(table), language.make_source(language.style)
-            outline = Outline(records, source, _NOTHING_TRACKED, None)
-            table.attachments[key] = _Shared(records, source, outline)
-        shared: _Shared = table.attachments[key]
+    table, key = current_table(), (Outline, language.style)
+    if key not in table.attachments:
+        records, source = Records(table), language.make_source(language.style)
+        outline = Outline(records, source, _NOTHING_TRACKED, None)
+        table.attachments.setdefault(key, _Shared(records, source, outline))
+    shared: _Shared = table.attachments[key]
     return shared
 
 
@@ -101,8 +100,7 @@ class JsonFiller(Filler):
             self._matcher.rollback(min(taken, 1))
 
     def _with_repeats(self, text: bytes, place: int) -> Tracked:
-        with BUILD_LOCK:
-            return with_members(self._tracked, text, place, self._shared.source.value_of)
+        return with_members(self._tracked, text, place, self._shared.source.value_of)
 
     def _finer_parser(self, any_style: bool, budget: Budget) -> Parser:
         """With `any_style`, the items of unique arrays may be written in any way."""

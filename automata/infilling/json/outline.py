@@ -6,6 +6,7 @@ with an earlier one, since it tells apart just the names and what is `Tracked`.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,10 +14,11 @@ from typing import NamedTuple
 
 from ....grammar import LimitError, Limits
 from ...dfa.layout import EMPTY_LIST, NO_BOUND
-from ...dfa.table import Table
+from ...dfa.table import TABLE_LOCK, Table
 from ...json.forms import Move, ShapeForm, Source
 from ...json.layout import REPEATS_ALLOWED
 from ...json.program import add_word_list
+from ...locks import awaited_by_fork
 from ...numeric.spellings import NumberState
 from ...regular import derivatives
 from ...regular.terms import NO_TEXT, Term
@@ -60,6 +62,7 @@ class Records:
     """The records that are the same in every outline of one table."""
 
     table: Table
+    lock: threading.RLock = field(default_factory=lambda: awaited_by_fork(threading.RLock()))
     _addresses: dict[tuple[Hashable, ...], int] = field(default_factory=dict)
     _loose: dict[Term, int] = field(default_factory=dict)
 
@@ -104,7 +107,7 @@ class Records:
 
 
 class Outline:
-    """Shared by all the grammars of one style of writing. Use it under BUILD_LOCK.
+    """Shared by all the grammars of one style of writing. Use it under its `lock`.
 
     The items of unique arrays come from `item_source`, where there is one.
     """
@@ -112,7 +115,7 @@ class Outline:
     def __init__(
         self, records: Records, source: Source, tracked: Tracked, item_source: Source | None
     ) -> None:
-        self.table = records.table
+        self.table, self.lock = records.table, records.lock
         self.shapes: dict[int, Shape] = {}
         self.work = 0
         """The moves built so far that change the shape, each of which took a search."""
@@ -239,36 +242,38 @@ class Outline:
     def _add_shape(
         self, source: Source, kind: int, form: ShapeForm, slots: list[_Slot], keys: int, loose: int
     ) -> int:
-        address = self.table.size
-        loose = loose or address
-        record = [
-            kind,
-            min(form.least, NO_BOUND),
-            min(form.most, NO_BOUND),
-            form.may_end,
-            len(form.required),
-            min(sum(slot.price for slot in slots if slot.is_required), at.DOUBT // 2),
-            kind == at.OBJECT and not ((source.style.ordered and form.names) or _keeps_turns(form)),
-            keys,
-            loose,
-            len(slots),
-        ]
-        cells: list[int] = []
-        move = address + at.SLOTS + len(slots) * at.SLOT_SIZE
-        for slot in slots:
-            end = move + len(slot.moves) * at.MOVE_SIZE
-            record += (slot.bit, *slot.ranks, slot.is_required, slot.price, move, end)
-            for node, following in slot.moves:
-                built = self._nodes.get((source, node), at.UNBUILT)
-                cells += (built, at.SAME_SHAPE if following is None else at.UNBUILT)
-                if built == at.UNBUILT:
-                    self._cells[move + at.MOVE_VALUE] = partial(self._node, source, node)
-                if following is not None:
-                    self.work += 1
-                    build = partial(self._shape, source, kind, following, loose)
-                    self._cells[move + at.MOVE_NEXT] = build
-                move += at.MOVE_SIZE
-        return self.table.add(record + cells)
+        with TABLE_LOCK:
+            address = self.table.size
+            loose = loose or address
+            record = [
+                kind,
+                min(form.least, NO_BOUND),
+                min(form.most, NO_BOUND),
+                form.may_end,
+                len(form.required),
+                min(sum(slot.price for slot in slots if slot.is_required), at.DOUBT // 2),
+                kind == at.OBJECT
+                and not ((source.style.ordered and form.names) or _keeps_turns(form)),
+                keys,
+                loose,
+                len(slots),
+            ]
+            cells: list[int] = []
+            move = address + at.SLOTS + len(slots) * at.SLOT_SIZE
+            for slot in slots:
+                end = move + len(slot.moves) * at.MOVE_SIZE
+                record += (slot.bit, *slot.ranks, slot.is_required, slot.price, move, end)
+                for node, following in slot.moves:
+                    built = self._nodes.get((source, node), at.UNBUILT)
+                    cells += (built, at.SAME_SHAPE if following is None else at.UNBUILT)
+                    if built == at.UNBUILT:
+                        self._cells[move + at.MOVE_VALUE] = partial(self._node, source, node)
+                    if following is not None:
+                        self.work += 1
+                        build = partial(self._shape, source, kind, following, loose)
+                        self._cells[move + at.MOVE_NEXT] = build
+                    move += at.MOVE_SIZE
+            return self.table.add(record + cells)
 
 
 def _keeps_turns(form: ShapeForm) -> bool:

@@ -14,7 +14,7 @@ from typing import cast
 import numpy as np
 
 from ....grammar import Limits
-from ...jit import BUILD_LOCK, Words, unchecked
+from ...jit import Words, unchecked
 from ...json.forms import Progress
 from ...json.matcher import JsonLanguage
 from ...numeric.spellings import NumberState
@@ -53,7 +53,7 @@ class Parser:
     def __init__(self, outline: Outline, language: JsonLanguage) -> None:
         self.outline = outline
         self._style = language.style
-        with BUILD_LOCK:
+        with outline.lock:
             self._root = outline.root_shape(language.root, language.weight)
         self._beam = _FIRST_BEAM
         self._widths: dict[int, int] = {}
@@ -129,7 +129,7 @@ class Parser:
             budget.spend(budget.left - chart.item(at.STEPS_LEFT))
             if result in (at.FOUND, at.NOT_FOUND):
                 return int(result)
-            with BUILD_LOCK:
+            with self.outline.lock:
                 work = self.outline.work
                 if result == at.BUILD_ROW:
                     table.build_row(chart.item(at.REQUESTED), self._style.limits)
@@ -164,14 +164,11 @@ class Parser:
 
     def _ending(self, address: int) -> bytes:
         if address not in self._endings:
-            with BUILD_LOCK:
-                state = self.outline.table.states[address]
-                if isinstance(state, NumberState):
-                    ending = state.finish()
-                else:
-                    ending = json.dumps(shortest(state, self._style.limits), ensure_ascii=False)[
-                        1:-1
-                    ]
+            state = self.outline.table.states[address]
+            if isinstance(state, NumberState):
+                ending = state.finish()
+            else:
+                ending = json.dumps(shortest(state, self._style.limits), ensure_ascii=False)[1:-1]
             self._endings[address] = ending.encode()
         return self._endings[address]
 
@@ -183,7 +180,6 @@ class Parser:
         bits = int.from_bytes(words.astype("<i4").tobytes(), "little")
         strings = {key for bit, key in enumerate(shape.keys[: shape.tracked]) if bits >> bit & 1}
         names = {key for bit, key in enumerate(shape.keys) if bits >> bit & 1} - strings
-        with BUILD_LOCK:
-            progress = Progress(chart[item + at.USED], names, strings)
-            members = shape.source.last_members(shape.handle, progress)
+        progress = Progress(chart[item + at.USED], names, strings)
+        members = shape.source.last_members(shape.handle, progress)
         return self._style.comma.join(["", *(members or ())]).encode()

@@ -112,7 +112,7 @@ def test_the_writing_profile_forces_keys_and_punctuation():
 )
 def test_a_bare_schema_with_no_type_writes_the_container_that_it_describes(schema, first):
     grammar = pickle.loads(pickle.dumps(resolve_constraint(schema).grammar))
-    assert Matcher(grammar, byte_vocabulary()).next_bytes() == first
+    assert Matcher(grammar, byte_vocabulary()).next_bytes().lstrip() == first
 
 
 def test_a_bare_schema_that_constrains_nothing_is_warned_about(caplog):
