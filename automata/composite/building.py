@@ -8,12 +8,13 @@ from itertools import groupby
 
 from ...grammar import GrammarError, Limits
 from ..matcher import Language
+from ..naming import Naming
 from ..regular import terms
 from ..regular.reach import is_empty
 from ..regular.terms import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, UNBOUNDED, Term
 from ..text.matcher import TextLanguage
 from .matcher import CompositeLanguage
-from .special import Naming
+from .special import NamingMatcher
 from .structure import Choice, Node, Part, Repeat, Sequence
 
 
@@ -57,7 +58,7 @@ def _ending_in(names: tuple[str, ...], term: Term, limits: Limits) -> Language:
         part = Part(TextLanguage(term, limits), frozenset(map(str.encode, names)))
         return CompositeLanguage(part, limits)
 
-    return TextLanguage(term, limits, Naming(frozenset(names), unfold))
+    return TextLanguage(term, limits, Naming(frozenset(names), unfold, NamingMatcher))
 
 
 def _joined(join: Callable[[list[Language]], Language], parts: list[Language]) -> Language:
@@ -73,7 +74,8 @@ def _joined(join: Callable[[list[Language]], Language], parts: list[Language]) -
         assert isinstance(unfolded, CompositeLanguage), "a composed part never folds"
         return unfolded
 
-    naming = Naming(frozenset().union(*(each.names for each in namings if each)), unfold)
+    names = frozenset[str]().union(*(each.names for each in namings if each))
+    naming = Naming(names, unfold, NamingMatcher)
     if isinstance(joined, TextLanguage):
         return TextLanguage(joined.term, joined.limits, naming)
     assert isinstance(joined, CompositeLanguage)

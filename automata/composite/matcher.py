@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,14 +9,12 @@ import numpy as np
 from ...grammar import Limits
 from ..jit import Words
 from ..matcher import Matcher
+from ..naming import Naming
 from ..vocabulary.vocabulary import Vocabulary
 from .masks import Masks, Memo
 from .places import Places
 from .reading import Reader, State, before
 from .structure import Node
-
-if TYPE_CHECKING:
-    from .special import Naming
 
 _CHUNK_BYTES = 128
 """Long input is read in pieces, so that the cap on threads is checked along the way."""

@@ -8,31 +8,13 @@ language runs only on a vocabulary that has one of its tokens.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from ..jit import Words
-from ..matcher import Matcher, finishes
+from ..matcher import finishes
 from ..vocabulary.vocabulary import Vocabulary
-from .matcher import CompositeLanguage, CompositeMatcher
+from .matcher import CompositeMatcher
 from .reading import State
-
-
-class Naming:
-    """The names that a language gives to special tokens, and its twin that knows where."""
-
-    def __init__(self, names: frozenset[str], unfold: Callable[[], CompositeLanguage]) -> None:
-        self.names = names
-        self._unfold = unfold
-
-    @cached_property
-    def unfolded(self) -> CompositeLanguage:
-        return self._unfold()
-
-    def matcher_class(self, vocab: Vocabulary) -> type[Matcher] | None:
-        """None if the vocabulary has no token of any of the names."""
-        return None if vocab.special_tokens.keys().isdisjoint(self.names) else NamingMatcher
 
 
 class NamingMatcher(CompositeMatcher):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..dfa.pending import pending_ranges, rest_of_character
 from ..dfa.table import current_table
 from ..jit import Words, compiled
 from ..matcher import Matcher
+from ..naming import Naming
 from ..regular import terms
 from ..regular.reach import shortest
 from ..regular.terms import Term
@@ -21,9 +21,6 @@ from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
 from . import kernels
-
-if TYPE_CHECKING:
-    from ..composite.special import Naming
 
 
 @dataclass(frozen=True)

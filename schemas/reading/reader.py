@@ -15,6 +15,7 @@ from ...grammar import DEFAULT_LIMITS, GrammarError, GramrailError, LimitError, 
 from .. import logic
 from ..logic import ANYTHING, NOTHING, Case, Node
 from . import scalars, values
+from .context import ScanContext
 from .drafts import (
     ARRAY,
     DYNAMIC_REF,
@@ -76,18 +77,14 @@ def read_schema(
         raise LimitError("the schema's nesting exceeds Python's recursion limit", "#") from None
 
 
-class Scan:
+class Scan(ScanContext):
     """What the readers of one schema share."""
 
     def __init__(self, registry: Registry, formats: bool, limits: Limits, to_write: bool) -> None:
+        super().__init__(formats, limits, to_write)
         self.registry = registry
-        self.formats = formats
-        self.limits = limits
-        self.to_write = to_write
-        self.negated = False
         self.open_tests = 0
         """How many `if` and `contains` enclose the scan. Their properties declare nothing."""
-        self.subschemas_left = limits.subschemas
         self.copier = values.ValueCopier(limits)
         self.targets: list[Target] = []
         self.unevaluated: list[Unevaluated] = []
@@ -382,7 +379,9 @@ class Reader:
             for keyword in ("unevaluatedProperties", "unevaluatedItems"):
                 if keyword in schema:
                     rest = self.read(schema[keyword], (path, keyword), depth + 1)
-                    self.scan.unevaluated.append(Unevaluated(self, schema, path, keyword, rest))
+                    self.scan.unevaluated.append(
+                        Unevaluated(self.scan, self, schema, path, keyword, rest)
+                    )
                     parts.append(self.scan.unevaluated[-1].reference)
         node = with_place(path, logic.all_of(parts))
         # By OpenAPI's letter an `enum` must list null too, which authors seldom do.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import difflib
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ...grammar import Limits
 from ...grammar.regex import parse_pattern
@@ -16,12 +16,10 @@ from .. import logic
 from ..formats import ENCODINGS, FORMAT_NAMES, FORMAT_NAMES_TO_WRITE, INTEGER_RANGES, format_rule
 from ..logic import Case, Node
 from . import values
+from .context import ScanContext
 from .drafts import Draft
 from .places import Path, malformed
 from .values import ARRAYS, Number, Schema
-
-if TYPE_CHECKING:
-    from .reader import Scan
 
 NULL, BOOLEAN, STRING, INTEGER, NUMBER, ARRAY, OBJECT = (1 << bit for bit in range(7))
 ANY_TYPE = NULL | BOOLEAN | STRING | NUMBER | ARRAY | OBJECT
@@ -79,7 +77,7 @@ def read_types(value: object, path: Path, draft: Draft) -> int:
     return types | INTEGER_SPELLING if types & INTEGER and draft.number == 4 else types
 
 
-def read_string_rule(schema: Schema, path: Path, scan: Scan) -> StringRule | None:
+def read_string_rule(schema: Schema, path: Path, scan: ScanContext) -> StringRule | None:
     least = values.count(schema, "minLength", path) or 0
     most = values.count(schema, "maxLength", path)
     pattern = values.text(schema, "pattern", path)
@@ -92,7 +90,7 @@ def read_string_rule(schema: Schema, path: Path, scan: Scan) -> StringRule | Non
     return None
 
 
-def _enforced_format(schema: Schema, path: Path, scan: Scan) -> str | None:
+def _enforced_format(schema: Schema, path: Path, scan: ScanContext) -> str | None:
     name = values.text(schema, "format", path)
     if not scan.formats:
         return None
@@ -101,7 +99,9 @@ def _enforced_format(schema: Schema, path: Path, scan: Scan) -> str | None:
     return ENCODINGS.get(str(schema.get("contentEncoding")).lower()) if scan.to_write else None
 
 
-def read_number_rule(schema: Schema, path: Path, draft: Draft, scan: Scan) -> NumberRule | None:
+def read_number_rule(
+    schema: Schema, path: Path, draft: Draft, scan: ScanContext
+) -> NumberRule | None:
     step = None
     if "multipleOf" in schema:
         step = values.number(schema["multipleOf"], (path, "multipleOf"))

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ...grammar import GrammarError, Limits
 from ..logic import NOTHING, Node, Reference
+from .drafts import Draft
 from .places import Path, pointer
-
-if TYPE_CHECKING:
-    from .reader import Reader
+from .values import Schema
 
 _ON_THE_STACK = -1
+
+
+class ReadsSubschemas(Protocol):
+    """The reader of the subschemas that share a base URI, a draft and a dynamic scope."""
+
+    draft: Draft
+    branches: dict[int, Node]
+
+    def read(self, schema: Any, path: Path, depth: int, owner: Target | None = None) -> Node: ...
+
+    def enter(self, schema: Schema, path: Path) -> ReadsSubschemas: ...
+
+    def follow(self, schema: Schema, keyword: str, path: Path) -> Target: ...
 
 
 class Target:
@@ -19,7 +31,7 @@ class Target:
 
     __slots__ = ("height", "in_place", "node", "path", "reader", "reference", "schema")
 
-    def __init__(self, reader: Reader, schema: Any, path: Path) -> None:
+    def __init__(self, reader: ReadsSubschemas, schema: Any, path: Path) -> None:
         self.reader = reader
         self.schema = schema
         self.path = path

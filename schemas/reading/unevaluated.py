@@ -14,17 +14,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...grammar.regex import Tree
 from .. import logic
 from ..logic import ANYTHING, NOTHING, Case, Node
 from . import scalars, values
+from .context import ScanContext
 from .places import Path, pointer, with_place
+from .targets import ReadsSubschemas
 from .values import Schema
-
-if TYPE_CHECKING:
-    from .reader import Reader
 
 _PARTS_PER_SUBSCHEMA = 8
 
@@ -48,7 +47,13 @@ class Unevaluated:
     """One use of either keyword. It is finished once every reference is known to be sound."""
 
     def __init__(
-        self, reader: Reader, schema: Schema, path: Path, keyword: str, rest: Node
+        self,
+        scan: ScanContext,
+        reader: ReadsSubschemas,
+        schema: Schema,
+        path: Path,
+        keyword: str,
+        rest: Node,
     ) -> None:
         self.reference = logic.Reference()
         self._reader = reader
@@ -56,8 +61,9 @@ class Unevaluated:
         self._path = path
         self._keyword = keyword
         self._rest = rest
-        self._limits = reader.scan.limits
-        self._known: dict[tuple[Reader, int], _Conditions] = {}
+        self._scan = scan
+        self._limits = scan.limits
+        self._known: dict[tuple[ReadsSubschemas, int], _Conditions] = {}
 
     def finish(self) -> None:
         conditions = self._conditions_beside(self._reader, self._schema, self._path)
@@ -101,7 +107,7 @@ class Unevaluated:
         patterns = [(tree, ANYTHING) for tree in skipped]
         return logic.typed(*cases, logic.ANY_ARRAY, logic.objects(slots, (), patterns, rest))
 
-    def _conditions(self, reader: Reader, schema: Any, path: Path) -> _Conditions:
+    def _conditions(self, reader: ReadsSubschemas, schema: Any, path: Path) -> _Conditions:
         """What a subschema evaluates, given that it passes."""
         if not isinstance(schema, dict):
             return {}
@@ -115,7 +121,9 @@ class Unevaluated:
                 self._known[key] = self._conditions_beside(reader, own, path)
         return self._known[key]
 
-    def _conditions_beside(self, reader: Reader, schema: Schema, path: Path) -> _Conditions:
+    def _conditions_beside(
+        self, reader: ReadsSubschemas, schema: Schema, path: Path
+    ) -> _Conditions:
         """What the keywords of a subschema evaluate, leaving out the unevaluated one."""
         ways: dict[Any, list[Node]] = {part: [ANYTHING] for part in self._named(reader, schema)}
         self._spend(len(ways))
@@ -125,7 +133,7 @@ class Unevaluated:
                 ways.setdefault(part, []).append(logic.all_of([guard, when]))
         return {part: logic.any_of(conditions) for part, conditions in ways.items()}
 
-    def _named(self, reader: Reader, schema: Schema) -> list[_Slot | _Sweep | None]:
+    def _named(self, reader: ReadsSubschemas, schema: Schema) -> list[_Slot | _Sweep | None]:
         """What a subschema evaluates by itself."""
         if self._keyword == "unevaluatedProperties":
             if "additionalProperties" in schema:
@@ -141,7 +149,7 @@ class Unevaluated:
         return [*indexes]
 
     def _applied(
-        self, reader: Reader, schema: Schema, path: Path
+        self, reader: ReadsSubschemas, schema: Schema, path: Path
     ) -> Iterator[tuple[Node, _Conditions]]:
         """For each in-place subschema: when it applies and passes, and what it then evaluates."""
         for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
@@ -163,7 +171,7 @@ class Unevaluated:
 
     def _spend(self, parts: int) -> None:
         """The rewriting makes new subschemas, which count against the same limit."""
-        scan = self._reader.scan
+        scan = self._scan
         scan.subschemas_left -= 1 + parts // _PARTS_PER_SUBSCHEMA
         if scan.subschemas_left < 0:
             what = "the expansion of this keyword"

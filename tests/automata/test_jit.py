@@ -16,9 +16,9 @@ from numba.core.registry import cpu_target
 
 from gramrail import Grammar, Matcher
 from gramrail.automata import jit
-from gramrail.automata.composite.special import Naming
 from gramrail.automata.dfa.table import TABLE_LOCK
 from gramrail.automata.locks import FreedByFork, awaited_by_fork
+from gramrail.automata.naming import Naming
 from gramrail.automata.numba_internals import COMPILER_LOCKS
 from mask_oracles import AWKWARD_VOCAB, allowed_ids
 
@@ -152,9 +152,9 @@ def test_a_fork_frees_the_locks_that_it_does_not_wait_for():
 
     def go_on():
         with lock:
-            assert Naming(frozenset(), lambda: 1).unfolded == 1
+            assert Naming(frozenset(), lambda: 1, Matcher).unfolded == 1
 
-    thread = threading.Thread(target=lambda: Naming(frozenset(), hold).unfolded)
+    thread = threading.Thread(target=lambda: Naming(frozenset(), hold, Matcher).unfolded)
     thread.start()
     holding.wait()
     succeeded = succeeds_in_a_fork(go_on)
