@@ -33,7 +33,7 @@ def read_function(given: Callable[..., Any]) -> Function:
     properties = schema.get("properties", {})
     # A class inherits the docstring of BaseModel, which says nothing about the tool.
     text = inspect.cleandoc(function.__doc__ or "") if record is given else inspect.getdoc(function)
-    summary, notes = read_docstring(text or "", properties)
+    summary, notes = read_docstring(text or "")
     for key, member in properties.items():
         if "$ref" not in member:
             member.pop("title", None)

@@ -8,11 +8,12 @@ unless it lacks only its line end. A file that fails the check is left as it is.
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import lock_descriptor
 
 from .layouts import Layout
 from .rows import Answered, JobError
@@ -144,17 +145,9 @@ def open_output(
 def _lock(file: BinaryIO, path: Path) -> None:
     """The system drops the lock when the process ends, however it ends."""
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(2**31 - 2)  # Nobody else can read a locked byte.
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        is_ours = os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except (BlockingIOError, PermissionError, FileNotFoundError):
+        is_locked = lock_descriptor(file.fileno(), blocking=False)
+        is_ours = is_locked and os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:  # The run that held it has removed it.
         is_ours = False
     if not is_ours:
         raise JobError("another run is writing to it; wait for that one, or stop it", str(path))

@@ -139,6 +139,13 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     assert not (tmp_path / "escaped.json").exists()
 
 
+def test_a_zip_entry_that_leads_outside_is_unpacked_inside(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped:
+        zipped.writestr("../escaped.json", "{}")
+    archives.unpack(tmp_path / "a.zip", tmp_path / "target")
+    assert list(tmp_path.rglob("*.json")) == [tmp_path / "target" / "escaped.json"]
+
+
 def test_an_archive_past_the_size_cap_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 100)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped:

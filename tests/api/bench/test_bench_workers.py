@@ -1,5 +1,5 @@
 import os
-from functools import partial
+from functools import partial, reduce
 
 import pytest
 
@@ -35,6 +35,22 @@ def test_an_exception_is_reported_and_the_process_stays_warm():
         first = worker.run(PROCESS_ID)
         assert worker.run("1 / 0") == Failure("error", "ZeroDivisionError: division by zero")
         assert worker.run(PROCESS_ID) == first
+
+
+def test_a_task_too_deep_to_pickle_is_an_error():
+    with Worker("engine", EVALUATOR, Caps(seconds=5)) as worker:
+        assert "too deeply" in worker.run(reduce(lambda inner, _: [inner], range(10**5), [])).detail
+        assert worker.run("1") == 1
+
+
+def test_an_idle_process_cleans_up(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    with Worker("engine", EVALUATOR, Caps()) as worker:
+        finalize = "__import__('multiprocessing').util.Finalize"
+        assert worker.run(
+            f"bool({finalize}(None, __import__('os').rmdir, [{str(scratch)!r}], None, 0))"
+        )
+    assert not scratch.exists()
 
 
 def test_a_job_that_cannot_start_stops_the_run():

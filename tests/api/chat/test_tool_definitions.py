@@ -104,12 +104,22 @@ def test_methods_partials_callable_objects_and_classes_are_tools():
     "text",
     [
         "Do it.\n\nArgs:\n  a (tuple(int)): One:\n    b: two.\n  b: B.\n\nReturns:\n  a: No.",
+        "Do it.\n\nArgs:\n  - a: One: b: two.\n\nKeyword Args:\n  b : B.",
         "Do it.\n\nParameters\n----------\na : int\n  One:\n  b: two.\nb\n  B.\n\nNotes\n-----\na",
         "Do it.\n\n:param a: One:\n    b: two.\n:type a: int\n:param str b: B.\n:returns: No.",
     ],
 )
 def test_docstrings_in_the_usual_styles(text):
-    assert read_docstring(text, ["a", "b"]) == ("Do it.", {"a": "One: b: two.", "b": "B."})
+    assert read_docstring(text) == ("Do it.", {"a": "One: b: two.", "b": "B."})
+
+
+def test_a_docstring_may_open_with_its_parameters():
+    assert read_docstring("Args:\n  a: A.") == ("", {"a": "A."})
+
+
+@pytest.mark.parametrize("text", ["", "Do it.\n\nArgs:\n  a is free", "Do it.\n\n::\n\n  f(1)"])
+def test_a_docstring_in_no_style_is_all_description(text):
+    assert read_docstring(text) == (text, {})
 
 
 @pytest.mark.parametrize(
