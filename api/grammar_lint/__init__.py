@@ -32,5 +32,5 @@ def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[Find
     return [
         *unreachable_definitions(cfg),
         *unproductive_rules(cfg),
-        *overlapping_terminals(cfg, limits),
+        *overlapping_terminals(cfg),
     ]

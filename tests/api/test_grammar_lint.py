@@ -1,6 +1,7 @@
 import re
 from itertools import product
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,6 +40,19 @@ def test_overlaps_come_with_an_example_unless_priorities_settle_them():
         ("line 3, column 1", "the terminals `HEX` and `INT` overlap: both match '00'")
     ]
     assert lint_lark(text.format(".2")) == []
+
+
+def test_terminals_mean_what_re_makes_of_them():
+    assert lint_lark("start: A | B\nA: /\\w{12}/\nB: /é+/") == [
+        ("line 3, column 1", f"the terminals `A` and `B` overlap: both match '{'é' * 12}'")
+    ]
+
+
+@pytest.mark.parametrize(("first", "second"), [("a{2500}", "a+"), ("a{150}", "a{151}")])
+def test_large_terminals_are_named_and_not_compared(first, second):
+    assert lint_lark(f"start: A | B\nA: /{first}/\nB: /{second}/") == [
+        ("line 3, column 1", "the terminals `A` and `B` are too large to check for overlap")
+    ]
 
 
 def test_keywords_are_reported_where_the_lexer_does_not_prefer_them():
