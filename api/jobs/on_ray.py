@@ -18,12 +18,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
-from unittest import mock
 
 from ..grammar import GramrailError
 from ..sampler.errors import UsageError, first_line
 from ..sampler.options import require_integer
 from .answering import Answerer, Recipe
+from .ray_internals import without_api_server
 from .rows import Answered, JobError, Row, lines_of
 from .source import Source
 
@@ -172,9 +172,7 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     with ExitStack() as starting:
         if cluster.address == LOCAL:
-            # Even with no dashboard and no statistics, that server asks the metadata services of
-            # three clouds where it is running. Nothing here needs it.
-            starting.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            starting.enter_context(without_api_server())
             cpus = os.cpu_count() or 1
             options["include_dashboard"] = False
             options["num_cpus"] = cluster.workers if (cluster.workers or 0) > cpus else None

@@ -7,13 +7,13 @@ from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lark import load_grammar
 from lark.exceptions import UnexpectedToken, VisitError
 
 from ..errors import GrammarError, GramrailError, LimitError
 from ..limits import Limits
 from . import Importer
 from .groups import name_groups
+from .internals import Grammar, GrammarBuilder
 from .sizes import check_rules, check_terminals
 from .source import Source
 
@@ -81,7 +81,7 @@ def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
         check_terminals(parsing, limits)
         return path, parsing.text
 
-    builder = load_grammar.GrammarBuilder(False, [read_relative])
+    builder = GrammarBuilder(False, [read_relative])
     try:
         check_terminals(source, limits)
         builder.load_grammar(source.text, source.path or "<string>")
@@ -97,7 +97,7 @@ def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
             found_instead = "end of line" if error.token.type == "_NL" else repr(error.token.value)
             message = f"unexpected {found_instead} at line {error.line} column {error.column}"
         if found := _POSITION.search(message):
-            place = parsing.at(int(found[1]), int(found[2]))
+            place = parsing.lines.at(int(found[1]), int(found[2]))
             hint = _hint(parsing, int(found[1]), int(found[2]))
             raise placed(message[: found.start()] + hint, source, place) from None
         raise placed(message, source) from None
@@ -131,7 +131,7 @@ def _expand(grammar: Any, source: Source) -> Compiled:
 
 
 def _compile(rules: list[Any], terminals: list[Any], ignore: list[str]) -> Compiled:
-    grammar = load_grammar.Grammar(rules, terminals, ignore)
+    grammar = Grammar(rules, terminals, ignore)
     return Compiled(*grammar.compile([rule[0] for rule in rules], "*"))
 
 

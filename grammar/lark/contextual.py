@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from lark.common import ParserConf
 from lark.exceptions import GrammarError as LarkGrammarError
-from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 
 from ..cfg import Contextual, Indentation, LrState
 from ..errors import GrammarError, LimitError
 from ..limits import Limits
 from .compiling import placed
+from .internals import LALR_Analyzer, ParserConf, Shift
 from .source import Source
 
 # Work that is allowed for each unit of Limits.grammar_size.

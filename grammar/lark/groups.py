@@ -9,8 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 from lark import Tree
-from lark.grammar import NonTerminal
 
+from .internals import NonTerminal
 from .sizes import alternatives
 
 _MOST_ALTERNATIVES = 300

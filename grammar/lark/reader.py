@@ -79,7 +79,7 @@ def _reachable(rules: list[Rule], start: str, source: Source) -> set[str]:
     if start not in mentions:
         names = ", ".join([name for name in mentions if not name.startswith("__")][:5])
         hint = f"; pass start= one of its rules, such as {names}" if names else ""
-        raise GrammarError(f"there is no rule called {start!r}{hint}", source.at(1, 1))
+        raise GrammarError(f"there is no rule called {start!r}{hint}", source.lines.at(1, 1))
     reached, stack = {start}, [start]
     while stack:
         fresh = set(mentions.get(stack.pop(), ())) - reached

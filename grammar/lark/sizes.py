@@ -9,11 +9,10 @@ from math import prod
 from typing import Any
 
 from lark import Tree
-from lark.grammar import NonTerminal
-from lark.load_grammar import _parse_grammar
 
 from ..errors import GrammarError, LimitError
 from ..limits import Limits
+from .internals import NonTerminal, parse_grammar
 from .source import Source
 
 _UNROLLED_BELOW = 50  # Lark splits longer repeats into helper rules
@@ -24,7 +23,7 @@ _LONGEST_INSTANCE_NAME = 1000
 
 def check_terminals(source: Source, limits: Limits) -> None:
     """Call this before Lark loads a file, since that already inlines its terminals."""
-    tree: Any = _parse_grammar(source.text, source.path or "<string>")  # type: ignore[no-untyped-call]
+    tree: Any = parse_grammar(source.text, source.path or "<string>")  # type: ignore[no-untyped-call]
     declared = {each.name for line in tree.find_data("declare") for each in line.children}
     bodies: dict[str, list[Any]] = {}
     for definition in tree.find_data("term"):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections import Counter
 
 from ..limits import Limits
+from ..lines import Lines
 
 _TOKEN = re.compile(
     r"""
@@ -24,7 +24,7 @@ class Source:
             raise limits.exceeded("source_bytes", "the size of the grammar", path)
         self.text = text = text.removeprefix("\ufeff")
         self.path = path
-        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
+        self.lines = Lines(text, path)
         self._mentions: dict[str, int] = {}
         self._definitions: dict[str, int] = {}
         self.counts: Counter[str] = Counter()
@@ -35,17 +35,10 @@ class Source:
                 if found["defined"] is not None:
                     self._definitions[word] = found.start()
 
-    def at(self, line: int, column: int) -> str:
-        place = f"line {line}, column {column}"
-        return f"{self.path}, {place}" if self.path else place
-
     def place(self, word: str | None) -> str | None:
         """Where a name is last defined, or else where it or a literal first stands."""
         offset = self._definitions.get(word or "", self._mentions.get(word or ""))
-        if offset is None:
-            return None
-        line = bisect_right(self._line_starts, offset)
-        return self.at(line, offset - self._line_starts[line - 1] + 1)
+        return None if offset is None else self.lines.place(offset)
 
     def place_of_rule(self, name: str) -> str | None:
         """The same, also for the rules that Lark makes for repeats, templates and imports."""
