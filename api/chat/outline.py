@@ -13,6 +13,7 @@ from itertools import product
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from ..grammar.pointers import unescape_step
 from ..sampler.prompts import Prompt
 
 _MAX_CHARACTERS = 4000
@@ -142,7 +143,7 @@ class _Outliner:
         start, *keys = reference.split("/")
         target = self._root if start == "#" else None
         for key in keys:
-            name = unquote(key).replace("~1", "/").replace("~0", "~")
+            name = unescape_step(unquote(key))
             if isinstance(target, list):
                 target = {str(number): each for number, each in enumerate(target)}
             target = target.get(name) if isinstance(target, dict) else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +13,7 @@ import typer
 
 from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError, bundled
 from .grammar_options import Database, Lexer, Ref, Start, read_refs
+from .inputs import input_name, read_input
 
 if TYPE_CHECKING:
     from ..diagnose import Diagnosis
@@ -121,13 +121,9 @@ def _example(grammar: Grammar) -> str:
 
 
 def _check_document(constraint: _Constraint, document: Path) -> int:
-    from ..schemas.loading import decode_text, read_file
-
-    from_stdin = str(document) == "-"
-    name = "<stdin>" if from_stdin else str(document)
+    name = input_name(document)
     try:
-        data = sys.stdin.buffer.read() if from_stdin else read_file(document, _LIMITS)
-        diagnosis = constraint.diagnose(decode_text(data, name).encode())
+        diagnosis = constraint.diagnose(read_input(document, _LIMITS).encode())
     except GramrailError as error:
         return _fail(error, name)
     if diagnosis is None:

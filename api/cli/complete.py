@@ -11,6 +11,7 @@ from typer import Argument, Option
 from ..sampler.errors import UsageError
 from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
+from .inputs import input_name, read_input
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
@@ -67,16 +68,12 @@ def complete(
     from ..calls.constraints import resolve_constraint
     from ..calls.denoising import Denoising
     from ..completion import Cursor
-    from ..grammar import DEFAULT_LIMITS
     from ..sampler.options import Options
-    from ..schemas.loading import decode_text, read_file
     from .running import open_notes_and_model, summary
 
     options = Options(max_tokens=max_tokens, temperature=temperature, seed=seed)
     denoising = Denoising(policy)
-    name = "<stdin>" if str(file) == "-" else str(file)
-    data = sys.stdin.buffer.read() if str(file) == "-" else read_file(file, DEFAULT_LIMITS)
-    text = decode_text(data, name)
+    text, name = read_input(file), input_name(file)
     offset = len(text) if at is None else _offset(text, at, name)
     checking = checks.keywords()
     if grammar is None and schema is None:

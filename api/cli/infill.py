@@ -2,19 +2,19 @@
 
 import os
 import re
-import sys
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from ..grammar import DEFAULT_LIMITS, GrammarError
+from ..grammar import GrammarError
+from ..grammar.lines import Lines
 from ..sampler.errors import UsageError
 from .generation_options import SPEED_PANEL, CallFlags, ConstraintFlags
 from .grammar_options import optional_grammar, read_refs
+from .inputs import input_name, read_input
 from .model_options import MODEL_PANEL, Chat, ModelFlags, ShowSchema
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
@@ -88,14 +88,11 @@ def _resolved(flags: ConstraintFlags) -> "Constraint":
 def _read_template(template: str, mark: str) -> tuple[str, str]:
     """The text, and what to call it in errors."""
     from ..sampler.prompts import checked_text
-    from ..schemas.loading import decode_text, read_file
 
     if not mark:
         raise UsageError("must not be empty", "--gap")
-    if template == "-":
-        text, name = decode_text(sys.stdin.buffer.read(), "<stdin>"), "<stdin>"
-    elif os.path.exists(template) and not os.path.isdir(template):
-        text, name = decode_text(read_file(Path(template), DEFAULT_LIMITS), template), template
+    if template == "-" or (os.path.exists(template) and not os.path.isdir(template)):
+        text, name = read_input(template), input_name(template)
     else:
         text, name = checked_text(template, _INLINE), _INLINE
     if mark not in text:
@@ -119,8 +116,7 @@ def _checked(constraint: "Constraint", text: str, name: str, mark: str) -> "Temp
     except GrammarError as error:
         if found := re.match(r"parts\[(\d+)\]", error.place or ""):
             before = "".join(mark if part is ... else part for part in parts[: int(found[1])])
-            line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
-            error.place = f"{name}, line {line}, column {column}"
+            error.place = Lines(before, name).place(len(before))
         raise
 
 

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ..automata import Matcher, byte_vocabulary
+from ..grammar.lines import Lines
 
 if TYPE_CHECKING:
     from ..grammar_object import Grammar
@@ -34,8 +35,8 @@ class Diagnosis:
     @property
     def position(self) -> tuple[int, int]:
         """The line and the column, from 1, with columns counted in characters."""
-        lines = self._lines_before()
-        return len(lines), len(lines[-1]) + 1
+        before = self._before()
+        return Lines(before).position(len(before))
 
     @property
     def found(self) -> str:
@@ -44,7 +45,7 @@ class Diagnosis:
 
     def excerpt(self) -> tuple[str, str]:
         """The line around the fault, and a line with a caret under it."""
-        before = self._lines_before()[-1]
+        before = re.split(r"[\r\n]", self._before()[-_CONTEXT - 1 :])[-1]
         after = re.split(rb"[\r\n]", self.data[self.offset :], maxsplit=1)[0].decode(
             errors="replace"
         )
@@ -52,8 +53,8 @@ class Diagnosis:
         after = printable(after[: _CONTEXT // 2] + "…" * (len(after) > _CONTEXT // 2))
         return before + after, " " * sum(map(_width, before)) + "^"
 
-    def _lines_before(self) -> list[str]:
-        return re.split(r"\r\n?|\n", self.data[: self.offset].decode(errors="replace"))
+    def _before(self) -> str:
+        return self.data[: self.offset].decode(errors="replace")
 
 
 def diagnose(grammar: Grammar, data: bytes) -> Diagnosis | None:

@@ -7,7 +7,8 @@ from difflib import get_close_matches
 
 from ..errors import GrammarError
 from ..limits import Limits
-from .syntax import Definition, Lines, read_definitions
+from ..lines import Lines
+from .syntax import Definition, read_definitions
 
 
 @dataclass(frozen=True)

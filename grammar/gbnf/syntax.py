@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import re
 import string
-from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from ..errors import GrammarError
 from ..limits import Limits
+from ..lines import Lines
 from ..regex import charsets
 from ..regex.tree import Chars
 
 _SPACE = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*+")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 _COUNTS = re.compile(r"\{\s*([0-9]*)\s*(?:(,)\s*([0-9]*)\s*)?\}")
-_LINE_BREAK = re.compile(r"\r\n?|\n")
 _HEX_DIGITS = {"x": 2, "u": 4, "U": 8}
 _ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in string.punctuation}}
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -65,20 +64,6 @@ def series(items: list[Expression]) -> Expression:
 
 def one_of(options: list[Expression]) -> Expression:
     return options[0] if len(options) == 1 else Options(tuple(options))
-
-
-class Lines:
-    """Names the place of an offset in a text."""
-
-    def __init__(self, text: str, file: str | None) -> None:
-        self._starts = [0, *(each.end() for each in _LINE_BREAK.finditer(text))]
-        self._file = file
-
-    def place(self, offset: int) -> str:
-        line = bisect_right(self._starts, offset)
-        column = offset - self._starts[line - 1] + 1
-        place = f"line {line}, column {column}"
-        return f"{self._file}, {place}" if self._file else place
 
 
 def read_definitions(text: str, lines: Lines, limits: Limits) -> list[Definition]:

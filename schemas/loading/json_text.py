@@ -11,13 +11,13 @@ from decimal import Decimal
 from typing import Any
 
 from ...grammar import GrammarError, GramrailError, Limits
+from ...grammar.lines import Lines
 
 # The closing marks are optional so that an unclosed string or comment is scanned only once.
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)")
 _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*+,|(,)(?=\s*+[\]}}])")
 _TOKEN = re.compile(rf"(?P<string>{_STRING})(?P<colon>\s*+:)?|[\[\]{{}}]|(?P<word>[-+.\w]+)")
-_LINE_BREAK = re.compile(r"\r\n?|\n")
 _HINTS = {
     "'": "JSON strings take double quotes",
     "“": "JSON strings take straight double quotes",
@@ -63,8 +63,7 @@ def exact_number(spelling: str) -> float | Decimal:
 
 
 def place_in(text: str, index: int, name: str | None) -> str:
-    lines = _LINE_BREAK.split(text[:index])
-    return place_at(len(lines), len(lines[-1]) + 1, name)
+    return place_at(*Lines(text[:index]).position(index), name)
 
 
 def place_at(line: int, column: int, name: str | None) -> str:
