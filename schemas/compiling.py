@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..automata.json.forms import Style
 from ..automata.json.matcher import JsonLanguage
 from ..grammar import GrammarError, LimitError, Limits
+from ..grammar.pointers import escape_step
 from .intent import as_meant, warn_of_slips
 from .loading import load_schema
 from .logic.nodes import OBJECT, Node
@@ -145,7 +146,7 @@ def _require_a_document(root: Node, liveness: Liveness) -> None:
             if key is None:
                 break
             node = named[key].resolved()
-            keys.append(key.replace("~", "~0").replace("/", "~1"))
+            keys.append(escape_step(key))
     except OVERRUNS as error:
         raise limit_error(error, root, liveness.limits) from None
     reason = "its keywords contradict one another"

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from ...grammar import GrammarError, GramrailError
+from ...grammar.pointers import escape_step
 from ..logic.nodes import Combination, Node
 
 Path = tuple[Any, ...]
@@ -43,8 +44,7 @@ def split_path(path: Path) -> tuple[str, list[Any]]:
 
 def pointer(path: Path) -> str:
     document, steps = split_path(path)
-    escaped = (str(step).replace("~", "~0").replace("/", "~1") for step in steps)
-    return "/".join([f"{document}#", *escaped])
+    return "/".join([f"{document}#", *map(escape_step, steps)])
 
 
 def malformed(path: Path, expected: str, value: object, hint: str = "") -> GrammarError:

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from ...grammar import GrammarError, Limits
+from ...grammar.pointers import unescape_step
 from ..loading import folders_open_to, lies_within, load_file, load_schema
 from .drafts import (
     UNDECLARED,
@@ -171,7 +172,7 @@ class Registry:
         if fragment[0] == "/":
             steps = (unquote(fragment) if "%" in fragment else fragment).split("/")[1:]
             if "~" in fragment or "%" in fragment:
-                steps = [step.replace("~1", "/").replace("~0", "~") for step in steps]
+                steps = list(map(unescape_step, steps))
             return self._follow(resource, steps)
         self._index(resource)
         name = unquote(fragment)
