@@ -24,7 +24,7 @@ class Language(Protocol):
     def matcher_class(self) -> type[Matcher]: ...
 
 
-class Constraint(Protocol):
+class HasLanguage(Protocol):
     @property
     def _language(self) -> Language: ...
 
@@ -68,7 +68,7 @@ class Matcher:
     _states: list[Any]  # one before the first step, and one after each
     _steps: list[bytes]
 
-    def __new__(cls, grammar: Constraint, vocab: Vocabulary) -> Matcher:
+    def __new__(cls, grammar: HasLanguage, vocab: Vocabulary) -> Matcher:
         try:
             language = grammar._language
             kind = language.matcher_class()
@@ -78,7 +78,7 @@ class Matcher:
             kind = naming.matcher_class(vocab) or kind
         return object.__new__(kind)
 
-    def __init__(self, grammar: Constraint, vocab: Vocabulary) -> None:
+    def __init__(self, grammar: HasLanguage, vocab: Vocabulary) -> None:
         if not isinstance(vocab, Vocabulary):
             raise GrammarError(
                 f"must be a Vocabulary, not a {type(vocab).__name__}; "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..automata import Matcher, Vocabulary, byte_vocabulary
-from ..automata.matcher import Constraint
+from ..automata.matcher import HasLanguage
 from .chat_template import Chat, knows_role, template_source
 from .control_tokens import PromptEncoder, as_markup, shown
 from .encoding import TokenEncoder
@@ -28,7 +28,7 @@ class Prompt:
     """Definitions for the chat template to list."""
     thinking: bool = False
     """Whether the template should let the model reason."""
-    grammar: Constraint | None = None
+    grammar: HasLanguage | None = None
     """That of the whole turn, which the prefill begins."""
     other_roles: Mapping[str, str] = field(default_factory=dict)
     """The roles that only some templates know, each with a place where it was given."""

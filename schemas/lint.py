@@ -69,7 +69,7 @@ _Notes = Iterator[tuple[str, str]]
 """Keywords, each with what is doubtful about it."""
 
 
-class Finding(NamedTuple):
+class SchemaFinding(NamedTuple):
     place: str
     message: str
 
@@ -81,7 +81,7 @@ def lint_schema(
     limits: Limits = DEFAULT_LIMITS,
     to_write: bool = False,
     most_subschemas: int | None = None,
-) -> list[Finding]:
+) -> list[SchemaFinding]:
     """Doubts about a schema, in document order. Other documents that it refers to are not read.
 
     With `to_write`, what has an effect only when a model writes is no slip. The metaschema is
@@ -90,7 +90,7 @@ def lint_schema(
     registry = Registry(schema, "", refs, limits)
     findings = []
     if isinstance(schema, dict) and schema and not any(map(_constrains, schema)):
-        findings.append(Finding(pointer(ROOT), "no keyword here constrains anything"))
+        findings.append(SchemaFinding(pointer(ROOT), "no keyword here constrains anything"))
     verdicts: dict[tuple[Draft, str, str], str | None] = {}
     for index, (subschema, path, _, draft) in enumerate(registry.walk(registry.root.top)):
         is_early = most_subschemas is None or index < most_subschemas
@@ -100,7 +100,7 @@ def lint_schema(
             *_unenforced_format(subschema, to_write),
             *_ignored(subschema, draft, to_write),
         ]
-        findings += (Finding(pointer((path, keyword)), message) for keyword, message in notes)
+        findings += (SchemaFinding(pointer((path, keyword)), message) for keyword, message in notes)
     return findings
 
 

@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache
 
 from ...automata import Matcher
 from ...automata.infilling import Filler, filler_for
-from ...automata.matcher import Constraint
+from ...automata.matcher import HasLanguage
 from ...grammar import LimitError
 from ...sampler.budget.completions import shortest_completion
 from ...sampler.encoding import TokenEncoder
@@ -30,7 +30,7 @@ class Failure(Enum):
 class Completions:
     """Serves one run, on one thread."""
 
-    def __init__(self, grammar: Constraint, encoder: TokenEncoder, budget: int) -> None:
+    def __init__(self, grammar: HasLanguage, encoder: TokenEncoder, budget: int) -> None:
         self.encoder = encoder
         self.budget = budget
         self.searches = 0

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from ...automata.composite import structure
 from ...automata.composite.matcher import CompositeLanguage
 from ...automata.earley import CfgLanguage
-from ...automata.json.forms import ShapeForm, Source, ValueForm
+from ...automata.json.forms import FormSource, ShapeForm, ValueForm
 from ...automata.json.matcher import JsonLanguage
 from ...automata.matcher import Language
 from ...automata.regular import terms
@@ -65,7 +65,7 @@ def _language(language: Language) -> Iterable[Bone]:
     return [Hole()]
 
 
-def _value(source: Source, node: Hashable) -> Iterator[Bone]:
+def _value(source: FormSource, node: Hashable) -> Iterator[Bone]:
     form = source.value_form(node)
     is_text = bool(form.choices or form.strings)
     kinds = [is_text, form.constants, form.numbers, form.arrays, form.objects]
@@ -89,7 +89,7 @@ def _longest(form: ValueForm) -> int:
     return max([*map(len, form.choices), *patterns, len("false") * bool(form.constants)])
 
 
-def _members(source: Source, shape: ShapeForm) -> Iterator[Bone]:
+def _members(source: FormSource, shape: ShapeForm) -> Iterator[Bone]:
     """Optional members, and the commas that come with them, are left to holes."""
     is_stepwise = any(len(moves) > 1 or moves[0][1] for moves in shape.moves if moves)
     if is_stepwise or not (source.style.ordered or shape.in_turn):
@@ -160,7 +160,7 @@ def _literals(pattern: tree.Tree | None) -> Iterator[Bone]:
 def _composition(node: structure.Node) -> Iterator[Bone]:
     if isinstance(node, structure.Part):
         yield from _language(node.language)
-    elif isinstance(node, structure.Sequence):
+    elif isinstance(node, structure.PartSequence):
         follows_a_hole = False
         for item in node.items:
             bones = list(_composition(item))

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from ..automata.json.forms import Move, Progress, ShapeForm, Source
+from ..automata.json.forms import FormSource, Move, Progress, ShapeForm
 from ..automata.json.layout import DERIVE_SHAPES, REPEATS_ALLOWED
 from ..automata.regular.derivatives import accepts
 from ..automata.regular.reach import texts_by_length
@@ -34,7 +34,7 @@ _CROWDED = 200
 class Containers:
     def __init__(
         self,
-        source: Source,
+        source: FormSource,
         value: Callable[[Any, Choices, int], str],
         string: Callable[[Term, Choices], str],
     ) -> None:

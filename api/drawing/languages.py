@@ -88,9 +88,9 @@ class _Builder:
             symbol: Symbol
             if isinstance(node, structure.Part):
                 symbol = self._language(node.language)
-            elif isinstance(node, structure.Sequence):
+            elif isinstance(node, structure.PartSequence):
                 symbol = Rule().add(*map(self._composite, node.items))
-            elif isinstance(node, structure.Repeat):
+            elif isinstance(node, structure.PartRepeat):
                 most = UNBOUNDED if node.most is None else node.most
                 symbol = repeated(self._composite(node.item), node.least, most)
             else:

@@ -15,7 +15,7 @@ from ..regular.terms import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, UNBOUNDED, Term
 from ..text.matcher import TextLanguage
 from .matcher import CompositeLanguage
 from .special import NamingMatcher
-from .structure import Choice, Node, Part, Repeat, Sequence
+from .structure import Node, Part, PartChoice, PartRepeat, PartSequence
 
 
 def sequence(parts: list[Language], limits: Limits) -> Language:
@@ -89,7 +89,7 @@ def _sequence(parts: Iterable[Language], limits: Limits) -> Language:
         items += [_fold(run, _chain, limits)] if folds else run
     if len(items) <= 1:
         return items[0] if items else TextLanguage(EMPTY_TEXT, limits)
-    return CompositeLanguage(Sequence(tuple(map(_node, items))), limits)
+    return CompositeLanguage(PartSequence(tuple(map(_node, items))), limits)
 
 
 def _choice(parts: Iterable[Language], limits: Limits) -> Language:
@@ -101,14 +101,14 @@ def _choice(parts: Iterable[Language], limits: Limits) -> Language:
         options.insert(0, _fold(regular, terms.union, limits))
     if len(options) == 1:
         return options[0]
-    return CompositeLanguage(Choice(tuple(map(_node, options))), limits)
+    return CompositeLanguage(PartChoice(tuple(map(_node, options))), limits)
 
 
 def _repetition(part: Language, least: int, most: int | None, limits: Limits) -> Language:
     if _folds(part, limits):
         bound = UNBOUNDED if most is None else most
         return _fold([part], lambda only: terms.repeat(only[0], least, bound), limits)
-    return CompositeLanguage(Repeat(_node(part), least, most), limits)
+    return CompositeLanguage(PartRepeat(_node(part), least, most), limits)
 
 
 def _node(language: Language) -> Node:

@@ -15,8 +15,8 @@ import numpy as np
 from ..jit import Words
 from ..matcher import Matcher, byte_vocabulary, finishes
 from ..vocabulary.vocabulary import Vocabulary
-from .places import Place, Places, Rest
-from .reading import Reader, State, before, state_key
+from .places import PartPlace, Places, Rest
+from .reading import CompositeState, PartReader, before, state_key
 from .splits import flags_of, splits_of
 
 MEMO_BYTES = 8 * 2**20
@@ -52,7 +52,7 @@ class Masks:
         self._memo = memo
         self._is_nested = nested
 
-    def fill(self, row: Words, reader: Reader, state: State) -> None:
+    def fill(self, row: Words, reader: PartReader, state: CompositeState) -> None:
         """`row` has exactly the vocabulary's width."""
         target = row
         for thread in state.threads:
@@ -66,7 +66,7 @@ class Masks:
         for rest in state.rests:
             row |= self._opening(rest)
 
-    def _fill_thread(self, row: Words, place: Place, matcher: Matcher) -> None:
+    def _fill_thread(self, row: Words, place: PartPlace, matcher: Matcher) -> None:
         state = state_key(matcher)
         known = self._memo.entries.get((place, state)) if state else None
         if known is not None:
@@ -88,7 +88,7 @@ class Masks:
             self._memo.keep(rest, row, row.nbytes)
         return row
 
-    def _add_straddlers(self, row: Words, place: Place, matcher: Matcher) -> None:
+    def _add_straddlers(self, row: Words, place: PartPlace, matcher: Matcher) -> None:
         first_bytes = self._places.opening(place.rest).first_bytes
         if not first_bytes or self._vocab is byte_vocabulary():
             return
@@ -129,7 +129,7 @@ class Masks:
     def _begins(self, rest: Rest, tail: bytes) -> bool:
         verdict: bool | None = self._memo.entries.get((tail, rest))
         if verdict is None:
-            reader = Reader(self._places, byte_vocabulary())
-            verdict = isinstance(reader.read(before(rest), tail), State)
+            reader = PartReader(self._places, byte_vocabulary())
+            verdict = isinstance(reader.read(before(rest), tail), CompositeState)
             self._memo.keep((tail, rest), verdict)
         return verdict

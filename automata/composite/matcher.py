@@ -13,7 +13,7 @@ from ..naming import Naming
 from ..vocabulary.vocabulary import Vocabulary
 from .masks import Masks, Memo
 from .places import Places
-from .reading import Reader, State, before
+from .reading import CompositeState, PartReader, before
 from .structure import Node
 
 _CHUNK_BYTES = 128
@@ -39,10 +39,10 @@ class CompositeLanguage:
 class CompositeMatcher(Matcher):
     __slots__ = ("_composite", "_masks", "_reader")
 
-    def _start(self, language: CompositeLanguage) -> State:
+    def _start(self, language: CompositeLanguage) -> CompositeState:
         self._composite = language
         self._masks = language.masks(self._vocab)
-        self._reader = Reader(language.places, self._vocab)
+        self._reader = PartReader(language.places, self._vocab)
         return before(language.places.start)
 
     def _detach(self) -> None:
@@ -66,16 +66,16 @@ class CompositeMatcher(Matcher):
                 others = words.item(token >> 5) & ~(1 << (token & 31))
                 words[token >> 5] = others | complete << (token & 31)
 
-    def _after_text_token(self, token: int) -> State | None:
+    def _after_text_token(self, token: int) -> CompositeState | None:
         state = self._reader.read(self._states[-1], self._tokens[token] or b"", token)
-        return state if isinstance(state, State) else None
+        return state if isinstance(state, CompositeState) else None
 
-    def _after_bytes(self, data: bytes) -> tuple[State, int]:
+    def _after_bytes(self, data: bytes) -> tuple[CompositeState, int]:
         state, taken, end = self._states[-1], 0, len(data)
         while taken < end:
             chunk = data[taken : min(taken + _CHUNK_BYTES, end)]
             moved = self._reader.read(state, chunk)
-            if isinstance(moved, State):
+            if isinstance(moved, CompositeState):
                 state, taken = moved, taken + len(chunk)
             else:
                 end = taken + moved

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...grammar import Limits
-from .structure import Choice, Node, Part, Repeat, Sequence
+from .structure import Node, Part, PartChoice, PartRepeat, PartSequence
 
 
 class Rest:
@@ -18,15 +18,15 @@ class Rest:
 
     __slots__ = ("done", "may_end", "node", "opening", "outer")
 
-    def __init__(self, node: Sequence | Repeat, done: int, outer: Rest | None) -> None:
+    def __init__(self, node: PartSequence | PartRepeat, done: int, outer: Rest | None) -> None:
         self.node = node
         self.done = done
         self.outer = outer
-        self.opening: Opening | None = None
+        self.opening: FirstPlaces | None = None
         self.may_end: bool = _may_leave(node, done) and (outer is None or outer.may_end)
 
 
-class Place:
+class PartPlace:
     __slots__ = ("cuts", "part", "rest")
 
     def __init__(self, part: Part, rest: Rest) -> None:
@@ -35,10 +35,10 @@ class Place:
         self.cuts: re.Pattern[bytes] | None = None
 
 
-class Opening(NamedTuple):
+class FirstPlaces(NamedTuple):
     """The places that can read the first byte of a rest."""
 
-    places: tuple[Place, ...]
+    places: tuple[PartPlace, ...]
     first_bytes: bytes
 
 
@@ -48,12 +48,12 @@ class Places:
     def __init__(self, root: Node, limits: Limits) -> None:
         self.limits = limits
         self._rests: dict[tuple[Node, int, Rest | None], Rest] = {}
-        self._places: dict[tuple[Part, Rest], Place] = {}
-        self.start = self._rest(Sequence((root,)), 0, None)
+        self._places: dict[tuple[Part, Rest], PartPlace] = {}
+        self.start = self._rest(PartSequence((root,)), 0, None)
 
-    def opening(self, rest: Rest) -> Opening:
+    def opening(self, rest: Rest) -> FirstPlaces:
         if rest.opening is None:
-            places: dict[Place, None] = {}
+            places: dict[PartPlace, None] = {}
             level: Rest | None = rest
             while level is not None:
                 for place in self._inside(level.node, level.done, level.outer):
@@ -61,10 +61,10 @@ class Places:
                     self.check_count(len(places))
                 level = level.outer if _may_leave(level.node, level.done) else None
             first = {byte for place in places for byte in place.part.first_bytes}
-            rest.opening = Opening(tuple(places), bytes(sorted(first)))
+            rest.opening = FirstPlaces(tuple(places), bytes(sorted(first)))
         return rest.opening
 
-    def cuts(self, place: Place) -> re.Pattern[bytes]:
+    def cuts(self, place: PartPlace) -> re.Pattern[bytes]:
         """Finds each byte at which the place's part might have ended and its rest begun."""
         if place.cuts is None:
             last, first = place.part.ending.last_bytes, self.opening(place.rest).first_bytes
@@ -90,9 +90,9 @@ class Places:
             return b""
         if isinstance(node, Part):
             return node.shortest()
-        if isinstance(node, Choice):
+        if isinstance(node, PartChoice):
             return min(map(self._shortest, node.options), key=len)
-        if isinstance(node, Sequence):
+        if isinstance(node, PartSequence):
             text, rounds = b"".join(map(self._shortest, node.items[done:])), 1
         else:
             text, rounds = self._shortest(node.item), max(node.least - done, 0)
@@ -100,15 +100,15 @@ class Places:
             raise self.limits.exceeded("completion_bytes", "the shortest text of a grammar")
         return text * rounds
 
-    def _inside(self, node: Node, done: int, outer: Rest | None) -> Iterator[Place]:
+    def _inside(self, node: Node, done: int, outer: Rest | None) -> Iterator[PartPlace]:
         """The places at which what is left of `node` can read a byte first."""
         if isinstance(node, Part):
             assert outer is not None, "the root is wrapped in a sequence"
-            yield self._places.setdefault((node, outer), Place(node, outer))
-        elif isinstance(node, Choice):
+            yield self._places.setdefault((node, outer), PartPlace(node, outer))
+        elif isinstance(node, PartChoice):
             for option in node.options:
                 yield from self._inside(option, 0, outer)
-        elif isinstance(node, Sequence):
+        elif isinstance(node, PartSequence):
             for number in range(done, len(node.items)):
                 yield from self._inside(node.items[number], 0, self._rest(node, number + 1, outer))
                 if not node.items[number].nullable:
@@ -117,14 +117,14 @@ class Places:
             rounds = min(done + 1, node.least) if node.most is None else done + 1
             yield from self._inside(node.item, 0, self._rest(node, rounds, outer))
 
-    def _rest(self, node: Sequence | Repeat, done: int, outer: Rest | None) -> Rest:
-        if outer is not None and isinstance(node, Sequence) and done == len(node.items):
+    def _rest(self, node: PartSequence | PartRepeat, done: int, outer: Rest | None) -> Rest:
+        if outer is not None and isinstance(node, PartSequence) and done == len(node.items):
             return outer
         key = (node, done, outer)
         return self._rests.get(key) or self._rests.setdefault(key, Rest(node, done, outer))
 
 
-def _may_leave(node: Sequence | Repeat, done: int) -> bool:
-    if isinstance(node, Repeat):
+def _may_leave(node: PartSequence | PartRepeat, done: int) -> bool:
+    if isinstance(node, PartRepeat):
         return done >= node.least
     return all(node.items[number].nullable for number in range(done, len(node.items)))

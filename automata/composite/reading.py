@@ -14,15 +14,15 @@ from ..earley.matcher import CfgMatcher
 from ..matcher import Matcher
 from ..text.matcher import TextMatcher
 from ..vocabulary.vocabulary import Vocabulary
-from .places import Place, Places, Rest
+from .places import PartPlace, Places, Rest
 
 NO_TOKEN = -1
 
-Thread = tuple[Place, int, int]
+Thread = tuple[PartPlace, int, int]
 """A place, the slot of its matcher, and the steps that the matcher has taken."""
 
 
-class State(NamedTuple):
+class CompositeState(NamedTuple):
     threads: tuple[Thread, ...]
     rests: tuple[Rest, ...]
     """What may begin here, since the part before it is complete."""
@@ -30,8 +30,8 @@ class State(NamedTuple):
     """How many matchers had been started."""
 
 
-def before(rest: Rest) -> State:
-    return State((), (rest,), 0)
+def before(rest: Rest) -> CompositeState:
+    return CompositeState((), (rest,), 0)
 
 
 def state_key(matcher: Matcher) -> Hashable | None:
@@ -44,7 +44,7 @@ def state_key(matcher: Matcher) -> Hashable | None:
     return matcher._table.states[state], pending
 
 
-class Reader:
+class PartReader:
     """The parts' matchers for one line of states. Using a state discards all later ones."""
 
     __slots__ = ("_matchers", "_owned", "places", "vocab")
@@ -55,9 +55,9 @@ class Reader:
         self._matchers: list[Matcher] = []
         self._owned: set[int] = set()
 
-    def fork(self) -> Reader:
+    def fork(self) -> PartReader:
         """From here on, each of the two copies a matcher before it first uses it."""
-        twin = Reader(self.places, self.vocab)
+        twin = PartReader(self.places, self.vocab)
         twin._matchers = self._matchers.copy()
         self._owned = set()
         return twin
@@ -72,13 +72,15 @@ class Reader:
             matcher.rollback(len(matcher._steps) - steps)
         return matcher
 
-    def read(self, state: State, data: bytes, token: int = NO_TOKEN) -> State | int:
+    def read(
+        self, state: CompositeState, data: bytes, token: int = NO_TOKEN
+    ) -> CompositeState | int:
         """The state after `data`, or else the length of its longest viable prefix.
 
         If `data` is a token's bytes, its id saves time, but then that length is not worked out.
         """
         del self._matchers[state.slots :]
-        step = _Step(self.places, data)
+        step = _ByteRun(self.places, data)
         threads = []
         for thread in state.threads:
             matcher = self.matcher_of(thread)
@@ -97,10 +99,10 @@ class Reader:
                     self.places.check_count(len(threads))
         if not threads:
             return step.furthest
-        return State(tuple(threads), tuple(step.rests), len(self._matchers))
+        return CompositeState(tuple(threads), tuple(step.rests), len(self._matchers))
 
 
-class _Step:
+class _ByteRun:
     """One run of bytes, and the places that wait to begin inside it."""
 
     __slots__ = ("data", "furthest", "places", "rests", "seen", "starts", "waiting")
@@ -110,7 +112,7 @@ class _Step:
         self.data = data
         self.furthest = 0
         self.starts: list[int] = []
-        self.waiting: dict[int, dict[Place, None]] = {}
+        self.waiting: dict[int, dict[PartPlace, None]] = {}
         self.rests: dict[Rest, None] = {}
         self.seen: set[Hashable] = set()
 
@@ -121,7 +123,7 @@ class _Step:
                     heappush(self.starts, start)
                 self.waiting.setdefault(start, {})[place] = None
 
-    def follow(self, place: Place, matcher: Matcher, start: int, token: int) -> bool:
+    def follow(self, place: PartPlace, matcher: Matcher, start: int, token: int) -> bool:
         """Move a matcher to the end of the data. False if it dies, or joins another thread."""
         data, cuts = self.data, self.places.cuts(place)
         while start < len(data):
@@ -141,7 +143,7 @@ class _Step:
                     self.rests[place.rest] = None
         return True
 
-    def _is_repeat(self, place: Place, matcher: Matcher, position: int) -> bool:
+    def _is_repeat(self, place: PartPlace, matcher: Matcher, position: int) -> bool:
         state = state_key(matcher)
         if state is None:
             return False

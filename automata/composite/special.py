@@ -14,13 +14,13 @@ from ..jit import Words
 from ..matcher import finishes
 from ..vocabulary.vocabulary import Vocabulary
 from .matcher import CompositeMatcher
-from .reading import State
+from .reading import CompositeState
 
 
 class NamingMatcher(CompositeMatcher):
     __slots__ = ("_named",)
 
-    def _start(self, language: Any) -> State:
+    def _start(self, language: Any) -> CompositeState:
         naming, ids = language.naming, self._vocab.special_tokens
         self._named = {ids[name]: name.encode() for name in naming.names if name in ids}
         self._tokens = self._vocab._printed
@@ -33,13 +33,13 @@ class NamingMatcher(CompositeMatcher):
                 if self._is_named(name):
                     row.view("u4")[token >> 5] |= 1 << (token & 31)
 
-    def _after_text_token(self, token: int) -> State | None:
+    def _after_text_token(self, token: int) -> CompositeState | None:
         if self._vocab.tokens[token] is not None:
             return super()._after_text_token(token)
         name = self._named.get(token)
         if name is None or not self._is_named(name):
             return None
-        state: State = self._after_bytes(name)[0]
+        state: CompositeState = self._after_bytes(name)[0]
         return state
 
     def _is_named(self, name: bytes) -> bool:

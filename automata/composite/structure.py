@@ -30,19 +30,19 @@ class Part:
         return self._shortest
 
 
-class Sequence:
+class PartSequence:
     def __init__(self, items: tuple[Node, ...]) -> None:
         self.items = items
         self.nullable: bool = all(item.nullable for item in items)
 
 
-class Choice:
+class PartChoice:
     def __init__(self, options: tuple[Node, ...]) -> None:
         self.options = options
         self.nullable: bool = any(option.nullable for option in options)
 
 
-class Repeat:
+class PartRepeat:
     """`most` is at least 1, or None for no bound."""
 
     def __init__(self, item: Node, least: int, most: int | None) -> None:
@@ -53,4 +53,4 @@ class Repeat:
         self.nullable: bool = self.least == 0
 
 
-Node = Part | Sequence | Choice | Repeat
+Node = Part | PartSequence | PartChoice | PartRepeat

@@ -18,7 +18,7 @@ from ..vocabulary.index import index_of, longest_token
 from ..vocabulary.vocabulary import Vocabulary
 from . import layout as at
 from . import mask_kernels
-from .table import Table
+from .table import RecordTable
 
 CACHE_BYTES = 32 * 2**20
 
@@ -28,7 +28,7 @@ _MOST_KEYS = at.SLOT_COUNT * 3 // 4
 _caches: WeakKeyDictionary[Vocabulary, MaskCache] = WeakKeyDictionary()
 
 
-def mask_cache(vocab: Vocabulary, table: Table) -> MaskCache:
+def mask_cache(vocab: Vocabulary, table: RecordTable) -> MaskCache:
     cache = _caches.get(vocab)
     if cache is None or cache.table is not table:
         cache = _caches[vocab] = MaskCache(index_of(vocab), table)
@@ -36,7 +36,7 @@ def mask_cache(vocab: Vocabulary, table: Table) -> MaskCache:
 
 
 class MaskCache:
-    def __init__(self, index: Words, table: Table) -> None:
+    def __init__(self, index: Words, table: RecordTable) -> None:
         self.table = table
         self._index = index
         self._build = compiled(mask_kernels.build_entry)

@@ -38,7 +38,7 @@ _BYTES_PER_WORD = 24
 _NO_LOOP = [0] * vocab_at.BYTE_SET_WORDS
 
 
-class Table:
+class RecordTable:
     def __init__(self) -> None:
         self.words: Words = np.zeros(1 << 16, np.int32)
         self._view = self.words.data
@@ -137,17 +137,17 @@ def _loop_set(
     return [*(word - (word >> 31 << 32) for word in words), flags]
 
 
-_current: Table | None = None
+_current: RecordTable | None = None
 
 
-def current_table() -> Table:
+def current_table() -> RecordTable:
     """The table for a new matcher."""
     global _current
     table = _current
     if table is None or table.is_heavy:
         forget_moves()
         forget_numbers()
-        fresh = Table()
+        fresh = RecordTable()
         with TABLE_LOCK:
             table = _current = fresh if _current is table or _current is None else _current
     return table

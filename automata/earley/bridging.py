@@ -15,7 +15,7 @@ import numpy as np
 
 from ...grammar import LimitError
 from .kernels import layout as at
-from .search import Search
+from .search import CompletionSearch
 
 _TRIES_PER_STEP = 3  # of Limits.search_steps
 _TRIES_BEFORE_DOUBT = 500
@@ -26,7 +26,7 @@ _PATIENCE = 1500  # tries to spend on a better piece before building on the best
 _PATIENCE_WITHOUT_TAIL = 10
 
 
-class _Candidate(NamedTuple):
+class _GapText(NamedTuple):
     text: bytes
     detour: bytes | None
     """Its part since the first detour, or None if nothing should be built on it."""
@@ -36,7 +36,9 @@ class _Candidate(NamedTuple):
     """Whether it leaves a comment or the like open, which hides the start of the suffix."""
 
 
-def bridge(search: Search, first: int, suffix: bytes, may_fit: Callable[[], bool]) -> bytes | None:
+def bridge(
+    search: CompletionSearch, first: int, suffix: bytes, may_fit: Callable[[], bool]
+) -> bytes | None:
     """`may_fit` is a dearer test that can rule the suffix out. Easy cases never get to it."""
     heap, limits = search.heap, search.limits
     tries_left = _TRIES_PER_STEP * limits.search_steps
@@ -74,9 +76,9 @@ def bridge(search: Search, first: int, suffix: bytes, may_fit: Callable[[], bool
     return last_resort
 
 
-def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
+def _candidates(search: CompletionSearch, first: int) -> Iterator[_GapText]:
     heap, seen = search.heap, {first}
-    level = [_Candidate(b"", b"", first)]  # those with the same number of detours
+    level = [_GapText(b"", b"", first)]  # those with the same number of detours
     yield level[0]
     while level:
         stops = list(level)
@@ -85,37 +87,37 @@ def _candidates(search: Search, first: int) -> Iterator[_Candidate]:
                 text, detour = text + piece, detour and detour + piece
                 if after not in seen:
                     seen.add(after)
-                    stops.append(_Candidate(text, detour, after, _TRIES_PER_PLAN))
+                    stops.append(_GapText(text, detour, after, _TRIES_PER_PLAN))
                     yield stops[-1]
         level = []
         for text, detour, place, *_ in stops:
             for after, piece in _inside_lexemes(search, place):
-                yield _Candidate(text + piece, None, after, 1, _is_filler(search, after, piece))
+                yield _GapText(text + piece, None, after, 1, _is_filler(search, after, piece))
             for *_, piece in search.moves(place):
                 after, taken = heap.read_bytes(place, piece)
                 if taken == len(piece) and after not in seen:
                     seen.add(after)
                     if _is_filler(search, after, piece):
-                        yield _Candidate(text + piece, None, after, swallows=True)
+                        yield _GapText(text + piece, None, after, swallows=True)
                     else:
-                        level.append(_Candidate(text + piece, (detour or b"") + piece, after))
+                        level.append(_GapText(text + piece, (detour or b"") + piece, after))
                         yield level[-1]
 
 
-def _quick_plan(search: Search, place: int) -> list[tuple[bytes, int]]:
+def _quick_plan(search: CompletionSearch, place: int) -> list[tuple[bytes, int]]:
     try:
         return search.plan(place, _STEPS_PER_PLAN) or []
     except LimitError:
         return []  # the detours from here are still tried
 
 
-def _is_filler(search: Search, place: int, piece: bytes) -> bool:
+def _is_filler(search: CompletionSearch, place: int, piece: bytes) -> bool:
     fillers = (at.IGNORED, search.heap.program.words[at.NEWLINE])
     threads = search.heap.rows(place >> 32, at.THREADS)
     return not piece.isspace() and all(terminal in fillers for _, terminal, _ in threads)
 
 
-def _inside_lexemes(search: Search, first: int) -> Iterator[tuple[int, bytes]]:
+def _inside_lexemes(search: CompletionSearch, first: int) -> Iterator[tuple[int, bytes]]:
     """Places part of the way into a lexeme, since the suffix may begin inside one."""
     pieces = [example.encode() for example in search.heap.program.alphabet.examples]
     pieces += [

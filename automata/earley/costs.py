@@ -10,7 +10,7 @@ Need = tuple[int, int, int]
 """A cost, after which a symbol has been read from an origin."""
 
 
-class Costs:
+class FinishingCosts:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._rules = heap.program.productions

@@ -13,11 +13,11 @@ from weakref import ref
 import numpy as np
 
 from ..jit import Words, unchecked
+from ..overflows import HeapFullError
 from ..vocabulary import layout as vocab_at
-from .compiling.program import Program
+from .compiling.program import CfgProgram
 from .kernels import layout as at
 from .kernels import queries
-from .kernels.heap import HeapFullError
 from .kernels.stepping import PENDING_BITS, SHORT_KEY
 
 FIRST_WORDS = 2**16
@@ -50,7 +50,7 @@ def new_cache(index: Words, growth: int) -> Words:
 
 
 class Heap:
-    def __init__(self, program: Program, size: int) -> None:
+    def __init__(self, program: CfgProgram, size: int) -> None:
         self.program = program
         self.words = new_words(size)
         self.view: Any = self.words.data

@@ -15,6 +15,7 @@ from ...grammar.cfg import Cfg
 from ..jit import Words, compiled, unchecked
 from ..locks import awaited_by_fork
 from ..matcher import Matcher
+from ..overflows import HeapFullError
 from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
@@ -26,10 +27,9 @@ from .heaps import Heap, new_cache
 from .kernels import layout as at
 from .kernels import masks
 from .kernels.earley import TooAmbiguousError
-from .kernels.heap import HeapFullError
 from .kernels.stepping import PENDING_BITS
 from .neighbours import may_end_with
-from .search import Search
+from .search import CompletionSearch
 
 Result = TypeVar("Result")
 State = tuple["ref[Heap]", int]
@@ -176,11 +176,12 @@ class CfgMatcher(Matcher):
     def _search(self, work: Callable[..., Result], *arguments: Any) -> Result:
         limits = self._language.limits
         return self._run(
-            self._states[-1], lambda heap, place: work(Search(heap, limits), place, *arguments)
+            self._states[-1],
+            lambda heap, place: work(CompletionSearch(heap, limits), place, *arguments),
         )
 
     def _completion(self) -> bytes:
-        return b"".join(text for text, _ in self._search(Search.plan) or ())
+        return b"".join(text for text, _ in self._search(CompletionSearch.plan) or ())
 
     def _bridge(self, suffix: bytes) -> bytes | None:
         """A short text after which `suffix` completes the whole, or None if none was found."""
@@ -188,7 +189,7 @@ class CfgMatcher(Matcher):
 
     def _expected(self) -> list[str]:
         """What to call the terminals that must be finished, or that may come next."""
-        return self._search(Search.expected)
+        return self._search(CompletionSearch.expected)
 
 
 def _read(heap: Heap, place: int, data: Words, start: int, end: int) -> tuple[State, int]:

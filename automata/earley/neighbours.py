@@ -23,7 +23,7 @@ _MOST_WORK = 1_000_000
 
 
 def may_end_with(cfg: Cfg, suffix: str, limits: Limits) -> bool:
-    reader = _Reader(cfg, limits)
+    reader = _TerminalReader(cfg, limits)
     threads, step = reader.anywhere(), cache(reader.step)
     for char in suffix:
         threads = step(threads, char)
@@ -32,7 +32,7 @@ def may_end_with(cfg: Cfg, suffix: str, limits: Limits) -> bool:
     return any(node == ACCEPTED and following & _END for node, following in threads)
 
 
-class _Reader:
+class _TerminalReader:
     def __init__(self, cfg: Cfg, limits: Limits) -> None:
         self.work = 0
         trees = {each.name: each.tree for each in cfg.terminals if each.tree}

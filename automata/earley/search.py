@@ -15,7 +15,7 @@ from ..dfa.layout import RAW
 from ..dfa.pending import pending_ranges, rest_of_character
 from ..regular.alphabet import example_rank
 from .compiling.productions import UNREACHABLE
-from .costs import Costs
+from .costs import FinishingCosts
 from .heaps import Heap
 from .kernels import layout as at
 from .kernels.stepping import PENDING_BITS
@@ -38,13 +38,13 @@ _INDENT = b"    "
 _MOST_NOTES = 100_000
 
 
-class Search:
+class CompletionSearch:
     def __init__(self, heap: Heap, limits: Limits) -> None:
         if sum(map(len, heap.notes.values())) > _MOST_NOTES:
             heap.notes.clear()
         self.heap = heap
         self.limits = limits
-        self._costs = Costs(heap)
+        self._costs = FinishingCosts(heap)
         self._program = heap.program.words.data
         self._dfa = heap.program.dfa
         self._openings: dict[tuple[int, int], list[Move]] = heap.notes.setdefault("openings", {})

@@ -19,12 +19,12 @@ from weakref import WeakKeyDictionary
 from ..earley import CfgLanguage
 from ..text import TextLanguage
 from .compiling.context_free import context_free_program
-from .compiling.program import Program
+from .compiling.program import GapProgram
 from .compiling.regular import RegularProgram
 from .filler import Filler, Fragments
 from .kernels import layout as at
-from .search import Search
-from .template import Template
+from .search import GapSearch
+from .template import GapTemplate
 
 _FIRST_TURN = 10_000
 _QUICK_STEPS = 40_000
@@ -33,10 +33,10 @@ _COLUMNS_AT_ONCE = 8
 
 _INDENTATION = re.compile(rb"\n([ \t]+)")
 
-_programs: WeakKeyDictionary[TextLanguage | CfgLanguage, Program] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[TextLanguage | CfgLanguage, GapProgram] = WeakKeyDictionary()
 
 
-def _program_of(language: TextLanguage | CfgLanguage) -> Program:
+def _program_of(language: TextLanguage | CfgLanguage) -> GapProgram:
     with language.lock if isinstance(language, CfgLanguage) else nullcontext():
         program = _programs.get(language)
         if program is None or program.is_heavy:
@@ -56,8 +56,8 @@ class ChartFiller(Filler):
         self._tab_width = program.words.item(at.TAB_WIDTH)
         self._deep = _COLUMNS_AT_ONCE if self._tab_width else 0
         # Each kind of question has a chart of its own, since it resembles the last of its kind.
-        self._main, self._alone, self._pinned = (Search(program, limits) for _ in range(3))
-        self._thorough = Search(program, limits, greedy=False)
+        self._main, self._alone, self._pinned = (GapSearch(program, limits) for _ in range(3))
+        self._thorough = GapSearch(program, limits, greedy=False)
         self._steps_left = 0
 
     def _search(self, fragments: Fragments) -> bytes | None:
@@ -80,9 +80,9 @@ class ChartFiller(Filler):
         """With one gap, the greedy search has already taken the cheapest way through it."""
         return (len(fragments) > 2 and self._quickly(self._thorough, fragments)) or text
 
-    def _quickly(self, search: Search, fragments: Fragments) -> bytes | None:
+    def _quickly(self, search: GapSearch, fragments: Fragments) -> bytes | None:
         self._cover_columns(fragments)
-        search.begin(Template(fragments), self._deep)
+        search.begin(GapTemplate(fragments), self._deep)
         steps = _QUICK_STEPS + _QUICK_STEPS_PER_CHAR * sum(map(len, fragments))
         if search.run(min(steps, self._limits.fill_steps)) is not True:
             return None
@@ -90,7 +90,7 @@ class ChartFiller(Filler):
 
     def _decide(self, fragments: Fragments) -> bool:
         """The search and the trials of its furthest fragment take turns, which grow longer."""
-        self._main.begin(Template(fragments), self._deep)
+        self._main.begin(GapTemplate(fragments), self._deep)
         turn, suspect = _FIRST_TURN, 0
         trials: Iterator[bool] = iter(())
         while (verdict := self._run(self._main, turn)) is None:
@@ -108,11 +108,11 @@ class ChartFiller(Filler):
         ending = fragments[suspect : suspect + 1] + (b"",) * (suspect < len(fragments) - 1)
         trials = [(b"", min(self._deep, 1)), (b"", self._deep), (fragments[0], self._deep)]
         for beginning, deep in dict.fromkeys(trials):
-            self._alone.begin(Template((beginning, *ending)), deep)
+            self._alone.begin(GapTemplate((beginning, *ending)), deep)
             while (verdict := self._run(self._alone, _FIRST_TURN)) is not True:
                 yield verdict is False
 
-    def _run(self, search: Search, steps: int) -> bool | None:
+    def _run(self, search: GapSearch, steps: int) -> bool | None:
         if self._steps_left <= 0:
             raise self._limits.exceeded("fill_steps", "the work of filling the gaps")
         before = search.steps

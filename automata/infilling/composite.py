@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from ...grammar import LimitError
 from ..composite.matcher import CompositeLanguage
-from ..composite.places import Place, Rest
-from ..composite.reading import Reader, State, before
-from ..composite.structure import Part, Repeat
+from ..composite.places import PartPlace, Rest
+from ..composite.reading import CompositeState, PartReader, before
+from ..composite.structure import Part, PartRepeat
 from ..matcher import Language, byte_vocabulary
 from .filler import Filler, Fragments
 
@@ -30,12 +30,12 @@ _QUICK_TRIES = 300
 _BYTES_AHEAD = 32
 
 
-class _Path(NamedTuple):
+class _PartialFill(NamedTuple):
     rest: Rest
     cut: Cut
     length: int = 0
     text: bytes = b""
-    earlier: _Path | None = None
+    earlier: _PartialFill | None = None
 
 
 class CompositeFiller(Filler):
@@ -72,7 +72,7 @@ class CompositeFiller(Filler):
         return None
 
 
-def _spelled(last: _Path) -> bytes:
+def _spelled(last: _PartialFill) -> bytes:
     texts, path = [], last
     while path.earlier is not None:
         texts.append(path.text)
@@ -91,18 +91,18 @@ class _Cutting:
         self._end = (last, len(fragments[last]))
         self._settled: dict[Hashable, list[tuple[int, ...]]] = {}
 
-    def tries(self) -> Iterator[_Path | None]:
+    def tries(self) -> Iterator[_PartialFill | None]:
         """None for each step of the search, and a path for each that finds a valid text."""
         places, order = self._filler.places, count()
         # A stretch is asked about only when its turn comes. Until then it has a place, and no cost.
-        queue: list[tuple[tuple[int, ...], int, _Path, Place | None, Cut]] = []
+        queue: list[tuple[tuple[int, ...], int, _PartialFill, PartPlace | None, Cut]] = []
 
-        def offer(path: _Path, place: Place | None, cut: Cut) -> None:
+        def offer(path: _PartialFill, place: PartPlace | None, cut: Cut) -> None:
             progress = (-cut[0], -cut[1])
             priority = (*progress, path.length) if self._greedy else (path.length, *progress)
             heappush(queue, ((*priority, place is not None), next(order), path, place, cut))
 
-        offer(_Path(places.start, (0, 0)), None, (0, 0))
+        offer(_PartialFill(places.start, (0, 0)), None, (0, 0))
         while queue:
             *_, path, place, cut = heappop(queue)
             if not self._is_new(place.rest if place else path.rest, cut, settle=place is None):
@@ -112,7 +112,7 @@ class _Cutting:
                 text = own.any_witness(stretch) if self._greedy else own.completion(stretch)
                 if text is not None:
                     length = path.length + len(text) - sum(map(len, stretch))
-                    offer(_Path(place.rest, cut, length, text, path), None, cut)
+                    offer(_PartialFill(place.rest, cut, length, text, path), None, cut)
             elif cut == self._end and path.rest.may_end:
                 yield path
             else:
@@ -127,7 +127,7 @@ class _Cutting:
         rounds = []
         level: Rest | None = rest
         while level is not None:
-            needed = level.node.least if isinstance(level.node, Repeat) else level.done
+            needed = level.node.least if isinstance(level.node, PartRepeat) else level.done
             key += (level.node, min(level.done, needed))
             rounds.append(level.done)
             level = level.outer
@@ -145,7 +145,7 @@ class _Cutting:
         stretch[0] = stretch[0][start[1] :]
         return [*stretch, b""] if ends_in_gap else stretch
 
-    def _cuts_after(self, place: Place, start: Cut) -> Iterator[Cut]:
+    def _cuts_after(self, place: PartPlace, start: Cut) -> Iterator[Cut]:
         """Where the part may end. If it cannot reach some gap, it reaches nothing beyond it."""
         fragments, (first, offset) = self._fragments, start
         if (
@@ -163,6 +163,6 @@ class _Cutting:
             fragment = fragments[number]
             for found in places.cuts(place).finditer(fragment, 1 + offset * (number == first)):
                 ahead = fragment[found.start() :][:_BYTES_AHEAD]
-                read = Reader(places, byte_vocabulary()).read(before(place.rest), ahead)
-                if isinstance(read, State):
+                read = PartReader(places, byte_vocabulary()).read(before(place.rest), ahead)
+                if isinstance(read, CompositeState):
                     yield number, found.start()

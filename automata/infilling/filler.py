@@ -43,7 +43,7 @@ def joined(fragments: Sequence[bytes], gaps: Sequence[bytes]) -> bytes:
     return b"".join(map(bytes.__add__, fragments, [*gaps, b""]))
 
 
-class _Constraint:
+class _BareLanguage:
     def __init__(self, language: Language) -> None:
         self._language = language
 
@@ -56,7 +56,7 @@ class Filler:
     """
 
     def __init__(self, language: Language) -> None:
-        self._matcher = Matcher(_Constraint(language), byte_vocabulary())
+        self._matcher = Matcher(_BareLanguage(language), byte_vocabulary())
         self._answers: dict[Fragments, bytes | None] = {}
         self._remembered_bytes = 0
         self._completions: deque[bytes] = deque(maxlen=_RECENT)

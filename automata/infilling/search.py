@@ -6,12 +6,13 @@ import numpy as np
 
 from ...grammar import Limits
 from ..jit import Words, compiled
-from .compiling.program import Program
+from ..overflows import ChartFullError
+from .compiling.program import GapProgram
 from .kernels import layout as at
-from .kernels.chart import ChartFullError, rewind
+from .kernels.chart import rewind
 from .kernels.parsing import search
 from .kernels.spelling import spell
-from .template import Template
+from .template import GapTemplate
 
 _FIRST_WORDS = 1 << 13
 _MOST_KEPT_WORDS = 1 << 23
@@ -21,19 +22,19 @@ _STEPS_PER_ROW = 250
 _STEPS_AT_ONCE = 2_000_000  # so that an interrupt gets through
 
 
-class Search:
+class GapSearch:
     """A `greedy` one moves on from a gap as soon as it can. The other finds the cheapest text."""
 
-    def __init__(self, program: Program, limits: Limits, greedy: bool = True) -> None:
+    def __init__(self, program: GapProgram, limits: Limits, greedy: bool = True) -> None:
         self.steps = 0
         """Those spent on the current template."""
         self._program = program
         self._limits = limits
         self._greedy = greedy
-        self._template: Template | None = None
+        self._template: GapTemplate | None = None
         self._chart = _new_chart(_FIRST_WORDS, 0)
 
-    def begin(self, template: Template, deep: int) -> None:
+    def begin(self, template: GapTemplate, deep: int) -> None:
         """Keep the work that did not look at anything that has changed."""
         if len(self._chart) > _MOST_KEPT_WORDS:
             self._chart = _new_chart(_MOST_KEPT_WORDS // _GROWTH, deep)

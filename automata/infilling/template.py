@@ -36,7 +36,7 @@ def pieces(fragment: bytes) -> tuple[bytes, bytes, bytes]:
     return found[1], found[2], found[3]
 
 
-class Template:
+class GapTemplate:
     def __init__(self, fragments: Sequence[bytes]) -> None:
         self.forks: dict[int, list[Way]] = {}
         try:
@@ -63,7 +63,7 @@ class Template:
             lists += [at.WAY_SIZE * len(ways), *(word for way in ways for word in way)]
         return np.concatenate([words, np.array(lists, np.int32)]) if lists else words
 
-    def first_difference(self, other: Template) -> int:
+    def first_difference(self, other: GapTemplate) -> int:
         """The first position at which the two do not read alike."""
         size = min(len(self.marked), len(other.marked))
         differs = self._codes[:size] != other._codes[:size]

@@ -23,7 +23,7 @@ from ..regular.terms import ANY_TEXT, Term
 from . import kernels
 from . import layout as at
 from .forms import Move, Progress
-from .program import Program, Shape
+from .program import JsonProgram, Shape
 from .records import WrittenStrings, linked, text_of
 
 _CLOSERS = {at.ROOT: b"", at.ARRAY: b"]", at.OBJECT: b"}"}
@@ -54,7 +54,9 @@ def _comparing(place: _Place, shape: Shape, move: Move) -> _Place:
 
 
 class Completion:
-    def __init__(self, program: Program, heap: Words, text_from: Callable[[int], bytes]) -> None:
+    def __init__(
+        self, program: JsonProgram, heap: Words, text_from: Callable[[int], bytes]
+    ) -> None:
         self._program = program
         self._source = program.source
         self._style = program.source.style

@@ -105,7 +105,7 @@ class Progress(NamedTuple):
     needs_member: bool = False
 
 
-class Source(Protocol):
+class FormSource(Protocol):
     style: Style
 
     def value_form(self, node: Any) -> ValueForm: ...

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from ..jit import Words, inner
+from ..overflows import HeapFullError
 from . import layout as at
-
-
-class HeapFullError(Exception):
-    """The heap must grow before the kernel is run again."""
 
 
 @inner

@@ -14,15 +14,15 @@ from ..dfa.mask_cache import MaskCache, mask_cache
 from ..dfa.table import current_table
 from ..jit import Words, unchecked
 from ..matcher import Matcher, is_mask_row
+from ..overflows import HeapFullError
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
 from . import kernels
 from . import layout as at
 from .completion import Completion
-from .forms import Source, Style
-from .heap import HeapFullError
+from .forms import FormSource, Style
 from .kernels import ASKED, FILLED, FILLED_WITH_DOUBTS, ROW_TOO_SHORT, WHOLE_DATA
-from .program import Program
+from .program import JsonProgram
 from .records import linked
 
 _FIRST_HEAP_WORDS = 8192
@@ -40,7 +40,7 @@ class JsonLanguage:
 
     root: Hashable
     style: Style
-    make_source: Callable[[Style], Source]
+    make_source: Callable[[Style], FormSource]
     weight: int
     """Roughly the bytes of memory that `root` keeps alive."""
 
@@ -82,9 +82,9 @@ class JsonMatcher(Matcher):
         table = self._table = current_table()
         known = table.attachments.get(style)
         if known is None:
-            program = Program(table, language.make_source(style))
+            program = JsonProgram(table, language.make_source(style))
             known = table.attachments.setdefault(style, (program, _first_heap(style)))
-        self._program: Program = known[0]
+        self._program: JsonProgram = known[0]
         self._cache = mask_cache(vocab, table)
         self._caches = {vocab: self._cache}
         move = self._program.root_move(language.root, language.weight)

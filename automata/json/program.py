@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ...grammar import GrammarError
 from ..dfa.layout import EMPTY_LIST, NO_BOUND
-from ..dfa.table import TABLE_LOCK, Table
+from ..dfa.table import TABLE_LOCK, RecordTable
 from . import layout as at
-from .forms import Move, ShapeForm, Source
+from .forms import FormSource, Move, ShapeForm
 
 _ROOT_FORM = ShapeForm(0, 1, True, ())
 _BYTE_ORDER_MARK = 4
@@ -31,7 +31,7 @@ class Shape(NamedTuple):
     moves: Sequence[Move]
 
 
-def add_word_list(table: Table, words: Sequence[str]) -> int:
+def add_word_list(table: RecordTable, words: Sequence[str]) -> int:
     """`words` must be sorted."""
     if not words:
         return EMPTY_LIST
@@ -54,14 +54,14 @@ def _turns(form: ShapeForm) -> dict[str, int]:
     return {name: missing for missing, name in enumerate(last_first, 1)}
 
 
-class Program:
+class JsonProgram:
     """The records of one style of writing, shared by all its grammars.
 
     An address is published last, so an interrupt at any line leaves at most an unused record.
     So does a race between threads, which the first to publish wins.
     """
 
-    def __init__(self, table: Table, source: Source) -> None:
+    def __init__(self, table: RecordTable, source: FormSource) -> None:
         self.table = table
         self.source = source
         self.limits = source.style.limits

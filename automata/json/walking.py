@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ..dfa import layout as dfa_at
 from ..jit import Words, inner
+from ..overflows import HeapFullError
 from ..vocabulary import layout as vocab_at
 from ..vocabulary.bits import allow_listed, forbid
 from . import layout as at
-from .heap import HeapFullError, allocate, duplicate
+from .heap import allocate, duplicate
 from .stepping import BACKSLASH, QUOTE, may_follow, step
 from .threads import ends_a_word, first_word_from, word_char
 

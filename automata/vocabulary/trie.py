@@ -12,7 +12,7 @@ from ..jit import Words
 from . import layout as at
 
 
-class Trie(NamedTuple):
+class TokenTrie(NamedTuple):
     ids: Words
     """Sorted by their bytes. The token fields of `nodes` are places in this."""
     labels: Words
@@ -37,7 +37,7 @@ def _is_broken(text: bytes) -> bool:
     return False
 
 
-def build_trie(texts: Sequence[Any], ids: Sequence[int]) -> Trie:
+def build_trie(texts: Sequence[Any], ids: Sequence[int]) -> TokenTrie:
     """The trie of `texts[id]` for these ids. None of those texts may be empty."""
     ids = sorted(ids, key=texts.__getitem__)
     ordered: list[bytes] = [texts[each] for each in ids]
@@ -80,4 +80,4 @@ def build_trie(texts: Sequence[Any], ids: Sequence[int]) -> Trie:
         upper[owners, at.FIRST_CHILD] = first_nodes[depth] + firsts
         upper[owners, at.CHILDREN_END] = first_nodes[depth] + firsts + counts
         upper[owners, at.BYTES_BELOW :] |= np.bitwise_or.reduceat(below, firsts)
-    return Trie(np.array(ids, np.int32), np.concatenate(labels), np.concatenate(levels))
+    return TokenTrie(np.array(ids, np.int32), np.concatenate(labels), np.concatenate(levels))

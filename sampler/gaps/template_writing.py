@@ -16,7 +16,7 @@ import numpy as np
 
 from ...accel.models.model import Model
 from ...automata import Matcher
-from ...automata.matcher import Constraint
+from ...automata.matcher import HasLanguage
 from ...grammar import LimitError, Limits
 from ..checking.checker import Checker
 from ..options import Options
@@ -51,7 +51,7 @@ class Reading:
 
 class TemplateWriter:
     def __init__(
-        self, model: Model, grammar: Constraint, reading: Reading, apply_mask: MaskStep
+        self, model: Model, grammar: HasLanguage, reading: Reading, apply_mask: MaskStep
     ) -> None:
         from ...accel.runners.context import Context  # imports torch
 

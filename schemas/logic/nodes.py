@@ -30,7 +30,7 @@ class TooManyCasesError(Exception):
     """Raised with the node at fault; whoever knows the limits reports it."""
 
 
-class Case(Protocol):
+class TypedCase(Protocol):
     """A set of values of one type."""
 
     @property
@@ -87,7 +87,7 @@ class Node:
 class Typed(Node):
     __slots__ = ("listed",)
 
-    def __init__(self, listed: tuple[Case, ...], live: bool | None) -> None:
+    def __init__(self, listed: tuple[TypedCase, ...], live: bool | None) -> None:
         self._cases = self._kinds = self.place = None
         self.live = live
         self.listed = listed
@@ -254,7 +254,7 @@ def _combine(form: type[Combination], parts: tuple[Node, ...], key: object) -> N
     return _combinations.get((form, key)) or interned(_combinations, (form, key), form(parts))
 
 
-def typed(*cases: Case) -> Node:
+def typed(*cases: TypedCase) -> Node:
     """The union of these cases."""
     for case in cases:
         if case.surely_live():

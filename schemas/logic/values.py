@@ -15,7 +15,7 @@ from ...automata.locks import interned
 from ...automata.numeric.sets import NumberSet, exact
 from ...grammar import GrammarError
 from .array_case import Arrays
-from .nodes import NOTHING, Case, Node, Typed, any_of
+from .nodes import NOTHING, Node, Typed, TypedCase, any_of
 from .object_case import NO_OTHER_KEYS, Objects
 from .scalar_cases import FALSE, NULL, TRUE, Constant, Numbers, Strings
 
@@ -66,7 +66,7 @@ def enum_of(values: Iterable[Any]) -> Node:
 def listing(frozen: Iterable[Any]) -> Node:
     """The node of exactly these frozen values."""
     texts, points = [], []
-    cases: list[Case] = []
+    cases: list[TypedCase] = []
     for value in dict.fromkeys(frozen):
         if isinstance(value, str):
             texts.append(value)

@@ -17,7 +17,7 @@ Path = tuple[Any, ...]
 ROOT: Path = ("",)
 
 
-class Place(tuple[Any, ...]):
+class SchemaPlace(tuple[Any, ...]):
     """A path that prints as a JSON pointer. It keeps no part of the schema alive."""
 
     __slots__ = ()
@@ -29,7 +29,7 @@ class Place(tuple[Any, ...]):
 def with_place(path: Path, node: Node) -> Node:
     """Tells a combination where it was written. Leaves are shared, so they have no place."""
     if node.place is None and isinstance(node, Combination):
-        node.place = Place(path)
+        node.place = SchemaPlace(path)
     return node
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...grammar import DEFAULT_LIMITS, GrammarError, GramrailError, LimitError, Limits
 from .. import logic
-from ..logic import ANYTHING, NOTHING, Case, Node
+from ..logic import ANYTHING, NOTHING, Node, TypedCase
 from . import scalars, values
 from .context import ScanContext
 from .drafts import (
@@ -34,7 +34,7 @@ from .drafts import (
     VALUES,
     Draft,
 )
-from .places import ROOT, Path, Place, malformed, placed, pointer, split_path, with_place
+from .places import ROOT, Path, SchemaPlace, malformed, placed, pointer, split_path, with_place
 from .resources import RECURSIVE_ANCHOR, Location, Registry, Resource
 from .targets import Target, link_targets
 from .unevaluated import Unevaluated
@@ -91,7 +91,7 @@ class Scan(ScanContext):
         self.dynamic_names: dict[str, None] = {}
         """The dynamic anchors that some reference asks for. No other can change a meaning."""
         self._tracked: tuple[str, ...] = ()
-        self._readers: dict[tuple[Resource, Draft, DynamicScope], Reader] = {}
+        self._readers: dict[tuple[Resource, Draft, DynamicScope], SchemaReader] = {}
 
     def run(self) -> Node:
         root = self._read_all()
@@ -129,7 +129,7 @@ class Scan(ScanContext):
         holder = dict(zip(self._tracked, dynamic, strict=True)).get(name)
         return self.registry.dynamic_anchors(holder)[name] if holder else first
 
-    def reader(self, resource: Resource, draft: Draft, dynamic: DynamicScope) -> Reader:
+    def reader(self, resource: Resource, draft: Draft, dynamic: DynamicScope) -> SchemaReader:
         """The reader for a resource that is reached with the dynamic scope `dynamic`."""
         if dynamic:
             anchors = self.registry.dynamic_anchors(resource)
@@ -139,7 +139,7 @@ class Scan(ScanContext):
         key = (resource, draft, dynamic)
         reader = self._readers.get(key)
         if reader is None:
-            reader = self._readers[key] = Reader(self, resource, draft, dynamic)
+            reader = self._readers[key] = SchemaReader(self, resource, draft, dynamic)
         return reader
 
     def overflow(self, path: Path, depth: int) -> GramrailError:
@@ -160,7 +160,7 @@ class Scan(ScanContext):
         return self.limits.exceeded("nesting", "the depth of the subschemas", pointer(path))
 
 
-class Reader:
+class SchemaReader:
     """Reads the subschemas that share a base URI, a draft and a dynamic scope.
 
     Its methods take `owner`: the target that a subschema is written in, for as long as both apply
@@ -229,7 +229,7 @@ class Reader:
             return self._conjunction(schema, present, path, depth, owner)
         return self._per_type(schema, present, path, depth)
 
-    def enter(self, schema: Schema, path: Path) -> Reader:
+    def enter(self, schema: Schema, path: Path) -> SchemaReader:
         """The reader for a subschema, which may have a `$schema` or an identifier of its own."""
         if schema is self.resource.schema:
             return self
@@ -299,7 +299,7 @@ class Reader:
             return True
         return self.scan.to_write and values.is_nullable(schema)
 
-    def _object(self, schema: Schema, path: Path, depth: int) -> Case:
+    def _object(self, schema: Schema, path: Path, depth: int) -> TypedCase:
         read = self.read
         properties: dict[str, Node] = {}
         if "properties" in schema:
@@ -335,7 +335,7 @@ class Reader:
             node = self._lists[item] = _container(path, logic.arrays((), item))
         return node
 
-    def _array(self, schema: Schema, path: Path, depth: int) -> Case:
+    def _array(self, schema: Schema, path: Path, depth: int) -> TypedCase:
         prefix: tuple[Node, ...] = ()
         prefix_keyword, rest_keyword = self.draft.item_keywords(schema)
         if prefix_keyword in schema:
@@ -466,9 +466,9 @@ class Reader:
         return node
 
 
-def _container(path: Path, *cases: Case) -> Node:
+def _container(path: Path, *cases: TypedCase) -> Node:
     node = logic.typed(*cases)
-    node.place = Place(path)
+    node.place = SchemaPlace(path)
     return node
 
 

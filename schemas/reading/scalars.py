@@ -14,7 +14,7 @@ from ...grammar import Limits
 from ...grammar.regex import parse_pattern
 from .. import logic
 from ..formats import ENCODINGS, FORMAT_NAMES, FORMAT_NAMES_TO_WRITE, INTEGER_RANGES, format_rule
-from ..logic import Case, Node
+from ..logic import Node, TypedCase
 from . import values
 from .context import ScanContext
 from .drafts import Draft
@@ -120,8 +120,10 @@ def read_number_rule(
     return None if rule == NumberRule() else rule
 
 
-def scalar_cases(types: int, string: StringRule | None, number: NumberRule | None) -> list[Case]:
-    cases: list[Case] = []
+def scalar_cases(
+    types: int, string: StringRule | None, number: NumberRule | None
+) -> list[TypedCase]:
+    cases: list[TypedCase] = []
     if types & NULL:
         cases.append(logic.NULL)
     if types & BOOLEAN:
@@ -175,7 +177,7 @@ _PLAIN = {name: _leaf(types, None, None) for name, types in TYPES.items()}
 _PLAIN_LEAVES = (_PLAIN, {**_PLAIN, "integer": _leaf(INTEGER | INTEGER_SPELLING, None, None)})
 
 
-def _string_case(rule: StringRule) -> Case:
+def _string_case(rule: StringRule) -> TypedCase:
     search = parse_pattern(rule.pattern, rule.limits) if rule.pattern and rule.limits else None
     form = format_rule(rule.format or "", wide=rule.negated, to_write=rule.to_write)
     if form is None:

@@ -18,7 +18,7 @@ from typing import Any
 
 from ...grammar.regex import Tree
 from .. import logic
-from ..logic import ANYTHING, NOTHING, Case, Node
+from ..logic import ANYTHING, NOTHING, Node, TypedCase
 from . import scalars, values
 from .context import ScanContext
 from .places import Path, pointer, with_place
@@ -100,7 +100,7 @@ class Unevaluated:
 
     def _holding(self, slots: dict[Any, Node], skipped: list[Tree], rest: Node | None) -> Node:
         """Objects or arrays whose slots meet their nodes, and every value of another type."""
-        cases: list[Case] = scalars.scalar_cases(scalars.ANY_TYPE, None, None)
+        cases: list[TypedCase] = scalars.scalar_cases(scalars.ANY_TYPE, None, None)
         if self._keyword == "unevaluatedItems":
             prefix = [slots.get(index, ANYTHING) for index in range(max(slots, default=-1) + 1)]
             return logic.typed(*cases, logic.arrays(prefix, rest or ANYTHING), logic.ANY_OBJECT)

@@ -16,10 +16,10 @@ from ....grammar import GrammarError, Limits
 from ....grammar.cfg import Cfg
 from ..kernels import layout as at
 from ..lexing.lexer import FIRST_BOUNDARY, Lexer, members
-from ..lexing.terminals import Lexemes, label
+from ..lexing.terminals import LexemeRegistry, label
 from .loops import untangled
 from .productions import Production, Productions
-from .program import Program, Writer
+from .program import CfgProgram, ProgramWriter
 
 Relation = tuple[int, ...]
 """For each boundary, those at which a symbol that starts there can end."""
@@ -27,8 +27,8 @@ Relation = tuple[int, ...]
 _COPIES_PER_RULE = 4
 
 
-def earley_program(cfg: Cfg, limits: Limits) -> Program:
-    lexemes = Lexemes(cfg, limits)
+def earley_program(cfg: Cfg, limits: Limits) -> CfgProgram:
+    lexemes = LexemeRegistry(cfg, limits)
     in_rules = {symbol for rule in cfg.rules for symbol in rule.symbols} | {cfg.start}
     own = {name: lexemes.on_its_own(name) for name in lexemes.nodes if name in in_rules}
     ignored = [lexemes.on_its_own(name, ignored=True) for name in cfg.ignore]
@@ -40,7 +40,7 @@ def earley_program(cfg: Cfg, limits: Limits) -> Program:
         raise _why_empty(cfg, relations)
 
     copies = _Copies(rewritten, relations, optional, limits)
-    writer = Writer(lexer, limits)
+    writer = ProgramWriter(lexer, limits)
 
     def skipping_to(goal: int) -> list[int]:
         return [each for lexeme in ignored for each in writer.lexeme(lexeme, at.IGNORED, goal)]
@@ -55,7 +55,7 @@ def earley_program(cfg: Cfg, limits: Limits) -> Program:
     first_dot = _write_rules(writer, productions, reads, copies.count)
     writer.words[at.MOST_STEPS] = limits.parser_steps
     words = writer.finished()
-    return Program(
+    return CfgProgram(
         words, lexer.alphabet, writer.dfa, productions, labels, writer.first_state, first_dot
     )
 
@@ -162,7 +162,7 @@ class _Copies:
 
 
 def _write_rules(
-    writer: Writer, rules: Productions, reads: dict[int, list[int]], count: int
+    writer: ProgramWriter, rules: Productions, reads: dict[int, list[int]], count: int
 ) -> int:
     first_dot = writer.add(
         word for pair in zip(rules.next, rules.owner, strict=True) for word in pair

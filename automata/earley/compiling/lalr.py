@@ -7,16 +7,16 @@ from functools import cache
 from ....grammar import GrammarError, Limits
 from ....grammar.cfg import END, Cfg, Contextual, Indentation
 from ..kernels import layout as at
-from ..lexing.terminals import Lexemes, label
+from ..lexing.terminals import LexemeRegistry, label
 from .lalr_exact import exact_table
 from .lalr_rough import rough_table
-from .lalr_table import Spot, Table, contexts_of, layout_terminals
+from .lalr_table import LalrTable, Spot, contexts_of, layout_terminals
 from .productions import Productions
-from .program import Program, Writer
+from .program import CfgProgram, ProgramWriter
 
 
-def lalr_program(cfg: Cfg, parser: Contextual, limits: Limits) -> Program:
-    lexemes = Lexemes(cfg, limits)
+def lalr_program(cfg: Cfg, parser: Contextual, limits: Limits) -> CfgProgram:
+    lexemes = LexemeRegistry(cfg, limits)
     contexts = contexts_of(cfg, parser, lexemes)
     lexer = lexemes.build()
     table = exact_table(cfg, parser, contexts, lexer) or rough_table(cfg, parser, contexts, lexer)
@@ -26,7 +26,7 @@ def lalr_program(cfg: Cfg, parser: Contextual, limits: Limits) -> Program:
 
     names = dict.fromkeys([*lexemes.terminals, *(rule.name for rule in cfg.rules)])
     numbers = {END: at.END} | {name: n for n, name in enumerate(names, at.FIRST_SYMBOL)}
-    writer = Writer(lexer, limits)
+    writer = ProgramWriter(lexer, limits)
     costs = {at.END: 0} | {numbers[name]: 1 for name in layout_terminals(parser)}
     record = cache(writer.lexeme)
     lists: dict[Spot, int] = {}
@@ -51,13 +51,17 @@ def lalr_program(cfg: Cfg, parser: Contextual, limits: Limits) -> Program:
     kernels[writer.words[at.ACCEPTING_STATE]].append((productions.first_dots[-1] + 1, 1))
     labels = {numbers[name]: label(each) for name, each in lexemes.terminals.items()}
     words = writer.finished()
-    return Program(
+    return CfgProgram(
         words, lexer.alphabet, writer.dfa, productions, labels, writer.first_state, 0, kernels
     )
 
 
 def _write_table(
-    writer: Writer, cfg: Cfg, table: Table, numbers: dict[str, int], lists: dict[Spot, int]
+    writer: ProgramWriter,
+    cfg: Cfg,
+    table: LalrTable,
+    numbers: dict[str, int],
+    lists: dict[Spot, int],
 ) -> list[int]:
     words, width = writer.words, max(numbers.values()) + 1
     reductions = [writer.add([len(rule.symbols), numbers[rule.name]]) for rule in cfg.rules]
@@ -76,7 +80,7 @@ def _write_table(
     return addresses
 
 
-def _write_layout(writer: Writer, layout: Indentation, numbers: dict[str, int]) -> None:
+def _write_layout(writer: ProgramWriter, layout: Indentation, numbers: dict[str, int]) -> None:
     words = writer.words
     words[at.NEWLINE], words[at.TAB_WIDTH] = numbers[layout.newline], layout.tab_width
     words[at.INDENT], words[at.DEDENT] = numbers[layout.indent], numbers[layout.dedent]

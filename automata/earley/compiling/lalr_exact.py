@@ -13,7 +13,7 @@ from functools import cache
 
 from ....grammar.cfg import END, Cfg, Contextual, LrState
 from ..lexing.lexer import FIRST_BOUNDARY, Lexer
-from .lalr_table import Contexts, Table
+from .lalr_table import Contexts, LalrTable
 
 Copy = tuple[int, tuple[int, ...]]
 """A state, and the outlook after each rule of its kernel."""
@@ -23,7 +23,7 @@ MOST_STEPS = 150_000
 _FIRST: Copy = (0, ())
 
 
-def exact_table(cfg: Cfg, parser: Contextual, contexts: Contexts, lexer: Lexer) -> Table | None:
+def exact_table(cfg: Cfg, parser: Contextual, contexts: Contexts, lexer: Lexer) -> LalrTable | None:
     """None if there is indentation, or if the work runs out."""
     if parser.indentation:
         return None
@@ -68,7 +68,7 @@ class _Solver:
             }
         return not waiting
 
-    def table(self) -> Table:
+    def table(self) -> LalrTable:
         numbers, queue, states, reads = {_FIRST: 0}, [_FIRST], [], {}
         for copy in queue:
             for target in self._shifts[copy].values():
@@ -86,7 +86,7 @@ class _Solver:
                 )
                 for lexeme, name in self._contexts.get((copy[0], False), ())
             ]
-        return Table(
+        return LalrTable(
             states, reads, bool(self._viable(0, self._outlooks[_FIRST]) >> FIRST_BOUNDARY & 1)
         )
 

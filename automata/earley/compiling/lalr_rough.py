@@ -12,13 +12,13 @@ from operator import or_
 
 from ....grammar.cfg import END, Cfg, Contextual
 from ..lexing.lexer import FIRST_BOUNDARY, Lexer, members
-from .lalr_table import Contexts, Spot, Table, layout_terminals
+from .lalr_table import Contexts, LalrTable, Spot, layout_terminals
 
 Choice = tuple[int, str | None, int, tuple[bool, ...]]
 """A lexeme, its terminal, the set of states that it may lead to, and what brackets may be then."""
 
 
-def rough_table(cfg: Cfg, parser: Contextual, contexts: Contexts, lexer: Lexer) -> Table:
+def rough_table(cfg: Cfg, parser: Contextual, contexts: Contexts, lexer: Lexer) -> LalrTable:
     choices = _choices(cfg, parser, contexts)
     viable = _viable(choices, parser, lexer)
     reads = {
@@ -28,7 +28,7 @@ def rough_table(cfg: Cfg, parser: Contextual, contexts: Contexts, lexer: Lexer) 
         ]
         for spot, options in choices.items()
     }
-    return Table(parser.states, reads, bool(viable[0, False] >> FIRST_BOUNDARY & 1))
+    return LalrTable(parser.states, reads, bool(viable[0, False] >> FIRST_BOUNDARY & 1))
 
 
 def _choices(cfg: Cfg, parser: Contextual, contexts: Contexts) -> dict[Spot, list[Choice]]:

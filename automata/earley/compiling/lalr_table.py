@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ....grammar.cfg import Cfg, Contextual, LrState
-from ..lexing.terminals import Lexemes
+from ..lexing.terminals import LexemeRegistry
 
 Spot = tuple[int, bool]
 """A state in which the lexer runs, and whether a bracket is open."""
@@ -15,7 +15,7 @@ Contexts = dict[Spot, list[tuple[int, str | None]]]
 """The lexemes of each spot, with their terminals. An ignored one has none."""
 
 
-class Table(NamedTuple):
+class LalrTable(NamedTuple):
     states: Sequence[LrState]
     reads: dict[Spot, list[tuple[int, str | None, int]]]
     """The same as `Contexts`, with the boundaries at which each lexeme may end."""
@@ -26,7 +26,7 @@ def layout_terminals(parser: Contextual) -> tuple[str, ...]:
     return (parser.indentation.indent, parser.indentation.dedent) if parser.indentation else ()
 
 
-def contexts_of(cfg: Cfg, parser: Contextual, lexemes: Lexemes) -> Contexts:
+def contexts_of(cfg: Cfg, parser: Contextual, lexemes: LexemeRegistry) -> Contexts:
     newlines = {parser.indentation.newline} if parser.indentation else set()
 
     @cache

@@ -55,7 +55,7 @@ class Dfa:
 
 
 @dataclass(frozen=True)
-class Program:
+class CfgProgram:
     words: Words
     alphabet: Alphabet
     dfa: Dfa
@@ -70,7 +70,7 @@ class Program:
     """LALR: the dots of each state, and how many symbols precede them. The first is the start."""
 
 
-class Writer:
+class ProgramWriter:
     def __init__(self, lexer: Lexer, limits: Limits) -> None:
         self.words = array("i", [0] * at.PROGRAM_HEADER)
         self.dfa = Dfa()

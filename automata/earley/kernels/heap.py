@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from ...jit import Words, inner
+from ...overflows import HeapFullError
 from . import layout as at
-
-
-class HeapFullError(Exception):
-    """The caller goes on in a new heap. Finished records can still be read from the old one."""
 
 
 @inner

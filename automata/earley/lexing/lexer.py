@@ -42,7 +42,7 @@ def members(bits: int) -> Iterator[int]:
         bits &= bits - 1
 
 
-class Lexeme(NamedTuple):
+class LexemeRule(NamedTuple):
     """A way to read a terminal. Patterns are given by their NFA nodes."""
 
     in_place: int | None = None
@@ -83,7 +83,7 @@ class _State(NamedTuple):
 
 class Lexer:
     def __init__(
-        self, alphabet: Alphabet, nfa: Nfa, lexemes: Sequence[Lexeme], limits: Limits
+        self, alphabet: Alphabet, nfa: Nfa, lexemes: Sequence[LexemeRule], limits: Limits
     ) -> None:
         self.alphabet = alphabet
         self.boundaries: list[Boundary] = []
@@ -144,7 +144,7 @@ class Lexer:
         if states * max(self.alphabet.size / _WORDS_PER_STATE, 1) > self._limits.lexer_states:
             raise self._limits.exceeded("lexer_states", "the number of lexer states")
 
-    def _opening(self, lexeme: Lexeme, past: Past) -> _State | None:
+    def _opening(self, lexeme: LexemeRule, past: Past) -> _State | None:
         begin, no_past = self._machine.begin, self._machine.no_past
         guard = also(ALWAYS, True, (t for rival in lexeme.rivals for t in begin(rival, past)))
         if guard is None:

@@ -8,7 +8,7 @@ from ....grammar import GramrailError, LimitError, Limits
 from ....grammar.cfg import Cfg, Contextual, Terminal
 from ....grammar.regex.building import ANY_CHAR, literal
 from ....grammar.regex.tree import Anchor, Look, Repeat, Sequence
-from .lexer import Lexeme, Lexer
+from .lexer import LexemeRule, Lexer
 from .nfa import Alphabet, Nfa, subtrees
 from .threads import Machine, matches_at_end
 
@@ -16,7 +16,7 @@ _ANY_TEXT = Repeat(ANY_CHAR, 0, None)
 _HAS_LINE_BREAK = Sequence((_ANY_TEXT, literal("\n"), _ANY_TEXT))
 
 
-class Lexemes:
+class LexemeRegistry:
     """Numbers the lexemes that a parser asks for, then builds them all."""
 
     def __init__(self, cfg: Cfg, limits: Limits) -> None:
@@ -24,7 +24,7 @@ class Lexemes:
         self._limits = limits
         self._alphabet = Alphabet(each.tree for each in cfg.terminals if each.tree)
         self._nfa = Nfa(self._alphabet, limits)
-        self._numbers: dict[Lexeme, int] = {}
+        self._numbers: dict[LexemeRule, int] = {}
         self._owners: list[Terminal] = []
         self.nodes: dict[str, int] = {}
         """The terminals that have text."""
@@ -47,10 +47,10 @@ class Lexemes:
         """The lexeme of a terminal that no other competes with. It is never empty."""
         terminal, node = self.terminals[name], self.nodes[name]
         if terminal.matching == "any":
-            return self._number(Lexeme(alone=node, ordered=False), name)
+            return self._number(LexemeRule(alone=node, ordered=False), name)
         if terminal.matching == "first" or ignored:
-            return self._number(Lexeme(node), name)
-        return self._number(Lexeme(node if self._looks_around(name) else None, node), name)
+            return self._number(LexemeRule(node), name)
+        return self._number(LexemeRule(node if self._looks_around(name) else None, node), name)
 
     def in_context(
         self, expected: Set[str], parser: Contextual, ignore: Set[str], newline: str | None
@@ -65,7 +65,7 @@ class Lexemes:
         for place, name in enumerate(tried):
             keywords = () if name in ignore else parser.keywords.get(name, ())
             words = [word for word in keywords if word in expected or word in parser.reserved]
-            lexeme = Lexeme(
+            lexeme = LexemeRule(
                 self.nodes[name],
                 rivals=self._overlapping(name, tried[:place]),
                 required=self._line_break if name == newline else None,
@@ -75,7 +75,7 @@ class Lexemes:
             for rank, word in enumerate(words):
                 if word not in expected:
                     continue
-                keyword = Lexeme(
+                keyword = LexemeRule(
                     self.nodes[name],
                     rivals=self._overlapping(word, tried[:place]),
                     required=self.nodes[word],
@@ -91,7 +91,7 @@ class Lexemes:
             raise _blamed(error, self._owners[lexer.building]) from None
         return lexer
 
-    def _number(self, lexeme: Lexeme, name: str) -> int:
+    def _number(self, lexeme: LexemeRule, name: str) -> int:
         if lexeme not in self._numbers:
             self._numbers[lexeme] = len(self._owners)
             self._owners.append(self.terminals[name])

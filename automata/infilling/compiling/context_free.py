@@ -13,11 +13,20 @@ from ....grammar.cfg import Cfg, Contextual
 from ...earley.compiling.lalr_table import Spot, contexts_of
 from ...earley.compiling.loops import untangled
 from ...earley.lexing.lexer import DEAD, FIRST_BOUNDARY, NO_EXIT, Lexer, members
-from ...earley.lexing.terminals import Lexemes
+from ...earley.lexing.terminals import LexemeRegistry
 from ..kernels import layout as at
 from .lalr import lalr_rules
-from .network import END, FIRST_TERMINAL, IGNORED, Alternative, Read, Rules, Terminal, write_network
-from .program import Program, sketch_words
+from .network import (
+    END,
+    FIRST_TERMINAL,
+    IGNORED,
+    Alternative,
+    NetworkTerminal,
+    Read,
+    Rules,
+    write_network,
+)
+from .program import GapProgram, sketch_words
 from .separators import Separators
 
 Context = dict[int, tuple[int, ...]]
@@ -26,8 +35,8 @@ Context = dict[int, tuple[int, ...]]
 _MOST_HIDING_COST = 12
 
 
-def context_free_program(cfg: Cfg, limits: Limits) -> Program:
-    lexemes, parser = Lexemes(cfg, limits), cfg.contextual
+def context_free_program(cfg: Cfg, limits: Limits) -> GapProgram:
+    lexemes, parser = LexemeRegistry(cfg, limits), cfg.contextual
     numbers = {name: number for number, name in enumerate(lexemes.terminals, FIRST_TERMINAL)}
     numbers[source.END] = END
     kinds = [at.IGNORED, at.END, *[at.TERMINAL] * len(lexemes.terminals)]
@@ -48,7 +57,9 @@ def context_free_program(cfg: Cfg, limits: Limits) -> Program:
     else:
         start, rules = cfg.start, _earley_rules(cfg, lexemes, numbers, addresses[0])
     terminals = [
-        Terminal(kind, writer.firsts({each for one in contexts for each in one.get(number, ())}))
+        NetworkTerminal(
+            kind, writer.firsts({each for one in contexts for each in one.get(number, ())})
+        )
         for number, kind in enumerate(kinds)
     ]
     program = writer.program
@@ -58,7 +69,7 @@ def context_free_program(cfg: Cfg, limits: Limits) -> Program:
     return program
 
 
-def _only_context(cfg: Cfg, lexemes: Lexemes, numbers: dict[str, int]) -> Context:
+def _only_context(cfg: Cfg, lexemes: LexemeRegistry, numbers: dict[str, int]) -> Context:
     used = {symbol for rule in cfg.rules for symbol in rule.symbols} | {cfg.start}
     context: Context = {
         numbers[name]: (lexemes.on_its_own(name),) for name in lexemes.nodes if name in used
@@ -67,7 +78,9 @@ def _only_context(cfg: Cfg, lexemes: Lexemes, numbers: dict[str, int]) -> Contex
     return context
 
 
-def _earley_rules(cfg: Cfg, lexemes: Lexemes, numbers: dict[str, int], context: int) -> Rules:
+def _earley_rules(
+    cfg: Cfg, lexemes: LexemeRegistry, numbers: dict[str, int], context: int
+) -> Rules:
     rules: Rules = defaultdict(list)
     inline: dict[str, Read] = {}
     for name in lexemes.terminals:
@@ -87,7 +100,7 @@ def _earley_rules(cfg: Cfg, lexemes: Lexemes, numbers: dict[str, int], context: 
 
 
 def _shared_contexts(
-    cfg: Cfg, parser: Contextual, lexemes: Lexemes, numbers: dict[str, int]
+    cfg: Cfg, parser: Contextual, lexemes: LexemeRegistry, numbers: dict[str, int]
 ) -> tuple[list[Context], dict[Spot, int]]:
     """Spots share a context if they agree on what both expect: rules ask for nothing else."""
     shared: list[Context] = []
@@ -118,7 +131,7 @@ class _Writer:
 
     def __init__(self, lexer: Lexer, counts_columns: bool) -> None:
         self._lexer, self._separators = lexer, Separators(lexer)
-        alphabet, program = lexer.alphabet, Program()
+        alphabet, program = lexer.alphabet, GapProgram()
         self.program = program
         self._sketches = [0] * alphabet.size
         for code, char in enumerate(alphabet.ascii_classes):

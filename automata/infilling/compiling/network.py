@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 from ....grammar.cfg import Rule
 from ....grammar.derivable import derivable
 from ..kernels import layout as at
-from .program import Program, sketch_words
+from .program import GapProgram, sketch_words
 
 
 class Read(NamedTuple):
@@ -22,7 +22,7 @@ class Read(NamedTuple):
     context: int
 
 
-class Terminal(NamedTuple):
+class NetworkTerminal(NamedTuple):
     kind: int
     firsts: int
 
@@ -43,7 +43,11 @@ _ROOT, _SKIP = ("root",), ("skip",)
 
 
 def write_network(
-    program: Program, rules: Rules, start: Hashable, terminals: Sequence[Terminal], context: int
+    program: GapProgram,
+    rules: Rules,
+    start: Hashable,
+    terminals: Sequence[NetworkTerminal],
+    context: int,
 ) -> None:
     """Every INDENT must have its DEDENT in the same alternative."""
     rules, blocks = _with_blocks(rules, terminals)
@@ -121,7 +125,7 @@ def _symbol(step: Hashable) -> Hashable:
     return Read(step.terminal, 0) if isinstance(step, Read) else step
 
 
-def _with_blocks(rules: Rules, terminals: Sequence[Terminal]) -> tuple[Rules, set[Hashable]]:
+def _with_blocks(rules: Rules, terminals: Sequence[NetworkTerminal]) -> tuple[Rules, set[Hashable]]:
     """Skips ignored text after each terminal, and gives each indented block a rule of its own."""
     found: Rules = {}
     blocks: Rules = {}
@@ -143,7 +147,7 @@ def _with_blocks(rules: Rules, terminals: Sequence[Terminal]) -> tuple[Rules, se
 
 
 def _write_automaton(
-    program: Program,
+    program: GapProgram,
     alternatives: list[Alternative],
     symbols: Mapping[Hashable, int],
     states: dict[tuple[int, int, int], int],

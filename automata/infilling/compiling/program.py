@@ -14,7 +14,7 @@ EVERY_CHAR = 2**128 - 1
 """A sketch that rules nothing out."""
 
 
-class Program:
+class GapProgram:
     """It only ever grows, so kernels that run meanwhile can keep the array they were given."""
 
     def __init__(self) -> None:

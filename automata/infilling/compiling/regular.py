@@ -9,14 +9,14 @@ from ...regular.alphabet import Partition, example_rank
 from ...regular.derivatives import moves
 from ...regular.terms import NO_TEXT, UNION, Term
 from ..kernels import layout as at
-from .network import FIRST_TERMINAL, Alternative, Read, Terminal, write_network
-from .program import EVERY_CHAR, Program
+from .network import FIRST_TERMINAL, Alternative, NetworkTerminal, Read, write_network
+from .program import EVERY_CHAR, GapProgram
 
 _BYTES_PER_STATE = 700
 _HEAVY_BYTES = 48 * 2**20
 
 
-class RegularProgram(Program):
+class RegularProgram(GapProgram):
     def __init__(self, term: Term) -> None:
         super().__init__()
         self._lock = awaited_by_fork(threading.RLock())
@@ -27,8 +27,8 @@ class RegularProgram(Program):
         self.words[at.IS_REGULAR] = True
         lexemes = self.add_list([self.add([self._state(term)])])
         context = self.add([self.add([0]), at.EMPTY_LIST, at.EMPTY_LIST, lexemes])
-        terminals = [Terminal(at.IGNORED, 0), Terminal(at.END, 0)]
-        terminals.append(Terminal(at.TERMINAL, EVERY_CHAR))
+        terminals = [NetworkTerminal(at.IGNORED, 0), NetworkTerminal(at.END, 0)]
+        terminals.append(NetworkTerminal(at.TERMINAL, EVERY_CHAR))
         only = Alternative((Read(FIRST_TERMINAL, context),))
         write_network(self, {"start": [only]}, "start", terminals, context)
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from ...jit import Words, inner
+from ...overflows import ChartFullError
 from . import layout as at
 
 _HASH_FACTORS = tuple(pow(0x9E3779B1, 7 * field + 1, 2**32) for field in range(at.USED))
-
-
-class ChartFullError(Exception):
-    """The chart must grow as REQUEST says, and the current column begin again."""
 
 
 @inner

@@ -16,12 +16,12 @@ import numpy as np
 from ....grammar import LimitError
 from ...dfa.table import current_table
 from ...jit import Words
-from ...json.forms import Source, Style
+from ...json.forms import FormSource, Style
 from ...json.matcher import JsonLanguage
 from ..filler import Filler, Fragments
 from . import layout as at
-from .outline import Outline, Records, Tracked
-from .parsing import Budget, Parser
+from .outline import Records, SchemaOutline, Tracked
+from .parsing import Budget, OutlineParser
 from .repeats import numbered_apart, with_members
 
 _NOTHING_TRACKED = Tracked()
@@ -34,15 +34,15 @@ class _Shared(NamedTuple):
     """What the fillers of one style of writing have in common."""
 
     records: Records
-    source: Source
-    outline: Outline
+    source: FormSource
+    outline: SchemaOutline
 
 
 def _shared(language: JsonLanguage) -> _Shared:
-    table, key = current_table(), (Outline, language.style)
+    table, key = current_table(), (SchemaOutline, language.style)
     if key not in table.attachments:
         records, source = Records(table), language.make_source(language.style)
-        outline = Outline(records, source, _NOTHING_TRACKED, None)
+        outline = SchemaOutline(records, source, _NOTHING_TRACKED, None)
         table.attachments.setdefault(key, _Shared(records, source, outline))
     shared: _Shared = table.attachments[key]
     return shared
@@ -60,9 +60,9 @@ class JsonFiller(Filler):
         super().__init__(language)
         self._language = language
         self._shared = _shared(language)
-        self._parser = Parser(self._shared.outline, language)
+        self._parser = OutlineParser(self._shared.outline, language)
         self._tracked = _NOTHING_TRACKED
-        self._finer: dict[bool, tuple[Tracked, Parser]] = {}
+        self._finer: dict[bool, tuple[Tracked, OutlineParser]] = {}
 
     def _search(self, fragments: Fragments) -> bytes | None:
         if len(fragments) == 1:
@@ -102,13 +102,13 @@ class JsonFiller(Filler):
     def _with_repeats(self, text: bytes, place: int) -> Tracked:
         return with_members(self._tracked, text, place, self._shared.source.value_of)
 
-    def _finer_parser(self, any_style: bool, budget: Budget) -> Parser:
+    def _finer_parser(self, any_style: bool, budget: Budget) -> OutlineParser:
         """With `any_style`, the items of unique arrays may be written in any way."""
         tracked, language = self._tracked, self._language
         if any_style not in self._finer or self._finer[any_style][0] != tracked:
             budget.spend(_STEPS_PER_OUTLINE + _STEPS_PER_TRACKED * sum(map(len, tracked)))
             lenient = Style("flexible", "any", True, language.style.limits)
             items = language.make_source(lenient) if any_style else None
-            outline = Outline(self._shared.records, self._shared.source, tracked, items)
-            self._finer[any_style] = (tracked, Parser(outline, language))
+            outline = SchemaOutline(self._shared.records, self._shared.source, tracked, items)
+            self._finer[any_style] = (tracked, OutlineParser(outline, language))
         return self._finer[any_style][1]

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from ....grammar import LimitError, Limits
 from ...dfa.layout import EMPTY_LIST, NO_BOUND
-from ...dfa.table import TABLE_LOCK, Table
-from ...json.forms import Move, ShapeForm, Source
+from ...dfa.table import TABLE_LOCK, RecordTable
+from ...json.forms import FormSource, Move, ShapeForm
 from ...json.layout import REPEATS_ALLOWED
 from ...json.program import add_word_list
 from ...locks import awaited_by_fork
@@ -37,10 +37,10 @@ class Tracked(NamedTuple):
     values: tuple[Hashable, ...] = ()
 
 
-class Shape(NamedTuple):
+class OutlineShape(NamedTuple):
     """What Python keeps of an object's record."""
 
-    source: Source
+    source: FormSource
     handle: Hashable
     keys: Sequence[str]
     """The key for each bit."""
@@ -61,7 +61,7 @@ class _Slot:
 class Records:
     """The records that are the same in every outline of one table."""
 
-    table: Table
+    table: RecordTable
     lock: threading.RLock = field(default_factory=lambda: awaited_by_fork(threading.RLock()))
     _addresses: dict[tuple[Hashable, ...], int] = field(default_factory=dict)
     _loose: dict[Term, int] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Records:
 
     def rule(
         self,
-        source: Source,
+        source: FormSource,
         start: Term | NumberState,
         words: int,
         least: int,
@@ -106,17 +106,17 @@ class Records:
         return self.table.state(term, limits)
 
 
-class Outline:
+class SchemaOutline:
     """Shared by all the grammars of one style of writing. Use it under its `lock`.
 
     The items of unique arrays come from `item_source`, where there is one.
     """
 
     def __init__(
-        self, records: Records, source: Source, tracked: Tracked, item_source: Source | None
+        self, records: Records, source: FormSource, tracked: Tracked, item_source: FormSource | None
     ) -> None:
         self.table, self.lock = records.table, records.lock
-        self.shapes: dict[int, Shape] = {}
+        self.shapes: dict[int, OutlineShape] = {}
         self.work = 0
         """The moves built so far that change the shape, each of which took a search."""
         self.may_lose_spellings = False
@@ -126,8 +126,8 @@ class Outline:
         self._tracked = tracked
         self._item_source = item_source
         self._roots: dict[Hashable, int] = {}
-        self._nodes: dict[tuple[Source, Hashable], int] = {}
-        self._shape_addresses: dict[tuple[Source, Hashable, int], int] = {}
+        self._nodes: dict[tuple[FormSource, Hashable], int] = {}
+        self._shape_addresses: dict[tuple[FormSource, Hashable, int], int] = {}
         self._cells: dict[int, Callable[[], int]] = {}
 
     def root_shape(self, node: Hashable, weight: int) -> int:
@@ -143,7 +143,7 @@ class Outline:
             self.table.patch(cell, self._cells[cell]())
             del self._cells[cell]
 
-    def _node(self, source: Source, handle: Hashable) -> int:
+    def _node(self, source: FormSource, handle: Hashable) -> int:
         if (source, handle) not in self._nodes:
             form, records = source.value_form(handle), self._records
             strings = [
@@ -160,7 +160,7 @@ class Outline:
             self._nodes[source, handle] = records.add(form.constants, *lists)
         return self._nodes[source, handle]
 
-    def _first_array_shapes(self, source: Source, handle: Hashable) -> Iterator[int]:
+    def _first_array_shapes(self, source: FormSource, handle: Hashable) -> Iterator[int]:
         for shape, is_sure in source.without_comparing(handle, self._tracked.values):
             is_split = shape is not handle and self._has_spellings(source)
             self.may_lose_spellings |= is_split
@@ -169,12 +169,12 @@ class Outline:
                 self.table.patch(address + at.PRICE, _SURCHARGE)
             yield address
 
-    def _first_object_shape(self, source: Source, handle: Hashable) -> int:
+    def _first_object_shape(self, source: FormSource, handle: Hashable) -> int:
         plain = source.without_avoiding(handle)
         loose = 0 if plain is handle else self._shape(source, at.OBJECT, plain, 0)
         return self._shape(source, at.OBJECT, handle, loose)
 
-    def _shape(self, source: Source, kind: int, handle: Hashable, loose: int) -> int:
+    def _shape(self, source: FormSource, kind: int, handle: Hashable, loose: int) -> int:
         """`loose` is its loose shape, or 0 for itself."""
         key = (source, source.identity(handle) if loose else handle, loose)
         if key not in self._shape_addresses:
@@ -182,7 +182,7 @@ class Outline:
             self._shape_addresses[key] = add(source, handle, source.shape_form(handle), loose)
         return self._shape_addresses[key]
 
-    def _has_spellings(self, source: Source, node: Hashable = None) -> bool:
+    def _has_spellings(self, source: FormSource, node: Hashable = None) -> bool:
         """Whether telling the tracked values apart could change how a node, or any, is written."""
         style = source.style
         if all(isinstance(value, str) for value in self._tracked.values):
@@ -192,7 +192,7 @@ class Outline:
             return style.plain or style.key_order != "any" or not style.extra_keys
         return style.plain and any(start.writes_floats for start in form.numbers)
 
-    def _add_array(self, source: Source, _: Hashable, form: ShapeForm, loose: int) -> int:
+    def _add_array(self, source: FormSource, _: Hashable, form: ShapeForm, loose: int) -> int:
         values = self._tracked.values
         if form.distinct == REPEATS_ALLOWED or not values:
             return self._add_shape(source, at.ARRAY, form, [_Slot(form.moves[0])], 0, loose)
@@ -207,7 +207,7 @@ class Outline:
         slots[-1].price = _SURCHARGE
         return self._add_shape(source, at.ARRAY, form, [s for s in slots if s.moves], 0, loose)
 
-    def _add_object(self, source: Source, handle: Hashable, form: ShapeForm, loose: int) -> int:
+    def _add_object(self, source: FormSource, handle: Hashable, form: ShapeForm, loose: int) -> int:
         records, tracked, count = self._records, self._tracked.keys, len(form.names)
         is_ordered = source.style.ordered and count > 0
         in_turn, anywhere = _keeps_turns(form), (count, -1, 0)
@@ -236,11 +236,17 @@ class Outline:
         key_node = records.add(0, records.counted(rules), EMPTY_LIST, EMPTY_LIST)
         slots = [named[name] for name in sorted(named)] + classes
         address = self._add_shape(source, at.OBJECT, form, slots, key_node, loose)
-        self.shapes[address] = Shape(source, handle, (*tracked, *form.names), len(tracked))
+        self.shapes[address] = OutlineShape(source, handle, (*tracked, *form.names), len(tracked))
         return address
 
     def _add_shape(
-        self, source: Source, kind: int, form: ShapeForm, slots: list[_Slot], keys: int, loose: int
+        self,
+        source: FormSource,
+        kind: int,
+        form: ShapeForm,
+        slots: list[_Slot],
+        keys: int,
+        loose: int,
     ) -> int:
         with TABLE_LOCK:
             address = self.table.size
@@ -280,7 +286,7 @@ def _keeps_turns(form: ShapeForm) -> bool:
     return form.in_turn and len(form.required) > 1
 
 
-def _price(source: Source, name: str, node: Hashable) -> int:
+def _price(source: FormSource, name: str, node: Hashable) -> int:
     style = source.style
     try:
         value = len(source.example(node))

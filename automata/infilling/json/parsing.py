@@ -18,11 +18,11 @@ from ...jit import Words, unchecked
 from ...json.forms import Progress
 from ...json.matcher import JsonLanguage
 from ...numeric.spellings import NumberState
+from ...overflows import ChartFullError
 from ...regular.reach import shortest
 from . import kernels
 from . import layout as at
-from .chart import ChartFullError
-from .outline import Outline
+from .outline import SchemaOutline
 
 _FIRST_BEAM = 1024
 _BEAM_GROWTH = 8
@@ -47,10 +47,10 @@ class Budget:
             raise self._limits.exceeded("fill_steps", _THE_SEARCH)
 
 
-class Parser:
+class OutlineParser:
     """Keeps its chart, and what it has learnt of the caps, from one template to the next."""
 
-    def __init__(self, outline: Outline, language: JsonLanguage) -> None:
+    def __init__(self, outline: SchemaOutline, language: JsonLanguage) -> None:
         self.outline = outline
         self._style = language.style
         with outline.lock:

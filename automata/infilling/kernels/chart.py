@@ -7,11 +7,8 @@ position, and go on from there with another template.
 from __future__ import annotations
 
 from ...jit import Words, inner
+from ...overflows import ChartFullError
 from . import layout as at
-
-
-class ChartFullError(Exception):
-    """The caller starts again in a larger chart."""
 
 
 @inner

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ...jit import Words, inner
+from ...overflows import ChartFullError
 from . import layout as at
-from .chart import ChartFullError, in_sketch, separation
+from .chart import in_sketch, separation
 
 
 @inner

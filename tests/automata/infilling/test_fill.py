@@ -7,7 +7,7 @@ import pytest
 
 from gramrail import Grammar, GrammarError, LimitError, Limits
 from gramrail.automata.infilling import filler_for, gaps_in, joined
-from gramrail.automata.infilling.search import Search
+from gramrail.automata.infilling.search import GapSearch
 from gramrail.constraints.templates import require_fit
 
 BRACKETS = 'start: "(" start ")" | "[" start "]" | "x"'
@@ -119,7 +119,7 @@ def test_a_last_fragment_that_the_first_rules_out_needs_no_search_of_all_gaps():
 
 @pytest.mark.parametrize("grammar", [Grammar.from_regex("ab+c"), Grammar.from_lark(BRACKETS)])
 def test_a_witness_that_the_matcher_refuses_is_neither_returned_nor_a_no(grammar, monkeypatch):
-    monkeypatch.setattr(Search, "completion", lambda self: b"ac")
+    monkeypatch.setattr(GapSearch, "completion", lambda self: b"ac")
     with pytest.raises(LimitError, match="the matcher refuses"):
         grammar.fill([...])
 
