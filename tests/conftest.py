@@ -1,6 +1,7 @@
 """Fixtures for public data, which stays outside the project. They skip when it is absent."""
 
 import base64
+import gc
 import importlib.util
 import os
 import tarfile
@@ -17,10 +18,17 @@ settings.register_profile(
     deadline=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
+settings.register_profile("thorough", settings.get_profile("repeatable"))
 settings.load_profile("repeatable")
 
 SHARED = Path(os.environ.get("GRAMRAIL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gramrail-data"
+
+
+def pytest_collection_finish():
+    """Scanning all that torch and transformers define, again and again, takes a fifth of a run."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def unpacked(archive, folder):

@@ -170,7 +170,7 @@ def answers(job):
 
 
 @pytest.mark.parametrize("evicts", [False, True])
-@pytest.mark.parametrize("rounds", [3, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(60, marks=pytest.mark.slow)])
 def test_threads_that_race_to_build_get_the_answers_of_one(rounds, evicts, monkeypatch):
     def jobs(number):
         monkeypatch.setattr(table, "_current", None)

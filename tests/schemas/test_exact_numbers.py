@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 import pydantic as p
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import gramrail
+from effort import examples
 from gramrail.schemas.python_types import parse_instance
 from toy_models import reciting
 
@@ -98,7 +99,7 @@ def test_digits_are_kept_wherever_a_decimal_stands(python_type, text, expected):
     assert repr(parse_instance(python_type, text)) == repr(expected)
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(st.from_regex(r"-?(0|[1-9][0-9]{0,40})\.[0-9]{1,40}([eE][-+]?[0-9]{1,2})?", fullmatch=True))
 def test_any_number_is_read_as_its_text(text):
     price, weight = parse_instance(tuple[Decimal, float], f"[{text}, {text}]")

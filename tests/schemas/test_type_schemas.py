@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 import pydantic as p
 import pytest
 
+from effort import scaled
 from gramrail import GrammarError, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.calls.constraints import resolve_constraint
@@ -125,7 +126,8 @@ def test_every_allowed_text_gives_an_instance(name):
     constraint, rng = resolve_constraint(schema=python_type), random.Random(0)
     assert constraint.grammar.accepts(json.dumps(usual))
     oracle = p.TypeAdapter(python_type)
-    for text in [json.dumps(usual), *(random_text(constraint.grammar, rng) for _ in range(40))]:
+    texts = [random_text(constraint.grammar, rng) for _ in range(scaled(40))]
+    for text in [json.dumps(usual), *texts]:
         assert constraint.parse(text) == oracle.validate_json(exactly(name, text))
 
 

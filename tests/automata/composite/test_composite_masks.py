@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, Matcher, Vocabulary
 from gramrail.automata import byte_vocabulary
 from gramrail.automata.composite import masks
@@ -130,13 +131,13 @@ def check_walk(tree, random):
         assert allowed(fork) == expected(tree, text)
 
 
-@settings(max_examples=120)
+@examples(120)
 @given(trees, st.randoms(use_true_random=True))
 def test_masks_equal_brute_force(tree, random):
     check_walk(tree, random)
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(trees, st.randoms(use_true_random=True))
 def test_masks_hold_with_tail_vocabularies_and_a_tiny_memo(tree, random):
     with pytest.MonkeyPatch.context() as patch:
@@ -145,7 +146,7 @@ def test_masks_hold_with_tail_vocabularies_and_a_tiny_memo(tree, random):
         check_walk(tree, random)
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(trees, st.lists(st.sampled_from(TOKENS), max_size=5).map(b"".join))
 def test_bytes_are_read_up_to_the_first_that_cannot_be_completed(tree, text):
     longest = max(size for size in range(len(text) + 1) if verdict(tree, text[:size])[0])

@@ -6,9 +6,10 @@ from unittest import mock
 
 import lark
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError
 from gramrail.automata.earley.compiling import lalr_exact
 from lark_oracle import check_against, lark_accepts, random_grammar, texts_up_to
@@ -17,7 +18,7 @@ LEXERS = ["dynamic", "dynamic_complete", "contextual"]
 
 
 @pytest.mark.parametrize("lexer", LEXERS)
-@settings(max_examples=40)
+@examples(40)
 @given(seed=st.integers(0, 10**6))
 def test_generated_grammars(lexer, seed):
     text = random_grammar(random.Random(seed))
@@ -81,7 +82,7 @@ patterns = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(patterns)
 def test_a_terminal_takes_the_match_that_re_prefers(pattern):
     pattern = f"[ab]{pattern}"
@@ -95,7 +96,7 @@ def test_a_terminal_takes_the_match_that_re_prefers(pattern):
         assert bool(grammar and grammar.accepts(text)) == expected, text
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(st.integers(0, 10**6))
 def test_the_check_for_large_tables_gives_the_same_verdicts(seed):
     text = random_grammar(random.Random(seed))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from effort import scaled
 from gramrail import Grammar, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.grammar.lark.python import START, python_lark
@@ -62,12 +63,12 @@ def test_larks_own_python_grammar_on_damaged_code(lark_python, larks_grammar):
     code = "def f(a, *b):\n    if a is not 0x1f:  # c\n"
     code += '        return [r"\\"", 1.e3,\n  """x"""]\n    b\n'
     verdicts = []
-    for _ in range(400):
+    for _ in range(scaled(400)):
         cut = rng.randrange(len(code))
         text = code[:cut] + rng.choice(["", *" \n\\#'\"0_(:"]) + code[cut + rng.randrange(3) :]
         verdicts.append(lark_python(text))
         assert grammar.accepts(text) == verdicts[-1], text
-    assert 50 < sum(verdicts) < 350
+    assert scaled(50) < sum(verdicts) < scaled(350)
 
 
 @pytest.mark.parametrize("module", ["bisect", "contextlib", "shlex"])

@@ -5,9 +5,10 @@ import json
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError
 from mask_oracles import checked_walk, strict_loads
 from random_schemas import FIXED_VALUES, VALUES, random_document_schema
@@ -49,13 +50,13 @@ def check_verdicts(random, values):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@settings(max_examples=60)
+@examples(60)
 @given(random=st.randoms(use_true_random=True))
 def test_masks_equal_brute_force_and_every_prefix_can_be_finished(style, random):
     check_walk(random, style)
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(random=st.randoms(use_true_random=True), values=st.lists(VALUES, min_size=5, max_size=8))
 def test_verdicts_agree_with_jsonschema(random, values):
     check_verdicts(random, values)

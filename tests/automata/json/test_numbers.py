@@ -6,9 +6,10 @@ import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError, Limits, Matcher
 from gramrail.automata import byte_vocabulary
 from mask_oracles import checked_walk
@@ -39,7 +40,7 @@ def satisfies(text, keywords):
 
 
 @pytest.mark.parametrize("whitespace", ["flexible", "compact"])
-@settings(max_examples=60)
+@examples(60)
 @given(wanted=KEYWORDS, banned=st.none() | KEYWORDS, random=st.randoms(use_true_random=True))
 def test_bounds_and_steps_are_exact(whitespace, wanted, banned, random):
     def is_valid(text):

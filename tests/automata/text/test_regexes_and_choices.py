@@ -4,9 +4,10 @@ import itertools
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher, Vocabulary
 from gramrail.automata import byte_vocabulary
 from mask_oracles import allowed_ids, checked_walk
@@ -38,7 +39,7 @@ def compiled_or_none(pattern):
         return None
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(st.randoms(use_true_random=True))
 def test_generated_regexes_agree_with_re(random):
     pattern = random_regex(random)
@@ -49,7 +50,7 @@ def test_generated_regexes_agree_with_re(random):
         checked_walk(grammar, random, oracle.fullmatch, steps=8)
 
 
-@settings(max_examples=40)
+@examples(40)
 @given(st.lists(st.text("abé😀", max_size=4), min_size=1, max_size=6), st.data())
 def test_masks_of_choices_hold_exactly_the_tokens_that_lead_to_one(choices, data):
     pieces = sorted(

@@ -8,9 +8,10 @@ from contextlib import closing
 
 import lark
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.grammar import bundled
@@ -195,7 +196,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(values, st.integers(0, 99), st.sampled_from(["", *'0-.e"\\,:]} \n\x0c']), st.integers(0, 1))
 def test_json_agrees_with_the_standard_library(value, place, inserted, removed):
     text = json.dumps(value, ensure_ascii=place % 2)

@@ -5,9 +5,10 @@ import pickle
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.automata.earley import cfg_language
@@ -73,7 +74,7 @@ def unfolded(text):
     return assemble((cfg_language, (cfg, DEFAULT_LIMITS)))
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(st.tuples(expressions, expressions, expressions))
 def test_the_language_is_the_least_fixpoint_of_the_rules(bodies):
     text = "\n".join(f"{n} ::= {written(b)}" for n, b in zip(NAMES, bodies, strict=True))
@@ -203,7 +204,7 @@ def test_deep_nesting_meets_a_limit(body):
         Grammar.from_gbnf(f"root ::= {body}")
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.lists(st.sampled_from([*'()[]{}"\\|*?^-,.1ax \n#', "root", "::="]), max_size=12))
 def test_any_text_compiles_or_is_refused(pieces):
     try:

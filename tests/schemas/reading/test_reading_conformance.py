@@ -4,9 +4,10 @@ import json
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail.schemas.logic import matches
 from gramrail.schemas.reading import read_schema
 from random_schemas import DRAFTS, FIXED_VALUES, VALUES, random_schema
@@ -56,7 +57,7 @@ def test_a_sample_of_maskbench_labels(jsonschemabench_dir):
 
 
 @pytest.mark.parametrize("draft", ["draft4", "draft6", "draft7", "draft2020-12"])
-@settings(max_examples=120)
+@examples(120)
 @given(random=st.randoms(use_true_random=True), value=VALUES)
 def test_generated_schemas_agree_with_jsonschema(draft, random, value):
     schema = {

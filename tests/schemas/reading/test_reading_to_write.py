@@ -5,9 +5,10 @@ import binascii
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from effort import examples
 from gramrail.schemas.logic import matches
 from gramrail.schemas.reading import read_schema
 
@@ -95,7 +96,7 @@ def test_a_narrow_integer_keeps_its_own_bounds_and_its_range():
     assert [n for n in range(-300, 300) if allows(json.dumps(n))] == list(range(-128, 128))
 
 
-@settings(derandomize=True, max_examples=200)
+@examples(200)
 @given(st.binary(max_size=7).map(lambda raw: base64.b64encode(raw).decode()), st.integers(0, 12))
 def test_base64_is_what_python_decodes(encoded, cut):
     text = encoded[:cut]
