@@ -23,7 +23,7 @@ from rich.text import Text
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.bench.tables import new_table, number
-from gramrail.bench.workers import Caps, Failure, Worker, describe
+from gramrail.bench.workers import Caps, TaskFailure, Worker, describe
 
 MAX_SECONDS, MAX_MEGABYTES = 2, 1024
 LIMITS = Limits()
@@ -150,7 +150,7 @@ def main() -> int:
             path = Path(scratch, "schema.yaml" if "YAML" in name else "schema.json")
             path.write_text(make())
             outcome = worker.run(path)
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, TaskFailure):
             right, message, figures = False, str(outcome), []
         else:
             right, message = is_right(outcome, name in BAD), outcome.message

@@ -26,7 +26,7 @@ from rich.console import Console
 
 from gramrail import Grammar, GramrailError, LimitError
 from gramrail.automata.infilling import filler_for
-from gramrail.bench.cases import Case
+from gramrail.bench.cases import BenchCase
 from gramrail.bench.sources import open_sources, select
 from gramrail.bench.tables import new_table
 from gramrail.bench.validation import judge
@@ -50,7 +50,9 @@ def cut(text: bytes, most_gaps: int, rng: random.Random) -> list[bytes]:
     return [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
 
 
-def trials(case: Case, profile: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def trials(
+    case: BenchCase, profile: str, arguments: argparse.Namespace
+) -> Iterator[dict[str, Any]]:
     texts = [instance.text.encode() for instance in case.instances if instance.valid]
     try:
         grammar = Grammar.from_json_schema(case.schema, **PROFILES[profile])

@@ -24,12 +24,12 @@ from rich.console import Console
 from rich.progress import track
 
 from gramrail import Grammar, GramrailError, LimitError, Matcher, Vocabulary
-from gramrail.bench.cases import STANDARD_FORMATS, Case, features, subschemas
+from gramrail.bench.cases import STANDARD_FORMATS, BenchCase, features, subschemas
 from gramrail.bench.sources import open_sources, select
 from gramrail.bench.tables import new_table, number
 from gramrail.bench.tokenizer import LLAMA3, load_tokenizer
 from gramrail.bench.validation import FORMAT_CHECKER, judge, python_search
-from gramrail.bench.workers import Caps, Failure, Worker, describe
+from gramrail.bench.workers import Caps, TaskFailure, Worker, describe
 
 PROFILES: dict[str, dict[str, Any]] = {
     "default": {},
@@ -79,7 +79,7 @@ class Walker:
         self.walks, self.steps, self.seed = walks, steps, seed
         Matcher(Grammar.from_json_schema({}), self.vocabulary).fill_mask(self.row)
 
-    def __call__(self, task: tuple[Case, str]) -> Report:
+    def __call__(self, task: tuple[BenchCase, str]) -> Report:
         case, profile = task
         try:
             source = case.path or case.schema
@@ -202,7 +202,7 @@ def blame(error: Exception) -> tuple[str, str]:
     return "limit" if isinstance(error, LimitError) else "fault", describe(error)
 
 
-def verdict(case: Case, text: str) -> tuple[str, str]:
+def verdict(case: BenchCase, text: str) -> tuple[str, str]:
     """By ECMA-262 patterns, as JSON Schema says; where Python's differ, that is told apart."""
     judgement = judge(case.schema, text, case.refs)
     if judgement.verdict == "valid" and "patterns" in features(case.schema):
@@ -266,7 +266,7 @@ def main() -> int:
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     with (
         open_sources(arguments.paths) as files,
-        Worker[tuple[Case, str], Report]("gramrail", job, Caps(arguments.timeout)) as worker,
+        Worker[tuple[BenchCase, str], Report]("gramrail", job, Caps(arguments.timeout)) as worker,
         arguments.out.open("w", buffering=1) as out,
     ):
         chosen = select(files, arguments.only, arguments.sample, arguments.seed)
@@ -274,7 +274,7 @@ def main() -> int:
             for case in file.read():
                 for profile in [arguments.profile] if arguments.profile else PROFILES:
                     report = worker.run((case, profile))
-                    if isinstance(report, Failure):
+                    if isinstance(report, TaskFailure):
                         finding = {"outcome": "fault", "reason": str(report)}
                         report = Report(outcomes=Counter(fault=1), findings=[finding])
                     reports[profile].append(report)

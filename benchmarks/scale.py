@@ -19,12 +19,12 @@ from rich.console import Console
 from rich.table import Table
 
 from gramrail import GramrailError
-from gramrail.bench.cases import Case, Instance
+from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.engines import OURS, installed_version
 from gramrail.bench.replay import Replay, Replayer, ReplayTask, follow
 from gramrail.bench.tables import new_table, number
 from gramrail.bench.tokenizer import LLAMA3, Tokenizer, load_tokenizer
-from gramrail.bench.workers import Caps, Failure, Worker
+from gramrail.bench.workers import Caps, TaskFailure, Worker
 
 Example = tuple[Any, Any]
 """A schema and a valid instance."""
@@ -119,7 +119,9 @@ DOCUMENTS: dict[str, Callable[[int], Example]] = {
 
 def task_of(example: Example, tokenizer: Tokenizer) -> ReplayTask:
     schema, instance = example
-    return ReplayTask.of(Case("", "labelled", "", schema, (Instance(instance, True),)), tokenizer)
+    return ReplayTask.of(
+        BenchCase("", "labelled", "", schema, (LabelledInstance(instance, True),)), tokenizer
+    )
 
 
 def replay(task: ReplayTask, replayer: Replayer) -> Replay:
@@ -179,7 +181,7 @@ def documents(workers: Workers, tokenizer: Tokenizer, scale: float) -> Table:
         task = task_of(make(max(round(100_000 * scale / tokens_per_part), 20)), tokenizer)
         for engine, worker in workers.items():
             times = worker.run(partial(every_mask, task))
-            if isinstance(times, Failure):
+            if isinstance(times, TaskFailure):
                 table.add_row(label, engine, times.kind)
                 print(f"{engine}, {label}: {times}", file=sys.stderr)
                 continue
@@ -195,7 +197,7 @@ def memory(workers: Workers, tokenizer: Tokenizer, scale: float) -> Table:
     for seen, tasks in batches(step, tokenizer):
         sizes = [worker.run(partial(megabytes_after, tasks)) for worker in workers.values()]
         table.add_row(
-            number(seen), *(s.kind if isinstance(s, Failure) else number(s) for s in sizes)
+            number(seen), *(s.kind if isinstance(s, TaskFailure) else number(s) for s in sizes)
         )
     return table
 

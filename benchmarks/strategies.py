@@ -30,7 +30,7 @@ from gramrail import GramrailError
 from gramrail.bench.sources import open_sources, select
 from gramrail.bench.tables import new_table, number
 from gramrail.bench.validation import FORMAT_CHECKER, judge
-from gramrail.bench.workers import Caps, Failure, Worker, describe
+from gramrail.bench.workers import Caps, TaskFailure, Worker, describe
 
 MODULES = {"gramrail": "gramrail.testing", "hypothesis-jsonschema": "hypothesis_jsonschema"}
 OUTCOMES = {
@@ -159,7 +159,7 @@ def main() -> int:
             for case in file.read():
                 for name, worker in workers.items():
                     outcome = worker.run(case.schema)
-                    if isinstance(outcome, Failure):
+                    if isinstance(outcome, TaskFailure):
                         capped = outcome.kind in ("timeout", "memory")
                         outcome = Outcome("capped" if capped else "error", str(outcome))
                     outcomes[name].append(outcome)

@@ -27,7 +27,7 @@ _NAMED_SCHEMAS = frozenset(
 
 
 @dataclass(frozen=True)
-class Instance:
+class LabelledInstance:
     data: Any
     valid: bool
 
@@ -37,13 +37,13 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Case:
+class BenchCase:
     name: str
     collection: Collection
     split: str
     """A row of the tables. In the Test Suite it is the draft and category: `draft7/optional/id`."""
     schema: Any
-    instances: tuple[Instance, ...] = ()
+    instances: tuple[LabelledInstance, ...] = ()
     refs: Mapping[str, Any] | None = None
     path: Path | None = None
     """The schema's own file, where it refers to files beside it."""

@@ -1,6 +1,6 @@
 """gramrail and its peers behind one interface, each through its fastest public calls.
 
-A `Cursor` holds the engine's own bound methods, so no adapter code runs inside a timed step
+An `EngineCursor` holds the engine's own bound methods, so no adapter code runs inside a timed step
 unless the engine's signature forces it.
 """
 
@@ -17,13 +17,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..grammar import GramrailError
-from .cases import Case
+from .cases import BenchCase
 from .tokenizer import Tokenizer
 
 OURS = "gramrail"
 
 
-class Cursor(NamedTuple):
+class EngineCursor(NamedTuple):
     """One sequence's state."""
 
     fill: Callable[[], object]
@@ -46,7 +46,7 @@ class Engine(ABC):
         self.row = np.zeros(tokenizer.mask_words, np.int32)
         self.eos_ids = tokenizer.eos_ids
 
-    def prepare(self, case: Case) -> Any:
+    def prepare(self, case: BenchCase) -> Any:
         """The schema in the form that the engine reads fastest. This is not timed."""
         return case.schema_text
 
@@ -54,7 +54,7 @@ class Engine(ABC):
     def compile(self, prepared: Any) -> Any: ...
 
     @abstractmethod
-    def start(self, compiled: Any) -> Cursor: ...
+    def start(self, compiled: Any) -> EngineCursor: ...
 
 
 class Gramrail(Engine):
@@ -72,15 +72,15 @@ class Gramrail(Engine):
         self._matcher = Matcher
         self._vocabulary = Vocabulary(tokenizer.tokens, eos_ids=tokenizer.eos_ids)
 
-    def prepare(self, case: Case) -> Any:
+    def prepare(self, case: BenchCase) -> Any:
         return case
 
     def compile(self, prepared: Any) -> Any:
         return self._from_json_schema(prepared.path or prepared.schema, refs=prepared.refs)
 
-    def start(self, compiled: Any) -> Cursor:
+    def start(self, compiled: Any) -> EngineCursor:
         matcher = self._matcher(compiled, self._vocabulary)
-        return Cursor(partial(matcher.fill_mask, self.row), matcher.advance)
+        return EngineCursor(partial(matcher.fill_mask, self.row), matcher.advance)
 
 
 class LLGuidance(Engine):
@@ -120,7 +120,7 @@ class LLGuidance(Engine):
             eos_token=eos_ids[0],
         )
 
-    def prepare(self, case: Case) -> Any:
+    def prepare(self, case: BenchCase) -> Any:
         return '{"grammars":[{"json_schema":' + case.schema_text + "}]}"
 
     def compile(self, prepared: Any) -> Any:
@@ -129,14 +129,14 @@ class LLGuidance(Engine):
             raise ValueError(matcher.get_error())
         return SimpleNamespace(matcher=matcher, used=False)
 
-    def start(self, compiled: Any) -> Cursor:
+    def start(self, compiled: Any) -> EngineCursor:
         # Resetting keeps the lexer states that earlier instances built; a copy would lose them.
         matcher = compiled.matcher
         if compiled.used:
             matcher.reset()
         compiled.used = True
         fill = partial(matcher.unsafe_compute_mask_ptr, *self._row_address)
-        return Cursor(fill, matcher.consume_token, matcher.get_error)
+        return EngineCursor(fill, matcher.consume_token, matcher.get_error)
 
 
 class XGrammar(Engine):
@@ -159,9 +159,11 @@ class XGrammar(Engine):
         # Strict mode forbids the undeclared keys and items that JSON Schema allows.
         return self._compiler.compile_json_schema(prepared, strict_mode=False)
 
-    def start(self, compiled: Any) -> Cursor:
+    def start(self, compiled: Any) -> EngineCursor:
         matcher = self._matcher(compiled)
-        return Cursor(partial(matcher.fill_next_token_bitmask, self._bitmask), matcher.accept_token)
+        return EngineCursor(
+            partial(matcher.fill_next_token_bitmask, self._bitmask), matcher.accept_token
+        )
 
 
 class Outlines(Engine):
@@ -184,7 +186,7 @@ class Outlines(Engine):
         regex = self._core.json_schema.build_regex_from_schema(prepared)
         return self._core.Index(regex, self._vocabulary)
 
-    def start(self, compiled: Any) -> Cursor:
+    def start(self, compiled: Any) -> EngineCursor:
         guide, end = self._core.Guide(compiled), self.eos_ids[0]
 
         def advance(token: int) -> bool:
@@ -193,7 +195,7 @@ class Outlines(Engine):
             guide.advance(token, False)  # Raises on a token that it does not take.
             return True
 
-        return Cursor(partial(guide.write_mask_into, *self._row_address), advance)
+        return EngineCursor(partial(guide.write_mask_into, *self._row_address), advance)
 
 
 ENGINES: dict[str, type[Engine]] = {

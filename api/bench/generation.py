@@ -18,8 +18,9 @@ from ..accel.models.loading import load, open_model
 from ..grammar import GramrailError
 from ..sampler.errors import OutputError
 from ..sampler.prompts import Prompt
-from .cases import Case
-from .engines import ENGINES, OURS, Cursor
+from .cases import BenchCase as Case
+from .engines import ENGINES, OURS
+from .engines import EngineCursor as Cursor
 from .optional import require
 from .quality import (
     Chat,
@@ -33,7 +34,8 @@ from .quality import (
 from .replay import WARM_UP, EngineFault, check, warm_up
 from .tokenizer import from_transformers
 from .validation import exactly, judge, parse_exactly
-from .workers import Failure, describe
+from .workers import TaskFailure as Failure
+from .workers import describe
 
 FREE = "free"
 Finish = Literal["stop", "closed", "length", "refused", "failed"]

@@ -12,13 +12,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .cases import Case, Instance
+from .cases import BenchCase, LabelledInstance
 
 FieldPath = tuple[str | int, ...]
 Chat = list[dict[str, str]]
 
 # Without a worked example, small models copy the schema back, and the baseline is a straw man.
-_EXAMPLE = Case(
+_EXAMPLE = BenchCase(
     "example",
     "labelled",
     "example",
@@ -31,24 +31,24 @@ _EXAMPLE = Case(
         },
         "required": ["bookTitle", "pages", "topics"],
     },
-    (Instance({"bookTitle": "Tides", "pages": 212, "topics": ["sea", "moon"]}, True),),
+    (LabelledInstance({"bookTitle": "Tides", "pages": 212, "topics": ["sea", "moon"]}, True),),
 )
 
 
-def is_extraction(case: Case) -> bool:
+def is_extraction(case: BenchCase) -> bool:
     has_answer = any(instance.valid for instance in case.instances)
     return has_answer and (case.prompt is not None or case.split == "JME")
 
 
-def reference(case: Case) -> Any:
+def reference(case: BenchCase) -> Any:
     return next(instance.data for instance in case.instances if instance.valid)
 
 
-def coverage_prompt(case: Case) -> Chat:
+def coverage_prompt(case: BenchCase) -> Chat:
     return _after_example(case, lambda _: "Write a short example document.")
 
 
-def extraction_prompt(case: Case) -> Chat:
+def extraction_prompt(case: BenchCase) -> Chat:
     return _after_example(case, lambda asked: asked.prompt or _facts(reference(asked)))
 
 
@@ -82,8 +82,8 @@ def json_part(text: str) -> str:
     return body
 
 
-def _after_example(case: Case, request: Callable[[Case], str]) -> Chat:
-    def question(asked: Case) -> dict[str, str]:
+def _after_example(case: BenchCase, request: Callable[[BenchCase], str]) -> Chat:
+    def question(asked: BenchCase) -> dict[str, str]:
         opening = "Answer with JSON only, fitting this JSON Schema:"
         return {"role": "user", "content": f"{opening}\n{asked.schema_text}\n\n{request(asked)}"}
 

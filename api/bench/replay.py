@@ -11,17 +11,17 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter_ns
 from typing import Any, Literal, NamedTuple
 
-from .cases import Case, Instance
-from .engines import ENGINES, Cursor, Engine
+from .cases import BenchCase, LabelledInstance
+from .engines import ENGINES, Engine, EngineCursor
 from .timings import Timings
 from .tokenizer import Tokenizer, load_tokenizer
-from .workers import Failure, describe
+from .workers import TaskFailure, describe
 
 Verdict = Literal["pass", "refused", "valid_rejected", "invalid_accepted", "failed"]
 
 # Loads each engine's code and tables. It has no format, and no pattern that real schemas use,
 # so it leaves no mask in a cache for them.
-WARM_UP = Case(
+WARM_UP = BenchCase(
     "warm-up",
     "labelled",
     "warm-up",
@@ -35,7 +35,7 @@ WARM_UP = Case(
         },
         "required": ["qa", "qb", "qc", "qd"],
     },
-    (Instance({"qa": "é\n", "qb": "wxq", "qc": [1, 70], "qd": 0.5, "qe": [None]}, True),),
+    (LabelledInstance({"qa": "é\n", "qb": "wxq", "qc": [1, 70], "qd": 0.5, "qe": [None]}, True),),
 )
 
 
@@ -44,12 +44,12 @@ class EngineFault(Exception):
 
 
 class ReplayTask(NamedTuple):
-    case: Case
+    case: BenchCase
     spellings: Sequence[Sequence[int]]
     labels: Sequence[bool]
 
     @classmethod
-    def of(cls, case: Case, tokenizer: Tokenizer) -> ReplayTask:
+    def of(cls, case: BenchCase, tokenizer: Tokenizer) -> ReplayTask:
         spellings = [array("i", tokenizer.encode(instance.text)) for instance in case.instances]
         labels = [instance.valid for instance in case.instances]
         return cls(replace(case, instances=()), spellings, labels)
@@ -69,8 +69,8 @@ class Replay:
     masks: Timings = field(default_factory=Timings)
 
     @classmethod
-    def of(cls, reply: Replay | Failure) -> Replay:
-        return cls("failed", str(reply)) if isinstance(reply, Failure) else reply
+    def of(cls, reply: Replay | TaskFailure) -> Replay:
+        return cls("failed", str(reply)) if isinstance(reply, TaskFailure) else reply
 
 
 class Replayer:
@@ -107,7 +107,11 @@ class Replayer:
         return replace(judged, compiled=True, first_mask_ns=first_mask_ns, masks=masks)
 
     def _answers(
-        self, compiled: Any, first: Cursor, spellings: Sequence[Sequence[int]], out: array[int]
+        self,
+        compiled: Any,
+        first: EngineCursor,
+        spellings: Sequence[Sequence[int]],
+        out: array[int],
     ) -> list[bool]:
         answers = []
         for index, spelling in enumerate(spellings):
@@ -129,7 +133,11 @@ def warm_up(engine: Engine, tokenizer: Tokenizer) -> Engine:
 
 
 def follow(
-    engine: Engine, cursor: Cursor, spelling: Sequence[int], out: array[int], filled: bool = False
+    engine: Engine,
+    cursor: EngineCursor,
+    spelling: Sequence[int],
+    out: array[int],
+    filled: bool = False,
 ) -> bool:
     """Whether the masks let `spelling` through. Appends each token's nanoseconds to `out`.
 
@@ -156,7 +164,7 @@ def follow(
     return True
 
 
-def check(cursor: Cursor) -> None:
+def check(cursor: EngineCursor) -> None:
     if fault := cursor.fault():
         raise EngineFault(fault)
 

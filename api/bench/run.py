@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ..grammar import GramrailError
-from .cases import Case, features
+from .cases import BenchCase, features
 from .engines import ENGINES, OURS, installed_version
 from .generation import FREE, Generation, GenerationTask, Writer, open_window
 from .journal import FORMAT, Journal, Record
@@ -33,7 +33,7 @@ RECORDS, RESULTS, PLOT = "records.jsonl", "results.json", "plot.png"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class BenchOptions:
     path: Path
     out: Path
     test_suite: Path | None = None
@@ -52,7 +52,7 @@ class Options:
     max_tokens: int = 256
 
 
-def run(options: Options, console: Console) -> Figures:
+def run(options: BenchOptions, console: Console) -> Figures:
     """Measures, writes the records and results under `options.out`, and returns the results."""
     versions = _engine_versions(options.against, console)
     require("psutil", purpose="the memory cap")
@@ -112,7 +112,7 @@ def _engine_versions(peers: Sequence[str], console: Console) -> dict[str, str]:
     return versions
 
 
-def _chosen_files(options: Options, stack: ExitStack) -> list[CaseFile]:
+def _chosen_files(options: BenchOptions, stack: ExitStack) -> list[CaseFile]:
     files = stack.enter_context(open_sources([options.path]))
     # Results kept inside the user's own folder are no schemas.
     results = (options.out / RESULTS).resolve()
@@ -126,7 +126,7 @@ def _chosen_files(options: Options, stack: ExitStack) -> list[CaseFile]:
     return chosen
 
 
-def read_cases(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[Case]:
+def read_cases(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[BenchCase]:
     for file in files:
         try:
             yield from file.read()
@@ -134,7 +134,7 @@ def read_cases(files: Iterable[CaseFile], skipped: dict[str, str]) -> Iterator[C
             skipped[file.name] = str(error)
 
 
-def _generation_tasks(files: Sequence[CaseFile], options: Options) -> list[GenerationTask]:
+def _generation_tasks(files: Sequence[CaseFile], options: BenchOptions) -> list[GenerationTask]:
     """The first cases whose prompts leave the model room to answer."""
     if options.model is None:
         return []
@@ -154,7 +154,7 @@ def _generation_tasks(files: Sequence[CaseFile], options: Options) -> list[Gener
 
 class _Run:
     def __init__(
-        self, options: Options, versions: dict[str, str], progress: Progress, stack: ExitStack
+        self, options: BenchOptions, versions: dict[str, str], progress: Progress, stack: ExitStack
     ) -> None:
         self.settings = {
             "machine": machine(),
@@ -189,8 +189,8 @@ class _Run:
                 turns.append(turns.pop(0))
 
     def _replays_due(
-        self, batch: Sequence[Case], engines: Sequence[str]
-    ) -> list[tuple[str, Record, Case, ReplayTask, Record]]:
+        self, batch: Sequence[BenchCase], engines: Sequence[str]
+    ) -> list[tuple[str, Record, BenchCase, ReplayTask, Record]]:
         """One engine's after another's, all tokenised before any is timed."""
         prepared: dict[str, tuple[ReplayTask, Record]] = {}
         due = []
@@ -220,7 +220,7 @@ class _Run:
                     if not self._resumed(key):
                         self._keep(key, task.case, vars(Generation.of(worker.run(task), task)))
 
-    def _key(self, side: str, engine: str, case: Case, digest: str) -> dict[str, str]:
+    def _key(self, side: str, engine: str, case: BenchCase, digest: str) -> dict[str, str]:
         digest = f"{digest} {self._versions.get(engine, '')}".strip()
         return {"side": side, "engine": engine, "case": case.name, "digest": digest}
 
@@ -230,7 +230,7 @@ class _Run:
             self.records.append(record)
         return record is not None
 
-    def _keep(self, key: dict[str, str], case: Case, outcome: dict[str, Any]) -> None:
+    def _keep(self, key: dict[str, str], case: BenchCase, outcome: dict[str, Any]) -> None:
         record = {**key, "collection": case.collection, "split": case.split, **outcome}
         self._journal.add(record)
         self.records.append(record)

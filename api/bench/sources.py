@@ -20,7 +20,7 @@ from typing import Any
 from ..grammar import DEFAULT_LIMITS, GramrailError
 from ..schemas.loading import load_file, load_schema
 from .archives import SCHEMA_SUFFIXES, unpack
-from .cases import Case, Instance, subschemas
+from .cases import BenchCase, LabelledInstance, subschemas
 
 DRAFTS = {
     "draft4": "http://json-schema.org/draft-04/schema#",
@@ -42,31 +42,31 @@ class CaseFile:
     remotes: Path | None = None
     """Set for the Test Suite's files, and only for them."""
 
-    def read(self) -> list[Case]:
+    def read(self) -> list[BenchCase]:
         try:
             return self._suite_cases(self.remotes) if self.remotes else self._plain_cases()
         except (OSError, RecursionError) as error:
             raise GramrailError(f"cannot be read: {error}", self.name) from error
 
-    def _plain_cases(self) -> list[Case]:
+    def _plain_cases(self) -> list[BenchCase]:
         try:
             content = json.loads(self.path.read_bytes())
         except ValueError:  # YAML, comments, or a fault that the schema loader explains better.
             content = json.loads(json.dumps(load_file(self.path), default=float))
         if isinstance(content, list):
             return [
-                Case(f"{self.name}#{index}", "labelled", self.split, *self._record(record))
+                BenchCase(f"{self.name}#{index}", "labelled", self.split, *self._record(record))
                 for index, record in enumerate(content)
             ]
         if isinstance(content, dict) and "schema" in content and content.keys() & {"tests", "meta"}:
             schema, instances = self._record(content)
             prompt = content["prompt"] if isinstance(content.get("prompt"), str) else None
-            return [Case(self.name, "labelled", self.split, schema, instances, prompt=prompt)]
+            return [BenchCase(self.name, "labelled", self.split, schema, instances, prompt=prompt)]
         schema = load_schema(self.path, DEFAULT_LIMITS).schema
         path = self.path if _refers_outside(schema) else None
-        return [Case(self.name, "bare", self.split, schema, path=path)]
+        return [BenchCase(self.name, "bare", self.split, schema, path=path)]
 
-    def _suite_cases(self, remotes: Path) -> list[Case]:
+    def _suite_cases(self, remotes: Path) -> list[BenchCase]:
         dialect = DRAFTS[self.split.partition("/")[0]]
         records = _read_json(self.path)
         if not isinstance(records, list):
@@ -75,16 +75,20 @@ class CaseFile:
         for index, record in enumerate(records):
             schema, instances = self._record(record)
             schema, refs = _in_dialect(schema, dialect), _remotes(remotes, dialect)
-            cases.append(Case(f"{self.name}#{index}", "suite", self.split, schema, instances, refs))
+            cases.append(
+                BenchCase(f"{self.name}#{index}", "suite", self.split, schema, instances, refs)
+            )
         return cases
 
-    def _record(self, record: Any) -> tuple[Any, tuple[Instance, ...]]:
+    def _record(self, record: Any) -> tuple[Any, tuple[LabelledInstance, ...]]:
         if not isinstance(record, dict) or not isinstance(record.get("schema"), dict | bool):
             raise GramrailError('a record needs a "schema": an object or a boolean', self.name)
         tests = record.get("tests", [])
         if not isinstance(tests, list) or not all(map(_is_labelled, tests)):
             raise GramrailError('each of "tests" needs "data" and a boolean "valid"', self.name)
-        return record["schema"], tuple(Instance(test["data"], test["valid"]) for test in tests)
+        return record["schema"], tuple(
+            LabelledInstance(test["data"], test["valid"]) for test in tests
+        )
 
 
 @contextmanager

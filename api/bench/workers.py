@@ -33,7 +33,7 @@ class Caps:
 
 
 @dataclass(frozen=True)
-class Failure:
+class TaskFailure:
     kind: Literal["timeout", "memory", "crash", "error"]
     detail: str
 
@@ -59,11 +59,11 @@ class Worker(Generic[Task, Result]):
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def run(self, task: Task) -> Result | Failure:
+    def run(self, task: Task) -> Result | TaskFailure:
         if self._child is None:
             self._child = _Child(self._name, self._make_job)
-        reply: Result | Failure = self._child.run(task, self._caps)
-        died = isinstance(reply, Failure) and reply.kind != "error"
+        reply: Result | TaskFailure = self._child.run(task, self._caps)
+        died = isinstance(reply, TaskFailure) and reply.kind != "error"
         # Memory that many tasks left behind is no single task's fault, but it must not pile up.
         if died or self._child.megabytes() - self._child.idle_megabytes > self._caps.megabytes:
             self.stop()
@@ -104,17 +104,17 @@ class _Child:
         try:
             self._pipe.send(task)
         except RecursionError:
-            return Failure("error", "the schema is nested too deeply to hand to the engine")
+            return TaskFailure("error", "the schema is nested too deeply to hand to the engine")
         except OSError:
             return self._crash()
         deadline = time.monotonic() + caps.seconds
         while not self._pipe.poll(min(_WATCH_SECONDS, caps.seconds)):
             if self.megabytes() - before > caps.megabytes:
-                return Failure("memory", f"over {caps.megabytes} MB")
+                return TaskFailure("memory", f"over {caps.megabytes} MB")
             if time.monotonic() > deadline:
-                return Failure("timeout", f"over {caps.seconds:g} s")
+                return TaskFailure("timeout", f"over {caps.seconds:g} s")
         if self.megabytes() - before > caps.megabytes:
-            return Failure("memory", f"over {caps.megabytes} MB")
+            return TaskFailure("memory", f"over {caps.megabytes} MB")
         return self._receive()
 
     def megabytes(self) -> float:
@@ -138,9 +138,9 @@ class _Child:
         except (EOFError, OSError):
             return self._crash()
 
-    def _crash(self) -> Failure:
+    def _crash(self) -> TaskFailure:
         self._process.join(5)
-        return Failure("crash", f"the process ended with code {self._process.exitcode}")
+        return TaskFailure("crash", f"the process ended with code {self._process.exitcode}")
 
 
 def _serve(pipe: Connection, make_job: Callable[[], Callable[[Any], Any]]) -> None:
@@ -153,7 +153,7 @@ def _serve(pipe: Connection, make_job: Callable[[], Callable[[Any], Any]]) -> No
         job = make_job()
     except Exception as error:
         cause = str(error) if isinstance(error, GramrailError) else describe(error)
-        pipe.send(Failure("error", cause))
+        pipe.send(TaskFailure("error", cause))
         return
     pipe.send(None)
     while True:
@@ -164,7 +164,7 @@ def _serve(pipe: Connection, make_job: Callable[[], Callable[[Any], Any]]) -> No
         try:
             reply = job(task)
         except MemoryError:
-            reply = Failure("memory", "an allocation failed")
+            reply = TaskFailure("memory", "an allocation failed")
         except BaseException as error:  # A Rust panic is not an Exception.
-            reply = Failure("error", describe(error))
+            reply = TaskFailure("error", describe(error))
         pipe.send(reply)

@@ -94,7 +94,7 @@ def batch(
     from ..jobs.output import open_output
     from ..jobs.row_schemas import RowSchemas
     from ..jobs.settings import Digests
-    from ..jobs.source import Source
+    from ..jobs.source import InputFile
     from .batch_progress import reporting
     from .batch_settings import settings_of
     from .batch_sources import source_digests
@@ -110,7 +110,7 @@ def batch(
     added = added_fields(keywords)
     given = flags.constraint
     takes_schemas = given.regex is None and given.grammar is None and not given.choice
-    source = Source(rows, encoding, added, takes_schemas)
+    source = InputFile(rows, encoding, added, takes_schemas)
     layout = choose_layout(output, source, added)
     refs = read_refs(given.ref)
     schemas = RowSchemas(source.path.parent, refs, has_default=given.schema is not None)

@@ -13,14 +13,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from ..jobs.layouts import Layout
 from ..jobs.output import Output
 from ..jobs.rows import spellings
-from ..jobs.source import Source
+from ..jobs.source import InputFile
 
 _LOG_SECONDS = 30
 _INTERRUPTED = 130
 
 
 @contextmanager
-def reporting(source: Source, layout: Layout, output: Output) -> Iterator[Callable[[], None]]:
+def reporting(source: InputFile, layout: Layout, output: Output) -> Iterator[Callable[[], None]]:
     """Gives the function to call after each batch."""
     notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     for remark in _remarks(source, layout, output):
@@ -61,7 +61,7 @@ def reporting(source: Source, layout: Layout, output: Output) -> Iterator[Callab
     notes.print(summary)
 
 
-def _remarks(source: Source, layout: Layout, output: Output) -> Iterator[str]:
+def _remarks(source: InputFile, layout: Layout, output: Output) -> Iterator[str]:
     if source.header is not None and source.header.first_line > 1:
         yield f"The header is on line {source.header.first_line}; what is above it is left out"
     for name in [] if source.takes_schemas else spellings("schema", source.names):

@@ -112,7 +112,7 @@ def bench(
     """Measure coverage, speed and quality on JSONSchemaBench or on your own schemas."""
     from rich.console import Console
 
-    from ..bench.run import PLOT, RECORDS, RESULTS, Options, run
+    from ..bench.run import PLOT, RECORDS, RESULTS, BenchOptions, run
     from ..bench.tables import tables
     from ..bench.workers import Caps
 
@@ -146,7 +146,7 @@ def bench(
     if (workloads, drafts, dtype, minutes) != (None, None, None, None):
         raise UsageError("--workloads, --drafts, --dtype and --minutes need it", "--speed")
 
-    options = Options(
+    options = BenchOptions(
         path=path,
         out=out,
         test_suite=test_suite,

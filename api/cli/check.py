@@ -26,7 +26,7 @@ _LIMITS = replace(DEFAULT_LIMITS, whitespace_run=2**20)
 
 
 @dataclass(frozen=True)
-class _Constraint:
+class _ConstraintFile:
     """What the command needs from a constraint file of any kind."""
 
     grammar: Grammar
@@ -83,7 +83,7 @@ def _is_grammar(file: Path, has_grammar_options: bool) -> bool:
 
 def _open_grammar(
     file: Path, start: str | None, lexer: str | None, database: str | None
-) -> _Constraint:
+) -> _ConstraintFile:
     from ..constraints.sources import resolve_grammar
     from ..diagnose import diagnose
     from ..grammar_lint import lint_grammar
@@ -92,10 +92,10 @@ def _open_grammar(
     grammar = resolve_grammar(str(file) if is_bundled else file, start, lexer, database)
     findings = [] if is_bundled else lint_grammar(grammar)
     warnings = [((place or "").removeprefix(str(file)), message) for place, message in findings]
-    return _Constraint(grammar, partial(diagnose, grammar), warnings)
+    return _ConstraintFile(grammar, partial(diagnose, grammar), warnings)
 
 
-def _open_schema(file: Path, refs: dict[str, Any]) -> _Constraint:
+def _open_schema(file: Path, refs: dict[str, Any]) -> _ConstraintFile:
     from ..diagnose import diagnose_json
     from ..grammar_object import Grammar
     from ..schemas.lint import lint_schema
@@ -108,7 +108,7 @@ def _open_schema(file: Path, refs: dict[str, Any]) -> _Constraint:
     )
     known = refs | grammar._snapshot.files
     diagnose = partial(diagnose_json, grammar, schema=schema, base_uri=base_uri, refs=known)
-    return _Constraint(grammar, diagnose, lint_schema(schema, refs=refs, limits=_LIMITS))
+    return _ConstraintFile(grammar, diagnose, lint_schema(schema, refs=refs, limits=_LIMITS))
 
 
 def _example(grammar: Grammar) -> str:
@@ -120,7 +120,7 @@ def _example(grammar: Grammar) -> str:
     return text
 
 
-def _check_document(constraint: _Constraint, document: Path) -> int:
+def _check_document(constraint: _ConstraintFile, document: Path) -> int:
     name = input_name(document)
     try:
         diagnosis = constraint.diagnose(read_input(document, _LIMITS).encode())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..grammar import Limits
 from .choices import Choices
-from .rules import Leaf, Option, Rule, prepare
+from .rules import DrawnRule, Leaf, Option, prepare
 
 Token = tuple[Leaf, str]
 
@@ -25,9 +25,9 @@ class _Room(NamedTuple):
 
 
 class _Task(NamedTuple):
-    symbol: Leaf | Rule
+    symbol: Leaf | DrawnRule
     into: list[Any]
-    parent: Rule | None
+    parent: DrawnRule | None
     rounds: int
     """How many times in a row the parent has held itself."""
     growth: list[int]
@@ -35,8 +35,8 @@ class _Task(NamedTuple):
 
 
 class Derivations:
-    def __init__(self, start: Leaf | Rule, limits: Limits) -> None:
-        self._start = Rule().add(start)
+    def __init__(self, start: Leaf | DrawnRule, limits: Limits) -> None:
+        self._start = DrawnRule().add(start)
         options = prepare(self._start, limits)
         self._is_recursive = any(option.recursions for option in options)
         # A small grammar shows all that it has in short texts, which parsers get through sooner.
@@ -63,7 +63,7 @@ class Derivations:
         return list(_flatten(tree))
 
 
-def _expand(task: _Task, rule: Rule, room: _Room, choices: Choices) -> list[_Task | Option]:
+def _expand(task: _Task, rule: DrawnRule, room: _Room, choices: Choices) -> list[_Task | Option]:
     """What to put on the stack. An option there marks the end of its part."""
     rounds = task.rounds + 1 if task.parent is rule else 0
     growth = task.growth if task.parent and task.parent.cycle is rule.cycle else [0]
@@ -89,7 +89,7 @@ def _expand(task: _Task, rule: Rule, room: _Room, choices: Choices) -> list[_Tas
     return [*ending, *reversed(tasks)]
 
 
-def _odds(rule: Rule, growth: int, room: _Room, choices: Choices) -> tuple[float, ...]:
+def _odds(rule: DrawnRule, growth: int, room: _Room, choices: Choices) -> tuple[float, ...]:
     first, *others = rule.options
     excess = max(growth - room.size, 0)
     if choices.readable:  # People want short examples more than they want every alternative.

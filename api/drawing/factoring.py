@@ -11,17 +11,22 @@ from collections.abc import Callable
 from itertools import takewhile
 
 from ..grammar.cfg import Cfg, Terminal
-from .rules import Leaf, Rule
+from .rules import DrawnRule, Leaf
 from .separated import Bodies, Names, with_separated_lists
 
 
-def factored_rules(cfg: Cfg, of_terminal: Callable[[Terminal], Leaf | Rule]) -> Leaf | Rule:
+def factored_rules(
+    cfg: Cfg, of_terminal: Callable[[Terminal], Leaf | DrawnRule]
+) -> Leaf | DrawnRule:
     written: Bodies = defaultdict(list)
     for rule in cfg.rules:
         written[rule.name].append(rule.symbols)
     bodies = with_separated_lists(written)
-    rules = {name: Rule() for name in bodies}
-    symbols: dict[str, Leaf | Rule] = {**rules, **{t.name: of_terminal(t) for t in cfg.terminals}}
+    rules = {name: DrawnRule() for name in bodies}
+    symbols: dict[str, Leaf | DrawnRule] = {
+        **rules,
+        **{t.name: of_terminal(t) for t in cfg.terminals},
+    }
     waiting = []
     for name, body in bodies.items():
         for names in body:
@@ -29,7 +34,7 @@ def factored_rules(cfg: Cfg, of_terminal: Callable[[Terminal], Leaf | Rule]) -> 
                 rules[name].add(*(symbols[symbol] for symbol in names))
         waiting.append((rules[name], [names for names in body if name not in names[1:]]))
 
-    endings: dict[frozenset[Names], Rule] = {}
+    endings: dict[frozenset[Names], DrawnRule] = {}
     for target, body in waiting:
         groups: defaultdict[Names, list[Names]] = defaultdict(list)
         for names in dict.fromkeys(body):
@@ -40,7 +45,7 @@ def factored_rules(cfg: Cfg, of_terminal: Callable[[Terminal], Leaf | Rule]) -> 
             if len(group) > 1:
                 rests = [names[len(shared) :] for names in group]
                 if (key := frozenset(rests)) not in endings:
-                    endings[key] = Rule()
+                    endings[key] = DrawnRule()
                     waiting.append((endings[key], rests))
                 shared.append(endings[key])
             target.add(*shared)

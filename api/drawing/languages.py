@@ -20,15 +20,15 @@ from .choices import Choices
 from .derivations import Derivations
 from .documents import DocumentDrawer
 from .factoring import factored_rules
-from .lexemes import Lexemes
-from .rules import Leaf, Rule, repeated
+from .lexemes import DrawnLexemes
+from .rules import DrawnRule, Leaf, repeated
 from .strings import StringDrawer
 
 if TYPE_CHECKING:
     from ..grammar_object import Grammar
 
 Draw = Callable[[Choices], str]
-Symbol = Leaf | Rule
+Symbol = Leaf | DrawnRule
 
 _CHANCE_OF_LONGER = 0.4
 
@@ -43,7 +43,7 @@ def text_drawer(grammar: Grammar) -> Draw:
     if isinstance(language, JsonLanguage):
         draw = DocumentDrawer(language, grammar.json_schema).text
     else:
-        draw = Derivations(_Builder(language.limits).build(language), language.limits).text
+        draw = Derivations(_RuleBuilder(language.limits).build(language), language.limits).text
 
     lock = FreedByFork()
 
@@ -54,13 +54,13 @@ def text_drawer(grammar: Grammar) -> Draw:
     return locked
 
 
-class _Builder:
+class _RuleBuilder:
     """Terms may nest without bound, so they wait in a list instead of on the stack."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._symbols: dict[object, Symbol] = {}
-        self._waiting: list[tuple[Term, Rule]] = []
+        self._waiting: list[tuple[Term, DrawnRule]] = []
 
     def build(self, language: Any) -> Symbol:
         start = self._language(language)
@@ -78,7 +78,7 @@ class _Builder:
             return self._composite(language.root)
         cfg: Cfg = language.cfg
         if cfg.ignore or cfg.contextual or any(t.matching != "any" for t in cfg.terminals):
-            lexemes = Lexemes(language, cfg, self._limits)
+            lexemes = DrawnLexemes(language, cfg, self._limits)
             derivations = Derivations(factored_rules(cfg, lexemes.leaf), self._limits)
             return Leaf(lambda c: lexemes.join(derivations.tokens(c), c), derivations.length)
         return factored_rules(cfg, self._terminal)
@@ -89,28 +89,32 @@ class _Builder:
             if isinstance(node, structure.Part):
                 symbol = self._language(node.language)
             elif isinstance(node, structure.PartSequence):
-                symbol = Rule().add(*map(self._composite, node.items))
+                symbol = DrawnRule().add(*map(self._composite, node.items))
             elif isinstance(node, structure.PartRepeat):
                 most = UNBOUNDED if node.most is None else node.most
                 symbol = repeated(self._composite(node.item), node.least, most)
             else:
-                symbol = Rule()
+                symbol = DrawnRule()
                 for option in node.options:
                     symbol.add(self._composite(option))
             self._symbols[node] = symbol
         return self._symbols[node]
 
     def _terminal(self, terminal: Terminal) -> Symbol:
-        return Rule() if terminal.tree is None else self._term(translate.full_match(terminal.tree))
+        return (
+            DrawnRule()
+            if terminal.tree is None
+            else self._term(translate.full_match(terminal.tree))
+        )
 
     def _term(self, term: Term) -> Symbol:
         """Follows the term's own structure, as far as its parts are independent."""
         if term not in self._symbols:
             body = term.parts[0] if term.kind == terms.REPEAT else term
             if is_empty(term, self._limits):
-                self._symbols[term] = Rule()
+                self._symbols[term] = DrawnRule()
             elif term.plain and body.kind in (terms.CONCAT, terms.UNION, terms.REPEAT):
-                self._symbols[term] = rule = Rule()
+                self._symbols[term] = rule = DrawnRule()
                 self._waiting.append((term, rule))
             else:
                 drawer = StringDrawer(term, self._limits)
@@ -118,7 +122,7 @@ class _Builder:
                 self._symbols[term] = Leaf(draw, len(drawer.shortest), drawer.is_fixed)
         return self._symbols[term]
 
-    def _fill(self, term: Term, rule: Rule) -> None:
+    def _fill(self, term: Term, rule: DrawnRule) -> None:
         if term.kind == terms.REPEAT:
             rule.add(repeated(self._term(term.parts[0]), *term.detail))
         elif term.kind == terms.CONCAT:

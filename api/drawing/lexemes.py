@@ -23,14 +23,14 @@ from ..grammar.cfg import Cfg, Terminal
 from ..grammar.regex import tree as syntax
 from .choices import Choices, NoTextError
 from .derivations import Token
-from .rules import Leaf, Rule
+from .rules import DrawnRule, Leaf
 from .strings import StringDrawer
 
 _INDENT = "    "
 _FEW_WORDS = 8
 
 
-class Lexemes:
+class DrawnLexemes:
     def __init__(self, language: Any, cfg: Cfg, limits: Limits) -> None:
         self._language, self._limits = language, limits
         self._indentation = cfg.contextual and cfg.contextual.indentation
@@ -45,12 +45,12 @@ class Lexemes:
         self._separators = blanks or [StringDrawer(t, limits).shortest for t in ignored_terms]
         self._runs_on = lru_cache(maxsize=4096)(self._starts_a_terminal)
 
-    def leaf(self, terminal: Terminal) -> Leaf | Rule:
+    def leaf(self, terminal: Terminal) -> Leaf | DrawnRule:
         name, term, layout = terminal.name, self._terms[terminal.name], self._indentation
         if layout and name in (layout.indent, layout.dedent):
             return Leaf(lambda _: "", 0, True, name)
         if term is NO_TEXT:
-            return Rule()
+            return DrawnRule()
         if layout and name == layout.newline and accepts(term, "\n"):
             return Leaf(lambda _: "\n", 1, True, name)
         if (literal := terminal.literal) is not None and term.plain and accepts(term, literal):

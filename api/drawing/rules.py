@@ -33,7 +33,7 @@ class Leaf:
 
 @dataclass(eq=False)
 class Option:
-    symbols: tuple[Leaf | Rule, ...]
+    symbols: tuple[Leaf | DrawnRule, ...]
     length: int = 0
     steps: int = 1
     choices: int = 0
@@ -45,37 +45,37 @@ class Option:
     odds: float = 1
 
     @property
-    def rules(self) -> list[Rule]:
-        return [symbol for symbol in self.symbols if isinstance(symbol, Rule)]
+    def rules(self) -> list[DrawnRule]:
+        return [symbol for symbol in self.symbols if isinstance(symbol, DrawnRule)]
 
 
 @dataclass(eq=False, repr=False)
-class Rule:
+class DrawnRule:
     options: list[Option] = field(default_factory=list)
     most: int = UNBOUNDED
     """How many times in a row it may hold itself. After that it takes its first option."""
-    cycle: Rule | None = None
+    cycle: DrawnRule | None = None
     """The same for all rules that can lead to one another."""
 
-    def add(self, *symbols: Leaf | Rule) -> Rule:
+    def add(self, *symbols: Leaf | DrawnRule) -> DrawnRule:
         self.options.append(Option(symbols))
         return self
 
 
-def repeated(item: Leaf | Rule, least: int, most: int) -> Rule:
+def repeated(item: Leaf | DrawnRule, least: int, most: int) -> DrawnRule:
     """The required rounds are built by doubling, so a large count costs nothing here."""
     symbols, block = [], item
     for bit in range(least.bit_length()):
         if least >> bit & 1:
             symbols.append(block)
-        block = Rule().add(block, block)
+        block = DrawnRule().add(block, block)
     if most > least:
-        more = Rule(most=most - least).add()
+        more = DrawnRule(most=most - least).add()
         symbols.append(more.add(item, more))
-    return Rule().add(*symbols)
+    return DrawnRule().add(*symbols)
 
 
-def prepare(start: Rule, limits: Limits) -> list[Option]:
+def prepare(start: DrawnRule, limits: Limits) -> list[Option]:
     """Sorts and weighs the options under `start`. Returns those that can be used."""
     _keep_finite_options(list(_depths(start)), limits)
     if not start.options:
@@ -94,11 +94,11 @@ def prepare(start: Rule, limits: Limits) -> list[Option]:
     return [option for rule in depths for option in rule.options]
 
 
-def _children(rule: Rule) -> Iterator[Rule]:
+def _children(rule: DrawnRule) -> Iterator[DrawnRule]:
     return (child for option in rule.options for child in option.rules)
 
 
-def _depths(start: Rule) -> dict[Rule, int]:
+def _depths(start: DrawnRule) -> dict[DrawnRule, int]:
     depths, queue = {start: 0}, [start]
     for rule in queue:
         for child in _children(rule):
@@ -108,14 +108,14 @@ def _depths(start: Rule) -> dict[Rule, int]:
     return depths
 
 
-def _keep_finite_options(rules: list[Rule], limits: Limits) -> None:
-    best: dict[Rule, Option] = {}
-    users: defaultdict[Rule, list[tuple[Rule, Option]]] = defaultdict(list)
+def _keep_finite_options(rules: list[DrawnRule], limits: Limits) -> None:
+    best: dict[DrawnRule, Option] = {}
+    users: defaultdict[DrawnRule, list[tuple[DrawnRule, Option]]] = defaultdict(list)
     missing: dict[Option, int] = {}
-    queue: list[tuple[int, int, int, Rule, Option]] = []
+    queue: list[tuple[int, int, int, DrawnRule, Option]] = []
     tickets = count()
 
-    def offer(rule: Rule, option: Option) -> None:
+    def offer(rule: DrawnRule, option: Option) -> None:
         for symbol in option.symbols:
             if isinstance(symbol, Leaf):
                 option.length += symbol.length
@@ -148,7 +148,7 @@ def _keep_finite_options(rules: list[Rule], limits: Limits) -> None:
         rule.options = finite[:1] + [o for o in finite[1:] if o.length <= limits.completion_bytes]
 
 
-def _mark_cycles(start: Rule) -> None:
+def _mark_cycles(start: DrawnRule) -> None:
     """Strongly connected components, by Gabow's path-based algorithm."""
     numbers, unmarked, roots = {start: 0}, [start], [start]
     path = [(start, _children(start))]
@@ -171,8 +171,8 @@ def _mark_cycles(start: Rule) -> None:
                 roots.pop()
 
 
-def _weigh(depths: dict[Rule, int]) -> None:
-    ways_in: defaultdict[Rule, list[Option]] = defaultdict(list)
+def _weigh(depths: dict[DrawnRule, int]) -> None:
+    ways_in: defaultdict[DrawnRule, list[Option]] = defaultdict(list)
     for rule, depth in depths.items():
         for option in rule.options:
             for child in dict.fromkeys(option.rules):

@@ -30,7 +30,7 @@ _LONGEST_TAPE = 40
 LINE_BREAKS = frozenset("\n\r\u2028\u2029")
 
 
-class _Step(NamedTuple):
+class _TapeStep(NamedTuple):
     """What a state makes of the tape's next byte."""
 
     forced: int | None
@@ -108,7 +108,7 @@ class StringDrawer:
 
 
 @lru_cache(maxsize=4096)
-def _step(state: Term, limits: Limits) -> _Step:
+def _step(state: Term, limits: Limits) -> _TapeStep:
     partition, targets = moves(state)
     left = [distance(target, limits) for target in targets]
     live = sorted(
@@ -117,7 +117,7 @@ def _step(state: Term, limits: Limits) -> _Step:
     )
     if len(live) == 1 and partition.sizes[live[0]] == 1 and not state.nullable:
         code = partition.examples[live[0]]
-        return _Step(code, [], [[range(code, code + 1)]])
+        return _TapeStep(code, [], [[range(code, code + 1)]])
 
     groups: dict[int, dict[int, list[range]]] = {number: {} for number in live}
     stops = [*partition.span_starts[1:], CODE_POINTS]
@@ -142,7 +142,7 @@ def _step(state: Term, limits: Limits) -> _Step:
         if codes
     ]
     every_group = [zones[zone] for zones in groups.values() for zone in sorted(zones)]
-    return _Step(None, _share_out(weighted), every_group)
+    return _TapeStep(None, _share_out(weighted), every_group)
 
 
 def _share_out(classes: list[tuple[list[int], float]]) -> list[int]:
@@ -159,7 +159,7 @@ def _share_out(classes: list[tuple[list[int], float]]) -> list[int]:
     return table + table[-1:] * (PLAIN_BYTES - len(table))
 
 
-def _rare(step: _Step, tape: Iterator[int]) -> int:
+def _rare(step: _TapeStep, tape: Iterator[int]) -> int:
     pieces = step.groups[_read(tape, len(step.groups))]
     piece = pieces[_read(tape, len(pieces))]
     return piece[_read(tape, len(piece))]

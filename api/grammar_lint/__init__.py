@@ -7,14 +7,14 @@ from ..constraints.builders import gbnf_language
 from ..grammar import DEFAULT_LIMITS, Limits
 from ..grammar.gbnf import read_gbnf, to_cfg
 from ..grammar_object import Grammar
-from .findings import Finding
+from .findings import GrammarFinding
 from .overlaps import overlapping_terminals
 from .rules import unproductive_rules, unreachable_definitions
 
-__all__ = ["Finding", "lint_grammar"]
+__all__ = ["GrammarFinding", "lint_grammar"]
 
 
-def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[Finding]:
+def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[GrammarFinding]:
     """Unreachable and unproductive rules, and overlapping terminals, of a Lark or GBNF grammar."""
     build, arguments = grammar._recipe
     if build is gbnf_language:
@@ -22,7 +22,9 @@ def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[Find
         gbnf = read_gbnf(text, start, file, limits)
         cfg = to_cfg(gbnf)
         replaced = [
-            Finding(gbnf.place(rule), f"a later definition of `{rule.name.name}` replaces this one")
+            GrammarFinding(
+                gbnf.place(rule), f"a later definition of `{rule.name.name}` replaces this one"
+            )
             for rule in gbnf.replaced
         ]
         return [*replaced, *unreachable_definitions(cfg), *unproductive_rules(cfg)]

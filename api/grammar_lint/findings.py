@@ -5,6 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Finding(NamedTuple):
+class GrammarFinding(NamedTuple):
     place: str | None
     message: str

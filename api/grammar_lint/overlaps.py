@@ -15,7 +15,7 @@ from ..automata.regular import terms, translate
 from ..automata.regular.alphabet import Partition, example_rank
 from ..automata.regular.derivatives import accepts, moves
 from ..grammar.cfg import Cfg, Terminal
-from .findings import Finding
+from .findings import GrammarFinding
 
 _MOST_STATES = 2_000
 _MOST_STATE_PAIRS = 10_000
@@ -26,7 +26,7 @@ _LITERALS_NAMED = 4
 _States = dict[terms.Term, tuple[Partition, tuple[terms.Term, ...]]]
 
 
-def overlapping_terminals(cfg: Cfg) -> list[Finding]:
+def overlapping_terminals(cfg: Cfg) -> list[GrammarFinding]:
     """The contextual lexer prefers a literal to a regex, so there such pairs are not reported."""
     named = [each for each in cfg.terminals if each.pattern]
     literals = [] if cfg.contextual else [each for each in named if each.literal is not None]
@@ -38,7 +38,7 @@ def overlapping_terminals(cfg: Cfg) -> list[Finding]:
     for (first, one), (second, other) in combinations(explored, 2):
         if first.priority == second.priority and (verdict := _overlap(one, other)):
             message = f"the terminals {_label(first)} and {_label(second)} {verdict}"
-            findings.append(Finding(second.place, message))
+            findings.append(GrammarFinding(second.place, message))
     for terminal, term in patterns:
         findings += _shadowed_literals(terminal, term, literals)
     return findings
@@ -89,7 +89,7 @@ def _automaton(states: _States, letters: list[int]) -> FSM:
 
 def _shadowed_literals(
     terminal: Terminal, term: terms.Term, literals: list[Terminal]
-) -> list[Finding]:
+) -> list[GrammarFinding]:
     texts = [
         repr(each.literal)
         for each in literals
@@ -101,7 +101,7 @@ def _shadowed_literals(
     listed = ", ".join(texts[:_LITERALS_NAMED]) + more
     plural = "s" if len(texts) > 1 else ""
     message = f"the terminal {_label(terminal)} overlaps the literal{plural} {listed}"
-    return [Finding(terminal.place, message)]
+    return [GrammarFinding(terminal.place, message)]
 
 
 def _label(terminal: Terminal) -> str:

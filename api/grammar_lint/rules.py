@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from ..grammar.cfg import Cfg, Rule
 from ..grammar.derivable import derivable
-from .findings import Finding
+from .findings import GrammarFinding
 
 
-def unreachable_definitions(cfg: Cfg) -> list[Finding]:
+def unreachable_definitions(cfg: Cfg) -> list[GrammarFinding]:
     findings = {}
     for each in cfg.unused:
         kind = "rule" if isinstance(each, Rule) else "terminal"
         if not each.name.startswith("__"):
             message = f"the {kind} `{each.name}` is unreachable from `{cfg.start}`"
-            findings[each.name] = Finding(each.place, message)
+            findings[each.name] = GrammarFinding(each.place, message)
     return list(findings.values())
 
 
-def unproductive_rules(cfg: Cfg) -> list[Finding]:
+def unproductive_rules(cfg: Cfg) -> list[GrammarFinding]:
     productive = _productive(cfg)
     findings = {}
     for rule in cfg.rules:
         if rule.name not in productive and not rule.name.startswith("__"):
             message = f"the rule `{rule.name}` is unproductive: no finite text matches it"
-            findings[rule.name] = Finding(rule.place, message)
+            findings[rule.name] = GrammarFinding(rule.place, message)
     return list(findings.values())
 
 

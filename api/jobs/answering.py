@@ -21,8 +21,9 @@ from ..sampler.options import CallOptions, Options, require_integer
 from ..sampler.prompts import Prompt
 from ..sampler.results import Result
 from .row_schemas import RowSchemas
-from .rows import Answered, Fields, JobError, Row, lines_of, to_json
-from .source import Source
+from .rows import Answered, Fields, JobError, lines_of, to_json
+from .rows import InputRow as Row
+from .source import InputFile as Source
 
 if TYPE_CHECKING:
     from ..generator import Generator

@@ -18,7 +18,7 @@ from statistics import median_low
 from typing import Any
 
 from ..grammar import DEFAULT_LIMITS
-from .rows import JobError, Row, listed, spellings, to_json, unused
+from .rows import InputRow, JobError, listed, spellings, to_json, unused
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\udfff"
@@ -121,7 +121,7 @@ def _header_under(separator: str, lines: list[str]) -> Header | None:
 
 def read_csv_rows(
     lines: Iterable[str], name: str, header: Header, takes_schemas: bool
-) -> Iterator[Row]:
+) -> Iterator[InputRow]:
     names, titled = header.names(), set(header.titled_names)
     prompts = spellings("prompt", header.cells)
     schemas = spellings("schema", header.cells) if takes_schemas else []
@@ -141,10 +141,10 @@ def read_csv_rows(
                 f"there are {len(cells)} cells under a header of {len(header.cells)};"
                 f" put quotes around any cell that holds {header.separator!r}"
             )
-            yield Row(index, line, fields, fault=fault)
+            yield InputRow(index, line, fields, fault=fault)
         else:
             schema = named.get(schemas[0], "").strip() if schemas else ""
-            yield Row(index, line, fields, _prompt(named.get(prompts[0], "")), schema or None)
+            yield InputRow(index, line, fields, _prompt(named.get(prompts[0], "")), schema or None)
 
 
 def _records(lines: Iterable[str], name: str, header: Header) -> Iterator[tuple[int, list[str]]]:

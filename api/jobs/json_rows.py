@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from .rows import Fields, JobError, Row, listed, spellings, to_json
+from .rows import Fields, InputRow, JobError, listed, spellings, to_json
 
 UNCONVERTED = json.JSONDecoder(parse_int=len, parse_float=len)
 """Checks and skips JSON, even with numbers that are too long for Python."""
@@ -14,7 +14,7 @@ UNCONVERTED = json.JSONDecoder(parse_int=len, parse_float=len)
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
-def read_json_rows(lines: Iterable[str], name: str, takes_schemas: bool) -> Iterator[Row]:
+def read_json_rows(lines: Iterable[str], name: str, takes_schemas: bool) -> Iterator[InputRow]:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
     for index, (number, line) in enumerate(numbered):
         if index == 0 and line.lstrip().startswith("["):
@@ -23,7 +23,7 @@ def read_json_rows(lines: Iterable[str], name: str, takes_schemas: bool) -> Iter
             yield _row(index, number, _members(line.strip()), takes_schemas)
         except (ValueError, RecursionError) as error:
             text = to_json(line.rstrip("\r\n"))
-            yield Row(index, number, {"input_line": text}, fault=_explained(error))
+            yield InputRow(index, number, {"input_line": text}, fault=_explained(error))
 
 
 def _members(text: str) -> Fields:
@@ -47,20 +47,20 @@ def _skip(text: str, start: int) -> int:
     return match.end()
 
 
-def _row(index: int, line: int, fields: Fields, takes_schemas: bool) -> Row:
+def _row(index: int, line: int, fields: Fields, takes_schemas: bool) -> InputRow:
     prompts = spellings("prompt", fields)
     schemas = spellings("schema", fields) if takes_schemas else []
     if not prompts:
         fault = f'there is no "prompt" among the fields ({listed(fields)})'
-        return Row(index, line, fields, fault=fault)
+        return InputRow(index, line, fields, fault=fault)
     for names in (prompts, schemas):
         if len(names) > 1:
-            return Row(index, line, fields, fault=f"only one of {listed(names)} can be used")
+            return InputRow(index, line, fields, fault=f"only one of {listed(names)} can be used")
     schema = fields[schemas[0]] if schemas else "null"
     if schema.startswith('"'):
         schema = json.loads(schema).strip()
     prompt = json.loads(fields[prompts[0]])
-    return Row(index, line, fields, prompt, None if schema in ("", "null") else schema)
+    return InputRow(index, line, fields, prompt, None if schema in ("", "null") else schema)
 
 
 def _explained(error: Exception) -> str:

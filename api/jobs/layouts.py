@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .json_rows import UNCONVERTED
-from .rows import Fields, JobError, Row, to_json, unused
-from .source import MOST_COLUMNS, TABLE_SUFFIXES, Source
+from .rows import Fields, InputRow, JobError, to_json, unused
+from .source import MOST_COLUMNS, TABLE_SUFFIXES, InputFile
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".zst", ".bz2", ".xz")
 _LINE_BREAKS = {ord(each): f"\\u{ord(each):04x}" for each in "\x85\u2028\u2029"}
@@ -31,7 +31,7 @@ class Layout(ABC):
     header = b""
     line_end = b"\n"
 
-    def __init__(self, source: Source, added: Sequence[str]) -> None:
+    def __init__(self, source: InputFile, added: Sequence[str]) -> None:
         self._added = added
         self.renamed = {
             name: unused(f"input_{name}", source.names) for name in added if name in source.names
@@ -39,7 +39,7 @@ class Layout(ABC):
         """The input's fields that give way to those of the answers."""
 
     @abstractmethod
-    def opening(self, row: Row) -> bytes: ...
+    def opening(self, row: InputRow) -> bytes: ...
 
     @abstractmethod
     def ending(self, answer: Fields) -> bytes: ...
@@ -57,7 +57,7 @@ class Layout(ABC):
 
 
 class JsonLines(Layout):
-    def opening(self, row: Row) -> bytes:
+    def opening(self, row: InputRow) -> bytes:
         members = (self._member(self.renamed.get(k, k), text) for k, text in row.fields.items())
         return _encoded("{" + "".join(f"{member}, " for member in members))
 
@@ -83,10 +83,10 @@ class JsonLines(Layout):
         return member if member.isascii() else member.translate(_LINE_BREAKS)
 
 
-class Table(Layout):
+class TableLayout(Layout):
     line_end = b"\r\n"
 
-    def __init__(self, source: Source, added: Sequence[str], separator: str) -> None:
+    def __init__(self, source: InputFile, added: Sequence[str], separator: str) -> None:
         super().__init__(source, added)
         if len(source.names) > MOST_COLUMNS:
             cause = f"has over {MOST_COLUMNS:,} different fields; write JSON Lines, not a table"
@@ -97,7 +97,7 @@ class Table(Layout):
         mark = "\ufeff" if source.header and source.encoding != "utf-8" else ""
         self.header = _encoded(f"{mark}{separator.join(map(_cell, titles))}\r\n")
 
-    def opening(self, row: Row) -> bytes:
+    def opening(self, row: InputRow) -> bytes:
         if not row.fields.keys() <= self._source.names.keys():
             raise JobError("has changed since the job began", f"{self._source.name}:{row.line}")
         return _encoded(self._cells(row.fields, self._source.names) + self._separator)
@@ -139,15 +139,17 @@ class Table(Layout):
         return self._separator.join(map(_cell, plain))
 
 
-def choose_layout(path: Path, source: Source, added: Sequence[str]) -> Layout:
+def choose_layout(path: Path, source: InputFile, added: Sequence[str]) -> Layout:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise JobError(f"cannot write {suffix} files; name a .jsonl, .csv or .tsv file", str(path))
     if suffix not in TABLE_SUFFIXES:
         return JsonLines(source, added)
     if suffix != ".csv":
-        return Table(source, added, "\t")
-    return Table(source, added, ";" if source.header and source.header.separator == ";" else ",")
+        return TableLayout(source, added, "\t")
+    return TableLayout(
+        source, added, ";" if source.header and source.header.separator == ";" else ","
+    )
 
 
 def _cell(text: str) -> str:

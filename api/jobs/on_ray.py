@@ -24,8 +24,8 @@ from ..sampler.errors import UsageError, first_line
 from ..sampler.options import require_integer
 from .answering import Answerer, Recipe
 from .ray_internals import without_api_server
-from .rows import Answered, JobError, Row, lines_of
-from .source import Source
+from .rows import Answered, InputRow, JobError, lines_of
+from .source import InputFile
 
 LOCAL = "local"
 
@@ -85,7 +85,7 @@ class _Worker:
     def __call__(self, block: Any) -> Any:
         return _block(*map(self._answer, _contents(block)))
 
-    def _answer(self, batch: list[Row]) -> Answered | GramrailError:
+    def _answer(self, batch: list[InputRow]) -> Answered | GramrailError:
         if isinstance(self._answerer, GramrailError):
             return self._answerer
         if self._count_try(batch[0].index) > _MOST_TRIES:
@@ -101,7 +101,7 @@ class _Worker:
 
 
 def answer_on_ray(
-    cluster: Cluster, recipe: Recipe, source: Source, start: int, batch_size: int
+    cluster: Cluster, recipe: Recipe, source: InputFile, start: int, batch_size: int
 ) -> Generator[Answered, None, None]:
     with _connected(cluster) as ray:
         batches = -(-source.count // batch_size) - start // batch_size
@@ -187,7 +187,7 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _read(source: Source, start: int, batch_size: int) -> Any:
+def _read(source: InputFile, start: int, batch_size: int) -> Any:
     import ray.data
 
     context = ray.data.DataContext.get_current()

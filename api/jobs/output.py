@@ -18,12 +18,12 @@ from filelock import lock_descriptor
 from .layouts import Layout
 from .rows import Answered, JobError
 from .settings import Digests, Settings, SettingsFile
-from .source import Source
+from .source import InputFile
 
 
 class Output:
     def __init__(
-        self, file: BinaryIO, path: Path, source: Source, layout: Layout, settings: SettingsFile
+        self, file: BinaryIO, path: Path, source: InputFile, layout: Layout, settings: SettingsFile
     ) -> None:
         self._file, self.name, self._source, self._layout = file, str(path), source, layout
         self._settings = settings
@@ -114,7 +114,7 @@ class Output:
 
 @contextmanager
 def open_output(
-    path: Path, source: Source, layout: Layout, settings: Settings, digests: Digests
+    path: Path, source: InputFile, layout: Layout, settings: Settings, digests: Digests
 ) -> Iterator[Output]:
     """Holds the file against other runs. If it is new and gets no row, it is removed again."""
     name = str(path)

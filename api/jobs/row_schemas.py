@@ -18,7 +18,7 @@ from ..grammar import GrammarError, GramrailError
 from ..grammar_object import Grammar, writing_grammar
 from ..schemas.loading import lies_within, load_schema
 from ..schemas.reading.drafts import KEYWORD_GROUPS, SCOPE
-from .rows import Row
+from .rows import InputRow
 from .settings import digest
 
 _KEYWORDS = frozenset(name for name, group in KEYWORD_GROUPS.items() if group != SCOPE)
@@ -44,7 +44,7 @@ class RowSchemas:
             return None
         return writing_grammar(text, refs=self.refs)
 
-    def digests(self, rows: Iterable[Row]) -> dict[str, str]:
+    def digests(self, rows: Iterable[InputRow]) -> dict[str, str]:
         """Of each usable file that the rows name, together with those that it refers to."""
         found = {}
         for cell in dict.fromkeys(r.schema for r in rows if r.schema and self.file_of(r.schema)):

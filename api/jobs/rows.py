@@ -21,7 +21,7 @@ class JobError(GramrailError, ValueError):
 
 
 @dataclass(frozen=True)
-class Row:
+class InputRow:
     index: int
     """Its place among the rows, from 0. Blank lines are no rows."""
     line: int
@@ -33,10 +33,10 @@ class Row:
     """Why it cannot be answered."""
 
 
-Answered = list[tuple[Row, Fields]]
+Answered = list[tuple[InputRow, Fields]]
 
 
-def lines_of(rows: Sequence[Row]) -> str:
+def lines_of(rows: Sequence[InputRow]) -> str:
     first, last = rows[0].line, rows[-1].line
     return f"line {first:,}" if first == last else f"lines {first:,} to {last:,}"
 

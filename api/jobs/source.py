@@ -9,7 +9,7 @@ from pathlib import Path
 from .csv_rows import Header, find_header, read_csv_rows
 from .json_rows import read_json_rows
 from .lines import choose_encoding, read_lines
-from .rows import JobError, Row
+from .rows import InputRow, JobError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 MOST_COLUMNS = 16_384
@@ -18,7 +18,7 @@ MOST_COLUMNS = 16_384
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-class Source:
+class InputFile:
     """It holds no rows and no open file, so it can be sent to another process."""
 
     def __init__(
@@ -42,17 +42,17 @@ class Source:
         """Those of the rows' fields. Past `MOST_COLUMNS`, only those like an added one are kept."""
         self._survey(path, added)
 
-    def batches(self, start: int, size: int) -> Iterator[list[Row]]:
+    def batches(self, start: int, size: int) -> Iterator[list[InputRow]]:
         """From the batch that holds row `start`, so that a resumed job has the same batches."""
         rows = islice(self.rows(), start - start % size, None)
         while batch := list(islice(rows, size)):
             yield batch
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[InputRow]:
         """Rows that were appended since the file was opened wait for the next run."""
         return islice(self._read(self.path), self.count)
 
-    def _read(self, path: Path) -> Iterator[Row]:
+    def _read(self, path: Path) -> Iterator[InputRow]:
         lines = read_lines(path, self.encoding)
         if self.header is None:
             return read_json_rows(lines, self.name, self.takes_schemas)

@@ -13,7 +13,7 @@ from ..limits import Limits
 from ..regex import parse_python
 from . import held_rules
 from .database import Table, folded, may_go_unquoted, quoted
-from .scopes import Source, Sources, choose_scopes
+from .scopes import FromItem, Sources, choose_scopes
 
 _WHITESPACE = r"[\x20\t\r\n]{%d,24}"  # The cap stops a model from looping on it.
 _RESERVED = re.compile(r"\(\?aix:([\sa-z_|]+)\)")
@@ -22,14 +22,14 @@ _RESERVED = re.compile(r"\(\?aix:([\sa-z_|]+)\)")
 def held_cfg(tables: tuple[Table, ...], sql_lark: str, limits: Limits) -> Cfg:
     """`sql_lark` is the text of the unrestricted grammar, which lists the reserved words."""
     (reserved,) = _RESERVED.findall(sql_lark)
-    return _Builder(choose_scopes(tables), "".join(reserved.split()), limits).cfg()
+    return _HeldBuilder(choose_scopes(tables), "".join(reserved.split()), limits).cfg()
 
 
 def _spaced(pattern: str) -> str:
     return pattern.replace(" ", _WHITESPACE % 1).replace("~", _WHITESPACE % 0)
 
 
-class _Builder:
+class _HeldBuilder:
     def __init__(self, scopes: list[Sources], reserved: str, limits: Limits) -> None:
         self._limits = limits
         self._rules: list[Rule] = []
@@ -38,7 +38,7 @@ class _Builder:
         self._patterns["RESULT_NAME"] = _spaced(" as ") + name
         self._suffixes = {scope: f"_{number}" for number, scope in enumerate(scopes)}
         self._spelled = cache(_spellings)
-        self._partners: dict[Source, list[tuple[Source, Sources]]] = {}
+        self._partners: dict[FromItem, list[tuple[FromItem, Sources]]] = {}
         for scope in scopes:
             if len(scope) == 2:
                 for outer, inner in permutations(scope):
@@ -106,7 +106,7 @@ class _Builder:
         self._add(condition, condition, "LOGIC", column, "OPERATOR", "LITERAL")
         return condition
 
-    def _add_correlated(self, outer: Source, at: str) -> None:
+    def _add_correlated(self, outer: FromItem, at: str) -> None:
         """Subqueries on one other table, whose WHERE clause can also see the outer one."""
         for inner, both in self._partners.get(outer, ()):
             result = f"result of {self._declaration(inner)}"
@@ -120,17 +120,17 @@ class _Builder:
             self._add(f"exists{at}", "SELECT", result, *rest)
             self._add(f"exists{at}", "SELECT", "STAR", *rest)
 
-    def _declaration(self, source: Source) -> str:
+    def _declaration(self, source: FromItem) -> str:
         name, alias = source.table.name, source.alias
         if alias is None:
             return self._names([name])
         pattern = f"(?:{self._spelled(name)})" + _spaced(f" (?:as )?{alias}")
         return self._terminal(f"{quoted(name)} AS {alias}", pattern)
 
-    def _qualifier(self, source: Source) -> str:
+    def _qualifier(self, source: FromItem) -> str:
         return self._names([source.alias or source.table.name])
 
-    def _qualified(self, source: Source) -> tuple[str, ...]:
+    def _qualified(self, source: FromItem) -> tuple[str, ...]:
         return self._qualifier(source), "DOT", self._names(source.table.columns)
 
     def _names(self, names: Iterable[str]) -> str:

@@ -19,12 +19,12 @@ MOST_EXTRA_SCOPES = 240
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
-class Source(NamedTuple):
+class FromItem(NamedTuple):
     table: Table
     alias: str | None = None
 
 
-Sources = tuple[Source, ...]
+Sources = tuple[FromItem, ...]
 """One scope."""
 
 
@@ -36,20 +36,20 @@ def choose_scopes(tables: tuple[Table, ...]) -> list[Sources]:
 
     def lettered(group: tuple[Table, ...]) -> Iterator[Sources]:
         if len({initials[table] for table in group} - {None}) == len(group):
-            yield tuple(Source(table, initials[table]) for table in group)
+            yield tuple(FromItem(table, initials[table]) for table in group)
 
     def plain(group: tuple[Table, ...]) -> Iterator[Sources]:
-        yield tuple(map(Source, group))
+        yield tuple(map(FromItem, group))
 
     def numbered(group: tuple[Table, ...]) -> Iterator[Sources]:
         for order in permutations(group):
             if len(order) < 3 or order[1] in links[order[0]]:
-                yield tuple(Source(table, f"t{n}") for n, table in enumerate(order, 1))
+                yield tuple(FromItem(table, f"t{n}") for n, table in enumerate(order, 1))
 
     def doubled(table: Table) -> Iterator[Sources]:
         stem = initials[table] or "t"
         for first, second in dict.fromkeys([(stem, stem), (f"{stem}1", stem), ("t1", "t")]):
-            yield Source(table, first), Source(table, f"{second}2")
+            yield FromItem(table, first), FromItem(table, f"{second}2")
 
     singles = [(table,) for table in tables]
     triples = _grown(pairs, links)
@@ -63,7 +63,7 @@ def choose_scopes(tables: tuple[Table, ...]) -> list[Sources]:
         *(map(style, _grown(triples, links)) for style in (plain, lettered)),
         *(map(numbered, groups) for groups in (triples, unlinked)),
     ]
-    own: list[Sources] = [(Source(table),) for table in tables]
+    own: list[Sources] = [(FromItem(table),) for table in tables]
     known = set(own)
     extra = (each for each in chain.from_iterable(chain(*by_priority)) if each not in known)
     return [*own, *islice(extra, MOST_EXTRA_SCOPES)]

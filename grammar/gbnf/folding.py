@@ -12,7 +12,7 @@ from ..regex import building
 from ..regex.tree import Chars, Repeat, Tree
 from .recursion import as_loop
 from .rules import Gbnf
-from .syntax import Expression, Name, Options, Rounds
+from .syntax import Alternation, Expression, Name, Rounds
 
 _MOST_DEPTH = 60
 _MOST_NODES = 300_000
@@ -70,11 +70,13 @@ class Folder:
             folded = Regular(Repeat(item.tree, least, most), item.size * rounds + 1, item.depth + 1)
         else:
             parts = []
-            for part in expression.options if isinstance(expression, Options) else expression.items:
+            for part in (
+                expression.options if isinstance(expression, Alternation) else expression.items
+            ):
                 if (regular := self.fold(part)) is None:
                     return None
                 parts.append(regular)
-            folded = joined(parts, as_options=isinstance(expression, Options))
+            folded = joined(parts, as_options=isinstance(expression, Alternation))
         return folded if folded.size <= self.most_size and folded.depth <= _MOST_DEPTH else None
 
 

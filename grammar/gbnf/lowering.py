@@ -9,7 +9,7 @@ from ..regex.tree import Chars, Tree
 from ..regex.tree import Sequence as TreeSequence
 from .folding import Folder, Regular, joined
 from .rules import Gbnf
-from .syntax import Expression, Name, Options, Rounds, Series
+from .syntax import Alternation, Expression, Name, Rounds, Series
 
 TERMINAL_SIZE = 4000
 
@@ -41,7 +41,7 @@ class _Lowering:
         return Cfg(gbnf.start, tuple(self._rules), tuple(self._terminals.values()), unused=unused)
 
     def _alternatives(self, body: Expression) -> list[Symbols]:
-        options = body.options if isinstance(body, Options) else (body,)
+        options = body.options if isinstance(body, Alternation) else (body,)
         folded = list(map(self._folder.fold, options))
         alternatives: list[Symbols] = []
         for run in self._runs([each for each in folded if each]):

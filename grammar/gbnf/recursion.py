@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .syntax import Definition, Expression, Name, Options, Rounds, Series, one_of, series
+from .syntax import Alternation, Definition, Expression, Name, Rounds, Series, one_of, series
 
 _NOTHING = Series(())
 
@@ -34,7 +34,7 @@ def _split(body: Expression, name: Name, at_end: bool) -> _Split:
     found = _Split([], [body], 0)
     if isinstance(body, Name) and body == name:
         return _Split([_NOTHING], [], 1)
-    if isinstance(body, Options):
+    if isinstance(body, Alternation):
         steps: list[Expression] = []
         exits: list[Expression] = []
         calls = 0

@@ -37,7 +37,7 @@ class Series:
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class Alternation:
     options: tuple[Expression, ...]
 
 
@@ -48,7 +48,7 @@ class Rounds:
     most: int | None
 
 
-Expression = Chars | Name | Series | Options | Rounds
+Expression = Chars | Name | Series | Alternation | Rounds
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,14 +63,14 @@ def series(items: list[Expression]) -> Expression:
 
 
 def one_of(options: list[Expression]) -> Expression:
-    return options[0] if len(options) == 1 else Options(tuple(options))
+    return options[0] if len(options) == 1 else Alternation(tuple(options))
 
 
 def read_definitions(text: str, lines: Lines, limits: Limits) -> list[Definition]:
-    return _Reader(text, lines, limits).definitions()
+    return _GbnfReader(text, lines, limits).definitions()
 
 
-class _Reader:
+class _GbnfReader:
     def __init__(self, text: str, lines: Lines, limits: Limits) -> None:
         self._text = text
         self._lines = lines

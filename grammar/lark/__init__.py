@@ -23,6 +23,6 @@ def read_lark(
 ) -> Cfg:
     """The language that Lark parses with this `lexer`. `file` is where the text came from."""
     from .reader import read  # so that only those who need lark wait for its import
-    from .source import Source
+    from .source import LarkSource
 
-    return read(Source(text, file, limits), start, lexer, limits, importer)
+    return read(LarkSource(text, file, limits), start, lexer, limits, importer)

@@ -15,7 +15,7 @@ from . import Importer
 from .groups import name_groups
 from .internals import Grammar, GrammarBuilder
 from .sizes import check_rules, check_terminals
-from .source import Source
+from .source import LarkSource
 
 _POSITION = re.compile(r",? at line (\d+) column (\d+).*", re.DOTALL)
 _SYMBOL = re.compile(r"(?:Non)?Terminal\('([^']+)'\)")
@@ -35,7 +35,10 @@ class Compiled(NamedTuple):
 
 
 def compile_source(
-    source: Source, for_lalr: Callable[[Set[str]], bool], limits: Limits, importer: Importer | None
+    source: LarkSource,
+    for_lalr: Callable[[Set[str]], bool],
+    limits: Limits,
+    importer: Importer | None,
 ) -> Compiled:
     """`for_lalr` tells from the declared terminals whether the rules must keep Lark's shape."""
     try:
@@ -56,7 +59,7 @@ def compile_source(
         raise GrammarError(str(error), source.path or "grammar") from None
 
 
-def placed(message: str, source: Source, fallback: str | None = None) -> GrammarError:
+def placed(message: str, source: LarkSource, fallback: str | None = None) -> GrammarError:
     """Lark's message on one line, at the first name in it that the source holds."""
     names = (next(filter(None, found.groups())) for found in _CULPRIT.finditer(message))
     place = fallback or next(filter(None, map(source.place_of_rule, names)), None)
@@ -66,7 +69,7 @@ def placed(message: str, source: Source, fallback: str | None = None) -> Grammar
     return GrammarError(cause[:1].lower() + cause[1:400], place or source.path or "grammar")
 
 
-def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
+def _load(source: LarkSource, limits: Limits, importer: Importer | None) -> Any:
     parsing = source
 
     def read_relative(folder: Any, name: str) -> tuple[str, str]:
@@ -77,7 +80,7 @@ def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
             # After an OSError, Lark would open the file itself.
             raise GrammarError(f"cannot import {name}", source.place(Path(name).stem))
         path, text = found
-        parsing = Source(text, path, limits)
+        parsing = LarkSource(text, path, limits)
         check_terminals(parsing, limits)
         return path, parsing.text
 
@@ -103,7 +106,7 @@ def _load(source: Source, limits: Limits, importer: Importer | None) -> Any:
         raise placed(message, source) from None
 
 
-def _hint(source: Source, line: int, column: int) -> str:
+def _hint(source: LarkSource, line: int, column: int) -> str:
     """Names the habits from other notations that Lark's own message leaves unexplained."""
     text = "".join(source.text.split("\n")[line - 1 : line])
     if text[column - 1 : column] == "'":
@@ -115,7 +118,7 @@ def _hint(source: Source, line: int, column: int) -> str:
     return ""
 
 
-def _expand(grammar: Any, source: Source) -> Compiled:
+def _expand(grammar: Any, source: LarkSource) -> Compiled:
     try:
         return _compile(grammar.rule_defs, grammar.term_defs, grammar.ignore)
     except RecursionError:

@@ -12,7 +12,7 @@ from ..errors import GrammarError, LimitError
 from ..limits import Limits
 from .compiling import placed
 from .internals import LALR_Analyzer, ParserConf, Shift
-from .source import Source
+from .source import LarkSource
 
 # Work that is allowed for each unit of Limits.grammar_size.
 _ITEMS_PER_UNIT = 6
@@ -63,7 +63,7 @@ def contextual_parser(
     terminals: list[Any],
     start: str,
     indentation: Indentation | None,
-    source: Source,
+    source: LarkSource,
     limits: Limits,
 ) -> Contextual:
     ordered = sorted(
@@ -92,7 +92,9 @@ def _keywords(regex: Any, strings: list[Any]) -> list[Any]:
     ]
 
 
-def _states(rules: list[Any], start: str, source: Source, limits: Limits) -> tuple[LrState, ...]:
+def _states(
+    rules: list[Any], start: str, source: LarkSource, limits: Limits
+) -> tuple[LrState, ...]:
     analyzer: Any = _Analyzer(rules, start, limits)
     try:
         analyzer.compute_lalr()

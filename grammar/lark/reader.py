@@ -13,7 +13,7 @@ from ..regex import parse_python
 from . import Importer
 from .compiling import compile_source
 from .contextual import contextual_parser
-from .source import Source
+from .source import LarkSource
 
 _MATCHINGS: dict[str, Matching] = {
     "dynamic": "first",
@@ -24,7 +24,9 @@ _NEWLINE_NAMES = ("_NEWLINE", "_NL", "NEWLINE", "NL")
 _LAYOUT_NAMES = (("_INDENT", "_DEDENT"), ("INDENT", "DEDENT"))
 
 
-def read(source: Source, start: str, lexer: str, limits: Limits, importer: Importer | None) -> Cfg:
+def read(
+    source: LarkSource, start: str, lexer: str, limits: Limits, importer: Importer | None
+) -> Cfg:
     if not isinstance(lexer, str) or lexer not in _MATCHINGS:
         raise GrammarError(f"must be one of {', '.join(_MATCHINGS)}, not {lexer!r:.60}", "lexer")
     if not isinstance(start, str):
@@ -66,13 +68,13 @@ def read(source: Source, start: str, lexer: str, limits: Limits, importer: Impor
     return replace(cfg, contextual=parser)
 
 
-def _rule(rule: Any, source: Source) -> Rule:
+def _rule(rule: Any, source: LarkSource) -> Rule:
     name = str(rule.origin.name)
     symbols = tuple(str(symbol.name) for symbol in rule.expansion)
     return Rule(name, symbols, source.place_of_rule(name))
 
 
-def _reachable(rules: list[Rule], start: str, source: Source) -> set[str]:
+def _reachable(rules: list[Rule], start: str, source: LarkSource) -> set[str]:
     mentions: dict[str, list[str]] = {}
     for rule in rules:
         mentions.setdefault(rule.name, []).extend(rule.symbols)
@@ -88,7 +90,7 @@ def _reachable(rules: list[Rule], start: str, source: Source) -> set[str]:
     return reached
 
 
-def _indentation(declared: list[str], lexed: set[str], source: Source) -> Indentation | None:
+def _indentation(declared: list[str], lexed: set[str], source: LarkSource) -> Indentation | None:
     for indent, dedent in _LAYOUT_NAMES:
         if indent in declared and dedent in declared:
             for newline in _NEWLINE_NAMES:
@@ -100,7 +102,7 @@ def _indentation(declared: list[str], lexed: set[str], source: Source) -> Indent
 
 
 def _terminal(
-    terminal: Any, matching: Matching, source: Source, first_use: str | None, limits: Limits
+    terminal: Any, matching: Matching, source: LarkSource, first_use: str | None, limits: Limits
 ) -> Terminal:
     name, pattern = str(terminal.name), terminal.pattern
     place = source.place_of_rule(name) or source.place(pattern.raw)
@@ -117,7 +119,7 @@ def _terminal(
 
 
 def _unused_terminals(
-    terminals: list[Any], used: set[str], rules: list[Rule], source: Source
+    terminals: list[Any], used: set[str], rules: list[Rule], source: LarkSource
 ) -> list[Terminal]:
     """Those that the source defines by name and mentions nowhere that counts."""
     in_rules = {symbol for rule in rules for symbol in rule.symbols}

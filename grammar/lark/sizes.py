@@ -13,7 +13,7 @@ from lark import Tree
 from ..errors import GrammarError, LimitError
 from ..limits import Limits
 from .internals import NonTerminal, parse_grammar
-from .source import Source
+from .source import LarkSource
 
 _UNROLLED_BELOW = 50  # Lark splits longer repeats into helper rules
 _HELPER_COPIES = 5
@@ -21,7 +21,7 @@ _MANY = 1000
 _LONGEST_INSTANCE_NAME = 1000
 
 
-def check_terminals(source: Source, limits: Limits) -> None:
+def check_terminals(source: LarkSource, limits: Limits) -> None:
     """Call this before Lark loads a file, since that already inlines its terminals."""
     tree: Any = parse_grammar(source.text, source.path or "<string>")  # type: ignore[no-untyped-call]
     declared = {each.name for line in tree.find_data("declare") for each in line.children}
@@ -50,7 +50,7 @@ def check_terminals(source: Source, limits: Limits) -> None:
             raise limits.exceeded("grammar_size", f"the size of {name}", source.place(name))
 
 
-def check_rules(grammar: Any, source: Source, limits: Limits) -> None:
+def check_rules(grammar: Any, source: LarkSource, limits: Limits) -> None:
     expansion = _Expansion(grammar.rule_defs, limits.grammar_size)
     for name, tree, arguments in expansion.queue:
         count = expansion.alternatives(tree, arguments)

@@ -18,7 +18,7 @@ _TOKEN = re.compile(
 )
 
 
-class Source:
+class LarkSource:
     def __init__(self, text: str, path: str | None, limits: Limits) -> None:
         if len(text) > limits.source_bytes:
             raise limits.exceeded("source_bytes", "the size of the grammar", path)

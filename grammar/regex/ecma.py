@@ -72,7 +72,7 @@ def parse_ecma(pattern: str, limits: Limits = DEFAULT_LIMITS) -> Tree:
 
 
 def _parse(pattern: str, limits: Limits) -> Tree:
-    return Parser(pattern, limits).parse()
+    return EcmaParser(pattern, limits).parse()
 
 
 def _chars(atom: str, ignore_case: bool) -> Chars:
@@ -107,7 +107,7 @@ class _Group:
         return choice([*self.options, sequence(self.items)])
 
 
-class Parser:
+class EcmaParser:
     """A dialect with the same structure overrides the tokens, the atoms and the assertions."""
 
     FLAGS = "imsxU"

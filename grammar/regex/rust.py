@@ -15,7 +15,7 @@ from ..limits import DEFAULT_LIMITS, Limits
 from . import refusals
 from .building import line_edge, literal
 from .charsets import ALL_CHARS, normalise, ranges_of
-from .ecma import NEWLINE, Parser
+from .ecma import NEWLINE, EcmaParser
 from .tree import Chars, Choice, Look, Ranges, Sequence, Tree
 from .unicode import spell
 
@@ -58,7 +58,7 @@ def parse_rust(pattern: str, limits: Limits = DEFAULT_LIMITS) -> Tree:
     return _RustParser(pattern, limits).parse()
 
 
-class _RustParser(Parser):
+class _RustParser(EcmaParser):
     FLAGS = "imsxuRU"
     TOKEN = _TOKEN
 

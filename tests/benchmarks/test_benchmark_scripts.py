@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from gramrail import Grammar
-from gramrail.bench.cases import Case, Instance
+from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.validation import judge
 
 SCHEMA = {
     "type": "object",
     "properties": {"rare_name": {"type": "array", "items": {"type": "integer", "maximum": 5}}},
 }
-CASE = Case("a", "labelled", "a", SCHEMA, (Instance({"rare_name": [1, 2]}, True),))
+CASE = BenchCase("a", "labelled", "a", SCHEMA, (LabelledInstance({"rare_name": [1, 2]}, True),))
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_walks_count_an_empty_mask_as_a_dead_end(script, monkeypatch):
 
 
 def test_walks_tell_pattern_dialects_apart(script):
-    case = Case("a", "bare", "a", {"pattern": "^\\D$"})
+    case = BenchCase("a", "bare", "a", {"pattern": "^\\D$"})
     outcomes = [script("random_walks").verdict(case, text)[0] for text in ('"a"', '"٣"', '"3"')]
     assert outcomes == ["valid", "python_differs", "invalid"]
 

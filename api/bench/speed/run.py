@@ -15,7 +15,7 @@ from ...accel.drafters.from_text import read_draft
 from ...accel.models.loading import DEFAULT_MODEL, open_model
 from ...grammar import GramrailError
 from ...sampler.prompts import Prompt
-from ..cases import Case
+from ..cases import BenchCase as Case
 from ..engines import installed_version
 from ..generation import FREE
 from ..journal import Record
@@ -24,7 +24,8 @@ from ..quality import fields, reference
 from ..run import machine, read_cases
 from ..sources import open_sources, select
 from ..summary import Figures
-from ..workers import Caps, Failure, Worker
+from ..workers import Caps, Worker
+from ..workers import TaskFailure as Failure
 from .figures import summarise
 from .lanes import XGRAMMAR, Call, Lanes, Turn
 from .workloads import EXTRACTION, WORKLOADS, Job, rounds

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from ...grammar import GramrailError
-from ..cases import Case
+from ..cases import BenchCase as Case
 from ..quality import Chat, coverage_prompt, extraction_prompt, is_extraction
 
 EXTRACTION, OPEN_JSON, CODE, TEXT = WORKLOADS = ("extraction", "json", "code", "text")

@@ -1,11 +1,11 @@
 import pytest
 
 from gramrail.bench import generation
-from gramrail.bench.cases import Case, Instance
+from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.engines import installed_version
 from gramrail.bench.generation import Generation, GenerationTask, Writer
 from gramrail.bench.quality import extraction_prompt, is_extraction, json_part, right_fields
-from gramrail.bench.workers import Failure
+from gramrail.bench.workers import TaskFailure
 from toy_models import reciting
 
 SCHEMA = {
@@ -14,7 +14,9 @@ SCHEMA = {
     "required": ["name", "age"],
     "additionalProperties": False,
 }
-CASE = Case("a", "labelled", "JME", SCHEMA, (Instance({"name": "Ada", "age": 36}, True),))
+CASE = BenchCase(
+    "a", "labelled", "JME", SCHEMA, (LabelledInstance({"name": "Ada", "age": 36}, True),)
+)
 TASK = GenerationTask("quality", CASE)
 
 
@@ -54,21 +56,23 @@ def test_running_out_of_tokens_is_recorded(writer):
 
 
 def test_a_refusal_or_timeout_scores_nothing(writer):
-    dangling = GenerationTask("generation", Case("b", "bare", "", {"$ref": "#/$defs/absent"}))
+    dangling = GenerationTask("generation", BenchCase("b", "bare", "", {"$ref": "#/$defs/absent"}))
     assert writer("gramrail", "1")(dangling).finish == "refused"
-    timeout = Generation.of(Failure("timeout", ""), TASK)
+    timeout = Generation.of(TaskFailure("timeout", ""), TASK)
     assert (timeout.compiled, timeout.right_fields, timeout.fields) == (False, 0, 2)
 
 
 def test_the_prompt_states_facts_unless_the_record_has_its_own():
     data = {"userID": 7, "home_towns": [{"name": "Bath"}]}
-    case = Case("a", "labelled", "JME", {}, (Instance(0, False), Instance(data, True)))
+    case = BenchCase(
+        "a", "labelled", "JME", {}, (LabelledInstance(0, False), LabelledInstance(data, True))
+    )
     facts = 'The user id is 7. The name of item 1 of home towns is "Bath".'
     assert extraction_prompt(case)[-1]["content"].endswith(facts)
-    own = Case("a", "labelled", "mine", {}, case.instances, prompt="Who?")
+    own = BenchCase("a", "labelled", "mine", {}, case.instances, prompt="Who?")
     assert extraction_prompt(own)[-1]["content"].endswith("\n\nWho?")
     assert is_extraction(own) and not is_extraction(
-        Case("a", "labelled", "mine", {}, own.instances)
+        BenchCase("a", "labelled", "mine", {}, own.instances)
     )
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramrail.bench.cases import Case, Instance
-from gramrail.bench.engines import ENGINES, Cursor, Engine, installed_version
+from gramrail.bench.cases import BenchCase, LabelledInstance
+from gramrail.bench.engines import ENGINES, Engine, EngineCursor, installed_version
 from gramrail.bench.replay import Replayer, ReplayTask
 from gramrail.bench.timings import Timings
 from gramrail.bench.tokenizer import from_transformers, load_tokenizer
@@ -43,12 +43,16 @@ class Listed(Engine):
         def advance(token):
             return token in following(compiled[1]) and not written.append(token)
 
-        return Cursor(fill, advance)
+        return EngineCursor(fill, advance)
 
 
 def replay(engine, schema, valid=(), invalid=(), tokenizer=BYTES):
-    instances = [Instance(d, True) for d in valid] + [Instance(d, False) for d in invalid]
-    return Replayer(engine)(ReplayTask.of(Case("", "labelled", "", schema, instances), tokenizer))
+    instances = [LabelledInstance(d, True) for d in valid] + [
+        LabelledInstance(d, False) for d in invalid
+    ]
+    return Replayer(engine)(
+        ReplayTask.of(BenchCase("", "labelled", "", schema, instances), tokenizer)
+    )
 
 
 @pytest.mark.parametrize(

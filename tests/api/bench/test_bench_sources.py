@@ -9,7 +9,7 @@ import pytest
 
 from gramrail import GramrailError
 from gramrail.bench import archives
-from gramrail.bench.cases import Case, Instance, features
+from gramrail.bench.cases import BenchCase, LabelledInstance, features
 from gramrail.bench.sources import DRAFTS, open_sources, select
 
 RECORD = {"schema": {"type": "integer"}, "tests": [{"data": 1, "valid": True}]}
@@ -168,11 +168,14 @@ def test_features_are_keywords_and_not_names(schema, expected):
 
 
 def test_instances_keep_unicode_and_escape_lone_surrogates():
-    assert Instance(["é", "\ud800"], True).text == '["é", "\\ud800"]'
+    assert LabelledInstance(["é", "\ud800"], True).text == '["é", "\\ud800"]'
 
 
 def test_the_digest_follows_the_labels():
-    cases = [Case("a", "labelled", "a", {}, (Instance(1, valid),)) for valid in (True, False, True)]
+    cases = [
+        BenchCase("a", "labelled", "a", {}, (LabelledInstance(1, valid),))
+        for valid in (True, False, True)
+    ]
     assert cases[0].digest == cases[2].digest != cases[1].digest
 
 

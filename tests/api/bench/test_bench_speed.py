@@ -4,7 +4,7 @@ from itertools import groupby
 import pytest
 from typer.testing import CliRunner
 
-from gramrail.bench.cases import Case, Instance
+from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.engines import installed_version
 from gramrail.bench.speed import lanes, run
 from gramrail.bench.speed.figures import summarise
@@ -85,7 +85,10 @@ def test_bad_arguments_are_named_before_any_work(bench, tmp_path, line, message)
 
 
 def test_workloads_take_turns_and_share_no_case():
-    cases = [Case(str(index), "labelled", "JME", {}, (Instance(1, True),)) for index in range(9)]
+    cases = [
+        BenchCase(str(index), "labelled", "JME", {}, (LabelledInstance(1, True),))
+        for index in range(9)
+    ]
     jobs = rounds(WORKLOADS, cases, 2, lambda job: job.name != "0")
     assert [workload for workload, _ in groupby(job.workload for job in jobs)] == [*WORKLOADS] * 2
     assert [job.name for job in jobs if job.case] == ["1", "2", "3", "4"]

@@ -4,7 +4,7 @@ from functools import partial, reduce
 import pytest
 
 from gramrail import GramrailError
-from gramrail.bench.workers import Caps, Failure, Worker
+from gramrail.bench.workers import Caps, TaskFailure, Worker
 
 # The child evaluates each task, so that it needs to import nothing from the tests.
 EVALUATOR = partial(partial, eval)
@@ -33,7 +33,7 @@ def test_a_runaway_task_costs_its_process_and_nothing_else(task, caps, kind):
 def test_an_exception_is_reported_and_the_process_stays_warm():
     with Worker("engine", EVALUATOR, Caps()) as worker:
         first = worker.run(PROCESS_ID)
-        assert worker.run("1 / 0") == Failure("error", "ZeroDivisionError: division by zero")
+        assert worker.run("1 / 0") == TaskFailure("error", "ZeroDivisionError: division by zero")
         assert worker.run(PROCESS_ID) == first
 
 

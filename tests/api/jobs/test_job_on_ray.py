@@ -11,7 +11,7 @@ import pytest
 
 from gramrail import GramrailError
 from gramrail.jobs import on_ray
-from gramrail.jobs.rows import JobError, Row
+from gramrail.jobs.rows import InputRow, JobError
 
 pytest.importorskip("pyarrow")
 
@@ -124,7 +124,7 @@ def test_our_errors_come_back_as_they_were_raised():
 def test_a_batch_that_kills_every_worker_ends_the_job(monkeypatch):
     monkeypatch.setattr(on_ray, "Answerer", lambda recipe: sys.exit)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    tries, block = on_ray._Tries(), on_ray._block([Row(4, 7, {}), Row(5, 9, {})])
+    tries, block = on_ray._Tries(), on_ray._block([InputRow(4, 7, {}), InputRow(5, 9, {})])
     *doomed, last = (on_ray._Worker(pickle.dumps(None), ".", tries.count) for _ in range(4))
     for worker in doomed:
         with pytest.raises(SystemExit):

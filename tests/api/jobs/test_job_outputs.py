@@ -10,7 +10,7 @@ from gramrail import GramrailError
 from gramrail.jobs.layouts import choose_layout
 from gramrail.jobs.output import open_output
 from gramrail.jobs.settings import Digests
-from gramrail.jobs.source import Source
+from gramrail.jobs.source import InputFile
 
 ADDED = ("value", "finish_reason", "error")
 ROWS = [{"prompt": 'é "a"\r\nb'}, {"prompt": "bad", "n": [1]}, {"prompt": "c\r\n,d"}]
@@ -23,7 +23,7 @@ def echo(row):
 
 
 def opened(name, source_name="in.jsonl", settings=None):
-    source, path = Source(Path(source_name), added=ADDED), Path(name)
+    source, path = InputFile(Path(source_name), added=ADDED), Path(name)
     return source, open_output(
         path, source, choose_layout(path, source, ADDED), settings or {}, Digests()
     )

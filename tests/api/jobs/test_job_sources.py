@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gramrail import GramrailError
-from gramrail.jobs.source import Source
+from gramrail.jobs.source import InputFile
 
 TABLE = [["id", "prompt"], ["1", 'Zoë said "hi"; twice, too'], ["2", "two\nlines"]]
 PROMPTS = [row[1] for row in TABLE[1:]]
@@ -25,7 +25,7 @@ def read(folder):
     def read(content, name="in.csv", encoding=None):
         path = folder / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(Source(path.relative_to(folder), encoding).rows())
+        return list(InputFile(path.relative_to(folder), encoding).rows())
 
     return read
 
@@ -193,5 +193,5 @@ JSON = st.recursive(
 def test_fields_are_those_that_json_reads(tmp_path_factory, fields, separators):
     path, fields = tmp_path_factory.getbasetemp() / "fields.jsonl", {**fields, "prompt": "a"}
     path.write_text(json.dumps(fields, separators=separators, ensure_ascii=False), "utf-8")
-    (row,) = Source(path).rows()
+    (row,) = InputFile(path).rows()
     assert list(values(row).items()) == list(fields.items())
