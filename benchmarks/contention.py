@@ -43,7 +43,7 @@ def unique_integers(vocab: Vocabulary) -> Job:
 
 
 def large_schema(vocab: Vocabulary) -> Job:
-    members = {f"record_{each}": record(next(_numbers)) for each in range(10_500)}
+    members = {f"record_{each}": record(next(_numbers)) for each in range(11_500)}
     text = json.dumps({"type": "object", "properties": members})
     return lambda: Matcher(Grammar.from_json_schema(text), vocab)
 

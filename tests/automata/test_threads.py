@@ -117,6 +117,15 @@ def test_a_slow_job_holds_up_no_other_grammar(park, job, owner, name):
     assert park(job, owner, name).submit(unrelated_work).result(HUNG_SECONDS)
 
 
+def test_the_guesses_of_an_unfinished_search_stay_with_its_thread(park):
+    grammar = compile_a_schema()
+
+    def complete():
+        return grammar.accepts(Matcher(grammar, VOCAB).completion())
+
+    assert park(complete, examples.Examples, "items").submit(complete).result(HUNG_SECONDS)
+
+
 def test_a_fork_amid_a_compilation_works_and_collects_garbage(park):
     assert unrelated_work()
     park(compile_a_schema, liveness.Liveness, "has_object")

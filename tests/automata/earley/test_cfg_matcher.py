@@ -133,7 +133,12 @@ def test_a_long_counted_terminal():
 
 @pytest.mark.parametrize(
     "prefix",
-    [b"", b"def f(a):\n    if a", b"x = f(g['\xc3", b"if a:\n    b  # c", b"if a:\n  b\n "],
+    [
+        b"x = f(g['\xc3",
+        b"if a:\n    b  # c",
+        b"if a:\n  b\n ",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (b"", b"def f(a):\n    if a")),
+    ],
 )
 def test_masks_on_a_real_vocabulary(prefix, llama3_vocab):
     matcher = Matcher(Grammar.builtin("python"), llama3_vocab)

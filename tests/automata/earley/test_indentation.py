@@ -110,7 +110,7 @@ def test_the_bundled_grammar_keeps_harmless_whitespace(code):
 def test_lark_parses_what_the_bundled_grammar_writes(larks_grammar):
     words = [*keyword.kwlist, "match", "case", "a", "1", "''", "\n", "\n ", *"()[]{}.,:;=*/@-<>|"]
     rng = random.Random(0)
-    for _ in range(150):
+    for _ in range(scaled(150)):
         matcher, code = Matcher(Grammar.builtin("python"), byte_vocabulary()), b""
         for word in rng.choices(words, k=150):
             data = (word + rng.choice(["", " "])).encode()

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from effort import scaled
 from gramrail import Grammar, Limits
 from gramrail.automata.earley.compiling.loops import untangled
 from gramrail.grammar.cfg import Cfg, Rule
@@ -26,7 +27,7 @@ def short_texts(cfg, length):
 
 def test_rewriting_keeps_the_language():
     rng, changed = random.Random(0), 0
-    for _ in range(600):
+    for _ in range(scaled(600)):
         rules = [
             Rule(
                 name, tuple(rng.choices(f"xyzaabb{name * 2}", k=rng.choice([0, 1, 1, 1, 2, 2, 3])))

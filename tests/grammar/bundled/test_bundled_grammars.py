@@ -152,17 +152,18 @@ def test_walks_without_a_database_have_sound_syntax(shop):
         assert not any(sign in error for sign in ("syntax", "unrecognized", "incomplete")), query
 
 
-def test_a_database_is_a_file_or_a_dict(tmp_path):
+@pytest.mark.parametrize("form", ["text", "dict", pytest.param("path", marks=pytest.mark.slow)])
+def test_a_database_is_a_file_or_a_dict(form, tmp_path):
     path = tmp_path / "a b?#.db"
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(
             "CREATE TABLE t (a); CREATE VIEW v AS SELECT a AS b FROM t;"
             "CREATE VIEW broken AS SELECT * FROM gone"
         )
-    for database in (path, str(path), {"t": ["a"], "v": ("b",)}):
-        grammar = pickle.loads(pickle.dumps(Grammar.builtin("sql", database=database)))
-        assert grammar.accepts("SELECT b FROM v")
-        assert not grammar.accepts("SELECT b FROM t")
+    database = {"path": path, "text": str(path), "dict": {"t": ["a"], "v": ("b",)}}[form]
+    grammar = pickle.loads(pickle.dumps(Grammar.builtin("sql", database=database)))
+    assert grammar.accepts("SELECT b FROM v")
+    assert not grammar.accepts("SELECT b FROM t")
 
 
 def test_every_table_of_a_large_database_has_a_scope():

@@ -11,6 +11,7 @@ import subprocess
 import pytest
 from pydantic_core import SchemaValidator, core_schema
 
+from effort import scaled
 from gramrail.grammar import GrammarError, LimitError, Limits
 from gramrail.grammar.regex import parse_ecma, parse_python
 from regex_oracle import fullmatch, search
@@ -58,10 +59,10 @@ def test_annex_b_syntax_means_what_javascript_says():
         *r"[ ] [^ (a) (?: (?= (?<! {1} {1,2} {,1} \w \W \d \s \b \B \c \cA \c1 \1 \8 \01".split(),
         *r"\k \x6 \x61 \u0061 \u \- \n [a-b] [\w-.] [\b] [\c1] [\c] [+--] [a-\d] [\1]".split(),
     ]
-    cases = [("".join(rng.choices(pieces, k=rng.randint(1, 5))), "") for _ in range(3000)]
+    cases = [("".join(rng.choices(pieces, k=rng.randint(1, 5))), "") for _ in range(scaled(3000))]
     # Without the u flag, `\u{1}` is a repeat. `[]a]` is borrowed from other dialects.
     cases = [case for case in cases if not re.search(r"\\u\{|\[\^?\][^[]*\]", case[0])]
-    assert compare_with_javascript(cases, TEXTS) > 1000
+    assert compare_with_javascript(cases, TEXTS) > scaled(1000)
 
 
 def test_flags_and_code_points_mean_what_javascript_says():
@@ -73,9 +74,9 @@ def test_flags_and_code_points_mean_what_javascript_says():
     ]
     cases = [
         ("".join(rng.choices(pieces, k=rng.randint(1, 3))), rng.choice(["u", "iu", "mu", "su"]))
-        for _ in range(1000)
+        for _ in range(scaled(1000))
     ]
-    assert compare_with_javascript(cases, [*TEXTS, "😀", "😀😀", "😐a", "🙐"]) > 600
+    assert compare_with_javascript(cases, [*TEXTS, "😀", "😀😀", "😐a", "🙐"]) > scaled(600)
 
 
 def test_unicode_properties_mean_what_javascript_says():

@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from effort import scaled
 from gramrail.grammar import GrammarError, LimitError, Limits
 from gramrail.grammar.regex import Repeat, parse_python
 from gramrail.grammar.regex.charsets import ALL_CHARS
@@ -63,15 +64,15 @@ def agrees_with_re(pattern, flags):
 
 def test_random_patterns_mean_what_re_says():
     rng = random.Random(0)
-    compared = [agrees_with_re(random_pattern(rng, 2), rng.choice(FLAGS)) for _ in range(2000)]
-    assert sum(compared) > 1000
+    patterns = (random_pattern(rng, 2) for _ in range(scaled(2000)))
+    assert sum(agrees_with_re(pattern, rng.choice(FLAGS)) for pattern in patterns) > scaled(1000)
 
 
 def test_random_syntax_is_read_or_refused_as_by_re():
     rng = random.Random(1)
     pieces = [*"ab()[]{}\\^|*+?#,1-\n ", "(?", "(?>", "(?x)", "(?x:", "(?-x:", "(?#", "(a)"]
-    patterns = ("".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(4000))
-    assert sum(agrees_with_re(pattern, rng.choice([0, re.X])) for pattern in patterns) > 400
+    patterns = ("".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(scaled(4000)))
+    assert sum(agrees_with_re(pattern, rng.choice([0, re.X])) for pattern in patterns) > scaled(400)
 
 
 @pytest.fixture(scope="module")
