@@ -80,7 +80,7 @@ def test_two_workers_match_one_process_though_one_is_killed(batch, write_rows, t
     Path("rule.py").write_text(STALLING_CHECK)
     Path("stalled").mkdir()
     options = ["in.jsonl", "--schema", "schema.json", "--temperature", "1", "--seed", "1"]
-    options += ["--check", "rule.py:stalls_once"]
+    options += ["--check", "rule.py:stalls_once", "--best-effort"]
     status, err = batch(*options, "-o", "here.jsonl")
     assert status == 0, err
     expected = Path("here.jsonl").read_bytes()
