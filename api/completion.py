@@ -10,23 +10,24 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Unpack
 
-import numpy as np
-
+from .accel.drafters.speculation import DraftLike, Speculation
 from .accel.models.loading import ModelLike, resolve_model
 from .accel.models.model import Model
+from .accel.serving import Serving
 from .automata import Matcher, byte_vocabulary
-from .calls.answers import filled_gaps
+from .calls.answers import filled_gaps, require_options_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .constraints.sources import GrammarSource
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
+from .sampler.backend import Backend
 from .sampler.budget.search import first_completion
 from .sampler.checking.check import CheckLike
-from .sampler.checking.completing import CheckedContinuation, CheckedGap, fill_checked
 from .sampler.checking.picking import Picker
 from .sampler.encoding import shared_length
 from .sampler.errors import UsageError
+from .sampler.gaps.checked import CheckedContinuation, CheckedGap, fill_checked
 from .sampler.gaps.continuation import Continuation
 from .sampler.gaps.cuts import Cuts
 from .sampler.gaps.filling import Filling
@@ -34,9 +35,11 @@ from .sampler.gaps.framing import frame_gap
 from .sampler.gaps.gap import Gap
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import checked_text
+from .sampler.queries import Task
 from .sampler.results import Result
 from .sampler.sampling import Sampler
-from .sampler.scoring import LaterLogprob
+from .sampler.scoring import with_logprobs
+from .sampler.stats import Stats
 
 _MARKER_TOKENS = 4
 
@@ -56,6 +59,8 @@ def complete(
     context_tokens: int = 1024,
     fim: bool = True,
     policy: PolicyLike = None,
+    draft: DraftLike = "auto",
+    prefix_cache: bool = True,
     **options: Unpack[CallOptions],
 ) -> Result:
     """Writes the text between `prefix` and `suffix`, so that the three together are valid.
@@ -63,6 +68,7 @@ def complete(
     `.text` is the middle and `.value` the whole. The grammar reads all of the text; the model
     reads `context_tokens` of it. `fim=False` leaves its fill-in-the-middle tokens unused.
     A `check` reads all of the text too. `policy` sets the pace of a diffusion model.
+    `draft` and `prefix_cache` are as for `Generator`.
     """
     settings = Options.from_call(options)
     require_integer("context_tokens", context_tokens, least=1)
@@ -70,7 +76,9 @@ def complete(
         schema, regex, choices, grammar, refs=refs, check=check, limits=limits
     )
     cursor, denoising = Cursor(constraint, prefix, suffix), Denoising(policy)
-    return cursor.complete(resolve_model(model), settings, context_tokens, fim, denoising)
+    speculation = Speculation(draft, None)
+    serving = Serving(resolve_model(model), speculation, prefix_cache)
+    return cursor.complete(serving, settings, context_tokens, fim, denoising)
 
 
 class Cursor:
@@ -105,49 +113,66 @@ class Cursor:
             self._completion = None  # The model may yet find what the search did not.
 
     def complete(
-        self, model: Model, options: Options, context_tokens: int, fim: bool, denoising: Denoising
+        self,
+        serving: Serving,
+        options: Options,
+        context_tokens: int,
+        fim: bool,
+        denoising: Denoising,
     ) -> Result:
-        denoising.require_fit(model)
-        if model.is_diffusion:
-            fill = partial(self._denoise, model, options, context_tokens, denoising)
-        else:
-            fill = partial(self._write, model, options, context_tokens, fim)
-        return filled_gaps(self._constraint, options, fill, (self._prefix, self._suffix))
+        model, sides = serving.model, (self._prefix, self._suffix)
+        require_options_for_gaps(serving, options, denoising)
+        fallback = None if model.is_diffusion else self._fallback(model, int(options.max_tokens))
+
+        def task(backend: Backend) -> Task[Result]:
+            if model.is_diffusion:
+                fill = partial(self._denoise, model, options, context_tokens, denoising)
+            else:
+                fill = partial(self._write, backend, model, options, context_tokens, fim, fallback)
+            return filled_gaps(self._constraint, options, fill, sides)
+
+        return serving.one(options, task)
 
     def _write(
-        self, model: Model, options: Options, context_tokens: int, fim: bool, held: Constraint
-    ) -> Result:
+        self,
+        backend: Backend,
+        model: Model,
+        options: Options,
+        context_tokens: int,
+        fim: bool,
+        fallback: bytes | None,
+        held: Constraint,
+    ) -> Task[Result]:
         encoder, budget, window = model.encoder, int(options.max_tokens), model.context_length
-        fallback = self._fallback(model, budget)
         if window is not None:
             spare = window - min(budget, window // 2) - _MARKER_TOKENS
             context_tokens = max(min(context_tokens, spare), 1)
 
-        from .accel import apply_mask  # imports torch
-        from .accel.runners.context import Context
-
-        scorer, started = Context(model.hf_model), perf_counter()
+        stats, started = Stats(), perf_counter()
         frame = frame_gap(self._prefix, self._suffix, model.tokenizer, encoder, context_tokens, fim)
         prefix = self._prefix.encode()
         state = self._state_after(prefix.removesuffix(frame.healed), model)
-        sampler = Sampler(options, np.random.default_rng(options.seed), apply_mask)
+        sampler = Sampler(options, options.rng(), backend.draw_tokens)
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
         if checks := held.checks:
             gap = CheckedGap(self._gap, checks, frame, encoder)
             picker = Picker(gap.checker, sampler, gap.may_end, frame.end_ids)
-            middle, finish_reason, written = fill_checked(
+            middle, finish_reason, written = yield from fill_checked(
                 gap,
                 Filling(gap, cuts, encoder, budget, room),
                 picker,
-                lambda: CheckedContinuation(gap, frame, state.fork(), scorer, sampler, picker),
+                lambda: CheckedContinuation(
+                    gap, frame, state.fork(), backend, sampler, stats, picker
+                ),
                 fallback,
+                stats,
             )
             parse = gap.checker.parser(gap.lead + middle + gap.suffix, parse)
         else:
-            written = Continuation(self._gap, frame, state, scorer, sampler, encoder)
+            written = Continuation(self._gap, frame, state, backend, sampler, stats)
             filling = Filling(self._gap, cuts, encoder, budget, room)
-            middle, finish_reason = filling.run(written, fallback)
+            middle, finish_reason = yield from filling.run(written, fallback)
         if middle is None:
             raise LimitError(
                 "it may be invalid: no text that joins it to the prefix was found, by the model or"
@@ -155,21 +180,22 @@ class Cursor:
                 self._place,
             )
 
-        tokens, stats = encoder.fewest(middle) or [], written.stats
+        tokens = encoder.fewest(middle) or []
         kept = shared_length(middle, written.text)
-        stats.tokens = len(tokens)
+        stats.tokens, stats.drafted_tokens = len(tokens), min(stats.drafted_tokens, len(tokens))
         stats.forced_tokens = min(sum(end <= kept for end in written.forced_ends), len(tokens))
         stats.seconds = perf_counter() - started
-        stats.mask_seconds = stats.seconds - stats.model_seconds
+        stats.mask_seconds = stats.seconds - stats.model_seconds - stats.draft_seconds
         before = frame.prompt_ids + (encoder.fewest(frame.healed) or [])
-        return Result(
+        result = Result(
             text=middle.decode(),
             tokens=tokens,
             finish_reason=finish_reason,
             stats=stats,
-            _logprob=LaterLogprob(model, before, tokens, ends=False),
+            _logprob=backend.later_logprob(before, tokens, ends=False),
             _parse=parse,
         )
+        return (yield from with_logprobs(result, encoder, before, options))
 
     def _denoise(
         self,
@@ -178,11 +204,13 @@ class Cursor:
         context_tokens: int,
         denoising: Denoising,
         held: Constraint,
-    ) -> Result:
+    ) -> Task[Result]:
         prefix, suffix = self._prefix, self._suffix
         checks = tuple(check.around(prefix, suffix) for check in held.checks)
         constraint = replace(held, checks=checks)
-        middle = denoising.complete(model, constraint, prefix, suffix, options, context_tokens)
+        middle = yield from denoising.complete(
+            model, constraint, prefix, suffix, options, context_tokens
+        )
         return replace(middle, _parse=partial(_parse_whole, middle._parse, prefix, suffix))
 
     def _fallback(self, model: Model, budget: int) -> bytes | None:

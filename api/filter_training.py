@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
@@ -57,8 +59,9 @@ def train_filter(
         if not canvas.gaps:
             recorder.finish({cell.slot: cell.token for cell in canvas.written})
 
-    recorder, recording = Recorder(), generator._under(None)
-    recording._denoising = Denoising(recorder, generator._denoising.fast_forward)
+    recorder, recording = Recorder(), copy(generator)
+    denoising = Denoising(recorder, generator._answering.denoising.fast_forward)
+    recording._answering = replace(generator._answering, denoising=denoising)
     with watched_by(label):
         for prompt in prompts:
             with suppress(OutputError):  # Its steps teach as much as a finished answer's.

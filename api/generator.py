@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections import abc
-from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, cast
 
@@ -12,12 +11,14 @@ import numpy as np
 
 from .accel.drafters.speculation import DraftLike, Speculation
 from .accel.models.loading import ModelLike, resolve_model
-from .calls.answers import all_answers, own_answer
-from .calls.batches import BatchOptions, Row, RowConstraint, naming, read_rows, run_rows
-from .calls.constraints import Constraint, ConstraintKeywords, resolve_constraint
+from .accel.serving import Serving
+from .calls.answering import Answering
+from .calls.answers import all_answers
+from .calls.batches import BatchOptions, RowConstraint, naming, read_rows
+from .calls.constraints import ConstraintKeywords, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .calls.probabilities import choice_probabilities
-from .calls.writer import Request, Writer
+from .calls.writer import Writer
 from .chat.reasoning import ReasoningLike
 from .chat.tools import ToolChoice, ToolsLike
 from .constraints.sources import GrammarSource
@@ -26,9 +27,10 @@ from .sampler.checking.check import CheckLike
 from .sampler.methods.named import RewardLike, SamplerName, Sampling
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
-from .sampler.protocols import Scorer
-from .sampler.results import Pieces, Result, Stream
-from .sampler.scoring import weighted
+from .sampler.results import Result, weighted
+from .streams import AsyncStream, Stream, in_a_thread
+
+_SAMPLES_AT_ONCE = 16
 
 
 class GeneratorOptions(ConstraintKeywords, total=False):
@@ -52,7 +54,8 @@ class AllOptions(GeneratorOptions, CallOptions, total=False):
 
 
 class Generator:
-    """A model and a constraint, ready for many prompts. Threads may share one.
+    """A model and a constraint, ready for many prompts. Threads may share one, and then
+    share its passes.
 
     Give one of `schema`, `regex`, `choices` and `grammar`, or none for free text.
     `refs` maps the URIs of a schema's `$ref`s to other schemas.
@@ -63,12 +66,14 @@ class Generator:
     `policy` sets how many tokens a diffusion model commits in a pass.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
-    `prefix_cache` lets a call reuse the start of a prompt that the model has just read.
+    `prefix_cache` lets a call reuse the start of any prompt that the model has read.
     `show_schema` adds an outline of the schema to the prompt. By default, that is done in a
     chat, for a schema with descriptions, or with optional keys of which the prompt shows none.
 
     Every call takes `max_tokens` (512), `temperature` (0, but 1 for samplers that must draw),
-    `top_p`, `top_k`, `min_p`, `top_h` and `seed`. A constrained answer that does not fit, or that
+    `top_p`, `top_k`, `min_p`, `top_h`, `seed`, `stop`, `repetition_penalty`, `presence_penalty`,
+    `frequency_penalty`, `logit_bias`, `logprobs` and `timeout`. Given here, they are the defaults.
+    A constrained answer that does not fit, or that
     validators refuse, raises `OutputError`. `retries` asks again first, with the error's message,
     and `best_effort=True` returns some valid text instead.
     A prompt is text or chat messages; a last message from the assistant starts the answer.
@@ -100,7 +105,9 @@ class Generator:
         fast_forward: bool = True,
         chat: bool = True,
         show_schema: bool | None = None,
+        **defaults: Unpack[CallOptions],
     ) -> None:
+        Options.from_call(defaults)
         speculation = Speculation(draft, corpus)
         given = resolve_constraint(
             schema,
@@ -115,35 +122,53 @@ class Generator:
             parallel_tool_calls=parallel_tool_calls,
             reasoning=reasoning,
         )
-        self._sampling = Sampling(given, sampler, particles, reward, diversity, draft, corpus)
-        self._denoising = Denoising(policy, fast_forward)
+        sampling = Sampling(
+            sampler, particles, reward, diversity, draft, corpus, fast_forward, given.limits
+        )
+        denoising = Denoising(policy, fast_forward)
         self.model = resolve_model(model)
-        self._denoising.require_fit(
+        denoising.require_fit(
             self.model,
             sampler=sampler != "mask",
-            draft=draft not in ("auto", None, [], ()),
+            draft=speculation.is_named,
             corpus=corpus is not None,
             reasoning=given.reasoning is not None,
         )
-        self._writer = Writer(
-            model=self.model,
-            given=given,
-            speculation=speculation,
-            prefix_cache=prefix_cache,
-            fast_forward=fast_forward and sampler != "awrs",
-            weighs=sampler == "awrs",
-            chat=chat,
-            show_schema=show_schema,
-        )
+        writer = Writer(model=self.model, given=given, chat=chat, show_schema=show_schema)
+        self._answering = Answering(writer, sampling, denoising)
+        self._serving = Serving(self.model, speculation, prefix_cache)
+        self._defaults = defaults
+        self._answering.require_fit(self._options({}))
+        named = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
+        named |= {"tools": tools, "check": check, "sampler": None if sampler == "mask" else sampler}
+        self._shown = {name: each for name, each in (named | defaults).items() if each is not None}
+
+    def __repr__(self) -> str:
+        settings = (f", {name}={reprlib.repr(each)}" for name, each in self._shown.items())
+        return f"Generator({self.model!r}{''.join(settings)})"
 
     def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
-        return self.stream(prompt, **options).result
+        settings = self._options(options)
+        return self._serving.one(settings, self._answering.task(prompt, settings))
 
     def stream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Stream:
         """The answer in pieces of text as it is written; `.result` has the rest."""
-        settings = Options.from_call({**self._sampling.defaults, **options})
-        request = self._writer.prepare(prompt, settings)
-        return self._start(request, settings, np.random.default_rng(settings.seed))
+        return self._stream(prompt, options, is_streamed=True)
+
+    async def acall(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
+        """A call that leaves the event loop free. Cancelling it stops the model."""
+        stream = await in_a_thread(partial(self._stream, prompt, options, is_streamed=False))
+        return await AsyncStream(stream).finish()
+
+    def astream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> AsyncStream:
+        """`stream`, for `async for`."""
+        return AsyncStream(self.stream(prompt, **options))
+
+    def render(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
+        """The text that the model is given, with its template, tools and outline."""
+        ids = self._answering.writer.prompt_ids(prompt, self._options(options))
+        text: str = self.model.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        return text
 
     def batch(
         self,
@@ -159,85 +184,57 @@ class Generator:
         for the generator's own. Any option of a call may be a list, with a value for each prompt.
         """
         require_integer("batch_size", batch_size, least=1)
-        given, rows = read_rows(prompts, constraints, {**self._sampling.defaults, **options}), []
-        for row, (prompt, constraint, settings) in enumerate(given):
-            own = self._under(constraint)
+        given = cast(
+            BatchOptions, {**self._answering.sampling.defaults, **self._defaults, **options}
+        )
+        tasks = []
+        for row, (prompt, own, settings) in enumerate(read_rows(prompts, constraints, given)):
             with naming(f"prompts[{row}]"):
-                rows.append(own._row(own._writer.prepare(prompt, settings), settings))
-        return run_rows(self.model, rows, batch_size)
+                tasks.append((settings, self._answering.under(own).task(prompt, settings)))
+        return all_answers(self._serving.run(tasks, batch_size), "prompts")
 
     def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
         """`n` results whose weights sum to 1, at temperature 1 unless told otherwise."""
         require_integer("n", n, least=1)
-        settings = Options.from_call({"temperature": 1, **options})
-        request = self._writer.prepare(prompt, settings)
-        rng = np.random.default_rng(settings.seed)
-        if self._sampling.searches:
-            found = self._sampling.sample(self._writer, request, settings, rng, n)
-            streams = (self._start(request, settings, rng, first=each) for each in found)
+        settings, answering = self._options(options, temperature=1), self._answering
+        prepared, rng = answering.prepare(prompt, settings), np.random.default_rng(settings.seed)
+        answer = partial(answering.answer, prepared=prepared, options=settings)
+        if answering.sampling.searches:
+            search = partial(
+                answering.sampling.search, start=prepared, options=settings, rng=rng, n=n
+            )
+            tasks = [
+                partial(answer, rng=rng, first=each) for each in self._serving.one(settings, search)
+            ]
         else:
-            scorer = None if self.model.is_diffusion else self._writer.scorer(request, settings)
-            streams = (self._start(request, settings, each, scorer) for each in rng.spawn(n))
-        return weighted(all_answers(streams, "samples"))
+            tasks = [partial(answer, rng=each) for each in rng.spawn(n)]
+        outcomes = self._serving.run([(settings, each) for each in tasks], _SAMPLES_AT_ONCE)
+        return weighted(all_answers(outcomes, "samples"))
 
     def probabilities(self, prompt: PromptLike) -> dict[str, float]:
         """The model's probability of each of `choices`, given that it answers with one of them."""
-        return choice_probabilities(self._writer, prompt)
+        return choice_probabilities(self._serving, self._answering.writer, prompt)
 
-    def _under(self, constraint: Constraint | None) -> Generator:
-        """The same generator with another constraint, if one is given."""
-        twin = copy(self)
-        if constraint is not None:
-            twin._writer = replace(self._writer, given=constraint.under(self._writer.given))
-        return twin
+    def _options(self, given: CallOptions, **usual: Unpack[CallOptions]) -> Options:
+        sampling = self._answering.sampling
+        return Options.from_call({**sampling.defaults, **usual, **self._defaults, **given})
 
-    def _row(self, request: Request, options: Options) -> Row:
-        rng = np.random.default_rng(options.seed)
-        return Row(len(request.prompt_ids), partial(self._start, request, options, rng))
-
-    def _start(
-        self,
-        request: Request,
-        options: Options,
-        rng: np.random.Generator,
-        shared: Scorer | None = None,
-        first: Result | None = None,
-    ) -> Stream:
-        """`first` is the outcome of the first try, if a search has found it already."""
-        writer = self._writer
-
-        def decode(asked: Request) -> Pieces:
-            if first is not None and asked is request:
-                return first
-            if self._sampling.searches:  # Its own branches share the passes, so it takes no seat.
-                return self._sampling.sample(writer, asked, options, rng, 1)[0]
-            if not self.model.is_diffusion:
-                return (yield from writer.decode(asked, options, rng, shared))
-            job = self._denoising.prepare_answer(
-                self.model,
-                asked.constraint,
-                asked.prompt_ids,
-                asked.prefill,
-                asked.completion,
-                options,
-            )
-            return (yield from job.pieces(rng))
-
-        return Stream(writer.turn.present(own_answer(writer, request, options, decode)))
+    def _stream(self, prompt: PromptLike, options: CallOptions, is_streamed: bool) -> Stream:
+        settings = self._options(options)
+        task = self._answering.task(prompt, settings, is_streamed)
+        return Stream(*self._serving.stream(settings, task))
 
 
 def generate(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Result:
     """One answer. It takes the keywords of `Generator` and those of a call."""
-    return stream(prompt, model, **options).result
+    return _generator_for(prompt, model, options)(prompt)
 
 
 def stream(prompt: PromptLike, model: ModelLike = None, **options: Unpack[AllOptions]) -> Stream:
     """One answer, in pieces of text as it is written."""
-    own = {
-        name: value for name, value in options.items() if name in GeneratorOptions.__annotations__
-    }
-    call = cast(CallOptions, {name: value for name, value in options.items() if name not in own})
-    # A mistake in these need not wait for the model.
-    Options.from_call(call)
-    Prompt.read(prompt)
-    return Generator(model, **cast(GeneratorOptions, own)).stream(prompt, **call)
+    return _generator_for(prompt, model, options).stream(prompt)
+
+
+def _generator_for(prompt: PromptLike, model: ModelLike, options: AllOptions) -> Generator:
+    Prompt.read(prompt)  # A mistake in it need not wait for the model.
+    return Generator(model, **options)

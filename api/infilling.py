@@ -9,12 +9,12 @@ from functools import partial
 from types import EllipsisType
 from typing import Any, Unpack
 
-import numpy as np
-
+from .accel.drafters.speculation import DraftLike, Speculation
 from .accel.models.loading import ModelLike, resolve_model
 from .accel.models.model import Model
+from .accel.serving import Serving
 from .automata.infilling import filler_for
-from .calls.answers import filled_gaps
+from .calls.answers import filled_gaps, require_options_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .chat.outline import outline_of
@@ -22,14 +22,16 @@ from .constraints.sources import GrammarSource
 from .constraints.templates import checked_parts, fragments_between_gaps, require_fit
 from .grammar import LimitError, Limits
 from .grammar_object import Grammar
+from .sampler.backend import Backend
 from .sampler.checking.check import CheckLike
 from .sampler.checking.checker import Checker
 from .sampler.errors import UsageError
 from .sampler.gaps.framing import reads_suffixes
 from .sampler.gaps.infilling import Infilling
-from .sampler.gaps.template_writing import BLANK, Reading, TemplateWriter, with_blanks
+from .sampler.gaps.template_writing import BLANK, Reading, with_blanks, write_template
 from .sampler.options import CallOptions, Options
 from .sampler.prompts import Prompt, PromptLike
+from .sampler.queries import Task
 from .sampler.results import Result
 
 _CONTEXT_TOKENS = 1024
@@ -54,13 +56,16 @@ def infill(
     chat: bool = True,
     show_schema: bool | None = None,
     show_template: bool = True,
+    draft: DraftLike = "auto",
+    prefix_cache: bool = True,
     **options: Unpack[CallOptions],
 ) -> Result:
     """Fills every `...` among the strings of `parts`, so that the whole is valid.
 
     `.text` is the whole; `.tokens` and `max_tokens` count only what goes into the gaps. A causal
     model writes gap by gap, and is shown what follows unless `show_template=False`. A diffusion
-    model writes all gaps at once, under its `policy`.
+    model writes all gaps at once, under its `policy`. `draft` and `prefix_cache` are as for
+    `Generator`.
     """
     settings = Options.from_call(options)
     asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
@@ -68,7 +73,9 @@ def infill(
     constraint = resolve_constraint(
         schema, regex, choices, grammar, refs=refs, check=check, limits=limits
     )
-    return Template(constraint, parts).fill(resolve_model(model), asking, denoising, settings)
+    template, speculation = Template(constraint, parts), Speculation(draft, None)
+    serving = Serving(resolve_model(model), speculation, prefix_cache)
+    return template.fill(serving, asking, denoising, settings)
 
 
 @dataclass(frozen=True)
@@ -120,9 +127,12 @@ class Template:
             self._constraint = replace(constraint, grammar=self._grammar, loosened=None)
         require_fit(self._filler, parts)
 
-    def fill(self, model: Model, asking: Asking, denoising: Denoising, options: Options) -> Result:
-        notes = self._schema_notes(asking)
-        denoising.require_fit(model)
+    def fill(
+        self, serving: Serving, asking: Asking, denoising: Denoising, options: Options
+    ) -> Result:
+        model, notes = serving.model, self._schema_notes(asking)
+        require_options_for_gaps(serving, options, denoising)
+        options.refuse(["logprobs"], "infill, whose gaps are not read as one text")
         if model.is_diffusion:
             if not asking.show_template:
                 raise UsageError("cannot be off: a diffusion model reads it all", "show_template")
@@ -131,14 +141,22 @@ class Template:
             spaced = self._constraint.on_a_canvas()
             fits = filler_for((spaced.grammar or self._grammar)._language).fits(self._fragments)
 
-            def fill(held: Constraint) -> Result:
-                job = denoising.prepare(model, held, ids, self._parts, options)
-                return job.start(np.random.default_rng(options.seed)).result
+            held = spaced if fits else self._constraint
+            task = denoising.prepare(model, held, ids, self._parts, options)
 
-            return filled_gaps(spaced if fits else self._constraint, options, fill)
-        reading = self._reading(model, asking, notes, int(options.max_tokens))
-        in_order = partial(self._fill_in_order, model, reading, options)
-        return filled_gaps(self._constraint, options, in_order)
+            def denoise(constraint: Constraint) -> Task[Result]:
+                return replace(task, checks=constraint.checks).run(options.rng())
+
+            return serving.one(options, lambda _: filled_gaps(held, options, denoise))
+        budget = int(options.max_tokens)
+        reading = self._reading(model, asking, notes, budget)
+        infilling = Infilling(self._filler, self._fragments, model.encoder, budget)
+
+        def in_order(backend: Backend) -> Task[Result]:
+            fill = partial(self._fill_in_order, backend, reading, infilling, options)
+            return filled_gaps(self._constraint, options, fill)
+
+        return serving.one(options, in_order)
 
     def _schema_notes(self, asking: Asking) -> list[str]:
         shown = asking.show_schema
@@ -147,18 +165,18 @@ class Template:
         return [outline.note] if outline and (shown or outline.is_described) else []
 
     def _fill_in_order(
-        self, model: Model, reading: Reading, options: Options, constraint: Constraint
-    ) -> Result:
-        encoder = model.encoder
-        infilling = Infilling(self._filler, self._fragments, encoder, int(options.max_tokens))
-        checker = (
-            Checker(constraint.checks, encoder, "", reading.lead) if constraint.checks else None
+        self,
+        backend: Backend,
+        reading: Reading,
+        infilling: Infilling,
+        options: Options,
+        constraint: Constraint,
+    ) -> Task[Result]:
+        checks = constraint.checks
+        checker = Checker(checks, backend.encoder, "", reading.lead) if checks else None
+        stats = yield from write_template(
+            backend, self._grammar, reading, infilling, options, checker, constraint.limits
         )
-
-        from .accel import apply_mask  # imports torch
-
-        writer = TemplateWriter(model, self._grammar, reading, apply_mask)
-        stats = writer.write(infilling, options, checker, constraint.limits)
         return Result(
             text=infilling.text.decode(),
             tokens=infilling.tokens,
@@ -192,4 +210,4 @@ class Template:
             min(_CONTEXT_TOKENS, room - len(lead)),
             self._grammar.json_schema is not None,
         )
-        return Reading(lead, size, fim, has_blanks=asking.show_template, by_layout=not is_json)
+        return Reading(lead, size, fim, asking.show_template, not is_json, model.tokenizer, window)

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
 
 class GramrailError(Exception):
-    """The root of every error that gramrail raises on purpose."""
+    """The root of every error that gramrail raises on purpose.
+
+    One from a call for many prompts or samples has `results`, with an entry for each (None where
+    there is no text), and `errors`, with the error of each that failed, by its index.
+    """
+
+    results: Sequence[Any] = ()
+    errors: Mapping[int, Exception] = MappingProxyType({})
 
     def __init__(self, cause: str, place: str | None = None) -> None:
         super().__init__(cause, place)

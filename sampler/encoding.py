@@ -11,6 +11,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
+from operator import ne
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ from ..automata import Vocabulary
 from .protocols import State
 
 _CONTEXT_TOKENS = 8
+_BYTES_OF_JSON = {*range(0x20, 0xC0), *range(0xC2, 0xF1)}
 
 
 class TokenEncoder:
@@ -32,6 +35,7 @@ class TokenEncoder:
         self._sorted = sorted(self._ids)
         self._sorted_ids = np.array([self._ids[data] for data in self._sorted], dtype=np.intp)
         self._single_bytes = bytes(byte for byte in range(256) if bytes([byte]) in self._ids)
+        self.writes_any_json = set(self._single_bytes) >= _BYTES_OF_JSON
         self._longest_by_start: dict[bytes, int] = {}
         for data in sorted(self._ids, key=len):
             self._longest_by_start[data[:2]] = len(data)
@@ -45,7 +49,8 @@ class TokenEncoder:
         self._any_name = re.compile(b"|".join(map(re.escape, self._names[::-1])) or b"(?!)")
 
     def bytes_of(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(self.vocab._printed[token] or b"" for token in tokens)
+        printed = self.vocab._printed
+        return b"".join([printed[token] or b"" for token in tokens])
 
     def prefixes(self, data: bytes, start: int = 0) -> Iterator[int]:
         """The tokens that `data[start:]` begins with."""
@@ -166,4 +171,4 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     shorter = min(len(first), len(second))
     if first[:shorter] == second[:shorter]:
         return shorter
-    return next(index for index in range(shorter) if first[index] != second[index])
+    return next(compress(range(shorter), map(ne, first, second)))

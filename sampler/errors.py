@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ..grammar import GramrailError
-
-if TYPE_CHECKING:
-    from .results import Result
+from ..grammar import GramrailError, LimitError
 
 
 class UsageError(GramrailError, ValueError):
@@ -21,8 +18,7 @@ class ModelError(GramrailError, ValueError):
 class OutputError(GramrailError, ValueError):
     """The model gave no valid answer of its own: it ran out of tokens, or validators refused it.
 
-    `result` is the answer as it was wrapped up, or as it was refused. For many prompts or samples,
-    `results` has one for each, and `errors` has the error of each that failed, by its index.
+    `result` is the answer as it was wrapped up, or as it was refused.
     """
 
     def __init__(
@@ -31,14 +27,20 @@ class OutputError(GramrailError, ValueError):
         place: str | None = None,
         *,
         complaint: str = "",
-        result: Result | None = None,
+        result: Any = None,
     ) -> None:
         super().__init__(cause, place)
         self.complaint = complaint
         """What the model is told if it is asked again."""
         self.result = result
-        self.results: list[Result | None] = []
-        self.errors: dict[int, OutputError] = {}
+
+
+class TimeLimitError(LimitError, TimeoutError):
+    """A call's `timeout` ran out."""
+
+
+class ClosedError(GramrailError):
+    """A stream was closed before its end, so it has no result."""
 
 
 class CheckError(GramrailError, ValueError):

@@ -155,3 +155,13 @@ def opening_id(tokenizer: Any) -> int:
         if token is not None:
             return int(token)
     raise UsageError("is empty, and the model has no token to start a text with", "prompt")
+
+
+def with_system(prompt: PromptLike, system: str | None) -> PromptLike:
+    """A prompt that has a system message of its own keeps that one."""
+    if system is None:
+        return prompt
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    if messages and messages[0].get("role") == "system":
+        return messages
+    return [{"role": "system", "content": system}, *messages]

@@ -1,8 +1,8 @@
-"""What the decode loop needs from a constraint, a model and a mask kernel."""
+"""What a task needs from a constraint, and how masks are read."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
@@ -29,27 +29,18 @@ class State(Protocol):
     def completion(self) -> bytes: ...
 
 
-class Scorer(Protocol):
-    """A model with its cache."""
-
-    passes: int
-
-    def logits(self, tokens: Sequence[int], /) -> Tensor:
-        """Scores for the token after `tokens`, which the caller may overwrite."""
-
-
-class MaskStep(Protocol):
-    def __call__(self, logits: Tensor, bitmask: Mask, /) -> object:
-        """Sets the logits of forbidden ids to minus infinity, in place."""
-
-
 class Pick(Protocol):
     def __call__(self, logits: Tensor, mask: Mask, /) -> int | None:
         """One of the tokens that the mask allows, or None if a check refuses them all."""
 
 
 def allowed_ids(mask: Mask) -> NDArray[np.intp]:
-    return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little"))
+    if np.count_nonzero(mask) * 4 > len(mask):
+        return np.unpackbits(mask.view(np.uint8), bitorder="little").view(np.bool_).nonzero()[0]
+    words = (mask != 0).nonzero()[0]
+    bits = np.unpackbits(mask[words].view(np.uint8), bitorder="little").view(np.bool_).nonzero()[0]
+    ids: NDArray[np.intp] = words[bits >> 5] << 5 | bits & 31
+    return ids
 
 
 def allow_only(tokens: Iterable[int], mask: Mask) -> None:

@@ -2,56 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple
 
 from ..grammar import GramrailError
 from .errors import OutputError
-from .pieces import Piece
+from .stats import Stats
 from .tool_calls import ToolCall
 
+_SHOWN_CHARACTERS = 200
+
 FinishReason = Literal["stop", "closed"]
-Drafting = Literal["tree", "chain", "plain"]
 Guarantee = Literal["global", "local", "valid"]
 Origin = Literal["forced", "drafted", "sampled"]
 
 
-@dataclass(kw_only=True)
-class Stats:
-    """The work behind one result. Passes and times include work that was rolled back."""
+class TokenLogprob(NamedTuple):
+    """The unconstrained model's log-probability of a token, at temperature 1."""
 
-    prompt_tokens: int = 0
-    reused_tokens: int = 0
-    """Tokens of the prompt that an earlier call had left in the cache."""
-    tokens: int = 0
-    forced_tokens: int = 0
-    """Tokens of the result that were written without asking the model."""
-    drafted_tokens: int = 0
-    """Tokens of the result that the model chose and a drafter had guessed, saving a pass."""
-    model_passes: int = 0
-    drafting: Drafting = "plain"
-    """The shape that drafts could take."""
-    dead_ends: int = 0
-    checks: int = 0
-    """Calls of `check=` and of validators."""
-    retries: int = 0
-    """How many times the model was asked again."""
-    undecided_checks: int = 0
-    """Proposals of a diffusion model that were passed over because `Limits` ran out."""
-    seconds: float = 0.0
-    first_token_seconds: float = 0.0
-    """Time until the model's first choice; the whole time if it had none to make."""
-    model_seconds: float = 0.0
-    """Time in model passes and in choosing from their logits."""
-    draft_seconds: float = 0.0
-    mask_seconds: float = 0.0
-    """The rest of the time: masks, forced text and keeping to the budget."""
+    token: int
+    text: str
+    logprob: float
+    top: tuple[TokenLogprob, ...] = ()
+    """The likeliest tokens at its place, best first."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """One finished text that satisfies its constraint."""
 
@@ -68,15 +47,17 @@ class Result:
     """The log of its importance weight, before the shares were made to sum to 1."""
     guarantee: Guarantee = field(default="valid", compare=False)
     """The distribution that it was drawn from; see the page on samplers."""
-    origins: list[Origin] = field(default_factory=list, repr=False, compare=False)
+    origins: list[Origin] = field(default_factory=list, compare=False)
     """For each token: "forced" by the grammar, "drafted" and accepted, or "sampled"."""
     reasoning: str | None = None
     """What the model thought before it answered, under `reasoning=`."""
-    _parse: Callable[[str], Any] = field(default=str, repr=False, compare=False)
-    _unfinished: str | None = field(default=None, repr=False, compare=False)
+    logprobs: list[TokenLogprob] | None = field(default=None, compare=False)
+    """One for each token, under `logprobs=n`."""
+    _parse: Callable[[str], Any] = field(default=str, compare=False)
+    _unfinished: str | None = field(default=None, compare=False)
     """The model's own text, as it stood when the budget ran out."""
-    _has_calls: bool = field(default=False, repr=False, compare=False)
-    _logprob: float | Callable[[], float] | None = field(default=None, repr=False, compare=False)
+    _has_calls: bool = field(default=False, compare=False)
+    _logprob: float | Callable[[], float] | None = field(default=None, compare=False)
 
     @property
     def logprob(self) -> float | None:
@@ -102,38 +83,21 @@ class Result:
             cause = f"the text fits the type's JSON Schema but not its validators: {error}"
             raise OutputError(cause, "value") from error
 
-
-Pieces = Generator[str, None, Result]
-
-
-class Stream(Iterator[Piece]):
-    """Pieces of one answer, in whole characters. No piece is ever taken back."""
-
-    def __init__(self, pieces: Pieces) -> None:
-        self._pieces = pieces
-        self._end: Result | OutputError | None = None
-
-    def __next__(self) -> Piece:
+    def __repr__(self) -> str:
         try:
-            return cast(Piece, next(self._pieces))
-        except StopIteration as end:
-            self._end = self._end or end.value
-            raise StopIteration from None
-        except OutputError as error:
-            self._end = error
-            raise
+            shown = f"value={self.value!r}"
+        except GramrailError:
+            shown = f"text={self.text!r}"
+        shown = shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}…"
+        weight = f", weight={self.weight:.3g}" * (self.weight != 1)
+        return f"Result({shown}, finish_reason={self.finish_reason!r}{weight})"
 
-    @property
-    def result(self) -> Result:
-        """The result; reading it generates whatever has not been streamed yet."""
-        if isinstance(outcome := self._outcome(), OutputError):
-            raise outcome
-        return outcome
 
-    def _outcome(self) -> Result | OutputError:
-        with suppress(OutputError):
-            for _ in self:
-                pass
-        if self._end is None:
-            raise GramrailError("the stream ended with an error, so it has no result")
-        return self._end
+def weighted(results: Sequence[Result]) -> list[Result]:
+    """With weights that sum to 1. They are equal if every one of them would be 0."""
+    best = max(result.log_weight for result in results)
+    shares = [math.exp(each.log_weight - best) if math.isfinite(best) else 1 for each in results]
+    total = math.fsum(shares)
+    return [
+        replace(each, weight=share / total) for each, share in zip(results, shares, strict=True)
+    ]

@@ -11,15 +11,16 @@ passes and cannot change the text.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
 from typing import NamedTuple
 
 import torch
 
-from ...sampler.results import Stats
+from ...sampler.queries import Query, Task
 from ...sampler.sampling import Sampler
+from ...sampler.stats import Stats
 from .canvas import Canvas
 from .policies.base import Policy
 from .stepping import Stepper
@@ -39,14 +40,14 @@ class Loop:
 
     def __init__(
         self,
-        score: Callable[[Sequence[Ids]], list[torch.Tensor]],
+        prompt: list[int],
         stepper: Stepper,
         policy: Policy,
         sampler: Sampler,
         guesser: Guesser | None,
         stats: Stats,
     ) -> None:
-        self._score = score
+        self._prompt = prompt
         self._stepper = stepper
         self._policy = policy
         self._sampler = sampler
@@ -55,27 +56,30 @@ class Loop:
         self._scored: dict[Ids, torch.Tensor] = {}
         self._latest: dict[int, torch.Tensor] = {}
 
-    def run(self, canvas: Canvas) -> Iterator[Canvas]:
-        """The canvas before the first pass and after each step. The last has no gap."""
+    def run(self, canvas: Canvas, show: Callable[[Canvas], str]) -> Task[Canvas]:
+        """`show` gets the canvas before the first pass and after each step, and gives new text."""
         with self._timing():
             canvas = self._stepper.settle(canvas)
-        yield canvas
+        yield show(canvas)
         number = 0
         while canvas.gaps:
             with self._timing():
-                logits = self._logits(canvas)
+                logits = yield from self._logits(canvas)
                 canvas = self._stepper.step(canvas, logits, self._policy, self._sampler, number)
             self._stats.first_token_seconds = self._stats.first_token_seconds or self._stats.seconds
             number += 1
-            yield canvas
+            yield show(canvas)
+        return canvas
 
-    def _logits(self, canvas: Canvas) -> torch.Tensor:
+    def _logits(self, canvas: Canvas) -> Task[torch.Tensor]:
         if canvas.ids not in self._scored:
             started = perf_counter()
             batch = list(dict.fromkeys(each.ids for each in (canvas, *self._guesses(canvas))))
             self._stats.draft_seconds += (perf_counter() - started) if self._guesser else 0
-            self._scored = dict(zip(batch, self._score(batch), strict=True))
-            self._stats.model_passes += 1
+            query = Query(self._prompt, canvases=batch)
+            yield [query]
+            self._scored = {ids: query.row(place) for place, ids in enumerate(batch)}
+            self._stats.model_passes += query.passes
         found = self._scored[canvas.ids]
         if self._guesser:
             self._latest = dict(zip(canvas.slots, found, strict=True))

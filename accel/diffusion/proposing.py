@@ -168,7 +168,7 @@ class Proposer:
                 forbid(mask, refusal.token)
         if not mask.any():
             return None
-        token = self._sampler.choose(self._scores[row].clone(), mask)
+        token = self._sampler.choose(self._scores[row], mask)
         return Proposal(slot, token, math.exp(self._scores[row, token]), row)
 
 

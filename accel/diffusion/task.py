@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from ...calls.constraints import Constraint
-from ...grammar import LimitError
-from ...grammar_object import Grammar
+from ...automata.matcher import Constraint
+from ...grammar import Limits
+from ...sampler.checking.check import Check
 from ...sampler.checking.checker import Checker
+from ...sampler.checking.redrawing import redrawn
 from ...sampler.encoding import unfinished_bytes
 from ...sampler.options import Options
-from ...sampler.results import Origin, Pieces, Result, Stats, Stream
+from ...sampler.queries import Task
+from ...sampler.results import Origin, Result
 from ...sampler.sampling import Sampler
+from ...sampler.stats import Stats
 from ..models.model import Model
 
 if TYPE_CHECKING:  # The loop's modules import torch.
@@ -41,11 +44,14 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Job:
+class DenoisingTask:
     """A call that has passed its checks. It can be started any number of times."""
 
     model: Model
-    constraint: Constraint
+    grammar: Constraint
+    checks: Sequence[Check]
+    limits: Limits
+    parse: Callable[[str], Any]
     prompt_ids: list[int]
     canvas: Canvas
     budget: int
@@ -55,27 +61,25 @@ class Job:
     layout_seconds: float
     lends_spaces: bool = True
 
-    def start(self, rng: np.random.Generator) -> Stream:
-        return Stream(self.pieces(rng))
-
-    def pieces(self, rng: np.random.Generator) -> Pieces:
-        """The text before the first gap, while it is the model's own and no check can refuse it."""
+    def run(self, rng: np.random.Generator) -> Task[Result]:
+        """Yields the text before the first gap, while it is the model's own and no check can refuse
+        it."""
         stats = Stats(prompt_tokens=len(self.prompt_ids))
         stats.seconds = stats.mask_seconds = self.layout_seconds
-        checks = self.constraint.checks
+        checks, parse = self.checks, self.parse
         checker = Checker(checks, self.model.encoder, "", self.prompt_ids) if checks else None
-        run = partial(self._checked_canvas, checker) if checker else self._canvases
-        canvas, shown = self.canvas, 0
-        for canvas in run(self.options, rng, stats):
-            text = canvas.fragments[0].text
-            if (whole := len(text) - unfinished_bytes(text)) > shown and not canvas.is_cut_short:
-                yield text[shown:whole].decode()
-                shown = whole
+        canvas = yield from redrawn(
+            partial(self._denoise, rng, stats),
+            lambda canvas: (canvas.completion, canvas.is_cut_short),
+            checker,
+            self.options,
+            self.limits,
+            stats,
+        )
         origins = [cast(Origin, cell.origin) for cell in canvas.written]
         stats.tokens, stats.forced_tokens = len(origins), origins.count("forced")
         stats.undecided_checks = canvas.undecided
         stats.first_token_seconds = stats.first_token_seconds or stats.seconds
-        parse = self.constraint.parse
         return Result(
             text=canvas.completion.decode(),
             tokens=[cell.token for cell in canvas.written],
@@ -86,61 +90,40 @@ class Job:
             _parse=checker.parser(canvas.completion, parse) if checker else parse,
         )
 
-    def _checked_canvas(
-        self, checker: Checker, options: Options, rng: np.random.Generator, stats: Stats
-    ) -> Iterator[Canvas]:
-        """A check cannot judge a text with gaps, so whole texts are drawn until one passes."""
-        limits = self.constraint.limits
-        if options.temperature == 0 and options.seed is None:
-            rng = np.random.default_rng(0)
-        for _ in range(limits.check_attempts):
-            *_, canvas = self._canvases(options, rng, stats)
-            is_valid = checker.fault(canvas.completion, has_filler=canvas.is_cut_short) is None
-            stats.checks = checker.calls
-            if is_valid:
-                yield canvas
-                return
-            stats.dead_ends += 1
-            options = replace(options, temperature=options.temperature or 1)
-        error = limits.exceeded("check_attempts", "the number of refused texts", checker.refuser)
-        raise LimitError(f"{error.cause}; {checker.last_words(canvas.completion)}", error.place)
-
-    def _canvases(
-        self, options: Options, rng: np.random.Generator, stats: Stats
-    ) -> Iterator[Canvas]:
-        from .. import apply_mask
-        from ..drawing import draw_token
+    def _denoise(self, rng: np.random.Generator, stats: Stats, options: Options) -> Task[Canvas]:
+        from ..drawing import draw_tokens
         from .completions import Completions
         from .layout import with_spaces_lent
         from .loop import Guesser, Loop
         from .sizing import Habits
         from .stepping import Stepper
 
-        model, grammar = self.model, cast(Grammar, self.constraint.grammar)
+        model, shown = self.model, 0
+        completions = partial(Completions, self.grammar, model.encoder, self.budget)
         habits = Habits(
             ends_text=model.ends_gaps or model.family != "masked",
             ends_gaps=model.ends_gaps,
             gap_slots=model.gap_slots,
-            tail_slots=getattr(model._source.config, "canvas_length", self.budget),
+            tail_slots=getattr(model.config, "canvas_length", self.budget),
         )
 
         def stepper() -> Stepper:
-            completions = Completions(grammar, model.encoder, self.budget)
             room = model.canvas_room(len(self.prompt_ids))
-            return Stepper(completions, habits, room, self.fast_forward)
+            return Stepper(completions(), habits, room, self.fast_forward)
+
+        def show(canvas: Canvas) -> str:
+            nonlocal shown
+            if watcher := _watcher.get():
+                watcher(canvas, model, stats)
+            text, start = canvas.fragments[0].text, shown
+            if not canvas.is_cut_short:
+                shown = max(len(text) - unfinished_bytes(text), shown)
+            return text[start:shown].decode()
 
         guesser = None
         if self.policy.lookahead:
-            guesser = Guesser(stepper(), Sampler(Options(), rng, apply_mask))
-        score = partial(model.denoiser.logits, self.prompt_ids)
-        sampler = Sampler(options, rng, apply_mask, draw_token)
-        loop, first = (
-            Loop(score, stepper(), self.policy.start(), sampler, guesser, stats),
-            self.canvas,
-        )
-        if self.lends_spaces:
-            first = with_spaces_lent(first, Completions(grammar, model.encoder, self.budget))
-        for canvas in loop.run(first):
-            if watcher := _watcher.get():
-                watcher(canvas, model, stats)
-            yield canvas
+            guesser = Guesser(stepper(), Sampler(Options(), rng, draw_tokens))
+        sampler = Sampler(options, rng, draw_tokens)
+        loop = Loop(self.prompt_ids, stepper(), self.policy.start(), sampler, guesser, stats)
+        first = with_spaces_lent(self.canvas, completions()) if self.lends_spaces else self.canvas
+        return loop.run(first, show)

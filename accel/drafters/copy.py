@@ -13,8 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from ...sampler.speculation.drafter import Drafter, Guess, Place
 from .grammar import Continuations
+from .setting import Setting
 from .sources import LONGEST_RUN, Source, lexicon_of
 
 _NEAR = 4096

@@ -15,9 +15,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...sampler.protocols import State
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from ...sampler.speculation.drafter import Drafter, Guess, Place
 from ..models.model import Model
 from ..runners.denoiser import OPEN
+from .setting import Setting
 from .translation import translation_between
 
 _BEAMS = 3

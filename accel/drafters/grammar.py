@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...sampler.encoding import unfinished_bytes
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from ...sampler.speculation.drafter import Drafter, Guess, Place
 from ...sampler.trimming import JSON_BLANKS
 from .layout import Habits, gaps_before
+from .setting import Setting
 
 Texts = list[tuple[bytes, float]]
 """Ways to go on, each with its share of the chance."""

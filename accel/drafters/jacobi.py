@@ -11,8 +11,9 @@ from itertools import chain
 import numpy as np
 import torch
 
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
-from ...sampler.speculation.tree import DraftTree
+from ...sampler.draft_tree import DraftTree
+from ...sampler.speculation.drafter import Drafter, Guess, Place
+from .setting import Setting
 
 _RANKED = 8
 """A changed token changes later masks, so each position keeps some tokens in reserve."""

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
+from ...sampler.speculation.drafter import Drafter, Guess, Place
+from .setting import Setting
 
 _LONGEST = 4
 _MOST_CONTEXTS = 100_000

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import torch
 
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting
-from ...sampler.speculation.tree import DraftTree
+from ...sampler.draft_tree import DraftTree
+from ...sampler.speculation.drafter import Drafter, Guess, Place
+from .setting import Setting
 
 _SUCCESSORS = 8
 

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...sampler.errors import UsageError
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting, Weights
+from ...sampler.speculation.drafter import Drafter, Guess, Place, Weights
 from .distributions import allowed_bits, tempered
+from .setting import Setting
 from .sublayers import Cached, Sublayers, score
 
 _SHARE = 0.45
@@ -32,7 +33,7 @@ class _Search:
 
 class Skip(Drafter):
     def __init__(self, setting: Setting, share: float = _SHARE) -> None:
-        self._sublayers = Sublayers(setting.model.hf_model)
+        self._sublayers = Sublayers(setting.model.weights())
         count = len(self._sublayers)
         if not count:
             cause = '"skip" needs layers of attention and MLP between the first and the last'
@@ -52,7 +53,7 @@ class Skip(Drafter):
     def propose(self, place: Place) -> list[Guess] | Weights:
         sequence = place.sequence
         if place.depth == 0:
-            self._cached = self._setting.scorer.cached(sequence[:-1])
+            self._cached = self._setting.cached(sequence[:-1])
             if self._cached and len(self._chosen) >= _CHOICES_PER_TRIAL:
                 self._try_variant(sequence)
         if not self._cached:  # The target has yet to read the prompt.

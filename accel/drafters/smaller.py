@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ...sampler.speculation.drafter import Drafter, Guess, Place, Setting, Weights
+from ...sampler.speculation.drafter import Drafter, Guess, Place, Weights
 from ..models.model import Model
-from ..runners.context import Context
+from ..runners.cached_text import CachedText
 from ..runners.views import with_modules
 from .distributions import allowed_bits, tempered
+from .setting import Setting
 from .translation import NONE, translation_between
 
 _COMMON_ROWS = 8192
@@ -30,9 +31,9 @@ class SmallerModel(Drafter):
         self._temperature = setting.options.temperature
         self._window = small.context_length
         self._eos_ids = small.vocabulary.eos_ids
-        head = small.hf_model.get_output_embeddings()
+        head = small.weights().get_output_embeddings()
         self._head = _TrimmedHead(head)
-        self._context = Context(with_modules(small.hf_model, {head: self._head}))
+        self._text = CachedText(with_modules(small.weights(), {head: self._head}))
 
     def propose(self, place: Place) -> list[Guess] | Weights:
         tokens = self._prompt + self._translation.answer(place.sequence[self._answer_start :])
@@ -43,7 +44,7 @@ class SmallerModel(Drafter):
         rows = self._head.trim(allowed, [*tokens, *self._eos_ids])
         if not len(rows):
             return []
-        scores = self._context.logits(tokens).cpu().numpy()
+        scores = self._text.logits(tokens)[0].cpu().numpy()
         rows = rows[allowed[rows]]
         return tempered(to_target[rows], scores[rows], self._temperature)
 

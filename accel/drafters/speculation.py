@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import warnings
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ...sampler.budget.sequence import TokenSequence
 from ...sampler.errors import UsageError
 from ...sampler.free_text import FreeText
 from ...sampler.options import Options
-from ...sampler.protocols import Scorer
-from ...sampler.results import Drafting
+from ...sampler.protocols import State
 from ...sampler.sampling import Sampler
-from ...sampler.speculation.costs import Costs
-from ...sampler.speculation.drafter import Drafter, DrafterMaker, Setting
+from ...sampler.speculation.drafter import Drafter
 from ...sampler.speculation.growing import Means
 from ...sampler.speculation.odds import Odds
 from ...sampler.speculation.sizing import FixedSize, MeasuredSize
-from ...sampler.speculation.verifier import Verifier
+from ...sampler.speculation.verifier import Shape, Verifier
+from ...sampler.stats import Stats
+from ..engine.protocols import Layers
 from ..models.model import Model
+from .setting import DrafterMaker, Setting
+
+if TYPE_CHECKING:
+    from ..models.deployment import Deployment
 
 DraftLike: TypeAlias = str | Model | DrafterMaker | Sequence[str | Model | DrafterMaker] | None
 
@@ -46,6 +49,7 @@ class Speculation:
 
     def __init__(self, draft: DraftLike, corpus: Iterable[str] | None) -> None:
         self._makers = resolve_draft(draft)
+        self.is_named = draft not in ("auto", None, [], ())
         self._is_auto = isinstance(draft, str) and draft == "auto"
         self._texts = _read_corpus(corpus)
         self._corpus: bytes | None = None
@@ -53,35 +57,33 @@ class Speculation:
     def verifier(
         self,
         model: Model,
-        scorer: Scorer,
-        sequence: TokenSequence,
+        deployment: Deployment,
+        cached: Callable[[Sequence[int]], Layers],
+        prompt: Sequence[int],
+        state: State,
         sampler: Sampler,
-        options: Options,
-        fast_forward: bool,
-    ) -> Verifier | None:
-        """None for a scorer that takes no drafts."""
-        from ..runners.tree_context import TreeContext  # imports torch
-
-        if not isinstance(scorer, TreeContext):
-            return None
-        is_exact = must_repeat(model, options)
+        forces: bool,
+        stats: Stats,
+    ) -> Verifier:
+        options, abilities, kind = sampler.options, deployment.abilities, type(state)
         memory = {} if self.is_alone(model, options) else model.memory
-        prompt, kind = list(sequence.ids), type(sequence.state)
         setting = Setting(
-            model, model.encoder, prompt, options, memory, scorer, self._packed(model)
+            model, model.encoder, prompt, options, memory, cached, self._packed(model)
         )
+        if self._makers:
+            stats.drafting = abilities.drafting
+            self._warn_of(model, deployment)
         means = Means(
-            [make(setting) for make in self._makers],
+            [make(setting) for make in self._makers if abilities.drafting != "plain"],
             Odds(memory.setdefault(f"odds under {kind.__name__}", {}), kind is FreeText),
             model.encoder,
-            fast_forward,
+            forces,
             None if sampler.is_greedy else sampler.rng,
         )
-        sizing = FixedSize()
-        if self._is_auto and not is_exact:
-            per_token = 0.04 if model.hf_model.device.type == "cpu" else 0.005
-            sizing = MeasuredSize(memory.setdefault("costs", Costs(per_token)))
-        return Verifier(scorer, sampler, means, sizing)
+        is_timed = self._is_auto and not must_repeat(model, options)
+        sizing = MeasuredSize(deployment.engine.costs) if is_timed else FixedSize()
+        shape = Shape(abilities.drafting == "tree", abilities.draft_window)
+        return Verifier(sampler, means, sizing, shape, len(prompt), stats)
 
     def is_alone(self, model: Model, options: Options) -> bool:
         """Whether a call must take nothing from earlier ones: what they taught or left in the
@@ -89,18 +91,12 @@ class Speculation:
         may_draw = bool(self._makers) and not self._is_auto and options.temperature != 0
         return must_repeat(model, options) or (may_draw and options.seed is not None)
 
-    def shape(self, model: Model) -> Drafting:
-        """The shape of this model's drafts. A fallback is warned of."""
-        if not self._makers:
-            return "plain"
-        abilities = model._lender.abilities
-        if abilities.cause and (not self._is_auto or hasattr(model.hf_model, "generate")):
+    def _warn_of(self, model: Model, deployment: Deployment) -> None:
+        abilities, weights = deployment.abilities, model.weights()
+        if abilities.cause and (not self._is_auto or hasattr(weights, "generate")):
             instead = "drafts are chains" if abilities.drafting == "chain" else "nothing is drafted"
-            name = type(model.hf_model).__name__
-            warnings.warn(
-                f"{name} cannot score trees, as {abilities.cause}: {instead}", stacklevel=1
-            )
-        return abilities.drafting
+            cause = f"cannot score trees or share passes, as {abilities.cause}"
+            warnings.warn(f"{type(weights).__name__} {cause}: {instead}", stacklevel=1)
 
     def _packed(self, model: Model) -> bytes:
         if self._corpus is None:
@@ -115,7 +111,7 @@ class Speculation:
 def must_repeat(model: Model, options: Options) -> bool:
     """In half precision, a pass's width changes its scores enough to change a choice. So a call
     with a seed must not depend on a clock or on earlier calls."""
-    return options.seed is not None and model._lender.is_half_precision
+    return options.seed is not None and getattr(model.dtype, "itemsize", 4) < 4
 
 
 def _read_corpus(corpus: Iterable[str] | None) -> list[str]:
@@ -153,6 +149,6 @@ def resolve_draft(draft: DraftLike) -> list[DrafterMaker]:
 
 def _make(path: str, setting: Setting, **keywords: Any) -> Drafter:
     module, _, name = path.partition(".")
-    kind = getattr(import_module(f".accel.drafters.{module}", __package__), name)
+    kind = getattr(import_module(f".{module}", __package__), name)
     drafter: Drafter = kind(setting, **keywords)
     return drafter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -67,25 +68,32 @@ def mask_rows(logits: torch.Tensor, words: torch.Tensor, rows: list[int] | None)
         )
 
 
-def draw(logits: torch.Tensor, words: torch.Tensor, temperature: float, seed: int) -> int | None:
-    """A token of one row by the Gumbel-max trick, or None if the best score is not finite."""
-    blocks = math.ceil(len(logits) / DRAW_BLOCK)
-    winners = torch.empty(blocks, 2, dtype=torch.float64, device=logits.device)
+def draw(
+    logits: torch.Tensor, words: torch.Tensor, settings: Sequence[tuple[float, float]]
+) -> torch.Tensor:
+    """A token of each row by the Gumbel-max trick, or -1 where the best score is not finite.
+
+    A row's settings are its temperature, and a uniform number that seeds its noise.
+    """
+    count, width = logits.shape
+    blocks = math.ceil(width / DRAW_BLOCK)
+    winners = torch.empty(count, blocks, 2, dtype=torch.float64, device=logits.device)
     with torch.cuda.device_of(logits):
-        _source().draw_blocks[(blocks,)](
-            logits,
-            words,
-            winners,
-            len(logits),
-            len(words),
-            logits.stride(0),
-            float(temperature),
-            seed,
-            BLOCK=DRAW_BLOCK,
-        )
-    found = winners.cpu().numpy()
-    score, token = found[found[:, 0].argmax()]
-    return int(token) if math.isfinite(score) else None
+        for row, (temperature, point) in enumerate(settings):
+            _source().draw_blocks[(blocks,)](
+                logits[row],
+                words[row],
+                winners[row],
+                width,
+                words.shape[1],
+                logits.stride(1),
+                float(temperature),
+                # Triton types an integer by its size, and would compile once for each type.
+                2**53 + int(point * 2**53),
+                BLOCK=DRAW_BLOCK,
+            )
+    scores, best = winners[..., 0].max(-1, keepdim=True)
+    return torch.where(scores.isfinite(), winners[..., 1].gather(-1, best), -1)[:, 0].long()
 
 
 @cache

@@ -34,13 +34,15 @@ class Checkpoint:
         device: Any,
         dtype: Any,
         trust_remote_code: bool = False,
+        revision: str | None = None,
     ) -> None:
         # With None, transformers would ask at the terminal, and "no" would count as true.
         if not isinstance(trust_remote_code, bool):
             cause = f"must be True or False, not {trust_remote_code!r}"
             raise UsageError(cause, "trust_remote_code")
         self._trusted = trust_remote_code
-        self.name = _locate(name_or_path)
+        self.name = _locate(name_or_path, revision)
+        self._given: dict[str, Any] = {"trust_remote_code": trust_remote_code, "revision": revision}
         # The weights are read later, perhaps from another working folder.
         self._weights_at = os.path.abspath(self.name) if os.path.isdir(self.name) else self.name
 
@@ -48,23 +50,21 @@ class Checkpoint:
 
         from .placement import choose_device, choose_dtype
 
-        self._device = choose_device(device)
-        self._dtype = choose_dtype(dtype, self._device)
+        self.device = choose_device(device)
+        self.dtype = choose_dtype(dtype, self.device)
         self._weights: Any = None
         self._lock = FreedByFork()
         with self._reading("configuration"):
-            self.config = transformers.AutoConfig.from_pretrained(
-                self.name, trust_remote_code=self._trusted
-            )
+            self.config = transformers.AutoConfig.from_pretrained(self.name, **self._given)
         self.family = self._find_family(transformers)
         with self._reading("tokenizer"):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-                self.name, trust_remote_code=self._trusted
-            )
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **self._given)
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError("the tokenizer's files are missing", self.name)
         try:
-            self.generation_config = transformers.GenerationConfig.from_pretrained(self.name)
+            self.generation_config = transformers.GenerationConfig.from_pretrained(
+                self.name, revision=revision or "main"
+            )
         except OSError:  # The file is optional.
             self.generation_config = None
 
@@ -81,13 +81,13 @@ class Checkpoint:
         with self._reading("weights"):
             model, report = getattr(transformers, _LOADERS[self.family]).from_pretrained(
                 self._weights_at,
-                dtype=self._dtype,
-                trust_remote_code=self._trusted,
+                dtype=self.dtype,
+                **self._given,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # They are refused below, by name.
             )
             _require_every_weight(report)
-            return model.to(self._device).eval()
+            return model.to(self.device).eval()
 
     def _find_family(self, transformers: Any) -> Family:
         config = self.config
@@ -140,11 +140,15 @@ def folder_state(name: str) -> tuple[object, ...]:
     return tuple(state)
 
 
-def _locate(name_or_path: str | os.PathLike[str]) -> str:
+def _locate(name_or_path: str | os.PathLike[str], revision: str | None) -> str:
     """The folder or Hub name of a model that exists."""
     name = os.fspath(name_or_path)
     folder = Path(os.path.expanduser(name))
+    if revision is not None and not (isinstance(revision, str) and revision):
+        raise UsageError(f"must be a branch, a tag or a commit, not {revision!r:.60}", "revision")
     if name and os.path.exists(folder):
+        if revision is not None:
+            raise UsageError(f"is for a model on the Hub, and {name} is a folder", "revision")
         if not (folder / "config.json").is_file():
             raise ModelError("not a model: expected a folder that holds config.json", name)
         return str(folder)
@@ -154,16 +158,18 @@ def _locate(name_or_path: str | os.PathLike[str]) -> str:
     import huggingface_hub
     from huggingface_hub import errors
 
+    what = "model" if revision is None else f"model or revision ({revision})"
     try:
-        if not isinstance(huggingface_hub.try_to_load_from_cache(name, "config.json"), str):
-            huggingface_hub.hf_hub_download(name, "config.json")
+        cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        if not isinstance(cached, str):
+            huggingface_hub.hf_hub_download(name, "config.json", revision=revision)
     except errors.GatedRepoError as error:
         cause = "this model is gated; accept its terms on the Hub and run `hf auth login`"
         raise ModelError(cause, name) from error
     except errors.LocalEntryNotFoundError as error:
-        cause = "unknown model: it is no folder, it is not cached, and the Hub did not serve it"
+        cause = f"unknown {what}: it is no folder, it is not cached, and the Hub did not serve it"
         raise ModelError(cause, name) from error
     except (OSError, ValueError, errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
-        cause = "unknown model: it is neither a folder nor a transformers model on the Hub"
+        cause = f"unknown {what}: it is neither a folder nor a transformers model on the Hub"
         raise ModelError(cause, name or "model") from error
     return name

@@ -24,15 +24,19 @@ def load(
     dtype: str | torch.dtype | None = None,
     *,
     trust_remote_code: bool = False,
+    revision: str | None = None,
+    cache_bytes: int | None = None,
 ) -> Model:
     """Loads a causal, masked or diffusion model from the Hugging Face Hub or a folder.
 
     It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
     Python code that comes with a model runs only with `trust_remote_code=True`.
+    `revision` is a branch, a tag or a commit on the Hub. `cache_bytes` is as for `Model`.
     """
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
-    Model(checkpoint, checkpoint.tokenizer)  # What it refuses need not wait for the weights.
-    return Model(checkpoint.weights(), checkpoint.tokenizer)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision)
+    model = Model(checkpoint, checkpoint.tokenizer, cache_bytes=cache_bytes)
+    model.weights()  # Last, since what is refused need not wait for them.
+    return model
 
 
 def open_model(
@@ -40,9 +44,10 @@ def open_model(
     device: str | None = None,
     dtype: str | None = None,
     trust_remote_code: bool = False,
+    revision: str | None = None,
 ) -> Model:
     """Like `load`, but the weights wait until a prompt has passed its checks."""
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision)
     return Model(checkpoint, checkpoint.tokenizer)
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...automata import Vocabulary
+from ...automata.locks import FreedByFork
 from ...grammar import GrammarError
 from ...sampler.control_tokens import PromptEncoder
 from ...sampler.encoding import TokenEncoder
 from ...sampler.errors import ModelError, UsageError
+from ...sampler.options import require_integer
 from ...sampler.prompts import Prompt
 from ..runners.denoiser import Denoiser
 from .checkpoint import Checkpoint
@@ -17,16 +20,21 @@ from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
 from .scored import scored_vocabulary
 
 if TYPE_CHECKING:
-    from ..runners.lending import Lender
+    from .deployment import Deployment
 
 _RESERVED_POSITIONS = 2
 """RoBERTa and its kin count these among their positions, but keep them for padding."""
 
 
 class Model:
-    """Wraps a causal, masked or diffusion model of transformers, and puts it in evaluation mode."""
+    """Wraps a causal, masked or diffusion model of transformers, and puts it in evaluation mode.
 
-    def __init__(self, hf_model: Any, tokenizer: Any) -> None:
+    `cache_bytes` limits the keys and values that its calls share.
+    """
+
+    def __init__(self, hf_model: Any, tokenizer: Any, *, cache_bytes: int | None = None) -> None:
+        if cache_bytes is not None:
+            require_integer("cache_bytes", cache_bytes, least=0)
         if not hasattr(hf_model, "config") or not hasattr(tokenizer, "encode"):
             found = f"{type(hf_model).__name__} and {type(tokenizer).__name__}"
             raise ModelError(f"takes a transformers model and its tokenizer, not {found}", "Model")
@@ -36,6 +44,12 @@ class Model:
         self.family = hf_model.family if is_stored else family_of_loaded(hf_model)
         self.is_diffusion = self.family != "causal"
         self._source = hf_model if is_stored else hf_model.eval()
+        self._is_within_reach = not is_stored
+        """Whether the user has the weights, and so may have changed them since the last call."""
+        self._cache_bytes = cache_bytes
+        self._deployment: tuple[int, Deployment] | None = None
+        self._lock = FreedByFork()
+        self.config = hf_model.config
         self.text_config = hf_model.config.get_text_config()
         self.tokenizer = tokenizer
         self.memory: dict[str, Any] = {}
@@ -49,16 +63,59 @@ class Model:
         if self.family == "masked":
             self._require_exact_tokens()
 
+    def __repr__(self) -> str:
+        name = getattr(self.config, "name_or_path", "") or type(self._source).__name__
+        return f"Model({name!r}, device='{self.device}', dtype={self.dtype})"
+
     @property
     def hf_model(self) -> Any:
+        with self._lock:
+            if not self._is_within_reach and self._deployment and not self.is_diffusion:
+                from ..runners.fingerprint import fingerprint  # imports torch
+
+                vars(self._deployment[1].fingerprint).update(vars(fingerprint(self.weights())))
+            self._is_within_reach = True
+        return self.weights()
+
+    def weights(self) -> Any:
+        """`hf_model`, for a caller that will neither change it nor hand it on."""
         return self._source.weights() if isinstance(self._source, Checkpoint) else self._source
+
+    @property
+    def device(self) -> Any:
+        return (self._source if self._is_unread else self.weights()).device
+
+    @property
+    def dtype(self) -> Any:
+        return getattr(self._source if self._is_unread else self.weights(), "dtype", None)
+
+    @property
+    def _is_unread(self) -> bool:
+        return isinstance(self._source, Checkpoint) and not self._is_within_reach
+
+    def deployment(self) -> Deployment:
+        """The engine for a call that begins now. A changed model gets a new one, as does a fork."""
+        from ..runners.fingerprint import Fingerprint, fingerprint  # imports torch
+        from .deployment import deploy, deploy_denoiser
+
+        is_watched = self._is_within_reach and not self.is_diffusion
+        found = fingerprint(self.weights()) if is_watched else Fingerprint()
+        with self._lock:
+            process, current = self._deployment or (None, None)
+            if current is None or process != os.getpid() or current.fingerprint != found:
+                if self.is_diffusion:
+                    current = deploy_denoiser(self.denoiser)
+                else:
+                    current = deploy(self.weights(), found, self._cache_bytes, current)
+                self._deployment = os.getpid(), current
+            return current
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The tokens that the model can score, with every end-of-text id that anything names."""
         eos_ids = set(further_end_ids(self.family, self.text_config, self.tokenizer))
         generation_config = getattr(self._source, "generation_config", None)
-        for config in (self._source.config, self.text_config, generation_config):
+        for config in (self.config, self.text_config, generation_config):
             ids = getattr(config, "eos_token_id", None)
             eos_ids.update([ids] if isinstance(ids, int) else ids or [])
         named = Vocabulary.from_tokenizer(self.tokenizer, () if eos_ids else None)
@@ -73,7 +130,7 @@ class Model:
                 "its tokens do not spell exact text (WordPiece, for one, drops the spaces), so no"
                 " constraint can hold; use a model with a byte-level or SentencePiece tokenizer,"
                 " such as answerdotai/ModernBERT-base",
-                self._source.config.name_or_path or "Model",
+                self.config.name_or_path or "Model",
             ) from error
 
     @cached_property
@@ -89,13 +146,6 @@ class Model:
         """They steer the model, whether or not the tokenizer calls them special."""
         return [*self.vocabulary.eos_ids, *([] if self.mask_id is None else [self.mask_id])]
 
-    @cached_property
-    def _lender(self) -> Lender:
-        from ..runners.lending import Lender  # imports torch
-
-        self.require_causal()
-        return Lender(self.hf_model)
-
     def require_causal(self) -> None:
         if self.is_diffusion:
             raise UsageError("this needs a causal model, not a diffusion model", "model")
@@ -105,7 +155,7 @@ class Model:
         from ..runners.adapters import MaskAdapter, NoiseAdapter  # imports torch
 
         assert self.is_diffusion
-        shared = self.hf_model, len(self.vocabulary), self.context_length
+        shared = self.weights(), len(self.vocabulary), self.context_length
         if self.mask_id is None:
             return NoiseAdapter(*shared)
         return MaskAdapter(

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ...sampler.errors import UsageError
-from .abilities import cache_of
+from .cached_text import cache_of
 from .denoiser import OPEN
 
 _Ids = Sequence[int]

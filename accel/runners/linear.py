@@ -1,15 +1,13 @@
 """Runs a float32 model's linear layers through oneDNN on AMD processors.
 
-There, torch's default library takes twice as long over a pass of many tokens. The model itself
-is never altered: this is a view of it, with the same weights and hooks.
+There, torch's default library takes twice as long over a pass of many tokens.
 """
 
 from __future__ import annotations
 
-import copy
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 import torch
 
@@ -17,36 +15,26 @@ _LEAST_WEIGHTS = 65_536
 """In a smaller layer, the call costs more than the product."""
 
 
-class _Linear(torch.nn.Linear):
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if input.dtype != torch.float32 or not input.numel() or torch.is_autocast_enabled("cpu"):
-            return super().forward(input)
-        product = torch.ops.mkldnn._linear_pointwise
-        output: torch.Tensor = product(input, self.weight, self.bias, "none", [], "")
-        return output
+def _product(layer: torch.nn.Linear, input: torch.Tensor) -> torch.Tensor:
+    if input.dtype != torch.float32 or not input.numel() or torch.is_autocast_enabled("cpu"):
+        return layer.forward(input)
+    product = torch.ops.mkldnn._linear_pointwise
+    output: torch.Tensor = product(input, layer.weight, layer.bias, "none", [], "")
+    return output
 
 
-def with_fast_layers(module: Any) -> Any:
-    """A view of `module` for inference, or the module itself where none would be faster."""
-    if not _pays() or "forward" in vars(module):  # Such a `forward` is bound to the original.
-        return module
-    if type(module) is torch.nn.Linear:
-        weight = module.weight
-        is_plain = type(weight) is torch.nn.Parameter and weight.is_cpu and weight.is_contiguous()
-        if not is_plain or weight.dtype != torch.float32 or weight.numel() < _LEAST_WEIGHTS:
-            return module
-        view = copy.copy(module)
-        view.__class__ = _Linear
-        return view
-    children = {
-        name: None if child is None else with_fast_layers(child)
-        for name, child in module._modules.items()
-    }
-    if children == module._modules:
-        return module
-    view = copy.copy(module)
-    view._modules = children
-    return view
+def fast_layers(hf_model: torch.nn.Module) -> dict[torch.nn.Module, dict[str, object]]:
+    """The changes for a view of the model in which they are faster."""
+    layers = filter(_gains, hf_model.modules()) if _pays() else ()
+    return {layer: {"forward": partial(_product, layer)} for layer in layers}
+
+
+def _gains(module: torch.nn.Module) -> TypeGuard[torch.nn.Linear]:
+    if type(module) is not torch.nn.Linear or "forward" in vars(module):
+        return False
+    weight = module.weight
+    is_plain = type(weight) is torch.nn.Parameter and weight.is_cpu and weight.is_contiguous()
+    return is_plain and weight.dtype == torch.float32 and weight.numel() >= _LEAST_WEIGHTS
 
 
 @cache

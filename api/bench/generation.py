@@ -166,15 +166,15 @@ class Writer:
         return answer
 
     def _plain_loop(self, cursor: Cursor | None, prompt: Chat) -> Generation:
-        from ..accel.runners.context import Context  # imports torch
+        from ..accel.runners.cached_text import CachedText  # imports torch
 
         start, first_token = perf_counter_ns(), 0
         prompt_ids = Prompt.read(prompt).encode(self._model.tokenizer, chat=True)
-        context = Context(self._model.hf_model)
+        text = CachedText(self._model.hf_model)
         tokens: list[int] = []
         finish: Finish = "length"
         while len(tokens) < self._max_tokens:
-            logits = context.logits([*prompt_ids, *tokens]).cpu().numpy()
+            logits = text.logits([*prompt_ids, *tokens])[0].cpu().numpy()
             token = self._choose(cursor, logits[: len(self._tokenizer.tokens)])
             first_token = first_token or perf_counter_ns()
             if token in self._tokenizer.eos_ids:

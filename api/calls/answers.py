@@ -8,38 +8,55 @@ for again, or raised as an `OutputError`, unless the call takes a best effort.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import fields, replace
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from ..grammar import LimitError
+from ..accel.serving import Serving
+from ..grammar import GramrailError, LimitError
 from ..sampler.checking.check import Built, Fault, excerpt
 from ..sampler.checking.checker import given_value
 from ..sampler.checking.json_values import values_of
-from ..sampler.errors import OutputError, UsageError
+from ..sampler.errors import OutputError
 from ..sampler.options import Options
-from ..sampler.results import Pieces, Result, Stats, Stream
+from ..sampler.queries import Task, relayed
+from ..sampler.results import Result
 from .constraints import Constraint
+from .denoising import Denoising
 from .turns import Turn
-from .writer import Request, Writer
-
-Decode = Callable[[Request], Pieces]
+from .writer import Prepared, Writer, require_known_tokens
 
 _QUOTED_CHARACTERS = 400
 _LINE_BREAKS = re.compile(r"\s*[\r\n]\s*")
-_OF_THE_LAST_TRY = ("prompt_tokens", "reused_tokens", "tokens", "forced_tokens", "drafted_tokens")
 
 
-def own_answer(writer: Writer, request: Request, options: Options, decode: Decode) -> Pieces:
+def own_answer(
+    writer: Writer, prepared: Prepared, options: Options, decode: Callable[[Prepared], Task[Result]]
+) -> Task[Result]:
     """The pieces of the whole turn. While a try may yet be refused, they are held back."""
-    validators, earlier = writer.constraint.validators, None
+    validators, earlier, shown = writer.constraint.validators, None, 0
+
+    def counted(piece: str) -> str:
+        nonlocal shown
+        shown += len(piece)
+        return piece
+
     for left in range(options.retries, -1, -1):
-        holds = left > 0 or not (validators is None or request.steers or validators.may_see_filler)
-        whole, shown = yield from _relayed(decode(request), holds)
-        whole = replace(whole, stats=_with_earlier(whole.stats, earlier))
+        holds = left > 0 or not (validators is None or prepared.steers or validators.may_see_filler)
+        is_streamed = prepared.is_streamed and not holds
+        task = decode(replace(prepared, is_streamed=is_streamed))
+        whole = yield from relayed(task, counted if is_streamed else lambda _: "")
+        if earlier is not None:
+            stats = whole.stats.with_work_of(earlier)
+            stats.retries, stats.first_token_seconds = (
+                stats.retries + 1,
+                earlier.first_token_seconds,
+            )
+            whole = replace(whole, stats=stats)
         try:
-            whole = whole if request.steers else _accepted(writer, request, whole)
+            whole = whole if prepared.steers else _accepted(writer, prepared, whole)
             break
         except OutputError as error:
             error.result = writer.turn.finish(whole)
@@ -48,7 +65,7 @@ def own_answer(writer: Writer, request: Request, options: Options, decode: Decod
             written, earlier = whole._unfinished or whole.text, whole.stats
             try:
                 again = replace(options, retries=left - 1)
-                request = writer.ask_again(request, written, error.complaint, again)
+                prepared = writer.ask_again(prepared, written, error.complaint, again)
             except LimitError:  # The longer prompt leaves no room.
                 raise error from None
     if rest := whole.text[shown:]:
@@ -56,23 +73,28 @@ def own_answer(writer: Writer, request: Request, options: Options, decode: Decod
     return whole
 
 
+def require_options_for_gaps(serving: Serving, options: Options, denoising: Denoising) -> None:
+    denoising.require_fit(serving.model, draft=serving.speculation.is_named)
+    denoising.require_options(serving.model, options)
+    options.refuse(["retries"], "gaps, which have no conversation to ask again in")
+    options.refuse(["stop"], "gaps, which end where the text after them fits")
+    require_known_tokens(options, serving.model)
+
+
 def filled_gaps(
     constraint: Constraint,
     options: Options,
-    fill: Callable[[Constraint], Result],
+    fill: Callable[[Constraint], Task[Result]],
     around: tuple[str, str] = ("", ""),
-) -> Result:
-    """For `complete` and `infill`, whose budget is an ordinary ending. Validators steer only a
-    best effort, or a text that the budget closed."""
-    if options.retries:
-        raise UsageError("needs a conversation to ask again in, which gaps do not have", "retries")
-    result = fill(constraint.without_validators())
+) -> Task[Result]:
+    """For `complete` and `infill`, whose budget is an ordinary ending."""
+    result = yield from fill(constraint.without_validators())
     try:
         return validated(constraint, result, result.text.join(around))
     except OutputError:
-        if result.finish_reason == "stop" and not options.best_effort:
+        if not options.best_effort:
             raise
-    return replace(fill(constraint), finish_reason="closed")
+    return replace((yield from fill(constraint)), finish_reason="closed")
 
 
 def validated(constraint: Constraint, result: Result, text: str) -> Result:
@@ -113,51 +135,26 @@ def overrun(turn: Turn, written: str, room: str, remedy: str) -> OutputError:
     )
 
 
-def all_answers(streams: Iterable[Stream], name: str) -> list[Result]:
-    """Every stream is run to its end before any failure is raised."""
-    outcomes = [stream._outcome() for stream in streams]
-    errors = {row: each for row, each in enumerate(outcomes) if isinstance(each, OutputError)}
+def all_answers(outcomes: Sequence[Result | Exception], name: str) -> list[Result]:
+    """Raises the first error, with all else that there is. A fault goes before a failed answer."""
+    errors = {row: each for row, each in enumerate(outcomes) if isinstance(each, Exception)}
     if not errors:
         return cast("list[Result]", outcomes)
-    row, first = next(iter(errors.items()))
-    others = f" ({len(errors):,} of {len(outcomes):,} failed)" if len(errors) > 1 else ""
-    error = OutputError(
-        first.cause + others,
-        ", ".join(filter(None, (f"{name}[{row}]", first.place))),
-        result=first.result,
-    )
-    error.results = [each.result if isinstance(each, OutputError) else each for each in outcomes]
+    row, first = min(errors.items(), key=lambda each: isinstance(each[1], OutputError))
+    if not isinstance(first, GramrailError):
+        raise first
+    error = copy(first)
+    error.cause += f" ({len(errors):,} of {len(outcomes):,} failed)" * (len(errors) > 1)
+    error.place = ", ".join(filter(None, (f"{name}[{row}]", first.place)))
+    error.results = [
+        getattr(each, "result", None) if at in errors else each for at, each in enumerate(outcomes)
+    ]
     error.errors = errors
-    raise error
+    raise error from first.__cause__
 
 
-def _accepted(writer: Writer, request: Request, whole: Result) -> Result:
+def _accepted(writer: Writer, prepared: Prepared, whole: Result) -> Result:
     written = whole.text if whole._unfinished is None else whole._unfinished
     if whole.finish_reason == "closed" and not writer.turn.may_be_cut(written):
-        raise overrun(writer.turn, written, request.room, request.remedy)
+        raise overrun(writer.turn, written, prepared.room, prepared.remedy)
     return validated(writer.constraint, whole, whole.text)
-
-
-def _relayed(pieces: Pieces, holds: bool) -> Generator[str, None, tuple[Result, int]]:
-    """Also counts the characters passed on. Empty pieces, which mark a wait, always are."""
-    shown = 0
-    while True:
-        try:
-            piece = next(pieces)
-        except StopIteration as end:
-            return end.value, shown
-        if not (holds and piece):
-            shown += len(piece)
-            yield piece
-
-
-def _with_earlier(stats: Stats, earlier: Stats | None) -> Stats:
-    if earlier is None:
-        return stats
-    summed = {
-        each.name: getattr(stats, each.name) + getattr(earlier, each.name)
-        for each in fields(Stats)
-        if each.name not in (*_OF_THE_LAST_TRY, "drafting", "first_token_seconds")
-    }
-    summed["retries"] += 1
-    return replace(stats, first_token_seconds=earlier.first_token_seconds, **summed)

@@ -1,24 +1,16 @@
-"""Reads the arguments of `Generator.batch`, and seats its rows in shared passes."""
+"""Reads the arguments of `Generator.batch`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
-import numpy as np
-
-from ..accel.models.model import Model
 from ..grammar import GramrailError
 from ..grammar_object import Grammar
-from ..sampler.batching import Batch
 from ..sampler.errors import UsageError
 from ..sampler.options import CallOptions, Options
 from ..sampler.prompts import PromptLike
-from ..sampler.protocols import Scorer
-from ..sampler.results import Result, Stream
-from .answers import all_answers
 from .constraints import Constraint, ConstraintKeywords, resolve_constraint
 
 RowConstraint = Grammar | Mapping[str, Any] | None
@@ -38,13 +30,14 @@ class BatchOptions(TypedDict, total=False):
     seed: int | Sequence[int | None] | None
     best_effort: bool | Sequence[bool]
     retries: int | Sequence[int]
-
-
-@dataclass(frozen=True)
-class Row:
-    prompt_tokens: int
-    start: Callable[[Scorer | None], Stream]
-    """Given no scorer, the row is an ordinary call."""
+    stop: str | Sequence[str] | Sequence[Sequence[str]] | None
+    """A list of texts holds for every prompt, and a list of such lists has one for each."""
+    repetition_penalty: float | Sequence[float]
+    presence_penalty: float | Sequence[float]
+    frequency_penalty: float | Sequence[float]
+    logit_bias: Mapping[int, float] | Sequence[Mapping[int, float] | None] | None
+    logprobs: int | Sequence[int | None] | None
+    timeout: float | Sequence[float | None] | None
 
 
 def read_rows(
@@ -85,7 +78,7 @@ def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
 
 
 def _row_options(options: BatchOptions, count: int) -> list[Options]:
-    shared = {name: value for name, value in options.items() if not _is_list(value)}
+    shared = {name: value for name, value in options.items() if not _is_per_row(name, value)}
     Options.from_call(cast(CallOptions, shared))
     own = {name: _listed(name, each, count) for name, each in options.items() if name not in shared}
     settings = []
@@ -111,21 +104,10 @@ def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
         return resolve_constraint(**given)
 
 
-def run_rows(model: Model, rows: Sequence[Row], batch_size: int) -> list[Result]:
-    """Rows of like length go together, since the shorter ones are padded."""
-    from ..accel.runners.batch_context import BatchContext, can_batch  # imports torch
-
-    is_single = min(len(rows), batch_size) < 2 or model.is_diffusion
-    if is_single or not can_batch(model.hf_model, model._lender.abilities):
-        return all_answers((row.start(None) for row in rows), "prompts")
-    order = sorted(range(len(rows)), key=lambda row: rows[row].prompt_tokens)
-    streams: dict[int, Stream] = {}
-    for part in np.array_split(order, -(-len(rows) // batch_size)):
-        batch = Batch(BatchContext(model.hf_model).logits, len(part), model.vocabulary.mask_words)
-        seated = [rows[row].start(seat) for row, seat in zip(part, batch.seats, strict=True)]
-        batch.finish(seated)
-        streams.update(zip(part.tolist(), seated, strict=True))
-    return all_answers([streams[row] for row in range(len(rows))], "prompts")
+def _is_per_row(name: str, value: Any) -> bool:
+    if name == "stop" and isinstance(value, Sequence):
+        return not all(isinstance(each, str) for each in value)
+    return _is_list(value)
 
 
 def _is_list(value: object) -> bool:

@@ -10,16 +10,15 @@ from time import perf_counter
 from types import EllipsisType
 from typing import TYPE_CHECKING, TypeAlias, cast
 
-import numpy as np
-
-from ..accel.diffusion.task import Job
+from ..accel.diffusion.task import DenoisingTask
 from ..accel.models.model import Model
 from ..constraints.templates import fragments_between_gaps
 from ..grammar import GrammarError, LimitError
 from ..grammar_object import Grammar
 from ..sampler.errors import UsageError
-from ..sampler.options import Options
+from ..sampler.options import ADJUSTMENTS, Options
 from ..sampler.prompts import Prompt
+from ..sampler.queries import Task
 from ..sampler.results import Result
 from .constraints import Constraint
 
@@ -53,6 +52,12 @@ class Denoising:
                 cause = "needs a causal model; a diffusion model's pace is set by its policy"
                 raise UsageError(cause, name)
 
+    @staticmethod
+    def require_options(model: Model, options: Options) -> None:
+        if model.is_diffusion:
+            reason = "a diffusion model, which does not write from left to right"
+            options.refuse(["stop", "logprobs", *ADJUSTMENTS], reason)
+
     def prepare_answer(
         self,
         model: Model,
@@ -61,7 +66,7 @@ class Denoising:
         prefill: str,
         completion: bytes,
         options: Options,
-    ) -> Job:
+    ) -> DenoisingTask:
         """The prompt ends with `prefill`, and `completion` finishes that within the budget."""
         from ..accel.diffusion.canvas import Fragment
         from ..accel.diffusion.layout import template_canvas
@@ -70,7 +75,7 @@ class Denoising:
         if constraint.loosened is not None and not grammar.accepts(start + completion):
             grammar = constraint.loosened()
         plain = template_canvas([Fragment(start), Fragment()], [completion])
-        return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
+        return self._task(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
 
     def prepare(
         self,
@@ -80,7 +85,7 @@ class Denoising:
         parts: Sequence[str | EllipsisType],
         options: Options,
         context_tokens: int | None = None,
-    ) -> Job:
+    ) -> DenoisingTask:
         """Of the outer fragments, the model sees about `context_tokens`, nearest the gaps."""
         from ..accel.diffusion.canvas import Cell, Fragment
         from ..accel.diffusion.completions import Completions
@@ -101,7 +106,7 @@ class Denoising:
             before = given[0].cells[max(len(given[0].cells) + len(after) - context_tokens, 0) :]
             given[0], given[-1] = Fragment(texts[0], before), Fragment(texts[-1], after)
         plain = template_canvas(given, fillings)
-        return self._job(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
+        return self._task(model, replace(constraint, grammar=grammar), prompt_ids, plain, options)
 
     def complete(
         self,
@@ -111,25 +116,25 @@ class Denoising:
         suffix: str,
         options: Options,
         context_tokens: int,
-    ) -> Result:
+    ) -> Task[Result]:
         """A result whose text is the middle, but whose parser is for the whole."""
         ids = model.encode_prompt(Prompt.read(""), chat=False)
         if (room := model.canvas_room(len(ids))) is not None:
             context_tokens = min(context_tokens, room // 2)
-        job = self.prepare(model, constraint, ids, [prefix, ..., suffix], options, context_tokens)
-        middle = _middle(job, prefix, suffix)
+        task = self.prepare(model, constraint, ids, [prefix, ..., suffix], options, context_tokens)
+        middle = yield from _middle(task, prefix, suffix)
         if len(middle.tokens) > options.max_tokens:  # A word can cost more without its space.
-            middle = _middle(replace(job, lends_spaces=False), prefix, suffix)
+            middle = yield from _middle(replace(task, lends_spaces=False), prefix, suffix)
         return middle
 
-    def _job(
+    def _task(
         self,
         model: Model,
         constraint: Constraint,
         prompt_ids: list[int],
         plain: Canvas,
         options: Options,
-    ) -> Job:
+    ) -> DenoisingTask:
         from ..accel.diffusion.completions import Completions
         from ..accel.diffusion.layout import with_skeleton
 
@@ -153,9 +158,12 @@ class Denoising:
             with_skeleton(plain, grammar._language, completions) if self.fast_forward else plain
         )
         policy, seconds = self._policy or _resolved(None), perf_counter() - started
-        return Job(
+        return DenoisingTask(
             model,
-            constraint,
+            grammar,
+            constraint.checks,
+            constraint.limits,
+            constraint.parse,
             prompt_ids,
             canvas,
             budget,
@@ -166,9 +174,9 @@ class Denoising:
         )
 
 
-def _middle(job: Job, prefix: str, suffix: str) -> Result:
+def _middle(task: DenoisingTask, prefix: str, suffix: str) -> Task[Result]:
     """The first token may have taken in a space of the prefix, and is then spelled again."""
-    whole, encoder = job.start(np.random.default_rng(job.options.seed)).result, job.model.encoder
+    whole, encoder = (yield from task.run(task.options.rng())), task.model.encoder
     text, tokens, origins = (
         whole.text[len(prefix) :].removesuffix(suffix),
         whole.tokens,

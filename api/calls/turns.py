@@ -27,7 +27,8 @@ from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
 from ..sampler.prompts import Prompt
 from ..sampler.protocols import State
-from ..sampler.results import Pieces, Result
+from ..sampler.queries import Task, relayed
+from ..sampler.results import Result
 from ..sampler.thinking import Thinking
 from ..sampler.trimming import Trimmed
 from .constraints import Constraint
@@ -106,7 +107,7 @@ class Turn:
         """The answer so far. None during reasoning, and in a reply that may be making calls."""
         if self._reasoning is not None and self._reasoning.until not in start:
             return None
-        text = self._split(start)[1]
+        text = self.split(start)[1]
         if self._calls is not None and (self._template.format.marker or "{") in text:
             return None if _can_start(self._calls, text.encode()) else text
         return text
@@ -123,16 +124,19 @@ class Turn:
         """The result of the whole turn, as users see it."""
         if self.constraint is self._answer:
             return whole
-        reasoning, text = self._split(whole.text)
+        reasoning, text = self.split(whole.text)
         calls = self._calls_reader(text)
         # A loop that has validated the value hands it over in a parser of its own.
         parse = (calls or self._answer.parse) if whole._parse == self._value else whole._parse
         return replace(whole, text=text, reasoning=reasoning, _parse=parse, _has_calls=bool(calls))
 
-    def present(self, whole: Pieces) -> Pieces:
-        """The answer's pieces, each with its value. Empty ones, which mark a wait, pass through."""
-        pieces = whole if self._reasoning is None else self._reasoning.skipped(whole, self._gap)
-        return self.finish((yield from with_values(pieces, self._growth, self.is_json)))
+    def present(self, whole: Task[Result], is_streamed: bool) -> Task[Result]:
+        """The answer's pieces, each with its value."""
+        if is_streamed:
+            if self._reasoning is not None:
+                whole = relayed(whole, self._reasoning.skipper(self._gap))
+            whole = with_values(whole, self._growth, self.is_json)
+        return self.finish((yield from whole))
 
     @cached_property
     def _template(self) -> Template:
@@ -172,7 +176,7 @@ class Turn:
                 final = CallValidators(toolset.callable, self._calls_in, final)
         return (*stepwise, final) if final else stepwise
 
-    def _split(self, whole: str) -> tuple[str | None, str]:
+    def split(self, whole: str) -> tuple[str | None, str]:
         return (None, whole) if self._reasoning is None else self._reasoning.split(whole, self._gap)
 
     def _calls_reader(self, text: str) -> Callable[[str], Any] | None:
@@ -182,13 +186,13 @@ class Turn:
         return partial(read_calls, self._template.format, self._toolset.callable)
 
     def _calls_in(self, whole: str) -> list[WrittenCall]:
-        text = self._split(whole)[1]
+        text = self.split(whole)[1]
         if self._calls_reader(text) is None:
             return []
         return list(written_calls(self._template.format, whole, len(whole) - len(text)))
 
     def _value(self, whole: str) -> Any:
-        text = self._split(whole)[1]
+        text = self.split(whole)[1]
         return (self._calls_reader(text) or self._answer.parse)(text)
 
     def _growth(self) -> Growth:

@@ -1,39 +1,28 @@
-"""A model under one constraint: it checks prompts, and runs the ordinary decode loop on them."""
+"""A model under one constraint: it checks prompts, and says where each answer starts."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-import numpy as np
-
-from ..accel.drafters.speculation import Speculation
 from ..accel.models.model import Model
 from ..chat.outline import Outline, outline_of
 from ..grammar import LimitError
+from ..sampler.backend import Start
 from ..sampler.budget.search import first_completion
-from ..sampler.budget.sequence import TokenSequence
-from ..sampler.checking.starting import start_decoding
-from ..sampler.loop import Decoding
+from ..sampler.errors import UsageError
 from ..sampler.options import Options
 from ..sampler.prompts import Prompt, PromptLike
-from ..sampler.protocols import Scorer, State
-from ..sampler.results import Pieces, Result
-from ..sampler.sampling import Sampler
-from ..sampler.scoring import LaterLogprob
+from ..sampler.protocols import State
+from ..sampler.stopping import Stops
 from .constraints import Constraint
 from .turns import Turn
 
 
-@dataclass(frozen=True)
-class Request:
+@dataclass(frozen=True, kw_only=True)
+class Prepared(Start):
     """A prompt that has passed its checks."""
 
-    prompt_ids: list[int]
-    prefill: str
-    state: State
-    budget: int
-    completion: bytes
     room: str
     """The budget, by the name that the caller knows."""
     remedy: str
@@ -48,11 +37,6 @@ class Request:
 class Writer:
     model: Model
     given: Constraint
-    speculation: Speculation
-    prefix_cache: bool
-    fast_forward: bool
-    weighs: bool
-    """Whether each result gets an importance weight."""
     chat: bool
     show_schema: bool | None
 
@@ -68,25 +52,30 @@ class Writer:
         is_wanted = self.chat if shown is None else shown
         return outline_of(grammar.json_schema, bool(shown)) if grammar and is_wanted else None
 
-    def prepare(self, source: PromptLike, options: Options) -> Request:
+    def prepare(self, source: PromptLike, options: Options) -> Prepared:
         return self._prepare(Prompt.read(source), options)
 
-    def ask_again(self, request: Request, written: str, words: str, options: Options) -> Request:
+    def ask_again(self, earlier: Prepared, written: str, words: str, options: Options) -> Prepared:
         """The conversation goes on with the answer that was `written`, and the user's `words`."""
-        asked = request.asked
+        asked = earlier.asked
         assert asked is not None, "only a call with a prompt takes retries"
-        answer = {"role": "assistant", "content": self.turn._split(written)[1]}
+        answer = {"role": "assistant", "content": self.turn.split(written)[1]}
         messages = (*asked.messages, answer, {"role": "user", "content": words})
-        return self._prepare(replace(asked, messages=messages), options)
+        again = self._prepare(replace(asked, messages=messages), options)
+        return replace(again, is_streamed=earlier.is_streamed)
 
-    def _prepare(self, asked: Prompt, options: Options) -> Request:
+    def prompt_ids(self, source: PromptLike, options: Options) -> list[int]:
+        return self._encode(self.turn.framed(Prompt.read(source)), options.max_tokens)
+
+    def _prepare(self, asked: Prompt, options: Options) -> Prepared:
         prompt = self.turn.framed(asked)
         ids = self._encode(prompt, options.max_tokens)
         return replace(self.prepare_ids(ids, prompt.prefill, options), asked=asked)
 
     def prepare_ids(
         self, prompt_ids: list[int], prefill: str, options: Options, option: str = "max_tokens"
-    ) -> Request:
+    ) -> Prepared:
+        require_known_tokens(options, self.model)
         budget, room = int(options.max_tokens), f"{option}={options.max_tokens}"
         remedy = f"raise {option}" + " (--max-tokens)" * (option == "max_tokens")
         window = self.model.context_length
@@ -106,9 +95,35 @@ class Writer:
             state, self.model.encoder, budget, self.constraint.limits, room
         )
         held = self.constraint if options.steers else self.constraint.without_validators()
-        return Request(
-            prompt_ids, prefill, state, budget, completion, room, remedy, held, options.steers
+        is_exact = self.turn.is_json and self.constraint is self.given and not held.checks
+        may_end = partial(self._may_end, state, prefill)
+        return Prepared(
+            prompt_ids=prompt_ids,
+            prefill=prefill,
+            state=state,
+            budget=budget,
+            completion=completion,
+            checks=held.checks,
+            limits=held.limits,
+            parse=held.parse,
+            shown=lambda whole: self.turn.split(whole)[1],
+            stops=Stops(options.stop, may_end) if options.stop else None,
+            is_final_as_written=is_exact
+            and not options.steers
+            and self.model.encoder.writes_any_json,
+            room=room,
+            remedy=remedy,
+            constraint=held,
+            steers=options.steers,
         )
+
+    def _may_end(self, start: State, prefill: str, text: bytes) -> bool:
+        """Blanks that only part the reasoning from the answer do not end that."""
+        state = start.fork()
+        if state.advance_bytes(text) < len(text) or not state.is_complete:
+            return False
+        whole = prefill + text.decode(errors="replace")
+        return self.given.reasoning is None or bool(self.turn.split(whole)[1])
 
     def _encode(self, prompt: Prompt, max_tokens: int) -> list[int]:
         """The schema's outline is left out when it would take room that the answer may need."""
@@ -121,62 +136,9 @@ class Writer:
                 return ids
         return encode(prompt, self.chat)
 
-    def scorer(self, request: Request, options: Options) -> Scorer:
-        may_reuse = self.prefix_cache and not self.speculation.is_alone(self.model, options)
-        return self.model._lender.lend(request.prompt_ids if may_reuse else ())
 
-    def decode(
-        self,
-        request: Request,
-        options: Options,
-        rng: np.random.Generator,
-        shared: Scorer | None = None,
-    ) -> Pieces:
-        """Without a `shared` scorer, the call borrows one from the model."""
-        from ..accel import apply_mask  # imports torch
-        from ..accel.drawing import draw_token
-
-        encoder, scorer = self.model.encoder, shared or self.scorer(request, options)
-        sequence = TokenSequence(
-            request.state.fork(), encoder, request.prompt_ids, request.budget, request.completion
-        )
-        sampler = Sampler(options, rng, apply_mask, draw_token)
-        verifier = self.speculation.verifier(
-            self.model, scorer, sequence, sampler, options, self.fast_forward
-        )
-        decoding = start_decoding(
-            sequence,
-            scorer,
-            sampler,
-            encoder,
-            self.fast_forward,
-            verifier,
-            checks=request.constraint.checks,
-            prefill=request.prefill,
-            limits=self.constraint.limits,
-            weighs=self.weighs,
-        )
-        if verifier is not None or shared is None:
-            decoding.stats.drafting = self.speculation.shape(self.model)
-        borrowed = scorer if shared is None and self.prefix_cache else None
-        return self._pieces(decoding, request, borrowed)
-
-    def _pieces(self, decoding: Decoding, request: Request, borrowed: Scorer | None) -> Pieces:
-        prefill = request.prefill
-        if prefill:
-            yield prefill
-        yield from decoding.run()
-        self.model._lender.take_back(borrowed, request.prompt_ids + decoding.tokens)
-        cut = decoding.unfinished
-        return Result(
-            text=prefill + decoding.text.decode(errors="replace"),
-            tokens=decoding.tokens,
-            finish_reason=decoding.finish_reason,
-            stats=decoding.stats,
-            origins=decoding.origins,
-            guarantee=decoding.guarantee,
-            log_weight=decoding.log_weight,
-            _logprob=LaterLogprob(self.model, request.prompt_ids, decoding.tokens),
-            _unfinished=None if cut is None else prefill + cut.decode(errors="ignore"),
-            _parse=decoding.parser(self.constraint.parse),
-        )
+def require_known_tokens(options: Options, model: Model) -> None:
+    for token, _ in options.logit_bias:
+        if token >= len(model.vocabulary):
+            cause = f"{token} is no token of this model, which has {len(model.vocabulary):,}"
+            raise UsageError(cause, "logit_bias")

@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ..sampler.pieces import Piece
+from ..sampler.queries import Task, relayed
 
 View = Callable[[], Any]
 """Builds the value as it stood when the view was taken."""
@@ -129,31 +130,26 @@ def _container(kind: _Open, items: list[Any]) -> Any:
     return dict(zip(items[::2], items[1::2], strict=False)) if kind.is_object else items
 
 
-def with_values(
-    texts: Generator[str, None, _End], start: Callable[[], Growth], is_json: bool
-) -> Generator[str, None, _End]:
-    """`texts` as pieces with values. Empty ones pass through as they are.
+def with_values(task: Task[_End], start: Callable[[], Growth], is_json: bool) -> Task[_End]:
+    """The task's text as pieces with values.
 
     Only the end of the text can end a number that stands alone, so its pieces come one late.
     """
     pieces, held = _Pieces(start), ""
     is_number = None if is_json else False
-    while True:
-        try:
-            text = next(texts)
-        except StopIteration as stop:
-            if held:
-                yield pieces.add(held, is_last=True)
-            return cast("_End", stop.value)
+
+    def valued(text: str) -> str:
+        nonlocal held, is_number
         if is_number is None and text.strip():
             is_number = text.lstrip()[0] in "-0123456789"
-        if not text:
-            yield text
-            continue
-        if is_number:
+        if is_number and text:
             text, held = held, text
-        if text:
-            yield pieces.add(text)
+        return text and pieces.add(text)
+
+    end = yield from relayed(task, valued)
+    if held:
+        yield pieces.add(held, is_last=True)
+    return end
 
 
 class _Pieces:

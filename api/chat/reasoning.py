@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Generator, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from ..grammar import GrammarError
 from ..grammar_object import Grammar
 from ..sampler.options import require_integer
 from ..sampler.prompts import checked_text
-from ..sampler.results import Result
 
 ReasoningLike = bool | int | str | Mapping[str, Any] | None
 
@@ -52,23 +51,20 @@ class Reasoning:
         thoughts, _, answer = text.partition(self.until)
         return thoughts.lstrip().removeprefix(self.opener).strip(), answer.lstrip(gap)
 
-    def skipped(
-        self, pieces: Generator[str, None, Result], gap: str
-    ) -> Generator[str, None, Result]:
-        """The pieces of the answer that `split` finds. Empty ones pass through."""
+    def skipper(self, gap: str) -> Callable[[str], str]:
+        """Takes each piece of a turn, and gives its part of the answer that `split` finds."""
         tail, is_open, has_begun = "", True, False
-        while True:
-            try:
-                piece = text = next(pieces)
-            except StopIteration as stop:
-                return cast("Result", stop.value)
+
+        def skip(text: str) -> str:
+            nonlocal tail, is_open, has_begun
             if is_open:
-                thoughts, marker, text = (tail + piece).partition(self.until)
+                thoughts, marker, text = (tail + text).partition(self.until)
                 tail, is_open = thoughts[-len(self.until) :], not marker
             text = text if has_begun else text.lstrip(gap)
             has_begun = has_begun or bool(text)
-            if text or not piece:
-                yield text
+            return text
+
+        return skip
 
     def budget(self, total: int, shortest: int) -> int:
         """The block's share of `total` tokens. Closing it and answering take `shortest` or more."""

@@ -1,6 +1,7 @@
 """The `gramrail` command. A `GramrailError` ends it with one line on stderr and status 1."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -25,8 +26,23 @@ app.command()(bench)
 app.command()(train_filter)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"gramrail {version('gramrail')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _describe() -> None:
+def _describe(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
     """Structured generation for language models."""
 
 

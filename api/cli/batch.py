@@ -11,8 +11,9 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from ..sampler.errors import UsageError
-from .generation_options import SPEED_PANEL, GeneratorFlags
+from .generation_options import GeneratorFlags
 from .grammar_options import read_refs
+from .model_options import SPEED_PANEL, System
 from .option_groups import with_option_groups
 
 if TYPE_CHECKING:
@@ -62,14 +63,10 @@ def batch(
         str | None, Option(help="The input's, such as cp1252.", show_default="UTF-8 or UTF-16")
     ] = None,
     flags: GeneratorFlags,
+    system: System = None,
     batch_size: Annotated[
-        int | None,
-        Option(
-            help="Rows that share each model pass.",
-            show_default="16, or 1 with a named --draft",
-            rich_help_panel=SPEED_PANEL,
-        ),
-    ] = None,
+        int, Option(min=1, help="Rows that share each model pass.", rich_help_panel=SPEED_PANEL)
+    ] = 16,
     ray: Annotated[
         str | None,
         Option(
@@ -88,7 +85,7 @@ def batch(
     ] = None,
 ) -> None:
     """Answer every row of a file. If it is stopped, the same command goes on from there."""
-    from ..jobs.answering import Recipe, added_fields, answer_here, batch_size_for
+    from ..jobs.answering import Recipe, added_fields, answer_here
     from ..jobs.layouts import choose_layout
     from ..jobs.on_ray import Cluster, answer_on_ray
     from ..jobs.output import open_output
@@ -102,8 +99,7 @@ def batch(
     if workers is not None and ray is None:
         raise UsageError("needs --ray", "--workers")
     flags, rows, output = _with_whole_path(flags), rows.expanduser(), output.expanduser()
-    size, options = batch_size_for(batch_size, flags.draft), flags.call.keywords()
-    answer = answer_here
+    options, answer = flags.call.keywords(), answer_here
     if ray is not None:
         answer = partial(answer_on_ray, Cluster(ray, workers, flags.source.device))
     keywords = flags.keywords()
@@ -115,14 +111,15 @@ def batch(
     refs = read_refs(given.ref)
     schemas = RowSchemas(source.path.parent, refs, has_default=given.schema is not None)
     digests = Digests(source_digests(flags, keywords, refs), schemas.digests(source.rows()))
-    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, schemas)
+    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, schemas, system)
+    settings = {**settings_of(flags, keywords), **({} if system is None else {"--system": system})}
 
     with (
-        open_output(output, source, layout, settings_of(flags, keywords), digests) as written,
+        open_output(output, source, layout, settings, digests) as written,
         reporting(source, layout, written) as advance,
     ):
         if written.done < source.count:
-            with closing(answer(recipe, source, written.done, size)) as batches:
+            with closing(answer(recipe, source, written.done, batch_size)) as batches:
                 for answered in batches:
                     written.append(answered)
                     advance()

@@ -12,9 +12,9 @@ from ..grammar_object import Grammar
 from ..jobs.settings import Settings, digest
 from .generation_options import GeneratorFlags
 
-_FREE_TO_CHANGE = ("device", "draft", "trust_remote_code", "best_effort", "retries")
+_FREE_TO_CHANGE = ("device", "draft", "timeout", "trust_remote_code", "best_effort", "retries")
 """The last two change only the rows that would fail without them."""
-_KNOWN_BY_NAME = ("regex", "choice", "database")
+_KNOWN_BY_NAME = ("regex", "choice", "database", "stop", "revision")
 """Any other option that names a file is known by its content."""
 
 

@@ -12,7 +12,15 @@ from ..sampler.errors import UsageError
 from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
 from .inputs import input_name, read_input
-from .model_options import MODEL_PANEL, SAMPLING_PANEL, ModelFlags, Seed, Temperature
+from .model_options import (
+    MODEL_PANEL,
+    SAMPLING_PANEL,
+    Draft,
+    ModelFlags,
+    Seed,
+    Temperature,
+    Timeout,
+)
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
@@ -63,6 +71,8 @@ def complete(
     temperature: Temperature = 0,
     seed: Seed = None,
     policy: PolicyName = None,
+    draft: Draft = "auto",
+    timeout: Timeout = None,
 ) -> None:
     """Write text at a cursor, so that the whole file is valid. The file is not changed."""
     from ..calls.constraints import resolve_constraint
@@ -71,7 +81,7 @@ def complete(
     from ..sampler.options import Options
     from .running import open_notes_and_model, summary
 
-    options = Options(max_tokens=max_tokens, temperature=temperature, seed=seed)
+    options = Options(max_tokens=max_tokens, temperature=temperature, seed=seed, timeout=timeout)
     denoising = Denoising(policy)
     text, name = read_input(file), input_name(file)
     offset = len(text) if at is None else _offset(text, at, name)
@@ -88,7 +98,9 @@ def complete(
 
     notes, opened = open_notes_and_model(source)
     with notes.status("Writing"):
-        result = cursor.complete(opened, options, context_tokens, fim, denoising)
+        result = cursor.complete(
+            source.serving(opened, draft), options, context_tokens, fim, denoising
+        )
     answer = text[:offset] + result.text + text[offset:] if whole else result.text
     # An editor inserts exactly what it is given, so only a terminal gets a line break added.
     typer.echo(answer.encode(), nl=sys.stdout.isatty() and not answer.endswith("\n"))

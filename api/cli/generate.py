@@ -10,15 +10,16 @@ import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
-from .generation_options import SPEED_PANEL, GeneratorFlags
-from .model_options import SAMPLING_PANEL
+from .generation_options import GeneratorFlags
+from .model_options import MODEL_PANEL, SAMPLING_PANEL, SPEED_PANEL, System
 from .option_groups import with_option_groups
 from .tool_options import printed_reply
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..sampler.results import Result, Stream
+    from ..sampler.results import Result
+    from ..streams import Stream
 
 
 @with_option_groups
@@ -28,6 +29,23 @@ def generate(
     ] = None,
     *,
     flags: GeneratorFlags,
+    system: System = None,
+    show_prompt: Annotated[
+        bool,
+        Option(
+            "--show-prompt",
+            help="Show on stderr the text that the model is given.",
+            rich_help_panel=MODEL_PANEL,
+        ),
+    ] = False,
+    logprobs: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Show on stderr each token's log-probability, and the N best at its place.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None,
     samples: Annotated[
         int | None,
         Option(
@@ -50,20 +68,24 @@ def generate(
 ) -> None:
     """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
     from ..sampler.options import Options
+    from ..sampler.prompts import with_system
     from .running import open_notes_and_model, summary
     from .trace import print_trace, watching
 
     options, keywords = flags.call.keywords(), flags.keywords()
-    text = _read_prompt(prompt)
+    options["logprobs"], text = logprobs, with_system(_read_prompt(prompt), system)
 
     notes, model = open_notes_and_model(flags.source)
     generator = flags.generator(model, keywords)
-    generator._writer.prepare(text, Options.from_call(options))  # before the weights are read
-    notes.print(f"Generating with {flags.source.name} on {model.hf_model.device}")
+    generator._answering.prepare(text, Options.from_call(options))  # before the weights are read
+    if show_prompt:
+        typer.echo(generator.render(text, **options).encode(), err=True)
+    model.weights()
+    notes.print(f"Generating with {flags.source.name} on {model.device}")
     shows_canvas = trace and model.is_diffusion
     with watching(notes) if shows_canvas else nullcontext():
         if samples is None:
-            cannot_fail = flags.call.best_effort or generator._writer.turn.may_be_cut("")
+            cannot_fail = flags.call.best_effort or generator._answering.writer.turn.may_be_cut("")
             is_live = sys.stdout.isatty() and cannot_fail
             is_live = is_live and "tools" not in keywords and not shows_canvas
             results = [_print_answer(generator.stream(text, **options), notes, is_live)]
@@ -74,6 +96,9 @@ def generate(
     for result in results:
         if result.reasoning:
             notes.print(result.reasoning)
+        for token in result.logprobs or ():
+            best = "".join(f"  {each.text!r} {each.logprob:.2f}" for each in token.top)
+            notes.print(f"{token.text!r} {token.logprob:.2f}{'  |' * bool(best)}{best}")
         if trace:
             print_trace(result, model.vocabulary, notes)
         notes.print(summary(result) if samples is None else _standing(result) + summary(result))

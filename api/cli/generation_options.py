@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
+from ..sampler.errors import UsageError
 from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
-from .model_options import SAMPLING_PANEL, Chat, ModelFlags, Seed, ShowSchema
+from .model_options import SAMPLING_PANEL, Chat, Draft, ModelFlags, Seed, ShowSchema, Timeout
 from .policy_options import PolicyName
 from .tool_options import ToolFlags
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from ..generator import Generator
     from ..sampler.options import CallOptions
 
-SPEED_PANEL = "Speed"
 _CONSTRAINT = "Constraint (one at most)"
 
 
@@ -50,9 +50,8 @@ class ConstraintFlags:
         from ..calls.constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
-        refs = (
-            read_refs(self.ref) if self.schema else None
-        )  # A batch job has them for its rows too.
+        # A batch job has them for its rows too, with no schema of its own.
+        refs = read_refs(self.ref) if self.schema else None
         constraint = resolve_constraint(
             self.schema, self.regex, self.choice or None, grammar, refs=refs, **more
         )
@@ -83,21 +82,60 @@ class CallFlags:
         ),
     ] = None
     seed: Seed = None
+    repetition_penalty: Annotated[
+        float,
+        Option(
+            help="Above 1, tokens of the prompt or the answer lose.", rich_help_panel=SAMPLING_PANEL
+        ),
+    ] = 1
+    presence_penalty: Annotated[
+        float, Option(help="What a token of the answer loses.", rich_help_panel=SAMPLING_PANEL)
+    ] = 0
+    frequency_penalty: Annotated[
+        float, Option(help="What it loses for each use.", rich_help_panel=SAMPLING_PANEL)
+    ] = 0
+    logit_bias: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ID=BIAS",
+            help="Add to a token's logit. Repeat it for each.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None
+    timeout: Timeout = None
 
     def keywords(self) -> "CallOptions":
         """The options of a call, checked."""
         from ..sampler.options import Options
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
+        given["logit_bias"] = dict(map(_read_bias, self.logit_bias or ()))
         options = cast("CallOptions", given)
         Options.from_call(options)
         return options
+
+
+def _read_bias(text: str) -> tuple[str, float]:
+    token, _, bias = text.partition("=")
+    try:
+        return token.strip(), float(bias)
+    except ValueError:
+        raise UsageError(
+            f"must be ID=BIAS, as in 42=-5, not {text!r:.60}", "--logit-bias"
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerFlags(CallFlags):
     """For calls that fail if the model gives no valid answer of its own."""
 
+    stop: Annotated[
+        list[str] | None,
+        Option(
+            help="End before this text, if the answer is valid there. Repeat it for each.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None
     best_effort: Annotated[
         bool,
         Option(
@@ -145,18 +183,10 @@ class GeneratorFlags:
         Option(help="The beam's penalty for texts that are alike.", rich_help_panel=SAMPLING_PANEL),
     ] = 0
     policy: PolicyName = None
-    draft: Annotated[
-        str,
-        Option(
-            help="auto, none, grammar, copy, ngram, recycle, jacobi, skip, or a smaller model's "
-            "name or folder. Join several with +.",
-            rich_help_panel=SPEED_PANEL,
-        ),
-    ] = "auto"
+    draft: Draft = "auto"
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `Generator` that can be checked without looking for a model."""
-        from ..calls.constraints import Constraint
         from ..calls.denoising import Denoising
         from ..sampler.methods.named import Sampling
 
@@ -165,7 +195,7 @@ class GeneratorFlags:
             "particles": self.particles,
             "diversity": self.diversity,
         }
-        Sampling(Constraint(None), draft=None if self.draft == "none" else self.draft, **sampling)
+        Sampling(draft=None if self.draft == "none" else self.draft, **sampling)
         Denoising(self.policy)
         constraint = self.constraint.keywords(**self.calling.keywords(), **self.checks.keywords())
         return {
@@ -177,9 +207,6 @@ class GeneratorFlags:
         }
 
     def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
-        from ..accel.drafters.from_text import read_draft
         from ..generator import Generator
 
-        source = self.source
-        draft = read_draft(self.draft, source.device, source.dtype, source.trust_remote_code)
-        return Generator(model, draft=draft, **keywords)
+        return Generator(model, draft=self.source.drafts(self.draft), **keywords)

@@ -12,10 +12,10 @@ from typer import Argument, Option
 from ..grammar import GrammarError
 from ..grammar.lines import Lines
 from ..sampler.errors import UsageError
-from .generation_options import SPEED_PANEL, CallFlags, ConstraintFlags
+from .generation_options import CallFlags, ConstraintFlags
 from .grammar_options import optional_grammar, read_refs
 from .inputs import input_name, read_input
-from .model_options import MODEL_PANEL, Chat, ModelFlags, ShowSchema
+from .model_options import MODEL_PANEL, SPEED_PANEL, Chat, Draft, ModelFlags, ShowSchema
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
@@ -46,6 +46,7 @@ def infill(
         bool, Option(help="Show a causal model what follows each gap.", rich_help_panel=MODEL_PANEL)
     ] = True,
     policy: PolicyName = None,
+    draft: Draft = "auto",
     trace: Annotated[
         bool,
         Option(
@@ -69,7 +70,7 @@ def infill(
 
     notes, model = open_notes_and_model(source)
     with watching(notes) if trace else nullcontext(), notes.status("Writing"):
-        result = checked.fill(model, asking, denoising, options)
+        result = checked.fill(source.serving(model, draft), asking, denoising, options)
     typer.echo(result.text.encode(), nl=not result.text.endswith("\n"))
     if trace:
         print_trace(result, model.vocabulary, notes)

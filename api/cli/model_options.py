@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
+    from ..accel.drafters.speculation import DraftLike
     from ..accel.models.model import Model
+    from ..accel.serving import Serving
 
 MODEL_PANEL = "Model"
 SAMPLING_PANEL = "Sampling"
+SPEED_PANEL = "Speed"
 
 ModelName = Annotated[
     str | None,
@@ -36,12 +39,29 @@ ShowSchema = Annotated[
     bool | None,
     Option(
         help="Add an outline of the schema to the prompt.",
-        show_default="as --chat, if the schema has descriptions",
+        show_default="as --chat, if it has something new to tell",
         rich_help_panel=MODEL_PANEL,
     ),
 ]
 Temperature = Annotated[float, Option(help="0 is greedy.", rich_help_panel=SAMPLING_PANEL)]
 Seed = Annotated[int | None, Option(rich_help_panel=SAMPLING_PANEL)]
+Timeout = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS", help="Fail an answer that takes longer.", rich_help_panel=SPEED_PANEL
+    ),
+]
+System = Annotated[
+    str | None, Option(metavar="TEXT", help="A system message.", rich_help_panel=MODEL_PANEL)
+]
+Draft = Annotated[
+    str,
+    Option(
+        help="auto, none, grammar, copy, ngram, recycle, jacobi, skip, or a smaller model's "
+        "name or folder. Join several with +.",
+        rich_help_panel=SPEED_PANEL,
+    ),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +70,10 @@ class ModelFlags:
     device: Device = None
     dtype: Dtype = None
     trust_remote_code: TrustRemoteCode = False
+    revision: Annotated[
+        str | None,
+        Option(help="A branch, a tag or a commit on the Hub.", rich_help_panel=MODEL_PANEL),
+    ] = None
 
     @property
     def name(self) -> str:
@@ -61,4 +85,15 @@ class ModelFlags:
         """The model, whose weights wait until a prompt has passed its checks."""
         from ..accel.models.loading import open_model
 
-        return open_model(self.name, self.device, self.dtype, self.trust_remote_code)
+        return open_model(self.name, self.device, self.dtype, self.trust_remote_code, self.revision)
+
+    def drafts(self, text: str) -> "DraftLike":
+        from ..accel.drafters.from_text import read_draft
+
+        return read_draft(text, self.device, self.dtype, self.trust_remote_code)
+
+    def serving(self, model: "Model", draft: str) -> "Serving":
+        from ..accel.drafters.speculation import Speculation
+        from ..accel.serving import Serving
+
+        return Serving(model, Speculation(self.drafts(draft), None))

@@ -13,7 +13,8 @@ from rich.text import Text
 
 from ..accel.diffusion.task import watched_by
 from ..automata import Vocabulary
-from ..sampler.results import Origin, Result, Stats
+from ..sampler.results import Origin, Result
+from ..sampler.stats import Stats
 
 if TYPE_CHECKING:
     from ..accel.diffusion.canvas import Canvas

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ..accel.drafters.speculation import DraftLike, resolve_draft
 from ..accel.models.model import Model
-from ..calls.batches import Row, RowConstraint, naming, run_rows
+from ..accel.transformers_internals import end_and_padding, is_users_cache, own_loop
+from ..calls.answers import all_answers
+from ..calls.batches import RowConstraint, naming
 from ..calls.constraints import ConstraintKeywords
 from ..generator import Generator
 from ..sampler.options import Options
@@ -88,7 +90,7 @@ class _FastLoop:
             logits_processor.insert(
                 first_warper, LogitsProcessor._of(self._setup, self._best_effort)
             )
-            loop = model._beam_search if (config.num_beams or 1) > 1 else model._sample
+            loop = own_loop(model, has_beams=(config.num_beams or 1) > 1)
             streaming = {} if streamer is None else {"streamer": streamer}
             return loop(
                 input_ids, logits_processor, stopping_criteria, config, **streaming, **model_kwargs
@@ -118,25 +120,23 @@ class _FastLoop:
     ) -> list[Result]:
         generator, setup = self._generator_for(hf_model), self._setup
         numbers = setup.numbers(len(prompts), config.num_return_sequences or 1)
-        rows: list[Row] = []
+        tasks = []
         for prompt, number in zip(prompts, numbers, strict=True):
             with naming(setup.place(number)):
                 prefill = setup.prefill(number, prompt, generator.model.encoder)
-                own, options = generator._under(setup.constraint(number)), _options(config, budget)
-                options = replace(options, best_effort=self._best_effort)
-                request = own._writer.prepare_ids(prompt, prefill, options, "max_new_tokens")
-                rows.append(own._row(request, options))
-        return run_rows(generator.model, rows, len(rows))
+                own = generator._answering.under(setup.constraint(number))
+                options = replace(_options(config, budget), best_effort=self._best_effort)
+                prepared = own.writer.prepare_ids(prompt, prefill, options, "max_new_tokens")
+                tasks.append((options, own.task_for(prepared, options)))
+        return all_answers(generator._serving.run(tasks, len(tasks)), "prompts")
 
     def _generator_for(self, hf_model: Any) -> Generator:
         generator = self._generator
         if generator is None or generator.model.hf_model is not hf_model:
-            # Weights may be trained between calls, which would leave a kept cache stale.
             generator = self._generator = Generator(
                 Model(hf_model, self._setup.tokenizer),
                 draft=self._draft,
                 fast_forward=self._fast_forward,
-                prefix_cache=False,
                 show_schema=False,
             )
         hf_model.eval()
@@ -160,7 +160,7 @@ def _obstacles(
     ):
         yield "eos_token_id"
     for name, value in inputs.items():
-        is_own_cache = name in _CACHE_INPUTS and not getattr(value, "_is_user_defined", False)
+        is_own_cache = name in _CACHE_INPUTS and not is_users_cache(value)
         if value is not None and name not in _OWN_INPUTS and not is_own_cache:
             yield name
 
@@ -184,7 +184,6 @@ def _padded(results: list[Result], config: Any, budget: int) -> Tensor:
     """The answers as `generate` gives them: ended where there is room, and then padded."""
     import torch
 
-    end = [] if config._eos_token_tensor is None else config._eos_token_tensor[:1].tolist()
+    end, pad = end_and_padding(config)
     rows = [torch.tensor((each.tokens + end)[:budget], dtype=torch.long) for each in results]
-    pad = 0 if config._pad_token_tensor is None else int(config._pad_token_tensor)
     return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=pad)

@@ -36,7 +36,7 @@ class TokenSequence:
         self.completion = completion
         """Finishes the text from the checkpoint, within the budget."""
         self.final_bytes = self.final_length = 0
-        self._encoder = encoder
+        self.encoder = encoder
         self._start = len(prompt)
         self._end = len(prompt) + budget
 
@@ -54,7 +54,7 @@ class TokenSequence:
             accepted = self.state.advance(token)
             assert accepted, "a token was chosen outside the mask"
         self.ids += tokens
-        self.text += self._encoder.bytes_of(tokens)
+        self.text += self.encoder.bytes_of(tokens)
         self.origins += [origin] * len(tokens)
 
     def cut(self, length: int) -> None:
@@ -62,7 +62,19 @@ class TokenSequence:
         dropped = self.ids[self._start + length :]
         self.state.rollback(len(dropped))
         del self.origins[length:], self.ids[self._start + length :]
-        del self.text[len(self.text) - len(self._encoder.bytes_of(dropped)) :]
+        del self.text[len(self.text) - len(self.encoder.bytes_of(dropped)) :]
+
+    def end_at(self, size: int) -> bool:
+        """Keeps `size` bytes of the text, unless spelling their last ones would overrun."""
+        tokens, kept = self.tokens, len(self.text)
+        while kept > size:
+            kept -= len(self.encoder.bytes_of([tokens.pop()]))
+        rest = self.encoder.fewest(bytes(self.text[kept:size]))
+        if rest is None or self._start + len(tokens) + len(rest) > self._end:
+            return False
+        self.cut(len(tokens))
+        self.extend(rest, "sampled")
+        return True
 
     def retreat(self) -> None:
         self.cut(self.final_length)
@@ -84,7 +96,7 @@ class TokenSequence:
 
     def fits(self, completion: bytes, spare: int = 0) -> bool:
         """Whether `completion` can follow the text and leave so many tokens unused."""
-        return self._encoder.fits(completion, self.room - spare, self.state)
+        return self.encoder.fits(completion, self.room - spare, self.state)
 
     def is_good_ending(self, completion: bytes, chosen: bytes) -> bool:
         """Whether the text, whose last bytes the model has `chosen`, reads well closed by

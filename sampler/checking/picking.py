@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..protocols import Mask
-from ..sampling import Sampler, truncate, truncates
+from ..sampling import Sampler
+from ..truncation import truncate
 from . import awrs
 from .checker import Checker
 from .token_filter import TokenFilter
@@ -39,7 +40,7 @@ class Picker:
         self._sampler = sampler
         self._weighs = weighs
         self._rng = None if sampler.is_greedy else sampler.rng
-        self.truncates = not sampler.is_greedy and truncates(sampler.options)
+        self.truncates = not sampler.is_greedy and sampler.options.truncates
         self.trail = Trail(self._rng)
         self.log_weight = 0.0
         self.met_old_ground = False
@@ -108,7 +109,7 @@ class Picker:
             yield from awrs.drawing_order(scores, self._rng)
             return
         places = np.arange(len(scores))
-        kept, _ = truncate(places, np.exp(scores - scores.max()), self._sampler.options)
+        kept = truncate(np.exp(scores - scores.max()), self._sampler.options)
         for part, rng in ((kept, self._rng), (np.delete(places, kept), None)):
             yield from (int(part[place]) for place in awrs.drawing_order(scores[part], rng))
 

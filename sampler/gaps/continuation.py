@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from time import perf_counter
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from ..encoding import TokenEncoder
+from ..backend import Backend
 from ..fast_forward import forced_tokens
-from ..protocols import Mask, Scorer, State
-from ..results import Stats
+from ..protocols import Mask, State
+from ..queries import Task
 from ..sampling import Sampler
+from ..stats import Stats
 from .framing import Frame
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class Opening(Protocol):
@@ -35,16 +32,19 @@ class Continuation:
         gap: Opening,
         frame: Frame,
         state: State,
-        scorer: Scorer,
+        backend: Backend,
         sampler: Sampler,
-        encoder: TokenEncoder,
+        stats: Stats,
     ) -> None:
         self._gap = gap
         self._frame = frame
         self._state = state
-        self._scorer = scorer
         self._sampler = sampler
-        self._encoder = encoder
+        self._encoder = encoder = backend.encoder
+        # Forced text could run past the place where a model that sees the suffix would stop.
+        self._forces = not (frame.markers and gap.suffix)
+        stats.prompt_tokens = stats.prompt_tokens or len(frame.prompt_ids)
+        self._verifier = backend.verifier(frame.prompt_ids, state, sampler, self._forces, stats)
         self._unhealed = frame.healed
         self._mask = np.empty(encoder.vocab.mask_words, dtype=np.int32)
         self.sequence = list(frame.prompt_ids)
@@ -54,34 +54,31 @@ class Continuation:
         self.forced_ends: list[int] = []
         self.ended = False
         """Whether the model chose an end-of-text id."""
-        self.stats = Stats(prompt_tokens=len(self.sequence))
 
     @property
     def sees_suffix(self) -> bool:
         return bool(self._frame.markers)
 
-    def grow(self) -> bool:
-        """Writes one choice of the model, or a run of forced text. False at the end."""
-        # Forced text could run past the place where a model that sees the suffix would stop.
-        may_force = not self._unhealed and not (self.sees_suffix and self._gap.suffix)
+    def grow(self, room: int) -> Task[bool]:
+        """Writes one choice of the model, or a run of forced text. False at the end.
+
+        No draft is longer than `room`.
+        """
+        may_force = self._forces and not self._unhealed
         if may_force and (forced := forced_tokens(self._state, self._encoder, self.sequence)):
             self._write(forced)
             self.forced_ends += self.token_ends[-len(forced) :]
             return True
         if not self._fill_mask():
             return False
-        started = perf_counter()
-        token = self._choose(self._scorer.logits(self.sequence))
-        self.stats.model_seconds += perf_counter() - started
-        self.stats.model_passes = self._scorer.passes
-        self.stats.first_token_seconds = self.stats.first_token_seconds or self.stats.model_seconds
-        self.ended = token in self._frame.end_ids
-        if not self.ended:
-            self._write([token])
+        choice = yield from self._verifier.choose(self.sequence, self._state, room, self._mask)
+        stats = self._verifier.stats
+        stats.first_token_seconds = stats.first_token_seconds or stats.model_seconds
+        self.ended = choice is None or choice[0] in self._frame.end_ids
+        if choice is not None and not self.ended:
+            stats.drafted_tokens += choice[1] == "drafted"
+            self._write([choice[0]])
         return not self.ended
-
-    def _choose(self, logits: Tensor) -> int:
-        return self._sampler.choose(logits, self._mask)
 
     def _write(self, tokens: list[int]) -> None:
         for token in tokens:

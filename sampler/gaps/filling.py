@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ...grammar import LimitError
 from ..encoding import TokenEncoder, unfinished_bytes
+from ..queries import Task
 from ..results import FinishReason
 from .continuation import Continuation
 from .cuts import Cuts
@@ -31,11 +32,12 @@ class Filling:
 
     def run(
         self, written: Continuation, fallback: bytes | None
-    ) -> tuple[bytes | None, FinishReason]:
+    ) -> Task[tuple[bytes | None, FinishReason]]:
         """`fallback` is a middle that is known to do. Without one, there may be no result."""
         seen, growing, refused = 0, True, list[int]()
         while growing and self._has_room(written):
-            growing = written.grow()
+            room = min(self._budget - len(written.token_ends), self._window - len(written.sequence))
+            growing = yield from written.grow(int(room))
             if not written.sees_suffix and len(written.text) > seen:
                 cuts = list(self._cuts.so_far(written.text, seen))
                 if (middle := self._first_fit(written.text, cuts)) is not None:

@@ -6,6 +6,7 @@ prefix are held back, and the model writes their bytes again in a spelling of it
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ _ENDS = (
     "▁<EOT>",
 )
 _HEALED_TOKENS = 3
+_STRIDES = 4
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,17 @@ def frame_gap(
     fim: bool,
     lead: Sequence[int] = (),
 ) -> Frame:
-    """A prompt with about `size` tokens of the text that is nearest to the cursor, after `lead`."""
+    """A prompt with up to `size` tokens of the text that is nearest to the cursor, after `lead`."""
     known = _named_ids(tokenizer, len(encoder.vocab))
     markers = _markers_among(known) if fim else ()
     reserved = [*known.values(), *encoder.vocab.eos_ids]
     encode = PromptEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
     reach = size * encoder.longest
     after = encode(suffix[:reach])[: size // 4] if markers else []
-    before = encode(prefix[-reach:])[len(after) - size :]
+    # The start moves in strides, so that a keystroke leaves the rest of the prompt in the cache.
+    before, room = encode(prefix[max(len(prefix) // reach - 1, 0) * reach :]), size - len(after)
+    stride = max(room // _STRIDES, 1)
+    before = before[math.ceil(max(len(before) - room, 0) / stride) * stride :]
     kept = _settled_tokens(before, prefix.encode(), encoder)
     before, healed = before[:kept], encoder.bytes_of(before[kept:])
 

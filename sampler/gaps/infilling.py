@@ -17,7 +17,8 @@ from ...automata.infilling import Filler
 from ...grammar import GrammarError, LimitError
 from ..checking.checker import Checker
 from ..encoding import TokenEncoder, shared_length, unfinished_bytes
-from ..results import FinishReason, Origin, Stats
+from ..queries import Task
+from ..results import FinishReason, Origin
 from .steering import SteeredContinuation
 from .template_gap import TemplateGap
 
@@ -52,9 +53,9 @@ class Infilling:
         self.finish_reason: FinishReason = "stop"
 
     def run(
-        self, continue_from: ContinuationMaker, checker: Checker | None, window: float, stats: Stats
-    ) -> None:
-        """Writes the text afresh, and adds the model's work to `stats`."""
+        self, continue_from: ContinuationMaker, checker: Checker | None, window: float
+    ) -> Task[bytes]:
+        """Writes the text afresh."""
         self.text, self._completion = self._fragments[0], self._first_completion
         self.tokens, self.origins, self.finish_reason = [], [], "stop"
         for index in range(1, len(self._fragments)):
@@ -62,7 +63,7 @@ class Infilling:
             gap = TemplateGap(self._filler, checker, self.text, following)
             written = continue_from(gap, self.text, following)
             room = self._room if self.finish_reason == "stop" else self._share
-            middle = written.run(room, window)
+            middle = yield from written.run(room, window)
             completion = None if middle is None else gap.completion_ending_at(middle)
             if completion is None or self._cost(completion) > self._room:
                 self.finish_reason = "closed"
@@ -72,11 +73,7 @@ class Infilling:
             self._keep(completion[0], written)
             self.text += completion[0] + gap.suffix
             self._completion = completion[1:]
-            stats.prompt_tokens = stats.prompt_tokens or written.stats.prompt_tokens
-            stats.first_token_seconds = (
-                stats.first_token_seconds or written.stats.first_token_seconds
-            )
-            stats.model_seconds += written.stats.model_seconds
+        return self.text
 
     @property
     def _room(self) -> int:

@@ -13,9 +13,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ..encoding import TokenEncoder, shared_length
-from ..protocols import Scorer, State
+from ..backend import Backend
+from ..encoding import shared_length
+from ..protocols import Mask, State
+from ..queries import Task
 from ..sampling import Sampler
+from ..stats import Stats
 from .continuation import Continuation
 from .cuts import Cuts
 from .framing import Frame
@@ -40,22 +43,23 @@ class SteeredContinuation(Continuation):
         gap: TemplateGap,
         frame: Frame,
         state: State,
-        scorer: Scorer,
+        backend: Backend,
         sampler: Sampler,
-        encoder: TokenEncoder,
+        stats: Stats,
         cuts: Cuts | None,
         shunned: bytes | None,
     ) -> None:
-        super().__init__(gap, frame, state, scorer, sampler, encoder)
+        super().__init__(gap, frame, state, backend, sampler, stats)
+        self._verifier.defer_to(self._pick, needs_whole_rows=True)
         self._cuts = cuts
         self._shunned = shunned
         self._opening = gap.suffix[:_TELLING_BYTES]
 
-    def run(self, room: int, window: float) -> bytes | None:
+    def run(self, room: int, window: float) -> Task[bytes | None]:
         """The gap's text, or None if the model does not end it within `room` tokens."""
         while self._has_room(room) and len(self.sequence) <= window:
             seen = len(self.text)
-            if not self.grow():
+            if not (yield from self.grow(int(min(room, window - len(self.sequence))))):
                 return self._last_cut(self.text, seen)
             if (middle := self._arrival(seen)) is not None:
                 return middle
@@ -107,7 +111,7 @@ class SteeredContinuation(Continuation):
     def _first_fit(self, text: bytes, offsets: Iterable[int]) -> bytes | None:
         return next(filter(self._gap.fits, (text[:offset] for offset in offsets)), None)
 
-    def _choose(self, logits: Tensor) -> int:
+    def _pick(self, logits: Tensor, _: Mask) -> int:
         """The model's choice among the tokens after which the gap can go on, or end."""
         for token in islice(filter(self._is_welcome, self._choices(logits)), _MOST_BANS):
             text = self._text_with(token)

@@ -17,6 +17,7 @@ import numpy as np
 from ...grammar import Limits
 from ..checking.awrs import drawing_order, log_sum
 from ..checking.token_filter import TokenFilter
+from ..queries import Task
 from .distributions import pick
 from .problem import NO_ANSWER, Answer, Problem, Step, Tokens
 from .trie import REST, Edge, Memory, Node, Trie, tighten
@@ -27,7 +28,7 @@ _OVERRUNS = 3
 
 
 class Walker:
-    """Draws answers for one call. The caller holds the trie's lock."""
+    """Draws answers for one call."""
 
     def __init__(
         self,
@@ -42,16 +43,14 @@ class Walker:
         self._rejects, self._limits, self._rng = rejects, limits, rng
         self._scored = 0
 
-    def draw(self) -> Answer:
+    def draw(self) -> Task[Answer]:
         """Attempts that need no pass are not counted: each rules out some of what is known."""
         problem, limits, trie = self._problem, self._limits, self._trie
         attempts, overruns, most_refusals = 0, 0, problem.refusals + limits.check_attempts
         overrun = NO_ANSWER
-        if not trie.is_whole:
-            trie.clear()
         while trie.root is None or trie.root.bound > -math.inf:
             scored = self._scored
-            answer = self._attempt()
+            answer = yield from self._attempt()
             if answer.logprob is not None:
                 is_rare = trie.root is not None and trie.overrun > trie.root.bound
                 return answer._replace(is_cut=answer.is_cut or is_rare)
@@ -73,20 +72,20 @@ class Walker:
                 raise type(error)(f'{error.cause}; "smc" suits unlikely constraints', error.place)
         return overrun
 
-    def _attempt(self) -> Answer:
+    def _attempt(self) -> Task[Answer]:
         trie = self._trie
         trie.is_whole = False
         trie.clock += 1
         path: list[Edge] = []
-        root = trie.root or self._grow(trie, ())
-        answer = self._walk(root, path)
+        root = trie.root or (yield from self._grow(trie, ()))
+        answer = yield from self._walk(root, path)
         tighten(reversed(path))
         root.bound = log_sum(root.weights)
         self._memory.make_room(trie)
         trie.is_whole = True
         return answer
 
-    def _walk(self, node: Node, path: list[Edge]) -> Answer:
+    def _walk(self, node: Node, path: list[Edge]) -> Task[Answer]:
         """Once memory is full, the rest of the way goes through tries that are thrown away."""
         trie = self._trie
         tokens: Tokens = ()
@@ -96,9 +95,11 @@ class Walker:
             fails = node.bound == -math.inf or (
                 self._rejects and self._rng.random() >= math.exp(min(node.bound - expected, 0))
             )
-            place, log_mass = (None, 0.0) if fails else self._choose(trie, node, tokens)
+            place, log_mass = (
+                (None, 0.0) if fails else (yield from self._choose(trie, node, tokens))
+            )
             if place is None:
-                self._problem.dead_ends += not node.overruns
+                self._problem.stats.dead_ends += not node.overruns
                 return Answer.overrun(tokens) if node.overruns else NO_ANSWER
             token, expected = int(node.distribution.ids[place]), float(node.bounds[place])
             log_weight += log_mass - expected
@@ -110,14 +111,14 @@ class Walker:
             tokens, logprob = (*tokens, token), logprob + node.distribution.logprob(place)
             child, logp = node.children.get(place), logp + node.distribution.logps[place]
             if child is None and trie is self._trie and not self._memory.is_full(trie):
-                child = self._grow(trie, tokens, node, place, logp)
+                child = yield from self._grow(trie, tokens, node, place, logp)
             elif child is None:
-                child = self._grow(trie := Trie(), tokens)
+                child = yield from self._grow(trie := Trie(), tokens)
             if trie is self._trie:
                 path.append(Edge(node, place, child))
             node = child
 
-    def _choose(self, trie: Trie, node: Node, tokens: Tokens) -> tuple[int | None, float]:
+    def _choose(self, trie: Trie, node: Node, tokens: Tokens) -> Task[tuple[int | None, float]]:
         """An index into the node's distribution, or None if the check refuses, and the mass drawn
         from."""
         checker, rng = self._problem.checker, self._rng
@@ -135,7 +136,7 @@ class Walker:
         place = int(pick(node.weights, rng.random(1))[0])
         if node.distribution.ids[place] == REST:
             size = node.size
-            start = node.list_all(self._score(tokens).distribution)
+            start = node.list_all((yield from self._score(tokens)).distribution)
             trie.size += node.size - size
             place = start + int(pick(node.weights[start:], rng.random(1))[0])
         return place, node.bound
@@ -147,9 +148,9 @@ class Walker:
         parent: Node | None = None,
         place: int = 0,
         logp: float = 0,
-    ) -> Node:
+    ) -> Task[Node]:
         """Adds a node, and below it the forced text that the same pass has scored."""
-        problem, step = self._problem, self._score(tokens)
+        problem, step = self._problem, (yield from self._score(tokens))
         is_sparse = problem.checker is None
         first = node = Node(step.distribution, step.overruns, is_sparse)
         edges = []
@@ -167,6 +168,6 @@ class Walker:
             trie.add(*edge)
         return first
 
-    def _score(self, tokens: Tokens) -> Step:
+    def _score(self, tokens: Tokens) -> Task[Step]:
         self._scored += 1
-        return next(self._problem.steps([self._problem.prefix(tokens)]))
+        return (yield from self._problem.steps([self._problem.prefix(tokens)]))[0]

@@ -17,6 +17,7 @@ from itertools import islice
 
 from ..checking.awrs import drawing_order
 from ..checking.token_filter import TokenFilter
+from ..queries import Task
 from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
 from .reward import Reward
 
@@ -59,7 +60,7 @@ class _Candidate:
 
 def search_beam(
     problem: Problem, n: int, width: int, reward: Reward, diversity: float
-) -> list[Answer]:
+) -> Task[list[Answer]]:
     """The `n` best texts, best first. If fewer are found, they repeat and share their weights."""
     tried = max(width, _CANDIDATES) if reward or diversity else width
     beam = {problem.prefix(): 0.0}
@@ -67,7 +68,7 @@ def search_beam(
     overrun, overrun_score = NO_ANSWER, -math.inf
     while beam:
         candidates: list[_Candidate] = []
-        for step in problem.steps(list(beam)):
+        for step in (yield from problem.steps(list(beam))):
             logp = beam[step.prefix]
             candidates += _candidates(problem, step, logp, tried, reward)
             if step.overruns and (score := logp + reward(step.prefix.text)) > overrun_score:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..queries import Task
 from .distributions import Logs
 from .problem import Problem, Step
 
@@ -22,7 +23,7 @@ _RIVALS = 64
 """Spellings that go on in one round, beside those that lead."""
 
 
-def score_texts(problem: Problem, texts: Sequence[bytes]) -> Logs:
+def score_texts(problem: Problem, texts: Sequence[bytes]) -> Task[Logs]:
     """The log-probability of each text. They are sorted, and are the problem's whole language."""
     totals = np.full(len(texts), -np.inf)
     leads = np.full((len(texts), max(map(len, texts)) + 1), -np.inf)
@@ -30,7 +31,7 @@ def score_texts(problem: Problem, texts: Sequence[bytes]) -> Logs:
     frontier, scored = [problem.prefix()], 0
     while frontier:
         moves: list[tuple[Step, int, float, tuple[slice, int]]] = []
-        for step in problem.steps(frontier):
+        for step in (yield from problem.steps(frontier)):
             before, distribution = step.prefix, step.distribution
             if before.state.is_complete:
                 own = bisect_left(texts, before.text)

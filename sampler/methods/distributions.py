@@ -16,7 +16,7 @@ from ...automata import Vocabulary
 from ..checking.awrs import log_sum
 from ..errors import ModelError
 from ..options import Options
-from ..sampling import truncate, truncates
+from ..truncation import truncate
 
 Logs = NDArray[np.float64]
 
@@ -63,11 +63,9 @@ def read_distribution(
     distribution = Distribution(ids, logps, temperature, total * temperature - plain, end)
     if logps.min(initial=0) == -np.inf:
         distribution = distribution.only(logps > -np.inf)
-    if truncates(options) and len(distribution.ids):
-        places = np.arange(len(distribution.ids))
-        distribution = distribution.only(
-            truncate(places, np.exp(distribution.logps - distribution.logps.max()), options)[0]
-        )
+    if options.truncates and len(distribution.ids):
+        weights = np.exp(distribution.logps - distribution.logps.max())
+        distribution = distribution.only(truncate(weights, options))
     return distribution
 
 

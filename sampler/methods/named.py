@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
 
-from ...calls.constraints import Constraint
-from ...calls.writer import Request, Writer
+from ...grammar import DEFAULT_LIMITS, Limits
+from ..backend import Backend, Start
 from ..checking.awrs import log_sum
+from ..decoding.task import decode
 from ..errors import UsageError
 from ..options import CallOptions, Options, require_integer
-from ..results import Result
-from ..scoring import weighted
+from ..queries import Task
+from ..results import Result, weighted
 from .adaptive import Walker
 from .beam import search_beam
 from .problem import Answer
@@ -46,13 +48,14 @@ class Sampling:
 
     def __init__(
         self,
-        constraint: Constraint,
         sampler: SamplerName = "mask",
         particles: int | None = None,
         reward: RewardLike | None = None,
         diversity: float = 0,
         draft: object = "auto",
         corpus: object = None,
+        fast_forward: bool = True,
+        limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         if not isinstance(sampler, str) or sampler not in get_args(SamplerName):
             cause = f"must be {_either(get_args(SamplerName))}, not {sampler!r:.60}"
@@ -79,31 +82,48 @@ class Sampling:
         self._particles: int = int(particles or _PARTICLES)
         self._reward: RewardLike | None = reward
         self._diversity: float = float(diversity)
-        self._constraint: Constraint = constraint
-        self._memory: Memory = Memory(constraint.limits.trie_bytes)
+        self._fast_forward: bool = fast_forward
+        self._memory: Memory | None = Memory(limits.trie_bytes)
         self.searches: bool = sampler not in _ONE_PATH
         self.defaults: CallOptions = (
             CallOptions(temperature=1) if sampler in _RANDOM else CallOptions()
         )
         """For a call that does not say."""
 
-    def sample(
-        self,
-        writer: Writer,
-        request: Request,
-        options: Options,
-        rng: np.random.Generator,
-        n: int,
-    ) -> list[Result]:
-        search = Search(writer, request, options, rng, self._reward)
+    def forgetful(self) -> Sampling:
+        """A twin whose calls learn nothing from one another, as they must under other
+        constraints."""
+        twin = copy(self)
+        twin._memory = None
+        return twin
+
+    def require_fit(self, options: Options) -> None:
+        if self.searches:
+            options.refuse(["stop"], f'sampler="{self._name}", which weighs whole answers')
+
+    def answer(
+        self, backend: Backend, start: Start, options: Options, rng: np.random.Generator
+    ) -> Task[Result]:
+        if self.searches:
+            return (yield from self.search(backend, start, options, rng, 1))[0]
+        weighs = self._name == "awrs"
+        return (yield from decode(backend, start, options, rng, self._fast_forward, weighs))
+
+    def search(
+        self, backend: Backend, start: Start, options: Options, rng: np.random.Generator, n: int
+    ) -> Task[list[Result]]:
+        search = Search(backend, start, options, rng, self._fast_forward, self._reward)
         if self._name == "beam":  # A text that is wrapped up must not be left to chance either.
             search.options = replace(options, temperature=0)
         is_global = self._name in ("asap", "cars", "smc") and options.temperature > 0
-        answers, results = [], []
-        for found in self._answers(search, n):
-            answers += found
-            results += search.results(found, is_global and self._reward is None)
-        search.close()
+        answers: list[Answer] = []
+        results: list[Result] = []
+
+        def report(found: list[Answer]) -> Task[None]:
+            answers.extend(found)
+            results.extend((yield from search.results(found, is_global and self._reward is None)))
+
+        yield from self._find(search, n, report)
         own = np.array([each.log_weight for each in answers if each.logprob is not None])
         mean = log_sum(own) - math.log(len(own)) if len(own) else 0.0
         # An answer that the ordinary loop finished has no weight of its own.
@@ -114,27 +134,28 @@ class Sampling:
             ]
         )
 
-    def _answers(self, search: Search, n: int) -> Iterator[list[Answer]]:
-        """In groups that have shared their work."""
-        problem, rng, limits = search.problem, search.rng, search.limits
+    def _find(
+        self, search: Search, n: int, report: Callable[[list[Answer]], Task[None]]
+    ) -> Task[None]:
+        """Reports answers in groups that have shared their work."""
+        problem, rng, limits, reward = search.problem, search.rng, search.limits, search.reward
         name, count = self._name, max(self._particles, n)
         if name == "first-finish" and search.options.temperature == 0:
-            yield search_beam(problem, 1, 1, search.reward, 0) * n
+            yield from report((yield from search_beam(problem, 1, 1, reward, 0)) * n)
         elif name == "first-finish":
-            yield from ([first_to_finish(problem, self._particles, rng)] for _ in range(n))
-        elif search.options.temperature == 0:
-            yield search_beam(problem, n, count, search.reward, self._diversity)
-        elif name == "smc":
-            yield sample_smc(problem, n, count, search.reward, limits.check_attempts, rng)
-        else:
-            is_own = search.writer.given is self._constraint
-            memory = self._memory if is_own else Memory(limits.trie_bytes)
-            trie = search.trie(memory)
-            walker = Walker(problem, memory, trie, name == "cars", limits, rng)
             for _ in range(n):
-                with trie.lock:
-                    answer = walker.draw()
-                yield [answer]
+                yield from report([(yield from first_to_finish(problem, self._particles, rng))])
+        elif search.options.temperature == 0:
+            yield from report((yield from search_beam(problem, n, count, reward, self._diversity)))
+        elif name == "smc":
+            tries = limits.check_attempts
+            yield from report((yield from sample_smc(problem, n, count, reward, tries, rng)))
+        else:
+            memory = self._memory or Memory(limits.trie_bytes)
+            with search.trie(memory) as trie:
+                walker = Walker(problem, memory, trie, name == "cars", limits, rng)
+                for _ in range(n):
+                    yield from report([(yield from walker.draw())])
 
 
 def _either(names: tuple[str, ...]) -> str:

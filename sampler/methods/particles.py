@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checking.awrs import log_sum
+from ..queries import Task
 from .distributions import pick
-from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
+from .problem import NO_ANSWER, WIDEST, Answer, Prefix, Problem, Step, ended
 
 Points = Callable[[int], NDArray[np.float64]]
 """Gives so many uniform points, for the particles that draw from one distribution."""
@@ -34,16 +35,18 @@ class Particle:
 
 def advance(
     problem: Problem, particles: Iterable[Particle], rng: np.random.Generator, points: Points
-) -> None:
+) -> Task[None]:
     """Takes each particle as far as one pass allows: a choice, and any forced text before it."""
     groups: dict[Prefix, list[Particle]] = {}
     for particle in particles:
         groups.setdefault(particle.prefix, []).append(particle)
-    for first in problem.steps(list(groups)):
-        step, members = first, groups[first.prefix]
-        while scored := _move(problem, step, members, rng, points):
-            step = problem.step(scored)
-            members = [particle for particle in members if particle.prefix is scored]
+    prefixes = list(groups)
+    for start in range(0, len(prefixes), WIDEST):  # A step holds a whole row.
+        for first in (yield from problem.steps(prefixes[start : start + WIDEST])):
+            step, members = first, groups[first.prefix]
+            while scored := _move(problem, step, members, rng, points):
+                step = problem.step(scored)
+                members = [particle for particle in members if particle.prefix is scored]
 
 
 def _move(
@@ -58,7 +61,7 @@ def _move(
         particle.log_weight += log_mass
         if index is None:
             particle.outcome = Answer.overrun(step.prefix.tokens) if step.overruns else NO_ANSWER
-            problem.dead_ends += not step.overruns
+            problem.stats.dead_ends += not step.overruns
         elif step.distribution.ids[index] in problem.eos_ids:
             particle.outcome = ended(step)
         else:

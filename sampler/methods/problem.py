@@ -7,22 +7,30 @@ token by token like any other text, and needs a new pass only if it strays.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..backend import Backend, Start
 from ..checking.awrs import log_sum
-from ..encoding import TokenEncoder, unfinished_bytes
+from ..checking.checker import Checker
+from ..encoding import unfinished_bytes
 from ..options import Options
 from ..protocols import State, allowed_ids
+from ..queries import Task, along, ask
+from ..sampling import adjusted
+from ..stats import Stats
 from .distributions import Distribution, read_distribution
 
 if TYPE_CHECKING:
-    from ...accel.runners.branches import Branches, Logits
-    from ..checking.checker import Checker
+    from torch import Tensor
+
+WIDEST = 128
+"""Rows of logits that are asked for at once."""
+_FURTHEST = 32
+"""Tokens scored ahead of one prefix."""
 
 Tokens = tuple[int, ...]
 
@@ -50,7 +58,7 @@ class Prefix:
     state: State
     logprob: float
     ahead: Tokens = ()
-    rows: list[Logits] = field(default_factory=list)
+    rows: list[Tensor] = field(default_factory=list)
     """The logits after it, and after each token ahead, as far as a pass has given them."""
 
 
@@ -60,7 +68,7 @@ class Step:
 
     prefix: Prefix
     distribution: Distribution
-    rows_ahead: list[Logits]
+    rows_ahead: list[Tensor]
     overruns: bool
     """Whether the budget ends here, and the model would rather go on."""
 
@@ -68,16 +76,14 @@ class Step:
 class Problem:
     def __init__(
         self,
-        branches: Branches,
-        encoder: TokenEncoder,
-        start: State,
-        budget: int,
+        backend: Backend,
+        start: Start,
         options: Options,
         checker: Checker | None,
         looks_ahead: bool,
     ) -> None:
-        self.branches, self.encoder, self.budget = branches, encoder, budget
-        self.eos_ids = encoder.vocab.eos_ids
+        self.encoder = encoder = backend.encoder
+        self.budget, self.eos_ids = start.budget, encoder.vocab.eos_ids
         is_final_only = checker is not None and checker.is_final_only
         self.checker = None if is_final_only else checker
         """A check that the distributions leave out, since it must be asked token by token."""
@@ -86,9 +92,9 @@ class Problem:
         """Finished texts that validators have refused."""
         self.overrun = -np.inf
         """The log of the weight with which particles have run out of tokens."""
-        self.dead_ends = 0
-        self.model_seconds = 0.0
-        self._start, self._options, self._looks_ahead = start, options, looks_ahead
+        self.stats = Stats(prompt_tokens=len(start.prompt_ids))
+        self._start, self._prompt, self._options = start.state, start.prompt_ids, options
+        self._looks_ahead = looks_ahead and backend.scores_ahead
         self._mask = np.empty(encoder.vocab.mask_words, np.int32)
 
     def prefix(self, tokens: Tokens = (), logprob: float = 0.0) -> Prefix:
@@ -97,25 +103,27 @@ class Problem:
             state.advance(token)
         return Prefix(tokens, self.encoder.bytes_of(tokens), state, logprob)
 
-    def steps(self, prefixes: Sequence[Prefix]) -> Iterator[Step]:
-        """A step for each prefix in turn. Those that lack scores share a pass."""
-        from ...accel.runners.branches import Ask  # imports torch
-
-        unscored = [prefix for prefix in prefixes if not prefix.rows]
-        for prefix in unscored:
-            prefix.ahead = self._forced(prefix) if self._looks_ahead else ()
-        idle = [prefix.tokens + prefix.ahead for prefix in prefixes if prefix.rows]
-        scores = self.branches.score([Ask(each.tokens, each.ahead) for each in unscored], idle)
-        for prefix in prefixes:
-            if not prefix.rows:
-                started = perf_counter()
-                prefix.rows = next(scores)
-                self.model_seconds += perf_counter() - started
-            yield self.step(prefix)
+    def steps(self, prefixes: Sequence[Prefix]) -> Task[list[Step]]:
+        """A step for each prefix. Those that lack scores share a pass."""
+        steps: list[Step] = []
+        for first in range(0, len(prefixes), WIDEST):
+            part = prefixes[first : first + WIDEST]
+            if unscored := [prefix for prefix in part if not prefix.rows]:
+                most = min(WIDEST // len(unscored) - 1, _FURTHEST)
+                for prefix in unscored:
+                    prefix.ahead = self._forced(prefix)[:most] if self._looks_ahead else ()
+                queries = [along([*self._prompt, *each.tokens], each.ahead) for each in unscored]
+                yield from ask(queries, self.stats)
+                for prefix, query in zip(unscored, queries, strict=True):
+                    prefix.rows = query.rows()
+            steps += map(self.step, part)
+        return steps
 
     def step(self, prefix: Prefix) -> Step:
         """For a prefix that has its scores, which this uses up."""
-        (logits, *rows_ahead), prefix.rows = prefix.rows, []
+        (row, *rows_ahead), prefix.rows = prefix.rows, []
+        sequence = [*self._prompt, *prefix.tokens]
+        logits = adjusted(row, sequence, len(self._prompt), self._options).cpu().numpy()
         prefix.state.fill_mask(self._mask)
         ids = allowed_ids(self._mask)
         validator = self.validator

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..queries import Task
 from .particles import Particle, advance
 from .problem import NO_ANSWER, Answer, Problem
 
 
-def first_to_finish(problem: Problem, count: int, rng: np.random.Generator) -> Answer:
+def first_to_finish(problem: Problem, count: int, rng: np.random.Generator) -> Task[Answer]:
     root = problem.prefix()
     moving = [Particle(root) for _ in range(count)]
     lanes = {particle: lane for lane, particle in enumerate(moving)}
@@ -22,7 +23,7 @@ def first_to_finish(problem: Problem, count: int, rng: np.random.Generator) -> A
         return len(particle.prefix.tokens), lanes[particle]
 
     while moving:
-        advance(problem, moving, rng, rng.random)
+        yield from advance(problem, moving, rng, rng.random)
         for particle in moving:
             if (outcome := particle.outcome) is None:
                 continue

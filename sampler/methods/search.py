@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from time import perf_counter
 
 import numpy as np
 
-from ...calls.writer import Request, Writer
+from ..backend import Backend, Start
 from ..budget.completions import shortest_completion
 from ..checking.checker import Checker
+from ..decoding.task import decode
 from ..encoding import unfinished_bytes
 from ..errors import UsageError
 from ..options import Options
-from ..results import Origin, Result, Stats, Stream
-from ..scoring import LaterLogprob
+from ..queries import Task, quietly
+from ..results import Origin, Result
+from ..stats import Stats
 from .problem import Answer, Problem, Tokens
 from .reward import Reward
 from .trie import Memory, Trie
@@ -29,147 +31,111 @@ from .trie import Memory, Trie
 _CLOSING_ROOM = 16
 """Tokens that the ordinary loop gets beyond the shortest ending, to find one that reads well."""
 _SAMPLED: Origin = "sampled"
-_COUNTED = ("model_passes", "model_seconds", "dead_ends", "checks")
 
 
 class Search:
     def __init__(
         self,
-        writer: Writer,
-        request: Request,
+        backend: Backend,
+        start: Start,
         options: Options,
         rng: np.random.Generator,
+        fast_forward: bool,
         reward: Callable[[str], float] | None = None,
     ) -> None:
-        from ...accel.runners.branches import open_branches  # imports torch
-
-        self.writer, self._request = writer, request
-        self.options, self.rng = options, rng
-        self.reward = Reward(reward, partial(self._shown, request.prefill))
-        self.constraint, model = request.constraint, writer.model
-        self.limits, encoder = self.constraint.limits, model.encoder
+        self._backend, self._start, self._fast_forward = backend, start, fast_forward
+        self.options, self.rng, self.limits = options, rng, start.limits
+        self.reward = Reward(reward, lambda text: start.shown(self._whole(text)))
         self.checker = None
-        if checks := self.constraint.checks:
-            self.checker = Checker(checks, encoder, request.prefill, request.prompt_ids)
-        self._context = writer.scorer(request, options)
-        self.problem = Problem(
-            open_branches(model, self._context, request.prompt_ids, request.budget),
-            encoder,
-            request.state,
-            request.budget,
-            options,
-            self.checker,
-            writer.fast_forward,
-        )
-        self._since, self._counted = perf_counter(), Stats()
+        if start.checks:
+            self.checker = Checker(start.checks, backend.encoder, start.prefill, start.prompt_ids)
+        self.problem = Problem(backend, start, options, self.checker, fast_forward)
+        self._since, self._checks = perf_counter(), 0
 
-    def trie(self, memory: Memory) -> Trie:
+    def trie(self, memory: Memory) -> AbstractContextManager[Trie]:
         """The one for all that decides this call's distribution."""
-        request, options = self._request, replace(self.options, seed=None, max_tokens=0)
-        key = (tuple(request.prompt_ids), request.prefill, request.budget, options)
-        weights = self.writer.model._lender.fingerprint()
-        return memory.trie(key, len(request.prompt_ids), weights)
+        start, options = self._start, replace(self.options, seed=None, max_tokens=0, timeout=None)
+        key = (tuple(start.prompt_ids), start.prefill, start.budget, options)
+        return memory.lend(key, len(start.prompt_ids), self._backend.fingerprint)
 
-    def close(self) -> None:
-        if self.writer.prefix_cache and self.problem.branches.passes:
-            self.writer.model._lender.take_back(self._context, self._request.prompt_ids)
-
-    def results(self, answers: list[Answer], is_global: bool) -> list[Result]:
+    def results(self, answers: list[Answer], is_global: bool) -> Task[list[Result]]:
         """Each reports all the work since the last results."""
-        stats = self._new_work()
-        results = [
-            self._finish(answer, stats)
-            if answer.logprob is None
-            else self._result(answer, answer.logprob, stats, is_global)
-            for answer in answers
-        ]
+        stats, results = self._new_work(), []
+        for answer in answers:
+            if answer.logprob is None:
+                results.append((yield from self._finish(answer, stats)))
+            else:
+                results.append(self._result(answer, stats, is_global))
         self._since = perf_counter()
         return results
 
-    def _shown(self, prefill: str, text: bytes) -> str:
-        """As `Result.text` would have it, without any reasoning."""
-        return self.writer.turn._split(prefill + text.decode(errors="replace"))[1]
+    def _whole(self, text: bytes) -> str:
+        return self._start.prefill + text.decode(errors="replace")
 
-    def _text(self, answer: Answer) -> str:
-        data = self.problem.encoder.bytes_of(answer.tokens)
-        return self._request.prefill + data.decode(errors="replace")
-
-    def _result(self, answer: Answer, logprob: float, stats: Stats, is_global: bool) -> Result:
-        data, parse = self.problem.encoder.bytes_of(answer.tokens), self.constraint.parse
+    def _result(self, answer: Answer, stats: Stats, is_global: bool) -> Result:
+        data, parse = self.problem.encoder.bytes_of(answer.tokens), self._start.parse
+        later = self._backend.later_logprob(self._start.prompt_ids, answer.tokens)
         return Result(
-            text=self._text(answer),
+            text=self._whole(data),
             tokens=list(answer.tokens),
             finish_reason="closed" if answer.is_cut else "stop",
             stats=replace(stats, tokens=len(answer.tokens)),
             origins=[_SAMPLED] * len(answer.tokens),
             guarantee="global" if is_global else "valid",
             log_weight=answer.log_weight,
-            _logprob=logprob,
+            _logprob=later if self.options.adjusts else answer.logprob,
             _parse=parse if self.checker is None else self.checker.parser(data, parse),
         )
 
     def _new_work(self) -> Stats:
-        problem, earlier, seconds = self.problem, self._counted, perf_counter() - self._since
-        self._counted = total = Stats(
-            model_passes=problem.branches.passes,
-            model_seconds=problem.model_seconds,
-            dead_ends=problem.dead_ends,
-            checks=0 if self.checker is None else self.checker.calls,
-        )
-        return Stats(
-            prompt_tokens=len(self._request.prompt_ids),
-            reused_tokens=problem.branches.reused,
-            seconds=seconds,
-            first_token_seconds=seconds,
-            mask_seconds=seconds - (total.model_seconds - earlier.model_seconds),
-            **{name: getattr(total, name) - getattr(earlier, name) for name in _COUNTED},
-        )
+        stats, calls = self.problem.stats, 0 if self.checker is None else self.checker.calls
+        self.problem.stats = Stats(prompt_tokens=stats.prompt_tokens)
+        stats.seconds, stats.checks = perf_counter() - self._since, calls - self._checks
+        self._checks = calls
+        stats.count([])
+        return stats
 
-    def _finish(self, answer: Answer, searched: Stats) -> Result:
+    def _finish(self, answer: Answer, searched: Stats) -> Task[Result]:
         """Has the ordinary loop go on from as much of the answer as leaves it room."""
         # Under a check any start may be a dead end, which would waste the loop's attempts.
-        start, request = self._roomy_start(answer.tokens if self.checker is None else ())
-        rest = Stream(self.writer.decode(request, self.options, self.rng)).result
-        tokens = [*start, *rest.tokens]
-        if self.reward(self.problem.encoder.bytes_of(tokens)) == -math.inf:
+        kept, start = self._roomy_start(answer.tokens if self.checker is None else ())
+        backend, encoder = self._backend, self.problem.encoder
+        rest = yield from quietly(
+            decode(backend, start, self.options, self.rng, self._fast_forward)
+        )
+        tokens, origins = [*kept, *rest.tokens], [*(_SAMPLED for _ in kept), *rest.origins]
+        if self.reward(encoder.bytes_of(tokens)) == -math.inf:
             raise UsageError("gave minus infinity for every valid text that was found", "reward")
-        summed = {
-            name: getattr(searched, name) + getattr(rest.stats, name)
-            for name in (*_COUNTED, "seconds", "mask_seconds")
-        }
+        stats = searched.with_work_of(rest.stats)
+        stats.first_token_seconds = 0
+        stats.count(origins)
+        own = self._whole(encoder.bytes_of(answer.tokens))
         return replace(
             rest,
             tokens=tokens,
             finish_reason="closed" if answer.is_cut else rest.finish_reason,
-            stats=replace(
-                rest.stats,
-                prompt_tokens=searched.prompt_tokens,
-                reused_tokens=searched.reused_tokens,
-                tokens=len(tokens),
-                first_token_seconds=summed["seconds"],
-                **summed,
-            ),
-            _unfinished=self._text(answer) if answer.is_cut else rest._unfinished,
-            origins=[*(_SAMPLED for _ in start), *rest.origins],
+            stats=stats,
+            _unfinished=own if answer.is_cut else rest._unfinished,
+            origins=origins,
             guarantee="valid",
-            _logprob=LaterLogprob(self.writer.model, self._request.prompt_ids, tokens),
+            _logprob=backend.later_logprob(self._start.prompt_ids, tokens),
         )
 
-    def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, Request]:
-        request, encoder = self._request, self.problem.encoder
+    def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, Start]:
+        start, encoder = self._start, self.problem.encoder
         state = self.problem.prefix(tokens).state
         for length in range(len(tokens), 0, -1):
-            room, text = request.budget - length, encoder.bytes_of(tokens[:length])
+            room, text = start.budget - length, encoder.bytes_of(tokens[:length])
             is_open = room >= _CLOSING_ROOM and not unfinished_bytes(text)
             completion = shortest_completion(state) if is_open else None
             if completion is not None and encoder.fits(completion, room - _CLOSING_ROOM, state):
                 return tokens[:length], replace(
-                    request,
-                    prompt_ids=[*request.prompt_ids, *tokens[:length]],
-                    prefill=request.prefill + text.decode(errors="replace"),
+                    start,
+                    prompt_ids=[*start.prompt_ids, *tokens[:length]],
+                    prefill=self._whole(text),
                     state=state,
                     budget=room,
                     completion=completion,
                 )
             state.rollback(1)
-        return (), request
+        return (), start

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from ..checking.awrs import log_sum
+from ..queries import Task
 from .distributions import pick, spread
 from .particles import Particle, advance
 from .problem import NO_ANSWER, Answer, Problem
@@ -22,11 +23,11 @@ from .reward import Reward
 
 def sample_smc(
     problem: Problem, n: int, count: int, reward: Reward, attempts: int, rng: np.random.Generator
-) -> list[Answer]:
+) -> Task[list[Answer]]:
     """`n` answers from `count` particles. If all die, they start again, up to `attempts` in all."""
     for _ in range(max(attempts // count, 1)):
         problem.overrun = -math.inf
-        answers = run_particles(problem, count, reward, rng)
+        answers = yield from run_particles(problem, count, reward, rng)
         weights = np.array([answer.log_weight for answer in answers])
         if problem.overrun > log_sum(weights) > -math.inf:  # The budget chose them, not the model.
             answers = [answer._replace(is_cut=True) for answer in answers]
@@ -42,12 +43,12 @@ def sample_smc(
 
 def run_particles(
     problem: Problem, count: int, reward: Reward, rng: np.random.Generator
-) -> list[Answer]:
+) -> Task[list[Answer]]:
     """What became of each particle, with its weight."""
     root = problem.prefix()
     particles = [Particle(root) for _ in range(count)]
     while moving := [particle for particle in particles if particle.outcome is None]:
-        advance(problem, moving, rng, partial(spread, rng=rng))
+        yield from advance(problem, moving, rng, partial(spread, rng=rng))
         for particle in moving:
             _add_reward(particle, reward)
         if any(particle.outcome is None for particle in particles):

@@ -7,7 +7,8 @@ of probability times bound. Forgetting a node only raises bounds, which keeps th
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -84,23 +85,16 @@ def tighten(edges: Iterable[Edge]) -> None:
 
 
 class Trie:
-    """Hold `lock` to use it."""
-
     def __init__(self, prompt_tokens: int = 0) -> None:
-        self.lock = FreedByFork()
-        self._empty_size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
-        self.clear()
-
-    def clear(self) -> None:
         self.root: Node | None = None
-        self.size = self._empty_size
+        self.size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
         self.clock = 0
         self.overrun = -math.inf
         """The log-probability of the texts that were ruled out for their length alone."""
         self._edges: list[Edge] = []
         """Each comes after the one above it."""
         self.is_whole = True
-        """False during an attempt, and so after one that an error or a fork cut short."""
+        """False during an attempt, and so after one that an error cut short."""
 
     def add(self, parent: Node | None, place: int, node: Node) -> None:
         self.size += node.size
@@ -140,15 +134,23 @@ class Memory:
         """A copy starts empty."""
         return Memory, (self._capacity,)
 
-    def trie(self, key: Hashable, prompt_tokens: int, weights: object) -> Trie:
-        """`weights` tells the model's apart. If it is None, nothing can be kept."""
+    @contextmanager
+    def lend(self, key: Hashable, prompt_tokens: int, weights: object) -> Iterator[Trie]:
+        """A trie for one call alone; another call for the same key meanwhile starts a new one.
+
+        `weights` tells the model's apart.
+        """
         with self._lock:
-            if weights is None or weights != self._weights:
+            if weights != self._weights:
                 self._tries, self._weights = {}, weights
-            trie = self._tries.pop(key, None) or Trie(prompt_tokens)
-            if weights is not None:
-                self._tries[key] = trie
-            return trie
+            tries = self._tries
+            trie = tries.pop(key, None) or Trie(prompt_tokens)
+        try:
+            yield trie
+        finally:
+            if trie.is_whole and not self.is_full(trie):
+                with self._lock:
+                    tries[key] = trie
 
     def is_full(self, trie: Trie) -> bool:
         return trie.size > self._capacity
@@ -158,8 +160,8 @@ class Memory:
         if self.is_full(trie):
             trie.shrink(self._capacity // 2)
         with self._lock:
-            excess = sum(each.size for each in self._tries.values()) - self._capacity
-            for key in sorted(self._tries, key=lambda key: self._tries[key] is trie):
+            excess = trie.size + sum(each.size for each in self._tries.values()) - self._capacity
+            for key in list(self._tries):
                 if excess <= 0:
                     break
                 excess -= self._tries.pop(key).size

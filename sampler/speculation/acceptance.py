@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from .tree import Draws
+from ..draft_tree import Draws
 
 
 def accept_or_redraw(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..draft_tree import Draws
 from .drafter import Drafter, Guess, Place, Weights
-from .tree import Draws
 
 _GUESSES_FROM_A_DISTRIBUTION = 4
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+_WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _LARGEST_ERROR = 0.3
 """In log time. One pass that the machine held up must not bend the curve."""
 _FORGETTING = 0.001
@@ -20,7 +20,9 @@ class Costs:
         self._guess = list(self._shape)
         self._seen = [0.0] * len(_WIDTHS)
         self._level: float | None = None
-        self._overhead, self._choices = 1.0, 1.5
+        self._width, self._waste, self._choices = 4.0, 0.0, 1.5
+        self.company = 1
+        """How many requests share the passes at present."""
 
     @property
     def seconds(self) -> float:
@@ -34,15 +36,27 @@ class Costs:
 
     @property
     def per_choice(self) -> float:
-        """What a choice has cost of late, beyond taking in its own tokens."""
-        return self._overhead / self._choices
+        """What a choice has cost of late, beyond taking in its own tokens. The more requests share
+        a pass, the less a saved choice is worth, and so drafts shrink on a busy processor."""
+        width, per_token = round(self._width), self.per_token
+        fixed = max(self.of(width) - per_token * width, 0.1)
+        return (fixed / max(self.company, 1) + per_token * self._waste) / self._choices
+
+    @property
+    def others(self) -> int:
+        """About how many tokens of a pass belong to other requests."""
+        return round(self._width * (1 - 1 / max(self.company, 1)))
 
     def of(self, width: int) -> float:
         return math.exp(max(self._log_time(width) - self._shape[0], 0))
 
-    def record(self, width: int, seconds: float, choices: int, kept: int) -> None:
-        """A pass over `width` tokens settled `choices`, and `kept` of its tokens stayed."""
-        if width > _WIDTHS[-1] or seconds <= 0:
+    def record_tree(self, wasted: int, choices: int) -> None:
+        """One request's part of a pass settled `choices`, and so many of its drafts were wrong."""
+        self._waste += 0.1 * (wasted - self._waste)
+        self._choices += 0.1 * (choices - self._choices)
+
+    def record_pass(self, width: int, seconds: float) -> None:
+        if not 0 < width <= _WIDTHS[-1] or seconds <= 0:
             return
         level = math.log(seconds) - self._log_time(width)
         if self._level is None or level < self._level - 1:  # First passes are slow.
@@ -55,9 +69,7 @@ class Costs:
         for knot, weight in ((below, 1 - share), (below + 1, share)):
             self._seen[knot] += weight
             self._shape[knot] += weight * error * max(1 / (self._seen[knot] + 2), 0.08)
-        overhead = max(self.of(width) - self.per_token * kept, 0.1)
-        self._overhead += 0.1 * (overhead - self._overhead)
-        self._choices += 0.1 * (choices - self._choices)
+        self._width += 0.1 * (min(width, 32 * self.company) - self._width)
 
     def _log_time(self, width: int) -> float:
         below, share = _between(width)

@@ -6,38 +6,17 @@ guesses are cut by the grammar, merged with those of others and continued throug
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..encoding import TokenEncoder
-from ..options import Options
+from ..draft_tree import DraftTree
 from ..protocols import Mask, State
-from .tree import DraftTree
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from ...accel.models.model import Model
-    from ...accel.runners.tree_context import TreeContext
-
-
-@dataclass(frozen=True)
-class Setting:
-    """The call that a drafter is made for."""
-
-    model: Model
-    encoder: TokenEncoder
-    prompt: Sequence[int]
-    options: Options
-    memory: dict[str, Any]
-    """Lasts as long as the model, and is shared by threads. Each drafter keeps to its own key."""
-    scorer: TreeContext
-    corpus: bytes = b""
-    """Tokens to copy from, packed as by `array("i")`."""
 
 
 class Place(NamedTuple):
@@ -86,6 +65,3 @@ class Drafter:
 
     def accept(self, sequence: list[int]) -> None:
         """The model has chosen the last token of `sequence`."""
-
-
-DrafterMaker = Callable[[Setting], Drafter]

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...grammar import LimitError
+from ..draft_tree import ROOT, DraftTree
 from ..encoding import TokenEncoder, shared_length
 from ..fast_forward import forced_tokens
-from ..protocols import State
+from ..protocols import Mask, State
 from .asking import ask
 from .drafter import Drafter, Place
 from .odds import Candidate, Odds
-from .tree import ROOT, DraftTree
 
 _DRAW = -1
 """Stands for a token that is still to be drawn."""
@@ -60,6 +60,7 @@ class Growth:
         self.tree = DraftTree(len(sequence), [sequence[-1]])
         self.chances = {ROOT: 1.0}
         self.candidates: dict[int, list[Candidate]] = {}
+        self.masks: dict[int, Mask] = {}
         self._means = means
         self._sequence = list(sequence)
         self._slots: list[tuple[float, int, int]] = []
@@ -121,7 +122,7 @@ class Growth:
 
     def _ask(self, node: int, state: State) -> None:
         means, chance = self._means, self.chances[node]
-        mask = np.empty(means.encoder.vocab.mask_words, np.int32)
+        mask = self.masks[node] = np.empty(means.encoder.vocab.mask_words, np.int32)
         state.fill_mask(mask)
         place = Place(self._sequence, self.tree.depths[node], state, mask)
         guesses, draws = ask(means.drafters, place, may_draw=means.rng is not None)

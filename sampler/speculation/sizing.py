@@ -32,8 +32,8 @@ class FixedSize:
     def trim(self, growth: Growth, unseen: int) -> None:
         """Cuts the tree for a pass that also takes in `unseen` tokens of text."""
 
-    def record(self, width: int, kept: int, choices: int, model: float, drafting: float) -> None:
-        """A pass took in `width` tokens, of which `kept` stayed. Times are in seconds."""
+    def record(self, wasted: int, choices: int, drafting: float) -> None:
+        """A tree settled `choices`, had so many wrong tokens, and took so many seconds to grow."""
 
 
 class MeasuredSize(FixedSize):
@@ -53,7 +53,7 @@ class MeasuredSize(FixedSize):
 
     @property
     def seconds(self) -> float:
-        return self._costs.seconds or _FIRST_SECONDS
+        return (self._costs.seconds or _FIRST_SECONDS) / max(self._costs.company, 1)
 
     def least_chance(self) -> float:
         if self._rest:
@@ -64,7 +64,7 @@ class MeasuredSize(FixedSize):
 
     def trim(self, growth: Growth, unseen: int) -> None:
         costs, choices = self._costs, growth.tree.choices
-        per_token, per_choice = costs.per_token, costs.per_choice
+        per_token, per_choice, unseen = costs.per_token, costs.per_choice, unseen + costs.others
         best, best_gain, saving = 0, 0.0, 0.0
         for before, node in pairwise(choices):
             saving += growth.chances[node] * (per_choice + per_token * (node - before))
@@ -73,11 +73,11 @@ class MeasuredSize(FixedSize):
                 best, best_gain = node, gain
         growth.tree.cut(best + 1)
 
-    def record(self, width: int, kept: int, choices: int, model: float, drafting: float) -> None:
+    def record(self, wasted: int, choices: int, drafting: float) -> None:
         costs = self._costs
-        costs.record(width, model, choices, kept)
-        if costs.seconds:
+        costs.record_tree(wasted, choices)
+        if share := costs.seconds / max(costs.company, 1):
             # Guessing may take a hundredth of the time for nothing. Beyond that, it pauses.
-            self._debt = max(self._debt + drafting / costs.seconds - (choices - 1) - 0.01, -2)
+            self._debt = max(self._debt + drafting / share - (choices - 1) - 0.01, -2)
             if self._debt > 0.5 and drafting and not self._rest:
                 self._rest, self._debt = _REST, 0.5

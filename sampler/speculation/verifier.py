@@ -9,130 +9,167 @@ from __future__ import annotations
 
 from dataclasses import replace
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..budget.sequence import TokenSequence
-from ..protocols import Mask, Pick
+from ..draft_tree import ROOT
+from ..protocols import Mask, Pick, State
+from ..queries import Query, Task, ask
 from ..results import Origin
-from ..sampling import Sampler
+from ..sampling import Sampler, adjusted
+from ..stats import Stats
 from .acceptance import accept_or_redraw
 from .drafter import Drafter
 from .growing import Bounds, Growth, Means
 from .sizing import FixedSize
-from .tree import ROOT
 
 if TYPE_CHECKING:
-    from ...accel.runners.tree_context import TreeContext
+    from torch import Tensor
 
 _WORTH_A_HEAD_ROW = 0.15
+_MOST_UNSEEN = 32
+
+
+class Shape(NamedTuple):
+    """What drafts a model can take."""
+
+    branches: bool
+    window: int
+    """There are none beyond this length of text."""
 
 
 class Verifier:
-    """Serves one call."""
+    """Serves one text, whose answer begins at `start`. With no drafters, it simply asks."""
 
     def __init__(
-        self, context: TreeContext, sampler: Sampler, means: Means, sizing: FixedSize
+        self,
+        sampler: Sampler,
+        means: Means,
+        sizing: FixedSize,
+        shape: Shape,
+        start: int,
+        stats: Stats,
     ) -> None:
-        self._context = context
-        self._sampler = sampler
-        self._pick: Pick = sampler.choose
+        self.sampler, self.stats = sampler, stats
+        self._means, self._sizing, self._shape, self._start = means, sizing, shape, start
+        self._pick: Pick | None = None
         self._needs_whole_rows = False
-        self._means = means
-        self._sizing = sizing
+        self._query: Query | None = None
         self._growth: Growth | None = None
-        self.draft_seconds = 0.0
-        self.reused_tokens = 0
-        self._drafting = self._running = 0.0
+        self._drafting = 0.0
         self._choices = self._depth = 0
 
-    def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None) -> None:
-        """Leaves each choice to `pick`. Its distribution is not known, so no draft is drawn at
-        random."""
+    def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None = None) -> None:
+        """Leaves each choice to `pick`. Its distribution is not known, so no draft is drawn."""
         drafters = self._means.drafters
         if drafters and drafter is not None:
             drafters = [*drafters, drafter]
         self._means = replace(self._means, drafters=drafters, rng=None)
         self._pick, self._needs_whole_rows = pick, needs_whole_rows
 
-    def launch(self, sequence: TokenSequence) -> None:
-        """Starts a pass that needs no mask, so that a GPU can run while the mask is filled."""
-        if not self._means.drafters and self._place(sequence) is None:
-            self._pass(sequence)
-
-    def choose(self, sequence: TokenSequence, mask: Mask) -> tuple[int, Origin] | None:
-        """The token after the sequence, where `mask` holds."""
-        ids, context = sequence.ids, self._context
-        growth, node = self._place(sequence) or (self._pass(sequence), ROOT)
-        started, tree, means = perf_counter(), growth.tree, self._means
-        wanted = None if self._needs_whole_rows else mask
-        logits = context.scores.row(node, wanted, _ahead(growth, node))
-        # Draws serve once: after a retreat, they are no longer independent of the text.
-        draws = tree.draws.pop(node, None)
-        token: int | None
-        if draws is not None and draws.tokens and means.rng is not None:
-            token = accept_or_redraw(*self._sampler.distribution(logits, mask), draws, means.rng)
-        else:
-            token = self._pick(logits, mask)
-        if token is None:
-            return None
+    def choose(
+        self, ids: list[int], state: State, room: int, mask: Mask
+    ) -> Task[tuple[int, Origin] | None]:
+        """The token after `ids`, where `state` stands and `mask` holds. None if `pick` has none."""
+        node, draw = self._node_at(ids), None
+        if node is None or (node and self._growth and node not in self._growth.chances):
+            node, asked = ROOT, self._next_query(ids, state, room, mask)
+            yield from ask([asked], self.stats)
+            draw = asked.draw
+            if asked.tree is not None:
+                self._observe(asked)
+        query, growth, started = self._query, self._growth, perf_counter()
+        assert query is not None
+        if draw is None:
+            token = self._decide(ids, query, node, mask)
+        elif (token := query.token) is None:
+            token = self.sampler.settle(query.row(ROOT, mask), draw)
         chosen = perf_counter()
-        self._running += chosen - started
-        self._choices, self._depth = self._choices + 1, tree.depths[node]
-        means.odds.learn(growth.candidates.pop(node, ()), token)
-        for drafter in means.drafters:
-            drafter.accept([*ids, token])
-        self.draft_seconds += perf_counter() - chosen
-        return token, "drafted" if (node, token) in tree.children else "sampled"
-
-    def _place(self, sequence: TokenSequence) -> tuple[Growth, int] | None:
-        """The choice in the last tree at which the sequence stands."""
-        growth, node = self._growth, self._context.find(sequence.ids)
-        if growth is None or growth.tree is not self._context.tree:
-            return None
-        return (growth, node) if node is not None and node in growth.chances else None
-
-    def _pass(self, sequence: TokenSequence) -> Growth:
-        context, ids = self._context, sequence.ids
-        last = self._growth
-        if last is not None and context.tree is last.tree:
-            kept = context.width - (len(last.tree) - 1 - self._depth)
-            self._sizing.record(context.width, kept, self._choices, self._running, self._drafting)
-        started = perf_counter()
-        growth = self._growth = Growth(self._means, ids)
-        bounds = self._bounds(sequence)
-        if self._means.drafters and min(bounds.nodes, bounds.depth) > 0 and bounds.least_chance < 1:
-            growth.grow(sequence.state, bounds)
-            self._sizing.trim(growth, context.unseen(ids))
-        grown = perf_counter()
-        context.score_tree(ids, growth.tree)
-        if last is None:
-            self.reused_tokens = context.reused
+        self.stats.model_seconds += chosen - started
+        if token is None or growth is None:
+            return None if token is None else (token, "sampled")
+        self._choices, self._depth = self._choices + 1, growth.tree.depths[node]
+        self._means.odds.learn(growth.candidates.pop(node, ()), token)
+        longer = [*ids, token]
         for drafter in self._means.drafters:
-            if drafter.reads_logits:
-                drafter.observe(growth.tree, context.scores.all())
-        self._choices, self._running = 0, perf_counter() - grown
-        self._drafting = grown - started if growth.candidates else 0
-        self.draft_seconds += grown - started
+            drafter.accept(longer)
+        self.stats.draft_seconds += perf_counter() - chosen
+        return token, "drafted" if (node, token) in growth.tree.children else "sampled"
+
+    def logits(self, ids: list[int]) -> Task[Tensor]:
+        """The whole row after `ids`."""
+        if (node := self._node_at(ids)) is None:
+            node, self._query, self._growth = ROOT, Query(list(ids)), None
+            yield from ask([self._query], self.stats)
+        assert self._query is not None
+        return adjusted(self._query.row(node), ids, self._start, self.sampler.options)
+
+    def _decide(self, ids: list[int], query: Query, node: int, mask: Mask) -> int | None:
+        row = query.row(node, None if self._needs_whole_rows else mask)
+        logits, sampler = adjusted(row, ids, self._start, self.sampler.options), self.sampler
+        # Draws serve once: after a retreat, they are no longer independent of the text.
+        draws = None if query.tree is None else query.tree.draws.pop(node, None)
+        if draws is not None and draws.tokens and self._means.rng is not None:
+            return accept_or_redraw(*sampler.distribution(logits, mask), draws, self._means.rng)
+        return (self._pick or sampler.choose)(logits, mask)
+
+    def _node_at(self, ids: list[int]) -> int | None:
+        """The node of the last pass at which `ids` end, if there is one."""
+        if (query := self._query) is None:
+            return None
+        beyond = len(ids) - len(query.tokens)
+        path = query.tree.follow(ids[-beyond:]) if query.tree and beyond > 0 else []
+        if len(path) != beyond or ids[: len(query.tokens)] != query.tokens:
+            return None
+        return path[-1] if path else ROOT
+
+    def _next_query(self, ids: list[int], state: State, room: int, mask: Mask) -> Query:
+        growth = self._grow(ids, state, room) if self._means.drafters else None
+        likely: dict[int, Mask | None] = {ROOT: mask}
+        query = self._query = Query(list(ids), None, likely)
+        if growth is not None:
+            query.tree = growth.tree
+            for node in growth.tree.choices[1:]:
+                if growth.chances[node] >= _WORTH_A_HEAD_ROW:
+                    likely[node] = growth.masks.get(node)
+        if self._needs_whole_rows:
+            query.likely = dict.fromkeys(likely)
+        has_draws = growth is not None and ROOT in growth.tree.draws
+        if self._pick is None and not has_draws and not self.sampler.options.adjusts:
+            query.draw = self.sampler.draw(mask)
+        return query
+
+    def _grow(self, ids: list[int], state: State, room: int) -> Growth | None:
+        """None while drafting rests."""
+        sizing, last, unseen = self._sizing, self._growth, _MOST_UNSEEN
+        if self._query is not None:
+            unseen = min(max(len(ids) - len(self._query.tokens) - self._depth, 1), unseen)
+        if last is not None:
+            sizing.record(len(last.tree) - 1 - self._depth, self._choices, self._drafting)
+        self._growth, self._choices, self._depth = None, 0, 0
+        if (least_chance := sizing.least_chance()) >= 1:
+            return None
+        started, drafters = perf_counter(), self._means.drafters
+        bounds = Bounds(
+            nodes=min(sizing.nodes, self._shape.window - 1 - len(ids)),
+            depth=room,
+            branches=self._shape.branches,
+            deadline=started + sizing.seconds,
+            least_chance=least_chance,
+            insists=sizing.insists * max(each.window for each in drafters),
+        )
+        growth = self._growth = Growth(self._means, ids)
+        if min(bounds.nodes, bounds.depth) > 0:
+            growth.grow(state, bounds)
+            sizing.trim(growth, unseen)
+        self._drafting = perf_counter() - started
+        self.stats.draft_seconds += self._drafting
         return growth
 
-    def _bounds(self, sequence: TokenSequence) -> Bounds:
-        abilities, sizing = self._context.abilities, self._sizing
-        return Bounds(
-            nodes=min(sizing.nodes, abilities.window - 1 - len(sequence.ids)),
-            depth=sequence.room,
-            branches=abilities.drafting == "tree",
-            deadline=perf_counter() + sizing.seconds,
-            least_chance=sizing.least_chance(),
-            insists=sizing.insists * max((one.window for one in self._means.drafters), default=0),
-        )
+    def _observe(self, query: Query) -> None:
+        readers = [each for each in self._means.drafters if each.reads_logits]
+        if readers and query.tree is not None:
+            import torch
 
-
-def _ahead(growth: Growth, node: int) -> list[int]:
-    """The choices below `node` that are likely to be reached from it."""
-    tree, below = growth.tree, {node}
-    for other in range(node + 1, len(tree)):
-        if tree.parents[other] in below:
-            below.add(other)
-    least = _WORTH_A_HEAD_ROW * growth.chances[node]
-    below.remove(node)
-    return [other for other in tree.choices if other in below and growth.chances[other] >= least]
+            logits = torch.stack(query.rows())
+            for drafter in readers:
+                drafter.observe(query.tree, logits)

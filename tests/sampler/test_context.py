@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from gramrail.accel.runners.context import Context
+from gramrail.accel.runners.cached_text import Context
 from toy_models import random_model
 
 FAMILIES = {

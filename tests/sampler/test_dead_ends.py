@@ -2,9 +2,9 @@ import numpy as np
 
 from gramrail import Grammar, Matcher
 from gramrail.accel import apply_mask
-from gramrail.accel.runners.context import Context
+from gramrail.accel.runners.cached_text import Context
 from gramrail.sampler.budget.sequence import TokenSequence
-from gramrail.sampler.loop import Decoding
+from gramrail.sampler.decoding.loop import Decoding
 from gramrail.sampler.options import Options
 from gramrail.sampler.sampling import Sampler
 from toy_models import fond_of

@@ -9,13 +9,13 @@ import transformers
 from gramrail import Generator, Grammar, Model
 from gramrail.accel.runners import linear
 from gramrail.accel.runners.abilities import find_abilities
-from gramrail.accel.runners.context import Context
+from gramrail.accel.runners.cached_text import Context
 from gramrail.accel.runners.tree_context import TreeContext
+from gramrail.sampler.draft_tree import DraftTree, Draws
 from gramrail.sampler.speculation.acceptance import accept_or_redraw
 from gramrail.sampler.speculation.costs import Costs
 from gramrail.sampler.speculation.drafter import Drafter, Guess
 from gramrail.sampler.speculation.sizing import MeasuredSize
-from gramrail.sampler.speculation.tree import DraftTree, Draws
 from toy_models import random_model
 
 RECORD = {

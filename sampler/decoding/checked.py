@@ -8,25 +8,25 @@ place, each failure uses up attempts. Once there is, the loop always finishes.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from ...automata.matcher import finishes
-from ...grammar import Limits
+from ..backend import Start
 from ..budget.sequence import RESERVE, TokenSequence
+from ..checking.backing import Backing
+from ..checking.check import Fault
+from ..checking.checker import Checker
+from ..checking.expected import Expected
+from ..checking.picking import Picker
 from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..fast_forward import forced_tokens
-from ..loop import Decoding
-from ..protocols import Mask, Scorer
+from ..protocols import Mask
+from ..queries import Task
 from ..results import FinishReason, Origin
-from ..sampling import Sampler
 from ..speculation.verifier import Verifier
-from .backing import Backing
-from .check import Fault
-from .checker import Checker
-from .expected import Expected
-from .picking import Picker
+from .loop import Decoding
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,25 +38,24 @@ _CHOICES_OF_AN_ATTEMPT = 16
 class CheckedDecoding(Decoding):
     """If it `weighs`, the model scores every token, forced ones and the end of text too."""
 
+    _defers_checkpoints = False
+
     def __init__(
         self,
+        start: Start,
         sequence: TokenSequence,
-        scorer: Scorer,
-        sampler: Sampler,
-        checker: Checker,
-        limits: Limits,
+        verifier: Verifier,
         fast_forward: bool,
-        verifier: Verifier | None,
+        checker: Checker,
         weighs: bool,
     ) -> None:
-        super().__init__(sequence, scorer, sampler, checker.encoder, fast_forward, verifier)
+        super().__init__(start, sequence, verifier, fast_forward)
         self._checker = checker
-        self._limits = limits
+        self._limits = limits = start.limits
         self._weighs = weighs
         # A validator that only forbade the end would make a refused number grow without end.
         may_end = checker.accepts if weighs else checker.may_end
-        self._picker = Picker(checker, sampler, may_end, self._eos_ids, weighs)
-        self._pick = self._pick_passing
+        self._picker = Picker(checker, verifier.sampler, may_end, self._eos_ids, weighs)
         self._backing = Backing(
             sequence, checker, self._picker.trail, self._appraise, limits.check_attempts
         )
@@ -66,10 +65,12 @@ class CheckedDecoding(Decoding):
         """Whether validators refused a text that the model had ended."""
         self._failures = self._choices = 0
         self._last_words = self._refuser = ""
-        if verifier is not None:
-            start = len(sequence.ids) - len(sequence.origins)
-            drafter = None if checker.is_final_only else Expected(checker, start)
-            verifier.defer_to(self._pick, weighs, drafter)
+        drafter = None if checker.is_final_only else Expected(checker, len(start.prompt_ids))
+        verifier.defer_to(self._pick_passing, weighs, drafter)
+
+    @property
+    def checks(self) -> int:
+        return self._checker.calls
 
     @property
     def finish_reason(self) -> FinishReason:
@@ -96,45 +97,46 @@ class CheckedDecoding(Decoding):
         self._count(fault)
         self._backing.restart(fault.span[0] if fault.span else 0)
 
-    def _pieces(self) -> Iterator[str]:
+    def run(self) -> Task[None]:
         self._checker.require_start(b"")
         if not self._sequence.origins and (completion := self._find_completion()) is not None:
             self._commit(completion)
-        yield from super()._pieces()
+        yield from super().run()
 
-    def _tally(self) -> None:
-        super()._tally()
-        self.stats.checks = self._checker.calls
+    def _accepts(self, text: bytes) -> bool:
+        return self._checker.accepts(text)
 
-    def _step(self) -> Iterator[str]:
+    def _step(self) -> Task[None]:
         if self._state.is_complete and not self._weighs and not self._state.next_bytes():
-            self._end()
+            yield from self._end()
         elif self._fast_forward and (forced := self._forced()):
-            self._write(forced, "forced")
+            yield from self._write(forced, "forced")
         else:
             yield from self._choose_and_take()
 
-    def _choose_and_take(self) -> Iterator[str]:
+    def _choose_and_take(self) -> Task[None]:
         self._picker.met_old_ground, self._choices = False, self._choices + 1
         if (choice := (yield from self._choose())) is not None:
-            self._take(*choice)
+            yield from self._take(*choice)
         elif self._picker.met_old_ground:
-            self._go_on(self._backing.choose_again())
+            yield from self._go_on(self._backing.choose_again())
         else:
             text = self.text
-            self._fail((self._checker.fault(text) if self._state.is_complete else None) or Fault())
+            yield from self._fail(
+                (self._checker.fault(text) if self._state.is_complete else None) or Fault()
+            )
 
-    def _take(self, token: int, origin: Origin) -> None:
+    def _take(self, token: int, origin: Origin) -> Task[None]:
         if token in self._eos_ids:
-            self._end()
+            yield from self._end()
         else:
-            self._write([token], origin)
+            yield from self._write([token], origin)
 
-    def _end(self) -> None:
+    def _end(self) -> Task[None]:
         if (fault := self._checker.fault(self.text)) is None:
             self._finish()
         else:
-            self._fail(fault)
+            yield from self._fail(fault)
 
     def _forced(self) -> list[int]:
         """What the grammar forces, or else what a check does, but for its last token."""
@@ -165,13 +167,15 @@ class CheckedDecoding(Decoding):
         sequence.cut(length)
         return fits
 
-    def _write(self, tokens: list[int], origin: Origin) -> None:
+    def _write(self, tokens: list[int], origin: Origin) -> Task[None]:
         sequence, is_forced = self._sequence, origin == "forced"
         sequence.extend(tokens, origin)
+        if self._ends_at_a_stop(tokens):
+            return
         if is_forced and not self._checker.allows(bytes(sequence.text)):
-            self._fail(Fault())
+            yield from self._fail(Fault())
         elif sequence.room < 0:
-            self._overrun()
+            yield from self._overrun()
         else:
             completion, fault = self._appraise()
             if completion is not None and fault is None:
@@ -179,7 +183,7 @@ class CheckedDecoding(Decoding):
                 if sequence.is_good_ending(completion, chosen):
                     self._commit(completion)
             elif self.stats.dead_ends and fault and fault.lies_within(len(sequence.text)):
-                self._fail(fault)
+                yield from self._fail(fault)
 
     def _appraise(self) -> tuple[bytes | None, Fault | None]:
         """A completion from the end of the text that fits the room, and its fault."""
@@ -206,16 +210,16 @@ class CheckedDecoding(Decoding):
         self._is_safe, self._failures = True, 0
         self._backing.forget()
 
-    def _recover(self, closing: bool) -> None:
-        super()._recover(closing)
+    def _recover(self, closing: bool) -> Task[None]:
+        yield from super()._recover(closing)
         self._commit(self._sequence.completion)
 
-    def _overrun(self) -> None:
+    def _overrun(self) -> Task[None]:
         """From now on, a token must leave room for the grammar's ending."""
         sequence = self._sequence
         self._note_overrun()
         if self._is_near_checkpoint():
-            self._recover(closing=True)
+            yield from self._recover(closing=True)
             return
         for fork in reversed(self._picker.trail.path):
             self._backing.go_to(fork)
@@ -241,26 +245,26 @@ class CheckedDecoding(Decoding):
         self._last_words = self._checker.last_words(self.text)
         self._refuser = self._checker.refuser
 
-    def _fail(self, fault: Fault) -> None:
+    def _fail(self, fault: Fault) -> Task[None]:
         self._checker.require_own_fault(fault, 0)
         self._count(fault)
         attempts = self._limits.check_attempts
         if self._overran and self._is_near_checkpoint():
-            self._recover(closing=True)
+            yield from self._recover(closing=True)
         elif self._is_safe and self._failures >= min(attempts, _ATTEMPTS_PAST_A_CHECKPOINT):
-            self._recover(closing=self._overran)
+            yield from self._recover(closing=self._overran)
         elif self._failures >= attempts:
             error = self._limits.exceeded("check_attempts", "the search for a text that passes")
             error.cause, error.place = f"{error.cause}{self._circumstances()}", self._refuser
             raise error
         else:
-            self._go_on(self._backing.back_up(fault, is_tight=self._overran))
+            yield from self._go_on(self._backing.back_up(fault, is_tight=self._overran))
 
-    def _go_on(self, tokens: list[int] | None) -> None:
+    def _go_on(self, tokens: list[int] | None) -> Task[None]:
         if tokens:
-            self._take(tokens[0], "sampled")
+            yield from self._take(tokens[0], "sampled")
         elif tokens is None and self._is_safe:
-            self._recover(closing=self._overran)
+            yield from self._recover(closing=self._overran)
         elif tokens is None:
             raise CheckError(f"found no text that passes{self._circumstances()}", self._refuser)
 

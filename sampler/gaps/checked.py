@@ -10,19 +10,22 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ..backend import Backend
+from ..checking.check import Check, Fault
+from ..checking.checker import Checker
+from ..checking.picking import Picker
+from ..checking.trail import Fork
 from ..encoding import TokenEncoder, unfinished_bytes
 from ..errors import CheckError
-from ..gaps.continuation import Continuation
-from ..gaps.filling import Filling
-from ..gaps.framing import Frame
-from ..gaps.gap import Gap
-from ..protocols import Scorer, State
+from ..protocols import Mask, State
+from ..queries import Task
 from ..results import FinishReason
 from ..sampling import Sampler
-from .check import Check, Fault
-from .checker import Checker
-from .picking import Picker
-from .trail import Fork
+from ..stats import Stats
+from .continuation import Continuation
+from .filling import Filling
+from .framing import Frame
+from .gap import Gap
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -70,28 +73,30 @@ class CheckedContinuation(Continuation):
         gap: CheckedGap,
         frame: Frame,
         state: State,
-        scorer: Scorer,
+        backend: Backend,
         sampler: Sampler,
+        stats: Stats,
         picker: Picker,
     ) -> None:
-        super().__init__(gap, frame, state, scorer, sampler, gap.checker.encoder)
+        super().__init__(gap, frame, state, backend, sampler, stats)
+        self._verifier.defer_to(self._pick, needs_whole_rows=False)
         self._picker = picker
         self._lead = gap.lead.removesuffix(frame.healed)
         self._script = [fork.lead for fork in reversed(picker.trail.path)]
         self.is_stuck = False
 
-    def grow(self) -> bool:
+    def grow(self, room: int) -> Task[bool]:
         if not self._script:
-            return super().grow()
+            return (yield from super().grow(room))
         self._write(self._script.pop())
         return True
 
-    def _choose(self, logits: Tensor) -> int:
+    def _pick(self, logits: Tensor, mask: Mask) -> int | None:
         tokens = self.sequence[len(self._frame.prompt_ids) :]
         text = self._lead + self._encoder.bytes_of(tokens)
-        token = self._picker.pick(logits, self._mask, tokens, text)
+        token = self._picker.pick(logits, mask, tokens, text)
         self.is_stuck = token is None
-        return self._frame.end_ids[0] if token is None else token
+        return token
 
 
 def fill_checked(
@@ -100,15 +105,16 @@ def fill_checked(
     picker: Picker,
     new_continuation: Callable[[], CheckedContinuation],
     fallback: bytes | None,
-) -> tuple[bytes, FinishReason, Continuation]:
+    stats: Stats,
+) -> Task[tuple[bytes, FinishReason, Continuation]]:
     checker, limits = gap.checker, gap.limits
     checker.require_start(gap.lead)
     best: tuple[bytes, FinishReason, Continuation] | None = None
     refused, attempt, words = None, 0, ""
     while True:
         written, gap.refused = new_continuation(), None
-        middle, reason = filling.run(written, None)
-        written.stats.dead_ends, written.stats.checks = attempt, checker.calls
+        middle, reason = yield from filling.run(written, None)
+        stats.dead_ends, stats.checks = attempt, checker.calls
         if not (written.is_stuck and picker.met_old_ground):
             attempt, refused = attempt + 1, None if written.is_stuck else gap.refused
             if middle is not None and not written.is_stuck and (reason == "stop" or not refused):
@@ -125,7 +131,6 @@ def fill_checked(
             break
         picker.trail.move_to(fork)
     if best is not None:
-        best[2].stats = written.stats
         return best
     if fallback is not None and gap.fits(fallback):
         return fallback, "closed", written

@@ -1,0 +1,1 @@
+"""One engine for each model: it answers the queries of all running tasks in shared passes."""

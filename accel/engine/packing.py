@@ -1,0 +1,191 @@
+"""Continuous batching: decides which tokens go into the next pass, and in which blocks.
+
+Requests that are decoding go first, and prompts are fed in chunks beside them. When blocks run
+short, later requests wait, and the first takes theirs; they find again what is still cached, and
+read the rest anew. A request that needs more than the limit all by itself is let past it.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...sampler.encoding import shared_length
+from ...sampler.queries import Query
+from .blocks import BlockCache
+from .choosing import settle
+from .protocols import Batch, Layers, Runner, Span, Step
+from .request import Request
+
+_DECODING_TOKENS = 32
+"""A query with no more unread text than this is never split."""
+_LEAST_CHUNK = 64
+
+
+@dataclass(slots=True)
+class _Text:
+    """A query's tokens, and the blocks of as many as are cached. The last block is held."""
+
+    query: Query
+    tokens: list[int]
+    blocks: array[int]
+    drafts: list[int] = field(default_factory=list)
+    """The blocks of its tree, which are held too."""
+
+
+class Packing:
+    most_requests = 1024
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.cache = BlockCache(runner.block_limit)
+        self._texts: dict[Request, list[_Text]] = {}
+        self._failures: Counter[Request] = Counter()
+        """Those that were in a pass that failed. They run alone until one is seen to be at
+        fault."""
+
+    def plan(self, waiting: Sequence[Request]) -> Step:
+        if (
+            self._failures
+            and self._failures[suspect := max(waiting, key=self._failures.__getitem__)]
+        ):
+            waiting = [suspect]
+        batch, most = Batch(), self._runner.pass_tokens
+        answered: list[tuple[Query, int]] = []
+        requests: dict[Request, None] = {}
+        unread = [(request, text) for request in waiting for text in self._open_texts(request)]
+        for is_decoding in (True, False):
+            if not is_decoding:
+                most = max(most, len(batch.tokens) + _LEAST_CHUNK)
+            later = []
+            for request, text in unread:
+                query, room = text.query, most - len(batch.tokens)
+                if room <= 0:
+                    break
+                if request not in self._texts:  # An earlier one has just taken its blocks.
+                    continue
+                self._follow(request, text)
+                left = len(text.tokens) - len(text.blocks)
+                if is_decoding and left > _DECODING_TOKENS:
+                    later.append((request, text))
+                elif self._make_room(request, left + query.nodes - 1, insists=not batch.tokens):
+                    count = left if is_decoding else min(left, room)
+                    if count == left:
+                        answered.append((query, len(batch.scored)))
+                    self._feed(batch, request, text, count)
+                    query.passes += request not in requests
+                    requests[request] = None
+                    batch.must_repeat |= request.must_repeat
+            unread = later
+        batch.extent = self.cache.extent
+        return Step(list(requests), partial(self._run, batch, answered), len(batch.tokens))
+
+    def recover(self, step: Step | None, error: BaseException | None) -> None:
+        if step is not None and isinstance(error, Exception):
+            first, *others = step.requests
+            self._failures.update(step.requests)
+            # The first time, it may have been the blocks of others that left no memory.
+            if not others and (self._failures[first] > 2 or self._texts.keys() <= {first}):
+                first.error = error
+                self._failures.clear()
+        self._clear()
+
+    def release(self, request: Request) -> None:
+        self._failures.pop(request, None)
+        self._let_go(self._texts.pop(request, ()))
+        if not self._texts and self.cache.extent > self.cache.limit:
+            self._clear()
+
+    def forget(self, root: int) -> None:
+        self.cache.forget(root)
+        if not self._texts and not len(self.cache):
+            self._clear()
+
+    def cached(self, request: Request, tokens: Sequence[int]) -> Layers:
+        blocks = array("i")
+        if request in self._texts:
+            self.cache.follow(request.root, blocks, tokens, len(tokens))
+        return self._runner.read(blocks) if blocks else []
+
+    def _run(self, batch: Batch, answered: list[tuple[Query, int]]) -> None:
+        settle(self._runner.forward(batch), answered)
+
+    def _open_texts(self, request: Request) -> list[_Text]:
+        """Those that are yet to be scored. New queries take over from the last ones."""
+        earlier = self._texts.get(request, [])
+        if not earlier or earlier[0].query is not request.queries[0]:
+            texts = self._texts[request] = []
+            for query in request.queries:
+                tokens, blocks = list(query.tokens), array("i")
+                if earlier:
+                    shared = min(shared_length(tokens, earlier[0].tokens), len(tokens) - 1)
+                    blocks = earlier[0].blocks[:shared]
+                self.cache.follow(request.root, blocks, tokens, len(tokens) - 1)
+                if blocks:
+                    self.cache.hold(blocks[-1])
+                texts.append(_Text(query, tokens, blocks))
+                query.reused = query.reused or len(blocks)
+            self._let_go(earlier)
+        return [text for text in self._texts[request] if text.query.first < 0]
+
+    def _follow(self, request: Request, text: _Text) -> None:
+        """Takes in what others have added since, or will add in this very pass."""
+        blocks, known = text.blocks, len(text.blocks)
+        if known < len(text.tokens) - 1:
+            self.cache.follow(request.root, blocks, text.tokens, len(text.tokens) - 1)
+            text.query.reused += len(blocks) - known
+            self._move_hold(blocks, known)
+
+    def _make_room(self, request: Request, count: int, insists: bool) -> bool:
+        while not self.cache.make_room(count) and insists:
+            others = [each for each in self._texts if each is not request]
+            if not others:
+                return True
+            self._let_go(self._texts.pop(max(others, key=lambda each: each.age)))
+        return len(self.cache) + count <= self.cache.limit
+
+    def _feed(self, batch: Batch, request: Request, text: _Text, count: int) -> None:
+        """Adds the next `count` tokens, and the tree if they are the last. The very last is fed
+        even if it is cached, since its logits are not."""
+        cache, blocks, known, start = self.cache, text.blocks, len(text.blocks), len(batch.tokens)
+        context, tokens = blocks[:], text.tokens[known : known + count]
+        for token in tokens:
+            blocks.append(cache.child(blocks[-1] if blocks else request.root, token))
+        self._move_hold(blocks, known)
+        batch.tokens += tokens
+        batch.positions += range(known, len(blocks))
+        batch.blocks += blocks[known:]
+        tree, parents = text.query.tree, list[int]()
+        if len(blocks) == len(text.tokens):
+            batch.scored += range(start + count - 1, start + count - 1 + text.query.nodes)
+            if tree is not None:
+                nodes, parents = [blocks[-1]], tree.parents
+                for parent, token in zip(parents[1:], tree.tokens[1:], strict=True):
+                    nodes.append(cache.child(nodes[parent], token))
+                    cache.hold(nodes[-1])
+                text.drafts = nodes[1:]
+                batch.tokens += tree.tokens[1:]
+                batch.positions += [len(blocks) - 1 + depth for depth in tree.depths[1:]]
+                batch.blocks += text.drafts
+        batch.spans.append(Span(context, start, len(batch.tokens), parents))
+
+    def _move_hold(self, blocks: array[int], known: int) -> None:
+        if len(blocks) > known:
+            self.cache.hold(blocks[-1])
+            if known:
+                self.cache.release(blocks[known - 1])
+
+    def _let_go(self, texts: Sequence[_Text]) -> None:
+        for text in texts:
+            for block in text.drafts:
+                self.cache.release(block, keeps=False)
+            if text.blocks:
+                self.cache.release(text.blocks[-1])
+            text.blocks, text.drafts = array("i"), []
+
+    def _clear(self) -> None:
+        self.cache, self._texts = BlockCache(self._runner.block_limit), {}
+        self._runner.clear()

@@ -1,0 +1,53 @@
+"""Puts a model behind an engine, with the runner that suits it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+
+from ...sampler.speculation.costs import Costs
+from ..engine.engine import Engine
+from ..engine.in_turn import InTurn
+from ..engine.packing import Packing
+from ..runners.abilities import Abilities, find_abilities
+from ..runners.denoiser import Denoiser
+from ..runners.fingerprint import Fingerprint
+from ..runners.packed import PackedRunner
+from ..runners.unpacked import DenoisingRunner, OwnCacheRunner
+
+_CACHE_BYTES = 2**30
+_SHARE_OF_A_GPU = 0.25
+
+
+class Deployment(NamedTuple):
+    """It serves the model as that stood. Calls that began under it end under it."""
+
+    engine: Engine
+    abilities: Abilities
+    fingerprint: Fingerprint
+
+
+def deploy(
+    hf_model: Any, found: Fingerprint, cache_bytes: int | None, earlier: Deployment | None
+) -> Deployment:
+    device = hf_model.device
+    if earlier and earlier.fingerprint.structure == found.structure:
+        abilities, costs = earlier.abilities, earlier.engine.costs
+    else:
+        abilities, costs = find_abilities(hf_model), Costs(0.04 if device.type == "cpu" else 0.005)
+    if abilities.drafting != "tree":
+        runner = OwnCacheRunner(hf_model, reuses=abilities.drafting == "chain")
+        return Deployment(Engine(InTurn(runner), costs), abilities, found)
+    if cache_bytes is None:
+        free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+        cache_bytes = int(free * _SHARE_OF_A_GPU) or _CACHE_BYTES
+    blocks = max(cache_bytes // abilities.bytes_per_token, 1)
+    packed = PackedRunner(hf_model, abilities.splits, abilities.windows, blocks)
+    return Deployment(Engine(Packing(packed), costs), abilities, found)
+
+
+def deploy_denoiser(denoiser: Denoiser) -> Deployment:
+    return Deployment(
+        Engine(InTurn(DenoisingRunner(denoiser)), Costs(0)), Abilities("plain"), Fingerprint()
+    )

@@ -1,0 +1,155 @@
+"""Runs the tasks of a call on a model's engine, each with the drafters that it asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+
+from ..sampler.backend import Backend
+from ..sampler.errors import ClosedError, ModelError
+from ..sampler.options import Options
+from ..sampler.protocols import State
+from ..sampler.queries import Task
+from ..sampler.sampling import Sampler
+from ..sampler.scoring import token_logprobs
+from ..sampler.speculation.verifier import Verifier
+from ..sampler.stats import Stats
+from .drafters.speculation import Speculation, must_repeat
+from .engine.request import SHARED_ROOT, Request, private_root
+from .models.model import Model
+
+if TYPE_CHECKING:
+    from .models.deployment import Deployment
+    from .runners.fingerprint import Fingerprint
+
+_Outcome = TypeVar("_Outcome")
+
+Begin: TypeAlias = Callable[[Backend], Task[_Outcome]]
+
+
+@dataclass(frozen=True)
+class Serving:
+    model: Model
+    speculation: Speculation = field(default_factory=lambda: Speculation(None, None))
+    prefix_cache: bool = True
+
+    def one(self, options: Options, begin: Begin[_Outcome]) -> _Outcome:
+        (outcome,) = self.run([(options, begin)], at_once=1)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def run(
+        self, tasks: Iterable[tuple[Options, Begin[_Outcome]]], at_once: int
+    ) -> list[_Outcome | Exception]:
+        """Without the prefix cache, the tasks still share with one another what they have read."""
+        deployment, root = self.model.deployment(), private_root()
+
+        def started(options: Options, begin: Begin[_Outcome]) -> tuple[Request, Task[_Outcome]]:
+            request = self._request(options, root)
+            return request, _begun(begin, _Served(self, deployment, request))
+
+        try:
+            return deployment.engine.run((started(*each) for each in tasks), at_once)
+        finally:
+            deployment.engine.forget(root)
+
+    def stream(
+        self, options: Options, begin: Begin[_Outcome]
+    ) -> tuple[Generator[str, None, _Outcome], Callable[[], None]]:
+        """The task's text, which is written as it is read, and what stops it from any thread."""
+        root = private_root()
+        request, aborts = self._request(options, root), list[Callable[[], None]]()
+
+        def pieces() -> Generator[str, None, _Outcome]:
+            deployment = self.model.deployment()
+            engine, task = deployment.engine, begin(_Served(self, deployment, request))
+            aborts.append(partial(engine.release, request))
+            try:
+                return (yield from engine.stream(request, task))
+            finally:
+                engine.forget(root)
+
+        def abort() -> None:
+            request.error = request.error or ClosedError("the stream was closed before its end")
+            for release in aborts:
+                release()
+
+        return pieces(), abort
+
+    def _request(self, options: Options, own_root: int) -> Request:
+        shares = self.prefix_cache and not self.speculation.is_alone(self.model, options)
+        root = SHARED_ROOT if shares else own_root
+        return Request(root, must_repeat(self.model, options), options.timeout)
+
+
+def _begun(begin: Begin[_Outcome], backend: Backend) -> Task[_Outcome]:
+    """So that an error in setting a task up is that task's own."""
+    return (yield from begin(backend))
+
+
+class _Served:
+    """The `Backend` of one request."""
+
+    def __init__(self, serving: Serving, deployment: Deployment, request: Request) -> None:
+        from .drawing import draw_tokens  # imports torch
+
+        self._serving, self._deployment, self._request = serving, deployment, request
+        self.encoder, self.draw_tokens = serving.model.encoder, draw_tokens
+        self.scores_ahead = deployment.abilities.drafting != "plain"
+        self.fingerprint = deployment.fingerprint
+
+    def verifier(
+        self, prompt: Sequence[int], state: State, sampler: Sampler, forces: bool, stats: Stats
+    ) -> Verifier:
+        serving, deployment = self._serving, self._deployment
+        cached = partial(deployment.engine.cached, self._request)
+        return serving.speculation.verifier(
+            serving.model, deployment, cached, prompt, state, sampler, forces, stats
+        )
+
+    def later_logprob(
+        self, prompt: Sequence[int], tokens: Sequence[int], ends: bool = True
+    ) -> Callable[[], float]:
+        serving = Serving(self._serving.model, prefix_cache=self._request.root == SHARED_ROOT)
+        return _LaterLogprob(partial(_logprob, serving, self.fingerprint, prompt, tokens, ends))
+
+
+class _LaterLogprob:
+    """Holds on to the model until it is called or pickled."""
+
+    def __init__(self, compute: Callable[[], float]) -> None:
+        self._known: float | Callable[[], float] = compute
+
+    def __call__(self) -> float:
+        known = self._known
+        found = self._known = known() if callable(known) else known
+        return found
+
+    def __reduce__(self) -> tuple[object, ...]:
+        try:
+            return partial, (float, self())
+        except ModelError as error:
+            return partial, (_refuse, error)
+
+
+def _logprob(
+    serving: Serving, then: Fingerprint, prompt: Sequence[int], tokens: Sequence[int], ends: bool
+) -> float:
+    def score(backend: Backend) -> Task[float]:
+        if cast("Fingerprint", backend.fingerprint).weights != then.weights:
+            cause = (
+                "the model's weights have changed since it wrote this text; read it before training"
+            )
+            raise ModelError(cause, "logprob")
+        each, end = yield from token_logprobs(backend.encoder, prompt, tokens, 0, Stats())
+        return math.fsum([*(token.logprob for token in each), end if ends else 0])
+
+    return serving.one(Options(), score)
+
+
+def _refuse(error: ModelError) -> float:
+    raise error

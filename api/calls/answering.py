@@ -1,0 +1,76 @@
+"""Makes the task that answers one prompt, whatever the sampler and the kind of model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..accel.serving import Begin
+from ..sampler.backend import Backend
+from ..sampler.methods.named import Sampling
+from ..sampler.options import Options
+from ..sampler.prompts import PromptLike
+from ..sampler.queries import Task
+from ..sampler.results import Result
+from ..sampler.scoring import with_logprobs
+from .answers import own_answer
+from .constraints import Constraint
+from .denoising import Denoising
+from .writer import Prepared, Writer
+
+
+@dataclass(frozen=True)
+class Answering:
+    writer: Writer
+    sampling: Sampling
+    denoising: Denoising
+
+    def under(self, constraint: Constraint | None) -> Answering:
+        """With a row's own constraint, if it has one."""
+        if constraint is None:
+            return self
+        writer = replace(self.writer, given=constraint.under(self.writer.given))
+        return Answering(writer, self.sampling.forgetful(), self.denoising)
+
+    def require_fit(self, options: Options) -> None:
+        self.sampling.require_fit(options)
+        self.denoising.require_options(self.writer.model, options)
+
+    def prepare(self, prompt: PromptLike, options: Options) -> Prepared:
+        self.require_fit(options)
+        return self.writer.prepare(prompt, options)
+
+    def task(
+        self, prompt: PromptLike, options: Options, is_streamed: bool = False
+    ) -> Begin[Result]:
+        """The prompt is checked now, and the model is not needed until the task begins."""
+        return self.task_for(
+            replace(self.prepare(prompt, options), is_streamed=is_streamed), options
+        )
+
+    def task_for(self, prepared: Prepared, options: Options) -> Begin[Result]:
+        return partial(self.answer, prepared=prepared, options=options, rng=options.rng())
+
+    def answer(
+        self,
+        backend: Backend,
+        prepared: Prepared,
+        options: Options,
+        rng: np.random.Generator,
+        first: Result | None = None,
+    ) -> Task[Result]:
+        """`first` is the outcome of the first try, if a search has found it already."""
+        model = self.writer.model
+
+        def decode(start: Prepared) -> Task[Result]:
+            if model.is_diffusion:
+                given = start.constraint, start.prompt_ids, start.prefill, start.completion
+                return (yield from self.denoising.prepare_answer(model, *given, options).run(rng))
+            result = first if start.asked is prepared.asked else None
+            result = result or (yield from self.sampling.answer(backend, start, options, rng))
+            return (yield from with_logprobs(result, model.encoder, start.prompt_ids, options))
+
+        whole = own_answer(self.writer, prepared, options, decode)
+        return self.writer.turn.present(whole, prepared.is_streamed)

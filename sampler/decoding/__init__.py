@@ -1,0 +1,1 @@
+"""Writes one answer along one path: the samplers "mask" and "awrs"."""
