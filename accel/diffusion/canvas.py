@@ -47,7 +47,7 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Gap:
+class SlotGap:
     region: Region
     filling: bytes
     slots: tuple[int, ...] = ()
@@ -74,7 +74,7 @@ class Refusal(NamedTuple):
 @dataclass(frozen=True)
 class Canvas:
     fragments: tuple[Fragment, ...]
-    gaps: tuple[Gap, ...]
+    gaps: tuple[SlotGap, ...]
     next_slot: int = 0
     refusals: frozenset[Refusal] = frozenset()
     is_cut_short: bool = False
@@ -124,7 +124,9 @@ class Canvas:
         region = self.gaps[index].region
         return index == 0 or (region.hole.is_fenced and self.gaps[index - 1].region is not region)
 
-    def split(self, index: int, left: Gap | None, middle: Fragment, right: Gap | None) -> Canvas:
+    def split(
+        self, index: int, left: SlotGap | None, middle: Fragment, right: SlotGap | None
+    ) -> Canvas:
         """Puts `middle` in the place of a gap, with what remains of that on each side."""
         before, after = self.fragments[index : index + 2]
         pieces = [before, middle] if left else [before + middle]

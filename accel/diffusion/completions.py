@@ -1,7 +1,7 @@
 """Decides whether an edited canvas can still be finished, and within the token budget.
 
-Most edits keep the old completion valid, or nearly so, and one run of the matcher proves it. Gap
-filling, which is exact but dearer, is asked only when no such repair works.
+Most edits keep the old completion valid, or nearly so, and one run of the matcher proves it.
+SlotGap filling, which is exact but dearer, is asked only when no such repair works.
 """
 
 from __future__ import annotations

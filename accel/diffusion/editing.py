@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, repeat
 from typing import Literal
 
-from .canvas import Canvas, Cell, Fragment, Gap
+from .canvas import Canvas, Cell, Fragment, SlotGap
 from .completions import Completions, Failure
 
 _CLOSERS = b"\"')]}>"
@@ -101,7 +101,7 @@ class Editor:
             return Failure.INVALID if is_crowded else outcome
         return outcome
 
-    def _without_overlap(self, gap: Gap, tokens: Sequence[int]) -> list[int]:
+    def _without_overlap(self, gap: SlotGap, tokens: Sequence[int]) -> list[int]:
         """The tokens up to where one runs on into the closing fixed text, as `."` does."""
         closer = gap.region.after[:1]
         if not (gap.is_last and closer and closer in _CLOSERS):
@@ -113,7 +113,7 @@ class Editor:
         return []
 
 
-def _repairs(gap: Gap, text: bytes, has_left: bool, has_right: bool) -> Iterator[list[bytes]]:
+def _repairs(gap: SlotGap, text: bytes, has_left: bool, has_right: bool) -> Iterator[list[bytes]]:
     """Fillings that are likely to work on each side of `text`, roughly the shortest first."""
     old, lead = gap.filling, gap.lead if has_left else b""
     pairs = [(lead, b"")]

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...automata.matcher import Language
-from .canvas import Canvas, Fragment, Gap, Region
+from .canvas import Canvas, Fragment, Region, SlotGap
 from .completions import Completions
 from .editing import Editor
 from .skeleton import Bone, Hole, skeleton_of
@@ -30,7 +30,7 @@ def template_canvas(given: Sequence[Fragment], fillings: Sequence[bytes]) -> Can
     gaps = []
     for number, (filling, after) in enumerate(zip(fillings, given[1:], strict=True)):
         is_tail = number + 1 == len(fillings) and not after.text
-        gaps.append(Gap(Region(number, Hole(is_wide=False), after.text, is_tail), filling))
+        gaps.append(SlotGap(Region(number, Hole(is_wide=False), after.text, is_tail), filling))
     return Canvas(tuple(given), tuple(gaps))
 
 
@@ -80,7 +80,7 @@ def with_spaces_lent(canvas: Canvas, completions: Completions) -> Canvas:
 
 def _pinned(canvas: Canvas, bones: Sequence[Bone], pins: Sequence[_Pin], editor: Editor) -> Canvas:
     """Pins the texts of a skeleton that fall within a gap."""
-    text, fragments, gaps = canvas.completion, [canvas.fragments[0]], list[Gap]()
+    text, fragments, gaps = canvas.completion, [canvas.fragments[0]], list[SlotGap]()
     rows = zip(canvas.gaps, canvas.fragments[1:], _gap_spans(canvas), strict=True)
     for gap, after, (start, end) in rows:
         inside = [pin for pin in pins if start <= pin.start < pin.end <= end]

@@ -19,7 +19,7 @@ from ...sampler.errors import ModelError
 from ...sampler.free_text import FreeText
 from ...sampler.protocols import Mask
 from ...sampler.sampling import Sampler
-from .canvas import Canvas, Gap
+from .canvas import Canvas, SlotGap
 from .completions import Completions
 from .sizing import Habits
 
@@ -102,7 +102,7 @@ class Reader:
         text = b"".join(map(self._text, tokens))
         return text.startswith(after) or after.startswith(text)
 
-    def _read_doubt(self, gap: Gap, scores: torch.Tensor, rows: list[int]) -> None:
+    def _read_doubt(self, gap: SlotGap, scores: torch.Tensor, rows: list[int]) -> None:
         """Doubt ends a grown gap at once. Other slots wait their turn, as it may yet clear."""
         is_grown = gap.growths > 1
         if is_grown or (gap.is_begun and not self._habits.ends_text):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .canvas import Canvas, Gap
+from .canvas import Canvas, SlotGap
 from .completions import Completions
 
 _MOST_DOUBLINGS = 3
@@ -27,7 +27,7 @@ class Habits:
     tail_slots: int
     """How many to give the end of the text at a time, if the model marks that end."""
 
-    def marks_end_of(self, gap: Gap) -> bool:
+    def marks_end_of(self, gap: SlotGap) -> bool:
         return self.ends_gaps or (self.ends_text and gap.region.is_tail)
 
 
@@ -60,7 +60,7 @@ class Sizing:
                 name += len(added)
         return replace(canvas, gaps=tuple(gaps), next_slot=name)
 
-    def _new_slots(self, gap: Gap) -> int:
+    def _new_slots(self, gap: SlotGap) -> int:
         habits, hole = self._habits, gap.region.hole
         if gap.region.is_tail and habits.ends_text:
             return min(hole.longest, habits.tail_slots)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from ...automata.matcher import Constraint
+from ...automata.matcher import HasLanguage
 from ...grammar import Limits
 from ...sampler.checking.check import Check
 from ...sampler.checking.checker import Checker
@@ -48,7 +48,7 @@ class DenoisingTask:
     """A call that has passed its checks. It can be started any number of times."""
 
     model: Model
-    grammar: Constraint
+    grammar: HasLanguage
     checks: Sequence[Check]
     limits: Limits
     parse: Callable[[str], Any]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ...sampler.encoding import unfinished_bytes
 from ...sampler.speculation.drafter import Drafter, Guess, Place
 from ...sampler.trimming import JSON_BLANKS
-from .layout import Habits, gaps_before
+from .layout import LayoutHabits, gaps_before
 from .setting import Setting
 
 Texts = list[tuple[bytes, float]]
@@ -30,7 +30,7 @@ class Continuations(Drafter):
     def __init__(self, setting: Setting) -> None:
         self._encoder = setting.encoder
         self._memory = setting.memory
-        self._habits: Habits = setting.memory.get("layout", Habits())
+        self._habits: LayoutHabits = setting.memory.get("layout", LayoutHabits())
         self._read: tuple[int, bytes] = (0, b"")
         """The length of the sequence at the root of the last tree, and its last bytes."""
 

@@ -20,7 +20,7 @@ _COMMA = re.compile(rb'["\d\]}el]([ \t]*),([ \t]*)["{\[]')
 _USUAL, _UNKNOWN = 0.9, 0.5
 
 
-class Habits(NamedTuple):
+class LayoutHabits(NamedTuple):
     """How JSON was last laid out. The defaults are what models write unprompted."""
 
     breaks_objects: float = _UNKNOWN
@@ -31,7 +31,7 @@ class Habits(NamedTuple):
     comma: tuple[bytes, bytes] = (b"", b" ")
     """What stands before it and after it, within a line."""
 
-    def after(self, text: bytes) -> Habits:
+    def after(self, text: bytes) -> LayoutHabits:
         habits = self
         for outer, bracket, gap in _OPENING.findall(text):
             chance = _USUAL if b"\n" in gap else 1 - _USUAL
@@ -47,7 +47,7 @@ class Habits(NamedTuple):
         )
 
 
-def gaps_before(byte: int, text: bytes, habits: Habits) -> Gaps:
+def gaps_before(byte: int, text: bytes, habits: LayoutHabits) -> Gaps:
     """What is left of the whitespace between `text` and `byte`."""
     body = text.rstrip(_BLANKS)
     written = text[len(body) :]
@@ -58,7 +58,7 @@ def gaps_before(byte: int, text: bytes, habits: Habits) -> Gaps:
     return [(gap[len(written) :], chance / total) for gap, chance in gaps]
 
 
-def _whole_gaps(byte: int, body: bytes, habits: Habits) -> Gaps:
+def _whole_gaps(byte: int, body: bytes, habits: LayoutHabits) -> Gaps:
     *earlier, line = body.split(b"\n")
     last, indent, padding = line[-1:], _indent_of(line), _open_on(line)
     if byte in b":,":

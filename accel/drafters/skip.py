@@ -26,7 +26,7 @@ _SWAPS = 3
 
 
 @dataclass(frozen=True)
-class _Search:
+class _SkipSearch:
     skipped: frozenset[int]
     trials: int = 0
 
@@ -41,7 +41,9 @@ class Skip(Drafter):
         self._setting = setting
         self._key = f"skip {share}"
         spread = np.linspace(0, count, round(share * count), endpoint=False).astype(int)
-        self._search: _Search = setting.memory.get(self._key, _Search(frozenset(spread.tolist())))
+        self._search: _SkipSearch = setting.memory.get(
+            self._key, _SkipSearch(frozenset(spread.tolist()))
+        )
         self._view = self._sublayers.without(self._search.skipped)
         self._cached: Cached = ()
         self._chosen: list[int] = []
@@ -94,5 +96,7 @@ class Skip(Drafter):
             variant = search.skipped ^ set(map(int, flipped))
             view = self._sublayers.without(variant)
             if judge(view)[0] > merit:
-                search, self._view = _Search(variant, search.trials), view
-        self._search = self._setting.memory[self._key] = _Search(search.skipped, search.trials + 1)
+                search, self._view = _SkipSearch(variant, search.trials), view
+        self._search = self._setting.memory[self._key] = _SkipSearch(
+            search.skipped, search.trials + 1
+        )

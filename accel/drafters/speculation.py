@@ -18,7 +18,7 @@ from ...sampler.speculation.drafter import Drafter
 from ...sampler.speculation.growing import Means
 from ...sampler.speculation.odds import Odds
 from ...sampler.speculation.sizing import FixedSize, MeasuredSize
-from ...sampler.speculation.verifier import Shape, Verifier
+from ...sampler.speculation.verifier import DraftShape, Verifier
 from ...sampler.stats import Stats
 from ..engine.protocols import Layers
 from ..models.model import Model
@@ -82,7 +82,7 @@ class Speculation:
         )
         is_timed = self._is_auto and not must_repeat(model, options)
         sizing = MeasuredSize(deployment.engine.costs) if is_timed else FixedSize()
-        shape = Shape(abilities.drafting == "tree", abilities.draft_window)
+        shape = DraftShape(abilities.drafting == "tree", abilities.draft_window)
         return Verifier(sampler, means, sizing, shape, len(prompt), stats)
 
     def is_alone(self, model: Model, options: Options) -> bool:

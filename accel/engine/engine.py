@@ -18,7 +18,7 @@ from typing import TypeVar
 from ...sampler.errors import TimeLimitError
 from ...sampler.queries import Query, Task
 from ...sampler.speculation.costs import Costs
-from .protocols import Layers, Scheduler, Step
+from .protocols import Layers, Scheduler, Work
 from .request import Request
 
 _Outcome = TypeVar("_Outcome")
@@ -154,7 +154,7 @@ class Engine:
                     self._step()
 
     def _step(self) -> None:
-        step: Step | None = None
+        step: Work | None = None
         try:
             self._is_stepping, self._is_whole, started = True, False, monotonic()
             waiting = sorted(self._waiting, key=lambda each: each.age)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from .protocols import Layers, Step, TextRunner
+from .protocols import Layers, TextRunner, Work
 from .request import Request
 
 
@@ -17,15 +17,15 @@ class InTurn:
         self._turns: dict[Request, int] = {}
         self._clock = 0
 
-    def plan(self, waiting: Sequence[Request]) -> Step:
+    def plan(self, waiting: Sequence[Request]) -> Work:
         request = min(waiting, key=lambda each: self._turns.get(each, 0))
         first, *others = queries = request.queries
         # A pass that also reads a prompt says nothing of what a draft costs.
         width = 0 if others or request not in self._turns else first.nodes
         self._turns[request] = self._clock = self._clock + 1
-        return Step([request], partial(self._runner.answer, request, queries), width)
+        return Work([request], partial(self._runner.answer, request, queries), width)
 
-    def recover(self, step: Step | None, error: BaseException | None) -> None:
+    def recover(self, step: Work | None, error: BaseException | None) -> None:
         for request in step.requests if step else ():
             self._runner.release(request)
             if isinstance(error, Exception):

@@ -17,7 +17,7 @@ from ...sampler.encoding import shared_length
 from ...sampler.queries import Query
 from .blocks import BlockCache
 from .choosing import settle
-from .protocols import Batch, Layers, Runner, Span, Step
+from .protocols import Batch, Layers, Runner, Span, Work
 from .request import Request
 
 _DECODING_TOKENS = 32
@@ -47,7 +47,7 @@ class Packing:
         """Those that were in a pass that failed. They run alone until one is seen to be at
         fault."""
 
-    def plan(self, waiting: Sequence[Request]) -> Step:
+    def plan(self, waiting: Sequence[Request]) -> Work:
         if (
             self._failures
             and self._failures[suspect := max(waiting, key=self._failures.__getitem__)]
@@ -81,9 +81,9 @@ class Packing:
                     batch.must_repeat |= request.must_repeat
             unread = later
         batch.extent = self.cache.extent
-        return Step(list(requests), partial(self._run, batch, answered), len(batch.tokens))
+        return Work(list(requests), partial(self._run, batch, answered), len(batch.tokens))
 
-    def recover(self, step: Step | None, error: BaseException | None) -> None:
+    def recover(self, step: Work | None, error: BaseException | None) -> None:
         if step is not None and isinstance(error, Exception):
             first, *others = step.requests
             self._failures.update(step.requests)

@@ -67,7 +67,7 @@ class TextRunner(Protocol):
     def cached(self, request: Request, tokens: Sequence[int], /) -> Layers: ...
 
 
-class Step(NamedTuple):
+class Work(NamedTuple):
     requests: list[Request]
     run: Callable[[], None]
     """Fills in those of their queries that this step finishes. It runs without the lock."""
@@ -80,8 +80,8 @@ class Scheduler(Protocol):
     most_requests: int
     """How many of one call are worth running at once."""
 
-    def plan(self, waiting: Sequence[Request], /) -> Step: ...
-    def recover(self, step: Step | None, error: BaseException | None, /) -> None:
+    def plan(self, waiting: Sequence[Request], /) -> Work: ...
+    def recover(self, step: Work | None, error: BaseException | None, /) -> None:
         """After a failure or an interrupt, which may have left the cache half written."""
 
     def release(self, request: Request, /) -> None: ...

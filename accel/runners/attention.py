@@ -55,7 +55,7 @@ class BlockStore:
         return [(keys[None, :, blocks], values[None, :, blocks]) for keys, values in self._layers]
 
 
-class _Group(NamedTuple):
+class _Attending(NamedTuple):
     tokens: slice
     parts: list[slice | Tensor]
     mask: Tensor | None
@@ -66,7 +66,7 @@ class BlockAttention:
 
     def __init__(self, store: BlockStore, batch: Batch, windows: Mapping[int, int]) -> None:
         self._store, self._batch, self._windows = store, batch, windows
-        self._groups: dict[int | None, list[_Group]] = {}
+        self._groups: dict[int | None, list[_Attending]] = {}
         self._blocks = torch.tensor(batch.blocks)
         self.layers = 0
         """How many have attended so far. Their order tells them apart."""
@@ -101,7 +101,7 @@ class BlockAttention:
         output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=2)
         return output.permute(2, 0, 1, 3).flatten(1, 2)[None].contiguous()
 
-    def _group(self, window: int | None, like: Tensor) -> list[_Group]:
+    def _group(self, window: int | None, like: Tensor) -> list[_Attending]:
         pairs, groups = _CPU_CALL_PAIRS if like.is_cpu else _DEVICE_CALL_PAIRS, []
         for start, end, parts, sees in key_groups(self._batch, window, pairs):
             mask = None
@@ -112,7 +112,7 @@ class BlockAttention:
                 part if isinstance(part, slice) else torch.from_numpy(part).to(like.device)
                 for part in parts
             ]
-            groups.append(_Group(slice(start, end), moved, mask))
+            groups.append(_Attending(slice(start, end), moved, mask))
         return groups
 
 

@@ -33,7 +33,7 @@ class EngineCursor(NamedTuple):
     """For engines that do not raise: why the masks have stopped meaning anything, or ''."""
 
 
-class Engine(ABC):
+class MaskEngine(ABC):
     distribution: ClassVar[str]
     refusals: ClassVar[tuple[type[Exception], ...]]
     """What compiling raises on purpose."""
@@ -57,7 +57,7 @@ class Engine(ABC):
     def start(self, compiled: Any) -> EngineCursor: ...
 
 
-class Gramrail(Engine):
+class Gramrail(MaskEngine):
     distribution = "gramrail"
     refusals = (GramrailError,)
     unsatisfiable = re.compile("unsatisfiable|no (valid )?(JSON )?(document|value|text)", re.I)
@@ -83,7 +83,7 @@ class Gramrail(Engine):
         return EngineCursor(partial(matcher.fill_mask, self.row), matcher.advance)
 
 
-class LLGuidance(Engine):
+class LLGuidance(MaskEngine):
     distribution = "llguidance"
     refusals = (ValueError,)
     unsatisfiable = re.compile("^Unsatisfiable schema")
@@ -139,7 +139,7 @@ class LLGuidance(Engine):
         return EngineCursor(fill, matcher.consume_token, matcher.get_error)
 
 
-class XGrammar(Engine):
+class XGrammar(MaskEngine):
     distribution = "xgrammar"
     refusals = (RuntimeError, ValueError)
     unsatisfiable = re.compile("cannot accept any value|Invalid range|must not be empty|is greater")
@@ -166,7 +166,7 @@ class XGrammar(Engine):
         )
 
 
-class Outlines(Engine):
+class Outlines(MaskEngine):
     distribution = "outlines-core"
     refusals = (TypeError, ValueError)
 
@@ -198,7 +198,7 @@ class Outlines(Engine):
         return EngineCursor(partial(guide.write_mask_into, *self._row_address), advance)
 
 
-ENGINES: dict[str, type[Engine]] = {
+ENGINES: dict[str, type[MaskEngine]] = {
     OURS: Gramrail,
     "llguidance": LLGuidance,
     "xgrammar": XGrammar,

@@ -18,9 +18,8 @@ from ..accel.models.loading import load, open_model
 from ..grammar import GramrailError
 from ..sampler.errors import OutputError
 from ..sampler.prompts import Prompt
-from .cases import BenchCase as Case
-from .engines import ENGINES, OURS
-from .engines import EngineCursor as Cursor
+from .cases import BenchCase
+from .engines import ENGINES, OURS, EngineCursor
 from .optional import require
 from .quality import (
     Chat,
@@ -34,8 +33,7 @@ from .quality import (
 from .replay import WARM_UP, EngineFault, check, warm_up
 from .tokenizer import from_transformers
 from .validation import exactly, judge, parse_exactly
-from .workers import TaskFailure as Failure
-from .workers import describe
+from .workers import TaskFailure, describe
 
 FREE = "free"
 Finish = Literal["stop", "closed", "length", "refused", "failed"]
@@ -44,7 +42,7 @@ Finish = Literal["stop", "closed", "length", "refused", "failed"]
 
 class GenerationTask(NamedTuple):
     side: Literal["generation", "quality"]
-    case: Case
+    case: BenchCase
 
     @property
     def prompt(self) -> Chat:
@@ -70,8 +68,8 @@ class Generation:
     right_fields: int = 0
 
     @classmethod
-    def of(cls, reply: Generation | Failure, task: GenerationTask) -> Generation:
-        result = cls("failed", str(reply)) if isinstance(reply, Failure) else reply
+    def of(cls, reply: Generation | TaskFailure, task: GenerationTask) -> Generation:
+        result = cls("failed", str(reply)) if isinstance(reply, TaskFailure) else reply
         return replace(result, fields=task.fields)
 
 
@@ -92,7 +90,7 @@ def open_window(model_name: str, trusted: bool) -> Callable[[int, GenerationTask
     return fits
 
 
-class Writer:
+class AnswerWriter:
     """The job of one engine's worker."""
 
     def __init__(
@@ -134,14 +132,14 @@ class Writer:
             right_fields=score_fields(case, document) if task.side == "quality" else 0,
         )
 
-    def _compile(self, case: Case) -> Answerer:
+    def _compile(self, case: BenchCase) -> Answerer:
         if self._name == OURS:
             return self._generator(case)
         engine = self._engine
         cursor = None if engine is None else engine.start(engine.compile(engine.prepare(case)))
         return partial(self._plain_loop, cursor)
 
-    def _generator(self, case: Case) -> Answerer:
+    def _generator(self, case: BenchCase) -> Answerer:
         from ..generator import Generator
 
         generator = Generator(self._model, schema=case.path or case.schema, show_schema=False)
@@ -165,7 +163,7 @@ class Writer:
 
         return answer
 
-    def _plain_loop(self, cursor: Cursor | None, prompt: Chat) -> Generation:
+    def _plain_loop(self, cursor: EngineCursor | None, prompt: Chat) -> Generation:
         from ..accel.runners.cached_text import CachedText  # imports torch
 
         start, first_token = perf_counter_ns(), 0
@@ -191,7 +189,7 @@ class Writer:
             later_ns=perf_counter_ns() - first_token,
         )
 
-    def _choose(self, cursor: Cursor | None, logits: np.ndarray) -> int:
+    def _choose(self, cursor: EngineCursor | None, logits: np.ndarray) -> int:
         if cursor is None or self._engine is None:
             return int(logits.argmax())
         cursor.fill()
@@ -204,7 +202,7 @@ class Writer:
         return int(np.where(allowed, logits, -np.inf).argmax())
 
 
-def score_fields(case: Case, document: str) -> int:
+def score_fields(case: BenchCase, document: str) -> int:
     try:
         answer = parse_exactly(document)
     except (ValueError, RecursionError):

@@ -12,7 +12,7 @@ from time import perf_counter_ns
 from typing import Any, Literal, NamedTuple
 
 from .cases import BenchCase, LabelledInstance
-from .engines import ENGINES, Engine, EngineCursor
+from .engines import ENGINES, EngineCursor, MaskEngine
 from .timings import Timings
 from .tokenizer import Tokenizer, load_tokenizer
 from .workers import TaskFailure, describe
@@ -76,7 +76,7 @@ class Replay:
 class Replayer:
     """The job of one engine's worker."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: MaskEngine) -> None:
         self.engine = engine
 
     @classmethod
@@ -127,13 +127,13 @@ class Replayer:
         return Replay("refused", describe(error))
 
 
-def warm_up(engine: Engine, tokenizer: Tokenizer) -> Engine:
+def warm_up(engine: MaskEngine, tokenizer: Tokenizer) -> MaskEngine:
     Replayer(engine)(ReplayTask.of(WARM_UP, tokenizer))
     return engine
 
 
 def follow(
-    engine: Engine,
+    engine: MaskEngine,
     cursor: EngineCursor,
     spelling: Sequence[int],
     out: array[int],

@@ -19,7 +19,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from ..grammar import GramrailError
 from .cases import BenchCase, features
 from .engines import ENGINES, OURS, installed_version
-from .generation import FREE, Generation, GenerationTask, Writer, open_window
+from .generation import FREE, AnswerWriter, Generation, GenerationTask, open_window
 from .journal import FORMAT, Journal, Record
 from .optional import require
 from .quality import is_extraction
@@ -212,7 +212,9 @@ class _Run:
         options = self._options
         caps = Caps(options.model_seconds, options.caps.megabytes)
         for engine in [*self._versions, FREE]:
-            job = partial(Writer, engine, model, options.max_tokens, options.trust_remote_code)
+            job = partial(
+                AnswerWriter, engine, model, options.max_tokens, options.trust_remote_code
+            )
             with Worker[GenerationTask, Generation](engine, job, caps) as worker:
                 for task in self._progress.track(tasks, description=f"Generating: {engine}"):
                     digest = f"{task.case.digest} {model} {options.max_tokens} {caps.seconds:g}"

@@ -16,6 +16,7 @@ from typing import cast
 
 from ..accel.serving import Serving
 from ..grammar import GramrailError, LimitError
+from ..grammar.pointers import escape_step
 from ..sampler.checking.check import Built, Fault, excerpt
 from ..sampler.checking.checker import given_value
 from ..sampler.checking.json_values import values_of
@@ -130,7 +131,7 @@ def overrun(turn: Turn, written: str, room: str, remedy: str) -> OutputError:
     return OutputError(
         f"the answer does not fit {room}, and breaks off at {excerpt(written)}; {remedy}, or ask"
         " for a valid wrap-up with best_effort=True (--best-effort)",
-        "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path) or None,
+        "".join(f"/{escape_step(step)}" for step in path) or None,
         complaint=f"That answer was cut off, since it does not fit {room}. Give a shorter one.",
     )
 

@@ -14,8 +14,7 @@ from ..chat.reasoning import Reasoning, ReasoningLike, read_reasoning
 from ..chat.tools import ToolChoice, Toolset, ToolsLike, read_toolset
 from ..constraints.sources import GrammarSource, resolve_grammar
 from ..grammar import DEFAULT_LIMITS, GrammarError, Limits
-from ..grammar_object import Grammar, writing_grammar
-from ..grammar_object import assemble as _assemble
+from ..grammar_object import Grammar, assemble, writing_grammar
 from ..sampler.checking.check import Check, CheckLike, read_checks
 from ..sampler.checking.validators import validators_of
 from ..sampler.errors import UsageError
@@ -180,7 +179,7 @@ def spaced(grammar: Grammar) -> Grammar:
     build, arguments = grammar._recipe
     if not grammar._is_json_schema or arguments[1:3] != WRITING_LAYOUT or arguments[-1] is not True:
         return grammar
-    return _assemble((build, (*arguments[:2], "spaced", *arguments[3:])))
+    return assemble((build, (*arguments[:2], "spaced", *arguments[3:])))
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:

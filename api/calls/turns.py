@@ -14,9 +14,9 @@ from typing import Any
 from ..automata import Matcher, byte_vocabulary
 from ..chat.conversation import has_tool_messages, with_tools
 from ..chat.formats import CallFormat
-from ..chat.partial_values import GrowingJson, GrowingText, Growth, with_values
+from ..chat.partial_values import GrowingJson, GrowingText, GrowingValue, with_values
 from ..chat.reading import GrowingReply, WrittenCall, read_calls, written_calls
-from ..chat.templates import Template, read_template, template_source
+from ..chat.templates import ToolTemplate, read_template, template_source
 from ..chat.validating import CallValidators
 from ..constraints.composition import is_free_text
 from ..grammar_object import Grammar
@@ -139,10 +139,10 @@ class Turn:
         return self.finish((yield from whole))
 
     @cached_property
-    def _template(self) -> Template:
+    def _template(self) -> ToolTemplate:
         if self._chat and template_source(self._tokenizer):
             return read_template(self._tokenizer, with_tools=self._toolset is not None)
-        return Template(CallFormat())
+        return ToolTemplate(CallFormat())
 
     @cached_property
     def _gap(self) -> str:
@@ -195,7 +195,7 @@ class Turn:
         text = self.split(whole)[1]
         return (self._calls_reader(text) or self._answer.parse)(text)
 
-    def _growth(self) -> Growth:
+    def _growth(self) -> GrowingValue:
         answer = GrowingJson() if self.is_json else GrowingText()
         if self._toolset is None or self._calls is None:
             return answer

@@ -13,7 +13,7 @@ from typing import Any
 from ..sampler.control_tokens import as_markup
 from ..sampler.prompts import Prompt
 from .formats import CallFormat, Llama
-from .templates import Template
+from .templates import ToolTemplate
 from .tools import Toolset
 
 Message = dict[str, Any]
@@ -25,7 +25,7 @@ def has_tool_messages(prompt: Prompt) -> bool:
     return any(each.get("tool_calls") or each["role"] == "tool" for each in prompt.messages)
 
 
-def with_tools(prompt: Prompt, template: Template, toolset: Toolset | None) -> Prompt:
+def with_tools(prompt: Prompt, template: ToolTemplate, toolset: Toolset | None) -> Prompt:
     messages = list(prompt.messages)
     if not template.shows_calls:
         messages = _written_out(messages, template.format)

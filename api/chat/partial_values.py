@@ -30,7 +30,7 @@ _NOTHING: Any = object()
 _End = TypeVar("_End")
 
 
-class Growth(Protocol):
+class GrowingValue(Protocol):
     def feed(self, text: str, is_last: bool = False) -> object: ...
     def view(self) -> View: ...
 
@@ -130,7 +130,7 @@ def _container(kind: _Open, items: list[Any]) -> Any:
     return dict(zip(items[::2], items[1::2], strict=False)) if kind.is_object else items
 
 
-def with_values(task: Task[_End], start: Callable[[], Growth], is_json: bool) -> Task[_End]:
+def with_values(task: Task[_End], start: Callable[[], GrowingValue], is_json: bool) -> Task[_End]:
     """The task's text as pieces with values.
 
     Only the end of the text can end a number that stands alone, so its pieces come one late.
@@ -153,13 +153,13 @@ def with_values(task: Task[_End], start: Callable[[], Growth], is_json: bool) ->
 
 
 class _Pieces:
-    def __init__(self, start: Callable[[], Growth]) -> None:
+    def __init__(self, start: Callable[[], GrowingValue]) -> None:
         self._start = start
         self._texts: list[tuple[str, bool]] = []
         self._views: list[View] = []
 
     @cached_property
-    def _growth(self) -> Growth:
+    def _growth(self) -> GrowingValue:
         return self._start()
 
     def add(self, text: str, is_last: bool = False) -> Piece:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..sampler.tool_calls import ToolCall
 from .formats import CallFormat
-from .partial_values import GrowingJson, GrowingText, Growth, View
+from .partial_values import GrowingJson, GrowingText, GrowingValue, View
 from .tools import Tool
 
 
@@ -38,7 +38,7 @@ def written_calls(form: CallFormat, text: str, start: int = 0) -> Iterator[Writt
 class GrowingReply:
     """The answer so far, or, once the reply is seen to make calls, those so far."""
 
-    def __init__(self, form: CallFormat, leads: Sequence[str], answer: Growth) -> None:
+    def __init__(self, form: CallFormat, leads: Sequence[str], answer: GrowingValue) -> None:
         """A reply that starts with one of `leads` makes calls, as does prose with the marker."""
         self._form = form
         self._leads = leads

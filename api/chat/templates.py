@@ -30,7 +30,7 @@ _HISTORY = [
 _TAGGED_OBJECT = re.compile(r"""<tool_call>\s*\{\s*["'](?:name|arguments)""")
 
 
-class Template(NamedTuple):
+class ToolTemplate(NamedTuple):
     format: CallFormat
     lists_tools: bool = False
     """Whether it describes the tools to the model, asking for calls in `format`."""
@@ -38,7 +38,7 @@ class Template(NamedTuple):
     """Whether it writes earlier calls and their results."""
 
 
-def read_template(tokenizer: Any, with_tools: bool) -> Template:
+def read_template(tokenizer: Any, with_tools: bool) -> ToolTemplate:
     """`with_tools` says whether the prompt will come with tools, which some templates need."""
     tools = _TOOLS if with_tools else None
     listing, history = (
@@ -48,8 +48,8 @@ def read_template(tokenizer: Any, with_tools: bool) -> Template:
     lists, shows = _TOOL in listing, _ARGUMENT in history and _RESULT in history
     found = _format(history if shows else listing, template_source(tokenizer), shows, lists)
     if found is None:  # With tools, its own format would contradict ours.
-        return Template(CallFormat(), shows_calls=shows and not with_tools)
-    return Template(found, lists and with_tools, shows)
+        return ToolTemplate(CallFormat(), shows_calls=shows and not with_tools)
+    return ToolTemplate(found, lists and with_tools, shows)
 
 
 def _format(rendered: str, source: str, shows: bool, lists: bool) -> CallFormat | None:

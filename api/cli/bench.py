@@ -123,14 +123,14 @@ def bench(
 
         if resume or (test_suite, sample) != (None, None):
             raise UsageError("does not go with --resume, --sample or --test-suite", "--speed")
-        settings = timing.Options(
+        settings = timing.SpeedOptions(
             path=path,
             out=out,
-            model=model or timing.Options.model,
+            model=model or timing.SpeedOptions.model,
             dtype=dtype,
             trust_remote_code=trust_remote_code,
-            workloads=timing.Options.workloads if workloads is None else _names(workloads),
-            drafts=timing.Options.drafts if drafts is None else _names(drafts),
+            workloads=timing.SpeedOptions.workloads if workloads is None else _names(workloads),
+            drafts=timing.SpeedOptions.drafts if drafts is None else _names(drafts),
             against=_names(against.lower()),
             only=only or (),
             seed=seed,

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from ..sampler.errors import UsageError
 from .generation_options import GeneratorFlags
+from .inputs import read_input
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, SPEED_PANEL, System
 from .option_groups import with_option_groups
 from .tool_options import printed_reply
@@ -107,10 +108,8 @@ def generate(
 def _read_prompt(prompt: str | None) -> str:
     if prompt is not None and prompt != "-":
         return prompt
-    from ..schemas.loading import decode_text
-
     waiting = prompt is None and sys.stdin.isatty()
-    text = "" if waiting else decode_text(sys.stdin.buffer.read(), "stdin").rstrip("\r\n")
+    text = "" if waiting else read_input("-").rstrip("\r\n")
     if not text.strip():
         raise UsageError("none was given; pass it as an argument or on stdin", "prompt")
     return re.sub(r"\r\n?", "\n", text)

@@ -24,9 +24,8 @@ from ..sampler.options import CallOptions, Options
 from ..sampler.prompts import Prompt, with_system
 from ..sampler.results import Result
 from .row_schemas import RowSchemas
-from .rows import Answered, Fields, JobError, lines_of, to_json
-from .rows import InputRow as Row
-from .source import InputFile as Source
+from .rows import Answered, Fields, InputRow, JobError, lines_of, to_json
+from .source import InputFile
 
 if TYPE_CHECKING:
     from ..generator import Generator
@@ -69,7 +68,7 @@ class Answerer:
             _KEPT_SCHEMA_BYTES, getsizeof=itemgetter(1)
         )
 
-    def __call__(self, rows: list[Row]) -> Answered:
+    def __call__(self, rows: list[InputRow]) -> Answered:
         outcomes: dict[int, Result | Exception] = {}
         tasks: dict[int, tuple[Options, Begin[Result]]] = {}
         for row in rows:
@@ -87,7 +86,7 @@ class Answerer:
         outcomes.update(zip(tasks, self._serving.run(tasks.values(), len(rows)), strict=True))
         return [(row, self._fields(row, outcomes[row.index])) for row in rows]
 
-    def _fields(self, row: Row, outcome: Result | Exception) -> Fields:
+    def _fields(self, row: InputRow, outcome: Result | Exception) -> Fields:
         """Other libraries' errors may be no fault of the row, so they never become its answer."""
         if isinstance(outcome, Result):
             return _fields(outcome, self._recipe.added)
@@ -97,7 +96,7 @@ class Answerer:
         cause = f"cannot answer {lines_of([row])} ({gist}); mend that, and run again to go on"
         raise JobError(cause) from outcome
 
-    def _checked_constraint(self, row: Row) -> Constraint | None:
+    def _checked_constraint(self, row: InputRow) -> Constraint | None:
         if row.fault is not None:
             raise UsageError(row.fault)
         if row.prompt is None or (isinstance(row.prompt, str) and not row.prompt.strip()):
@@ -128,7 +127,7 @@ class Answerer:
 
 
 def answer_here(
-    recipe: Recipe, source: Source, start: int, batch_size: int
+    recipe: Recipe, source: InputFile, start: int, batch_size: int
 ) -> abc.Generator[Answered, None, None]:
     yield from map(Answerer(recipe), source.batches(start, batch_size))
 

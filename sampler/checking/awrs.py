@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 _BATCHES = (64, 2048)
 
 
-class Step(NamedTuple):
+class Drawn(NamedTuple):
     """Tokens are named by their places in `logps`."""
 
     chosen: int | None
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 def draw(
     logps: NDArray[np.float64], order: Iterator[int], passes: Callable[[int], bool], weighs: bool
-) -> Step:
+) -> Drawn:
     """`order` must be that of draws without replacement for the distribution and the weight to
     hold."""
     refused: list[int] = []
@@ -38,12 +38,12 @@ def draw(
         if not passes(place):
             refused.append(place)
         elif not weighs:
-            return Step(place, refused, math.nan)
+            return Drawn(place, refused, math.nan)
         elif (following := next(order, None)) is not None and passes(following):
-            return Step(place, refused, log_sum(np.delete(logps, refused)))
+            return Drawn(place, refused, log_sum(np.delete(logps, refused)))
         else:
-            return Step(place, refused, float(logps[place]))
-    return Step(None, refused, -math.inf)
+            return Drawn(place, refused, float(logps[place]))
+    return Drawn(None, refused, -math.inf)
 
 
 def drawing_order(logps: NDArray[np.float64], rng: np.random.Generator | None) -> Iterator[int]:

@@ -89,7 +89,7 @@ class Picker:
         return token
 
     def _record(
-        self, fork: Fork, ids: NDArray[np.intp], scores: NDArray[np.float64], step: awrs.Step
+        self, fork: Fork, ids: NDArray[np.intp], scores: NDArray[np.float64], step: awrs.Drawn
     ) -> None:
         if step.chosen is None:
             fork.base, fork.spare = fork.base or 0.0, -math.inf

@@ -55,7 +55,7 @@ class TokenFilter:
         weighs: bool,
         admits: Callable[[int], bool] | None = None,
         insists: bool = True,
-    ) -> awrs.Step:
+    ) -> awrs.Drawn:
         """`admits` may veto a token that passes."""
 
         def passes(place: int) -> bool:
@@ -65,7 +65,7 @@ class TokenFilter:
         if step.chosen is None and insists:
             for place in self.second_look():
                 if admits is None or admits(int(self._ids[place])):
-                    return awrs.Step(place, step.refused, float(self._logps[place]))
+                    return awrs.Drawn(place, step.refused, float(self._logps[place]))
         return step
 
     def passes(self, place: int) -> bool:

@@ -19,8 +19,8 @@ from ..checking.awrs import drawing_order, log_sum
 from ..checking.token_filter import TokenFilter
 from ..queries import Task
 from .distributions import pick
-from .problem import NO_ANSWER, Answer, Problem, Step, Tokens
-from .trie import REST, Edge, Memory, Node, Trie, tighten
+from .problem import NO_ANSWER, Answer, Expansion, Problem, Tokens
+from .trie import REST, Edge, Memory, Trie, TrieNode, tighten
 
 _OVERRUN_TOKENS = 512
 _OVERRUNS = 3
@@ -85,7 +85,7 @@ class Walker:
         trie.is_whole = True
         return answer
 
-    def _walk(self, node: Node, path: list[Edge]) -> Task[Answer]:
+    def _walk(self, node: TrieNode, path: list[Edge]) -> Task[Answer]:
         """Once memory is full, the rest of the way goes through tries that are thrown away."""
         trie = self._trie
         tokens: Tokens = ()
@@ -118,7 +118,7 @@ class Walker:
                 path.append(Edge(node, place, child))
             node = child
 
-    def _choose(self, trie: Trie, node: Node, tokens: Tokens) -> Task[tuple[int | None, float]]:
+    def _choose(self, trie: Trie, node: TrieNode, tokens: Tokens) -> Task[tuple[int | None, float]]:
         """An index into the node's distribution, or None if the check refuses, and the mass drawn
         from."""
         checker, rng = self._problem.checker, self._rng
@@ -145,18 +145,18 @@ class Walker:
         self,
         trie: Trie,
         tokens: Tokens,
-        parent: Node | None = None,
+        parent: TrieNode | None = None,
         place: int = 0,
         logp: float = 0,
-    ) -> Task[Node]:
+    ) -> Task[TrieNode]:
         """Adds a node, and below it the forced text that the same pass has scored."""
         problem, step = self._problem, (yield from self._score(tokens))
         is_sparse = problem.checker is None
-        first = node = Node(step.distribution, step.overruns, is_sparse)
+        first = node = TrieNode(step.distribution, step.overruns, is_sparse)
         edges = []
         while step.rows_ahead and (token := step.prefix.ahead[0]) in node.distribution.ids:
             step = problem.step(problem.child(step, step.distribution.index(token)))
-            child = Node(step.distribution, step.overruns, is_sparse)
+            child = TrieNode(step.distribution, step.overruns, is_sparse)
             edges.append(Edge(node, node.distribution.index(token), child))
             node, logp = child, logp + node.distribution.logps[edges[-1].place]
         if node.overruns:
@@ -168,6 +168,6 @@ class Walker:
             trie.add(*edge)
         return first
 
-    def _score(self, tokens: Tokens) -> Task[Step]:
+    def _score(self, tokens: Tokens) -> Task[Expansion]:
         self._scored += 1
         return (yield from self._problem.steps([self._problem.prefix(tokens)]))[0]

@@ -18,7 +18,7 @@ from itertools import islice
 from ..checking.awrs import drawing_order
 from ..checking.token_filter import TokenFilter
 from ..queries import Task
-from .problem import NO_ANSWER, Answer, Prefix, Problem, Step, ended
+from .problem import NO_ANSWER, Answer, Expansion, Prefix, Problem, ended
 from .reward import Reward
 
 _CANDIDATES = 32
@@ -32,7 +32,7 @@ _END = b"\xff"
 @dataclass(eq=False)
 class _Candidate:
     problem: Problem
-    step: Step
+    step: Expansion
     index: int
     logp: float
     """Of all its tokens, at the call's temperature."""
@@ -90,7 +90,7 @@ def search_beam(
 
 
 def _candidates(
-    problem: Problem, step: Step, logp: float, count: int, reward: Reward
+    problem: Problem, step: Expansion, logp: float, count: int, reward: Reward
 ) -> Iterator[_Candidate]:
     for index in _passing(problem, step, count):
         total = logp + float(step.distribution.logps[index])
@@ -99,7 +99,7 @@ def _candidates(
             yield _Candidate(problem, step, index, total, score)
 
 
-def _passing(problem: Problem, step: Step, count: int) -> list[int]:
+def _passing(problem: Problem, step: Expansion, count: int) -> list[int]:
     """The likeliest tokens that pass any check, as indices into the distribution."""
     distribution, checker = step.distribution, problem.checker
     if checker is None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..queries import Task
 from .distributions import Logs
-from .problem import Problem, Step
+from .problem import Expansion, Problem
 
 _FINE, _COARSE = math.log(1e-6), math.log(1e-2)
 """How far behind a spelling may fall, among the first `_FINELY` prefixes and after them."""
@@ -30,7 +30,7 @@ def score_texts(problem: Problem, texts: Sequence[bytes]) -> Task[Logs]:
     """For each text and length, the likeliest spelling of at least that much of it."""
     frontier, scored = [problem.prefix()], 0
     while frontier:
-        moves: list[tuple[Step, int, float, tuple[slice, int]]] = []
+        moves: list[tuple[Expansion, int, float, tuple[slice, int]]] = []
         for step in (yield from problem.steps(frontier)):
             before, distribution = step.prefix, step.distribution
             if before.state.is_complete:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..checking.awrs import log_sum
 from ..queries import Task
 from .distributions import pick
-from .problem import NO_ANSWER, WIDEST, Answer, Prefix, Problem, Step, ended
+from .problem import NO_ANSWER, WIDEST, Answer, Expansion, Prefix, Problem, ended
 
 Points = Callable[[int], NDArray[np.float64]]
 """Gives so many uniform points, for the particles that draw from one distribution."""
@@ -50,7 +50,11 @@ def advance(
 
 
 def _move(
-    problem: Problem, step: Step, members: list[Particle], rng: np.random.Generator, points: Points
+    problem: Problem,
+    step: Expansion,
+    members: list[Particle],
+    rng: np.random.Generator,
+    points: Points,
 ) -> Prefix | None:
     """Moves particles on by a token. Returns the new prefix whose scores are at hand, if any."""
     children: dict[int, Prefix] = {}
@@ -72,7 +76,7 @@ def _move(
 
 
 def _draws(
-    problem: Problem, step: Step, count: int, rng: np.random.Generator, points: Points
+    problem: Problem, step: Expansion, count: int, rng: np.random.Generator, points: Points
 ) -> Iterator[tuple[int | None, float]]:
     """For each particle, an index into the distribution and the log of the allowed mass."""
     distribution = step.distribution

@@ -63,7 +63,7 @@ class Prefix:
 
 
 @dataclass(eq=False)
-class Step:
+class Expansion:
     """A prefix, and the tokens that the grammar, the validators and the budget let follow it."""
 
     prefix: Prefix
@@ -103,9 +103,9 @@ class Problem:
             state.advance(token)
         return Prefix(tokens, self.encoder.bytes_of(tokens), state, logprob)
 
-    def steps(self, prefixes: Sequence[Prefix]) -> Task[list[Step]]:
+    def steps(self, prefixes: Sequence[Prefix]) -> Task[list[Expansion]]:
         """A step for each prefix. Those that lack scores share a pass."""
-        steps: list[Step] = []
+        steps: list[Expansion] = []
         for first in range(0, len(prefixes), WIDEST):
             part = prefixes[first : first + WIDEST]
             if unscored := [prefix for prefix in part if not prefix.rows]:
@@ -119,7 +119,7 @@ class Problem:
             steps += map(self.step, part)
         return steps
 
-    def step(self, prefix: Prefix) -> Step:
+    def step(self, prefix: Prefix) -> Expansion:
         """For a prefix that has its scores, which this uses up."""
         (row, *rows_ahead), prefix.rows = prefix.rows, []
         sequence = [*self._prompt, *prefix.tokens]
@@ -140,9 +140,9 @@ class Problem:
                 distribution.only(ends),
                 log_sum(distribution.logps[~ends]) > log_sum(distribution.logps[ends]),
             )
-        return Step(prefix, distribution, rows_ahead, overruns)
+        return Expansion(prefix, distribution, rows_ahead, overruns)
 
-    def child(self, step: Step, index: int) -> Prefix:
+    def child(self, step: Expansion, index: int) -> Prefix:
         """The prefix after a token that is not an end of text."""
         parent, token = step.prefix, int(step.distribution.ids[index])
         child = Prefix(
@@ -171,7 +171,7 @@ class Problem:
         return tuple(tokens[: self.budget - len(prefix.tokens)])
 
 
-def ended(step: Step, log_weight: float = 0.0) -> Answer:
+def ended(step: Expansion, log_weight: float = 0.0) -> Answer:
     """The answer that ends at this step."""
     logprob = step.prefix.logprob + step.distribution.end_logprob
     return Answer(step.prefix.tokens, logprob, log_weight, step.overruns)

@@ -28,7 +28,7 @@ _KEY_BYTES = 40
 """For each token of a prompt."""
 
 
-class Node:
+class TrieNode:
     __slots__ = ("bound", "bounds", "children", "distribution", "overruns", "visited")
 
     def __init__(self, distribution: Distribution, overruns: bool, is_sparse: bool) -> None:
@@ -42,7 +42,7 @@ class Node:
             distribution = replace(distribution, ids=ids, logps=logps)
         self.distribution, self.overruns = distribution, overruns
         self.bounds: Logs = np.zeros(len(distribution.ids))
-        self.children: dict[int, Node] = {}
+        self.children: dict[int, TrieNode] = {}
         """By index into the distribution."""
         self.bound = log_sum(distribution.logps)
         self.visited = 0
@@ -73,9 +73,9 @@ class Node:
 
 
 class Edge(NamedTuple):
-    parent: Node
+    parent: TrieNode
     place: int
-    child: Node
+    child: TrieNode
 
 
 def tighten(edges: Iterable[Edge]) -> None:
@@ -86,7 +86,7 @@ def tighten(edges: Iterable[Edge]) -> None:
 
 class Trie:
     def __init__(self, prompt_tokens: int = 0) -> None:
-        self.root: Node | None = None
+        self.root: TrieNode | None = None
         self.size = _NODE_BYTES + _KEY_BYTES * prompt_tokens
         self.clock = 0
         self.overrun = -math.inf
@@ -96,7 +96,7 @@ class Trie:
         self.is_whole = True
         """False during an attempt, and so after one that an error cut short."""
 
-    def add(self, parent: Node | None, place: int, node: Node) -> None:
+    def add(self, parent: TrieNode | None, place: int, node: TrieNode) -> None:
         self.size += node.size
         node.visited = self.clock
         if parent is None:

@@ -29,7 +29,7 @@ _WORTH_A_HEAD_ROW = 0.15
 _MOST_UNSEEN = 32
 
 
-class Shape(NamedTuple):
+class DraftShape(NamedTuple):
     """What drafts a model can take."""
 
     branches: bool
@@ -45,7 +45,7 @@ class Verifier:
         sampler: Sampler,
         means: Means,
         sizing: FixedSize,
-        shape: Shape,
+        shape: DraftShape,
         start: int,
         stats: Stats,
     ) -> None:

@@ -28,13 +28,13 @@ _SHORTEST_DOCUMENT = 48
 """Enough tokens for the warm-up schema, even with one byte to a token."""
 
 
-class Turn(NamedTuple):
+class LaneTurn(NamedTuple):
     lane: str
     job: Job
 
 
 @dataclass(frozen=True)
-class Call:
+class TimedCall:
     text: str
     """Without the start that the prompt gave."""
     tokens: int
@@ -64,7 +64,7 @@ class Lanes:
         self._compiler = _xgrammar_compiler(self._model) if XGRAMMAR in lanes else None
         self._warm: set[tuple[str, str]] = set()
 
-    def __call__(self, turn: Turn) -> Call:
+    def __call__(self, turn: LaneTurn) -> TimedCall:
         lane, job = turn
         self._warm_up(lane, job)
         start = perf_counter()
@@ -96,7 +96,7 @@ class Lanes:
             self._answer(lane, trial, _SHORTEST_DOCUMENT if job.case else _WARM_UP_TOKENS)
             self._warm.add((lane, trial.workload))
 
-    def _answer(self, lane: str, job: Job, max_tokens: int) -> Call:
+    def _answer(self, lane: str, job: Job, max_tokens: int) -> TimedCall:
         if lane not in self._ours:
             return self._transformers(job, max_tokens, constrained=lane == XGRAMMAR)
         from ...generator import Generator
@@ -111,11 +111,11 @@ class Lanes:
         )
         result = generator(job.prompt, max_tokens=max_tokens, best_effort=True)
         text = result.text.removeprefix(Prompt.read(job.prompt).prefill)
-        return Call(
+        return TimedCall(
             text, len(result.tokens), result.stats.model_passes, result.finish_reason != "stop"
         )
 
-    def _transformers(self, job: Job, max_tokens: int, constrained: bool) -> Call:
+    def _transformers(self, job: Job, max_tokens: int, constrained: bool) -> TimedCall:
         import torch
 
         processors = []
@@ -144,7 +144,7 @@ class Lanes:
         chosen = output[0, ids.shape[1] :].tolist()
         cut = chosen[-1] not in eos_ids
         tokens = chosen if cut else chosen[:-1]
-        return Call(tokenizer.decode(tokens), len(tokens), len(chosen), cut)
+        return TimedCall(tokenizer.decode(tokens), len(tokens), len(chosen), cut)
 
 
 def _xgrammar_compiler(model: Model) -> Any:

@@ -15,7 +15,7 @@ from ...accel.drafters.from_text import read_draft
 from ...accel.models.loading import DEFAULT_MODEL, open_model
 from ...grammar import GramrailError
 from ...sampler.prompts import Prompt
-from ..cases import BenchCase as Case
+from ..cases import BenchCase
 from ..engines import installed_version
 from ..generation import FREE
 from ..journal import Record
@@ -24,10 +24,9 @@ from ..quality import fields, reference
 from ..run import machine, read_cases
 from ..sources import open_sources, select
 from ..summary import Figures
-from ..workers import Caps, Worker
-from ..workers import TaskFailure as Failure
+from ..workers import Caps, TaskFailure, Worker
 from .figures import summarise
-from .lanes import XGRAMMAR, Call, Lanes, Turn
+from .lanes import XGRAMMAR, Lanes, LaneTurn, TimedCall
 from .workloads import EXTRACTION, WORKLOADS, Job, rounds
 
 RESULTS = "speed.json"
@@ -35,7 +34,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class SpeedOptions:
     path: Path
     out: Path
     model: str = DEFAULT_MODEL
@@ -52,7 +51,7 @@ class Options:
     caps: Caps
 
 
-def run(options: Options, console: Console) -> Figures:
+def run(options: SpeedOptions, console: Console) -> Figures:
     """Measures, and writes the results under `options.out` after every prompt."""
     deadline = monotonic() + 60 * (options.minutes or float("inf"))
     _check(options)
@@ -70,7 +69,7 @@ def run(options: Options, console: Console) -> Figures:
             options.max_tokens,
             options.trust_remote_code,
         )
-        with Worker[Turn, Call]("--speed", start, options.caps) as worker:
+        with Worker[LaneTurn, TimedCall]("--speed", start, options.caps) as worker:
             for index, job in enumerate(jobs):
                 if calls and monotonic() > deadline:
                     console.print(f"Out of time after {index} of {len(jobs)} prompts.")
@@ -79,14 +78,14 @@ def run(options: Options, console: Console) -> Figures:
                 able = [lane for lane in lanes if lane != XGRAMMAR or job.case is not None]
                 first = sum(other.workload == job.workload for other in jobs[:index]) % len(able)
                 replies = {
-                    lane: worker.run(Turn(lane, job)) for lane in able[first:] + able[:first]
+                    lane: worker.run(LaneTurn(lane, job)) for lane in able[first:] + able[:first]
                 }
                 calls += [_record(lane, job, replies[lane]) for lane in able]
                 results = _save(options, peers, calls)
     return results
 
 
-def _check(options: Options) -> None:
+def _check(options: SpeedOptions) -> None:
     require("psutil", "regress", purpose="the speed table")
     for option, given, known in (
         ("--workloads", options.workloads, WORKLOADS),
@@ -109,7 +108,7 @@ def _is_installed(peer: str, console: Console) -> bool:
     return True
 
 
-def _jobs(options: Options, cases: Iterable[Case]) -> list[Job]:
+def _jobs(options: SpeedOptions, cases: Iterable[BenchCase]) -> list[Job]:
     model = open_model(
         options.model, dtype=options.dtype, trust_remote_code=options.trust_remote_code
     )
@@ -123,15 +122,15 @@ def _jobs(options: Options, cases: Iterable[Case]) -> list[Job]:
     return rounds(options.workloads, cases, options.prompts, fits)
 
 
-def _record(lane: str, job: Job, reply: Call | Failure) -> Record:
+def _record(lane: str, job: Job, reply: TimedCall | TaskFailure) -> Record:
     record: Record = {"workload": job.workload, "prompt": job.name, "lane": lane}
-    if isinstance(reply, Failure):
+    if isinstance(reply, TaskFailure):
         return {**record, "failure": str(reply)}
     scored = job.case if job.workload == EXTRACTION else None
     return {**record, **vars(reply), "fields": len([*fields(reference(scored))]) if scored else 0}
 
 
-def _save(options: Options, peers: Sequence[str], calls: Sequence[Record]) -> Figures:
+def _save(options: SpeedOptions, peers: Sequence[str], calls: Sequence[Record]) -> Figures:
     results = {
         "format": FORMAT,
         "settings": {

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from ...grammar import GramrailError
-from ..cases import BenchCase as Case
+from ..cases import BenchCase
 from ..quality import Chat, coverage_prompt, extraction_prompt, is_extraction
 
 EXTRACTION, OPEN_JSON, CODE, TEXT = WORKLOADS = ("extraction", "json", "code", "text")
@@ -46,7 +46,7 @@ class Job(NamedTuple):
     workload: str
     name: str
     prompt: Chat
-    case: Case | None = None
+    case: BenchCase | None = None
     """Holds the schema, in the two JSON workloads."""
 
 
@@ -62,7 +62,7 @@ def text_job(question: str) -> Job:
 
 
 def rounds(
-    workloads: Sequence[str], cases: Iterable[Case], size: int, fits: Callable[[Job], bool]
+    workloads: Sequence[str], cases: Iterable[BenchCase], size: int, fits: Callable[[Job], bool]
 ) -> list[Job]:
     """Up to `size` jobs of each workload, in turns, so that a run cut short covers them all."""
     jobs: dict[str, list[Job]] = {workload: [] for workload in workloads}
@@ -80,7 +80,7 @@ def rounds(
 
 
 def _deal(
-    cases: Iterable[Case], jobs: dict[str, list[Job]], size: int, fits: Callable[[Job], bool]
+    cases: Iterable[BenchCase], jobs: dict[str, list[Job]], size: int, fits: Callable[[Job], bool]
 ) -> None:
     """Gives each case to the JSON workload that has fewer, and can use it."""
     prompts = {EXTRACTION: extraction_prompt, OPEN_JSON: coverage_prompt}

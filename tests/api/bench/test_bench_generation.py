@@ -3,7 +3,7 @@ import pytest
 from gramrail.bench import generation
 from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.engines import installed_version
-from gramrail.bench.generation import Generation, GenerationTask, Writer
+from gramrail.bench.generation import AnswerWriter, Generation, GenerationTask
 from gramrail.bench.quality import extraction_prompt, is_extraction, json_part, right_fields
 from gramrail.bench.workers import TaskFailure
 from toy_models import reciting
@@ -26,7 +26,7 @@ def writer(monkeypatch):
         if engine != "free" and installed_version(engine) is None:
             pytest.skip(f"{engine} is not installed")
         monkeypatch.setattr(generation, "load", lambda name, **_: reciting(name))
-        return Writer(engine, answer, max_tokens)
+        return AnswerWriter(engine, answer, max_tokens)
 
     return build
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramrail.bench.cases import BenchCase, LabelledInstance
-from gramrail.bench.engines import ENGINES, Engine, EngineCursor, installed_version
+from gramrail.bench.engines import ENGINES, EngineCursor, MaskEngine, installed_version
 from gramrail.bench.replay import Replayer, ReplayTask
 from gramrail.bench.timings import Timings
 from gramrail.bench.tokenizer import from_transformers, load_tokenizer
@@ -14,7 +14,7 @@ from gramrail.bench.tokenizer import from_transformers, load_tokenizer
 BYTES = load_tokenizer("bytes")
 
 
-class Listed(Engine):
+class Listed(MaskEngine):
     """Its schema is a pair: the texts that its masks allow, and those that advance takes."""
 
     refusals = (ValueError,)
