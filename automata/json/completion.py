@@ -264,7 +264,7 @@ class Completion:
         heap = self._heap
         words = self._program.word_lists[heap[thread + at.WORDS]]
         pending, length = heap[cursor + at.PENDING], heap[cursor + at.LENGTH]
-        ranges = pending_ranges(pending, heap[at.SPELLING]) if pending else ()
+        ranges = pending_ranges(pending, heap[cursor + at.SPELLING]) if pending else ()
         for number in range(heap[thread + at.FIRST_WORD], heap[thread + at.WORDS_END]):
             word = words[number]
             if not pending or any(low <= ord(word[length]) <= high for low, high in ranges):
@@ -282,7 +282,11 @@ class Completion:
         language = terms.both([state, terms.length_between(least, terms.UNBOUNDED)])
         if pending:
             is_free = pending >> PHASE_SHIFT == ESCAPE and state is ANY_TEXT
-            first = ONE_LETTER_ESCAPES if is_free else pending_ranges(pending, heap[at.SPELLING])
+            first = (
+                ONE_LETTER_ESCAPES
+                if is_free
+                else pending_ranges(pending, heap[cursor + at.SPELLING])
+            )
             language = terms.starting_with(first, language)
         while (rest := shortest(language, limits)) is not None:
             if length + len(rest) + len(padding) > heap[thread + at.MOST_LENGTH]:

@@ -28,7 +28,7 @@ class Style(NamedTuple):
     extra_keys: bool
     limits: Limits
     plain: bool = False
-    """Whether numbers and strings have their plain spelling only."""
+    """Whether numbers, and keys that can only be declared ones, have their plain spelling only."""
 
     @classmethod
     def checked(
@@ -43,6 +43,11 @@ class Style(NamedTuple):
         # Text that a user began may be spelt in any way, and is read in any order.
         plain = whitespace != "flexible" or (to_write and key_order != "any")
         return cls(whitespace, key_order, bool(extra_keys), limits, plain)
+
+    @property
+    def plain_strings(self) -> bool:
+        """Whether other strings do too. If an escape that a model means is barred, values bend."""
+        return self.whitespace != "flexible"
 
     @property
     def ordered(self) -> bool:

@@ -103,7 +103,9 @@ def _merge_threads(
 ) -> bool:
     """Add the tokens that stay inside the string or number. Returns whether that is any text."""
     pending = heap[cursor + at.PENDING]
-    spelling = dfa_at.DIGITS if heap[cursor + at.MODE] == at.IN_NUMBER else heap[at.SPELLING]
+    spelling = (
+        dfa_at.DIGITS if heap[cursor + at.MODE] == at.IN_NUMBER else heap[cursor + at.SPELLING]
+    )
     reading, words = reading_of(pending, spelling), len(row)
     took_all = False
     thread = heap[cursor + at.DFA_THREADS]
@@ -174,7 +176,7 @@ def _allow_closers(
     heap: Words, table: Words, vocab: Words, cache: Words, row: Words, cursor: int, thread: int
 ) -> None:
     pending, length = heap[cursor + at.PENDING], heap[cursor + at.LENGTH]
-    reading = reading_of(pending, heap[at.SPELLING])
+    reading = reading_of(pending, heap[cursor + at.SPELLING])
     entry = _entry(heap, cache, heap[thread + at.STATE], reading, dfa_at.NO_BOUND)
     if not entry or not cache[entry + dfa_at.ENTRY_CLOSERS]:
         return

@@ -71,11 +71,12 @@ SAME_SHAPE = -1
     ANSWERS,  # a counted list of triples: move, member start, shape
     ANSWER_WORDS,
     BYTES_READ,
-    SPELLING,
+    STRING_SPELLING,
+    NAME_SPELLING,  # of the keys of an object that takes only declared ones
     MOST_BLANKS,
     SPACED,  # whether one space follows each comma and colon
     HEADER_SIZE,
-) = range(13)
+) = range(14)
 
 # What a kernel can ask of Python before it is run again.
 (
@@ -104,7 +105,7 @@ SAME_SHAPE = -1
     POSITION,
     IS_COMPLETE,
     END,  # of all the records that this cursor refers to
-    _,
+    SPELLING,  # of the string or key in progress
     CURSOR_SIZE,
 ) = range(17)
 NOT_KEPT = -1  # as CHARS

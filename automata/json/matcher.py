@@ -51,7 +51,8 @@ class JsonLanguage:
 def _first_heap(style: Style) -> Words:
     """The header, the root's frame but for its move, and the cursor before any text."""
     heap = np.zeros(_FIRST_CURSOR + at.CURSOR_SIZE, np.int32)
-    heap[at.SPELLING] = dfa_at.PLAIN_JSON if style.plain else dfa_at.JSON
+    heap[at.STRING_SPELLING] = dfa_at.PLAIN_JSON if style.plain_strings else dfa_at.JSON
+    heap[at.NAME_SPELLING] = dfa_at.PLAIN_JSON if style.plain else dfa_at.JSON
     heap[at.MOST_BLANKS] = style.most_blanks
     heap[at.SPACED] = style.whitespace == "spaced"
     heap[_FIRST_CURSOR + at.MODE] = at.BEFORE_VALUE

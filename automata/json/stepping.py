@@ -154,7 +154,7 @@ def _read(heap: Words, table: Words, cursor: int, byte: int) -> bool:
         if mode == at.IN_NUMBER:
             code = byte if _is_numeric(byte) else CLOSING_QUOTE
         else:
-            code = decode(pending, byte, heap[at.SPELLING])
+            code = decode(pending, byte, heap[cursor + at.SPELLING])
         if code != CLOSING_QUOTE:
             return code >= 0 and read_character(heap, table, cursor, code)
         if mode == at.IN_KEY:

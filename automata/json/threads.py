@@ -47,6 +47,7 @@ def _begin(heap: Words, cursor: int, mode: int) -> None:
 @inner
 def begin_string(heap: Words, table: Words, cursor: int) -> bool:
     _begin(heap, cursor, at.IN_STRING)
+    heap[cursor + at.SPELLING] = heap[at.STRING_SPELLING]
     frame = heap[cursor + at.FRAMES]
     marks = new_marks(heap, frame)
     while frame:
@@ -82,6 +83,7 @@ def begin_number(heap: Words, table: Words, cursor: int) -> None:
 @inner
 def begin_key(heap: Words, table: Words, cursor: int) -> bool:
     _begin(heap, cursor, at.IN_KEY)
+    heap[cursor + at.SPELLING] = heap[at.NAME_SPELLING]
     alive = False
     frame = heap[cursor + at.FRAMES]
     while frame:
@@ -89,6 +91,8 @@ def begin_key(heap: Words, table: Words, cursor: int) -> bool:
         names, classes = name_count(table, shape), table[shape + at.KEY_CLASSES]
         if any_slot_is_open(heap, table, frame, 0, names + table[classes]):
             alive = True
+            if table[classes]:
+                heap[cursor + at.SPELLING] = heap[at.STRING_SPELLING]
             if names:
                 words = table[shape + at.NAMES]
                 add_thread(heap, cursor + at.CHOICE_THREADS, frame, words, 0, names, 0)
@@ -132,7 +136,9 @@ def _read_in_choices(heap: Words, table: Words, cursor: int, code: int, alive: b
         owner, words = heap[thread + at.OWNER], heap[thread + at.WORDS]
         first, end = heap[thread + at.WORDS_END], 0
         for number in range(1 if code <= BITS else PIECES):
-            low, high = (code, code) if code <= BITS else piece(code, heap[at.SPELLING], number)
+            low, high = (
+                (code, code) if code <= BITS else piece(code, heap[cursor + at.SPELLING], number)
+            )
             start = first_word_from(heap, table, thread, length, low)
             stop = first_word_from(heap, table, thread, length, high + 1)
             if start < stop:
@@ -159,7 +165,7 @@ def _read_in_dfas(heap: Words, table: Words, cursor: int, code: int) -> bool:
             target = target_of(table, row, code)
             left = table[target + dfa_at.DISTANCE] if target else dfa_at.NO_BOUND
         else:
-            target, left = state, distance_after(table, row, code, heap[at.SPELLING])
+            target, left = state, distance_after(table, row, code, heap[cursor + at.SPELLING])
         room = dfa_at.NO_BOUND if most == dfa_at.NO_BOUND else most - heap[cursor + at.LENGTH]
         if left < room:
             kept = thread

@@ -1,7 +1,8 @@
 """The DFA of the JSON texts of a set of numbers, built lazily. Exact: no state is a dead end.
 
 Prefixes with the same future share a state. In plain spelling, an integer has no fraction or
-exponent, zero has no sign, and an exponent may follow only digits that are valid without it.
+exponent, zero has a sign only among unlisted fractions, and an exponent may follow only digits
+that are valid without it.
 """
 
 from __future__ import annotations
@@ -189,7 +190,8 @@ class _Spelling:
         return self._states[prefix]
 
     def _zero_fits(self, prefix: _Mantissa) -> bool:
-        return self._sides[0].has_zero and not (self._plain and prefix.negative)
+        may_be_signed = self._exponents or not self._plain
+        return self._sides[0].has_zero and (may_be_signed or not prefix.negative)
 
     def _ends(self, prefix: _Mantissa) -> bool:
         if not prefix.written or prefix.decimals == 0:

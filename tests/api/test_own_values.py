@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import gramrail
 from gramrail import LimitError, OutputError
+from gramrail.grammar_object import writing_grammar
 from toy_chats import HERMES, scripted
 from toy_models import byte_level_tokenizer, function_model, reciting
 
@@ -18,8 +19,10 @@ COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "requir
 NAMES = st.sampled_from(["a", "ab", "name", "é", "x y"])
 LEAVES = [
     ({"type": "integer"}, st.integers(-(10**20), 10**20)),
-    ({"type": "number"}, st.sampled_from([0.5, -12.25, 3, 1e22, 250.1])),
-    ({"type": "string"}, st.text('ab"\\\n é{', max_size=4)),
+    ({"type": "number"}, st.sampled_from([0.5, -12.25, 3, 1e22, 250.1, -0.0])),
+    ({"type": "string"}, st.text('ab"\\\n é{/&', max_size=4)),
+    ({"type": "string", "pattern": "^[a/&]+$"}, st.text("a/&", min_size=1, max_size=3)),
+    ({"enum": ["a/b", "a&b", "a-b"]}, st.sampled_from(["a/b", "a&b"])),
     ({"type": ["boolean", "null"]}, st.sampled_from([True, False, None])),
     ({"enum": ["red", "reddish", 7]}, st.sampled_from(["red", "reddish", 7])),
 ]
@@ -31,6 +34,8 @@ LAYOUTS = [
     {"indent": 2},
     {"indent": "\t"},
 ]
+
+ESCAPES = [{}, {ord("/"): r"\/"}, {ord("&"): r"\u0026", ord("/"): r"\u002F"}]
 
 
 @st.composite
@@ -63,6 +68,7 @@ def test_a_scripted_instance_comes_back_whole_or_not_at_all(pair, layout, data):
     schema, instance = pair[0], data.draw(pair[1])
     jsonschema.validate(instance, schema)
     text = json.dumps(instance, ensure_ascii=False, **layout)
+    text = text.translate(data.draw(st.sampled_from(ESCAPES)))
     limits = gramrail.Limits(search_steps=600)  # A refusal then comes sooner.
     generator = gramrail.Generator(reciting(text), schema=schema, show_schema=False, limits=limits)
     whole = generator("Go")
@@ -77,6 +83,30 @@ def test_a_scripted_instance_comes_back_whole_or_not_at_all(pair, layout, data):
             assert text.startswith("".join(pieces))
         except LimitError:  # No valid text fits, and so none fits a smaller budget.
             break
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"type": "string"}, r'"\/srv\/app"'),
+        ({"type": "string", "format": "uri"}, r'"http:\/\/a.b\/?c\u0026d"'),
+        ({"enum": ["R&D", "R-D"]}, r'"R\u0026D"'),
+        ({"additionalProperties": {"type": "integer"}}, r'{"R\u0026D": 1}'),
+        ({"type": "number"}, "-0.00"),
+    ],
+)
+def test_a_value_may_be_spelt_as_other_languages_write_it(schema, text):
+    assert gramrail.generate("Go", reciting(text), schema=schema).text == text
+    call = f'{{"name": "f", "arguments": {{"x": {text}}}}}'
+    tool = {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}}}
+    model = scripted(HERMES, f"<tool_call>\n{call}\n</tool_call>")
+    result = gramrail.generate("Go", model, tools=[tool], tool_choice="required")
+    assert result.tool_calls[0].arguments == {"x": json.loads(text)}
+
+
+def test_a_declared_key_has_one_spelling():
+    grammar = writing_grammar(COUNT)
+    assert grammar.accepts('{"count": 1}') and not grammar.accepts(r'{"\u0063ount": 1}')
 
 
 class Cat(pydantic.BaseModel):

@@ -19,7 +19,7 @@ NODE_CONSTANTS, NODE_STRINGS, NODE_NUMBERS, NODE_SHAPES = range(4)
     RULE_SLOT,  # of a key
     RULE_LOOSE,  # where a small DFA starts that takes all that the rule does
 ) = range(6)
-SLOT_OF_WORD = -1
+SLOT_OF_WORD, SLOT_OF_PLAIN_WORD = -1, -2
 
 # A shape.
 (

@@ -230,7 +230,9 @@ class SchemaOutline:
                     named[key] = _Slot(slot.moves, bit, ranks)
 
         words = records.words(named)
-        rules = [records.add(0, words, 0, NO_BOUND, at.SLOT_OF_WORD, 0)] if named else []
+        is_plain = source.style.plain and not form.key_classes
+        of_word = at.SLOT_OF_PLAIN_WORD if is_plain else at.SLOT_OF_WORD
+        rules = [records.add(0, words, 0, NO_BOUND, of_word, 0)] if named else []
         for number, keys in enumerate(form.key_classes, len(named)):
             rules.append(records.rule(source, keys, words, 0, NO_BOUND, number))
         key_node = records.add(0, records.counted(rules), EMPTY_LIST, EMPTY_LIST)

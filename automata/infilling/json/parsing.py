@@ -95,7 +95,7 @@ class OutlineParser:
             at.CAPACITY: _FIRST_CAPACITY,
             at.BEAM: self._beam,
             at.WIDTHS: at.COLUMNS + size,
-            at.IS_PLAIN: style.plain,
+            at.IS_PLAIN: style.plain_strings,
             at.MOST_BLANKS: style.most_blanks,
             at.IS_SPACED: style.whitespace == "spaced",
             at.COLUMNS + at.DUE: item,

@@ -24,7 +24,7 @@ from ...json.stepping import (
 )
 from ...json.threads import WORD_ENDED, word_char
 from . import layout as at
-from .characters import edge_with, find_edges, next_code
+from .characters import edge_with, find_edges, next_code, spelling_length
 from .chart import (
     bucket_of,
     byte_at,
@@ -143,6 +143,9 @@ def _skip_in_word(chart: Words, table: Words, item: int) -> bool:
 
 @inner
 def _offer_word(chart: Words, table: Words, item: int, edge: int, code: int, state: int) -> None:
+    is_needless = _is_plain(code) and code != 0x7F and spelling_length(chart, edge) > 1
+    if is_needless and table[chart[item + at.RULE] + at.RULE_SLOT] == at.SLOT_OF_PLAIN_WORD:
+        return
     redraft(chart, item, at.IN_STRING)
     draft = chart[at.DRAFT :]
     draft[at.FIRST_WORD] = _first_word_from(chart, table, item, code)
@@ -248,7 +251,7 @@ def _end_string(chart: Words, table: Words, item: int) -> None:
     is_word = has_words and word_char(table, table[rule + at.RULE_WORDS], word, used) == WORD_ENDED
     if not state:
         if is_word:
-            expect_letters(chart, item, QUOTE, word if slot == at.SLOT_OF_WORD else slot)
+            expect_letters(chart, item, QUOTE, word if slot < 0 else slot)
     elif not table[state + dfa_at.DISTANCE]:
         if not is_word and used >= table[rule + at.RULE_LEAST]:
             expect_letters(chart, item, QUOTE, slot)

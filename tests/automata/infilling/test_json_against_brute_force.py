@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from gramrail import Grammar, GrammarError, Matcher
 from gramrail.automata import byte_vocabulary
 from gramrail.automata.infilling import filler_for
+from gramrail.grammar_object import writing_grammar
 from mask_oracles import strict_loads
 from random_schemas import FIXED_VALUES, random_document_schema
 
 STYLES = {
     "any": {},
+    "bare": {"build": writing_grammar},
     "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
     "compact": {"whitespace": "compact", "extra_keys": False},
     "required": {"key_order": "required", "extra_keys": False},
@@ -23,6 +25,7 @@ STYLES = {
 }
 ALPHABET = b'{}[],:" abc012.\\'
 ODD_TEXTS = [
+    *('{"\\u0061": 1}', '{"a": "\\u0061\\/"}', '["\\u0062", -0.0]'),
     *('{"a": 1, "a": 1}', '{"c": "", "c": "b"}', '{"b": 1, "a": 1}', '["a", "b", "a"]', "[1, 1.0]"),
     *('["é😀", "\\u00e9\\ud83d\\ude00"]', "[[], [], {}, {}]", '{"a": {"a": [1e0, -0.5]}}'),
 ]
@@ -82,8 +85,9 @@ def templates(valid, others, random):
 def check(random, style, most_bytes=2):
     """Returns the answers. Each yes is proved by its text; a no must survive both searches."""
     schema = random_document_schema(random)
+    options = dict(STYLES[style])
     try:
-        grammar = Grammar.from_json_schema(schema, **STYLES[style])
+        grammar = options.pop("build", Grammar.from_json_schema)(schema, **options)
     except GrammarError as error:
         assert "unsatisfiable" in str(error)
         return []

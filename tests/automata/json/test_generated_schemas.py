@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 from effort import examples
 from gramrail import Grammar, GrammarError
+from gramrail.grammar_object import writing_grammar
 from mask_oracles import checked_walk, strict_loads
 from random_schemas import FIXED_VALUES, VALUES, random_document_schema
 
 STYLES = {
     "any": {},
+    "bare": {"build": writing_grammar},
     "writing": {"key_order": "declared", "whitespace": "spaced", "extra_keys": False},
     "compact": {"whitespace": "compact", "extra_keys": False},
     "required": {"key_order": "required"},
@@ -22,9 +24,9 @@ STYLES = {
 }
 
 
-def compiled_or_none(schema, **style):
+def compiled_or_none(schema, build=Grammar.from_json_schema, **style):
     try:
-        return Grammar.from_json_schema(schema, **style)
+        return build(schema, **style)
     except GrammarError as error:
         assert "unsatisfiable" in str(error)
         return None
