@@ -13,6 +13,7 @@ from ..calls.answers import built_value, overrun
 from ..calls.batches import RowConstraint, naming
 from ..calls.constraints import ConstraintKeywords
 from ..sampler.budget.search import first_completion
+from ..sampler.checking.check import excerpt
 from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
@@ -109,14 +110,15 @@ class LogitsProcessor:
                 for number, prompt in zip(numbers, call.prompts.tolist(), strict=True)
             ]
             starts, ends = [each.fork() for each in self._rows[key]], encoder.vocab.eos_ids
-            call.criteria.append(
-                Endings(
-                    call,
-                    frozenset(ends),
-                    most,
-                    lambda row, answer: self._fault(starts[row], answer, encoder, budget),
-                )
+            endings = Endings(
+                call,
+                frozenset(ends),
+                most,
+                lambda row, answer: self._fault(starts[row], answer, encoder, budget),
             )
+            # The loops look the length up in this list.
+            lengths = [each for each in call.criteria if hasattr(each, "max_length")]
+            call.criteria[:] = [*lengths, endings]
         tracks = self._rows[key] = followed(self._rows[key], sequences)
         return tracks
 
@@ -140,7 +142,7 @@ class LogitsProcessor:
     def _fault(
         self, start: Track, answer: list[int], encoder: TokenEncoder, budget: int | None
     ) -> OutputError | None:
-        """What is wrong with an answer that has ended, with an end of text or for lack of room."""
+        """What is wrong with an answer that has ended, with an end of text or by being stopped."""
         track, turn = start.fork(), self._setup.turn(start.number)
         track.follow(track.prompt + answer)
         has_ended = answer[-1] in encoder.vocab.eos_ids
@@ -151,6 +153,11 @@ class LogitsProcessor:
         try:
             with naming(self._setup.place(start.number)):
                 if not (fits or turn.may_be_cut(text)):
+                    if not has_ended and budget is not None and len(written) < budget:
+                        raise OutputError(
+                            "a stopping criterion, such as max_time or stop_strings, cut the answer"
+                            f" off at {excerpt(text)}; relax it or leave it out"
+                        )
                     option = self._option(budget)
                     raise overrun(turn, text, f"{option}={budget}", f"raise {option}")
                 built_value(turn.constraint, text)

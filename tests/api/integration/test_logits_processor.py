@@ -108,6 +108,38 @@ def test_a_text_that_the_call_cuts_is_never_returned(write, tokenizer, mode):
             write(["hello"], max_new_tokens=11, **hook, **options)
 
 
+@pytest.mark.parametrize("mode", [*MODES, "lookup"])
+def test_a_text_that_a_criterion_cuts_is_never_returned(write, tokenizer, mode):
+    options = MODES.get(mode, {"prompt_lookup_num_tokens": 4})
+    regex = "a=[0-9]{12};"
+
+    def stopping_at(text):
+        return {"stopping_criteria": [transformers.StopStringCriteria(tokenizer, text)]}
+
+    for hook in (
+        {"processor": LogitsProcessor(tokenizer, regex=regex)},
+        {"custom_generate": gramrail.custom_generate(tokenizer, regex=regex)},
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            for stop in ({"max_time": 1e-9}, stopping_at("=")):
+                with pytest.raises(OutputError, match="a stopping criterion"):
+                    write(["hello"], **hook, **stop, **options)
+            texts = write(["hello"], **hook, **stopping_at(";"), **options)
+        assert {bool(re.fullmatch(regex, text)) for text in texts} == {True}
+
+
+def test_a_criterion_is_asked_once_a_step_and_may_end_a_whole_document(write, tokenizer):
+    lengths = []
+
+    def closed(input_ids, scores):
+        lengths.append(input_ids.shape[1])
+        return torch.tensor(["]" in text for text in tokenizer.batch_decode(input_ids)])
+
+    processor = LogitsProcessor(tokenizer, grammar=gramrail.Grammar.from_regex(r"\[[0-9]\]"))
+    (text,) = write(["hello"], processor, stopping_criteria=[closed])
+    assert len(json.loads(text)) == 1 and len(set(lengths)) == len(lengths) > 1
+
+
 def test_a_budget_that_is_too_small_is_an_error(write, tokenizer):
     with pytest.raises(LimitError, match="max_tokens=2 is too small"):
         write(["hello"], LogitsProcessor(tokenizer, schema=PERSON, max_tokens=2))
