@@ -82,7 +82,7 @@ def compile_schema(
             gc.enable()
             _pausing.discard(get_ident())
     if to_write and not is_type:
-        warn_of_slips(snapshot.schema, refs, limits, pickled)
+        warn_of_slips(pickled, limits)
     return language, pickled
 
 

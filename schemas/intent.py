@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Mapping
+import pickle
 from typing import Any
 
 from ..grammar import Limits
@@ -42,10 +42,8 @@ def as_meant(root: Node, schema: Any, liveness: Liveness) -> Node:
     return root
 
 
-def warn_of_slips(
-    schema: Any, refs: Mapping[str, Any] | None, limits: Limits, pickled: bytes
-) -> None:
-    """Logs what `gramrail check` would, the first time that a schema is seen."""
+def warn_of_slips(pickled: bytes, limits: Limits) -> None:
+    """Logs what `gramrail check` would, the first time that a schema's snapshot is seen."""
     from .lint import lint_schema  # imports jsonschema, which is slow
 
     digest = hashlib.sha256(pickled).digest()
@@ -54,6 +52,7 @@ def warn_of_slips(
     if len(_linted) >= _REMEMBERED_SCHEMAS:
         _linted.clear()
     _linted.add(digest)
+    schema, _, refs, _ = pickle.loads(pickled)
     findings = lint_schema(
         schema, refs=refs, limits=limits, to_write=True, most_subschemas=_MOST_FOR_METASCHEMA
     )

@@ -20,6 +20,7 @@ from ..sampler.checking.validators import validators_of
 from ..sampler.errors import UsageError
 from ..sampler.free_text import FreeText
 from ..sampler.protocols import State
+from ..schemas.intent import warn_of_slips
 from ..schemas.python_types import is_python_type, parse_instance
 
 
@@ -183,4 +184,7 @@ def spaced(grammar: Grammar) -> Grammar:
 
 
 def _from_grammar(grammar: Grammar) -> Constraint:
-    return Constraint(grammar, json.loads if grammar._is_json_schema else str)
+    if not grammar._is_json_schema:
+        return Constraint(grammar)
+    warn_of_slips(grammar._recipe[1][0], grammar._limits)
+    return Constraint(grammar, json.loads)

@@ -6,6 +6,7 @@ import pytest
 from pydantic import UUID4, BaseModel, SecretStr
 
 from gramrail import Grammar, generate
+from gramrail.calls.constraints import resolve_constraint
 from gramrail.grammar_object import writing_grammar
 from toy_models import reciting
 
@@ -62,3 +63,13 @@ def test_python_types_log_nothing(caplog):
 
     writing_grammar(Account)
     assert not caplog.text
+
+
+@pytest.mark.parametrize("keyword", ["grammar", "schema"])
+def test_a_compiled_schema_is_warned_about_once_a_model_is_to_write_by_it(caplog, keyword):
+    grammar = Grammar.from_json_schema({"type": "integer", "maximun": 9, "title": keyword})
+    assert not caplog.records
+    for _ in range(2):
+        resolve_constraint(**{keyword: grammar})
+    (message,) = caplog.messages
+    assert 'did you mean "maximum"' in message
