@@ -63,8 +63,8 @@ def find_header(lines: Iterable[str], name: str) -> Header:
     header = min(found, key=lambda each: (each.last_line, -len(each.cells)))
     if not _has_only_titles_above(header, opening):
         raise JobError(
-            'has no column named "prompt": the first cell that reads so has rows above it. Name the'
-            " column of prompts so, or if those rows are a title, delete them",
+            'has no column named "prompt": the first cell that reads so has rows above it that may'
+            " be data. Name the column of prompts so, or if those rows are a title, delete them",
             f"{name}:{header.first_line}",
         )
     return header
@@ -73,22 +73,25 @@ def find_header(lines: Iterable[str], name: str) -> Header:
 def _has_only_titles_above(header: Header, lines: list[str]) -> bool:
     """Otherwise the header may be a row of data, in which a cell happens to read "Prompt".
 
-    A title is narrower than the table. One that is not needs another sign in its favour.
+    A title is narrower than the table, and a blank line follows all but the simplest. Above a
+    single column no title is narrower, so it needs another sign in its favour.
     """
     above = _filled_rows(lines[: header.first_line - 1], header.separator)
+    if not (above := [row for row in above if not row[0].startswith("sep=")]):
+        return True
     below = _filled_rows(lines[header.last_line :], header.separator)
     width = min(_reach(header.cells), median_low(map(len, below or [header.cells])))
-    wide = [row for row in above if _reach(row) >= width and not row[0].startswith("sep=")]
-    if not wide:
-        return True
-    if any(_NUMBER.fullmatch(cell) for cell in header.cells):
-        return False
+    reach = max(map(_reach, above))
     before, after = lines[header.first_line - 2], "".join(lines[header.last_line :][:1])
     is_set_apart = _is_blank(before, header.separator) and not _is_blank(after, header.separator)
-    is_exact = "prompt" in header.cells
-    if len(wide) > 1:
-        return is_set_apart and is_exact and width > 1
-    return is_set_apart or (is_exact and any(" " in cell.strip() for cell in wide[0]))
+    # A header with spaces after its separators may be a sentence in a file of one column.
+    if reach < width and len(above) > 1:
+        return is_set_apart and not header.is_spaced
+    if reach < width:
+        return is_set_apart or (reach == 1 and not header.is_spaced)
+    if reach > 1 or len(above) > 1 or any(map(_NUMBER.fullmatch, header.cells)):
+        return False
+    return is_set_apart or (header.cells == ["prompt"] and " " in above[0][0].strip())
 
 
 def _filled_rows(lines: list[str], separator: str) -> list[list[str]]:
