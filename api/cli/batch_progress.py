@@ -58,6 +58,10 @@ def reporting(source: InputFile, layout: Layout, output: Output) -> Iterator[Cal
     if output.failed:
         first = f"{source.name}:{output.first_failed_line}"
         summary += f"; {output.failed:,} failed, the first at {first}"
+        summary += (
+            "\nFailed rows are not tried again in this output. To try other options, such as a"
+            " higher --max-tokens, give -o a new name; the input may hold only those rows"
+        )
     notes.print(summary)
 
 

@@ -91,7 +91,7 @@ class Answerer:
         if isinstance(outcome, Result):
             return _fields(outcome, self._recipe.added)
         if isinstance(outcome, GramrailError):
-            return self._failure(outcome)
+            return self._failure(row, outcome)
         gist = f"{type(outcome).__name__}: {first_line(outcome)}"
         cause = f"cannot answer {lines_of([row])} ({gist}); mend that, and run again to go on"
         raise JobError(cause) from outcome
@@ -117,12 +117,13 @@ class Answerer:
             kept = self._grammars[schema] = constraint, min(size, _KEPT_SCHEMA_BYTES)
         return kept[0]
 
-    def _failure(self, error: GramrailError) -> Fields:
-        """An output may be passed on, so it does not tell where our folders are."""
-        message = str(error)
+    def _failure(self, row: InputRow, error: GramrailError) -> Fields:
+        """An output may be passed on, so it tells of no folder of ours that the row does not."""
+        message, written = str(error), (row.schema or "").replace("\\/", "/")
         for folder in (self._recipe.schemas.folder, os.getcwd(), os.path.expanduser("~")):
-            if len(Path(folder).parts) > 1:
-                message = re.sub(rf"(?<![\w#]){re.escape(os.path.join(folder, ''))}", "", message)
+            prefix = os.path.join(folder, "")
+            if len(Path(folder).parts) > 1 and prefix not in written:
+                message = re.sub(rf"(?<![\w#]){re.escape(prefix)}", "", message)
         return {"error": to_json(message)}
 
 

@@ -22,6 +22,7 @@ from .rows import InputRow
 from .settings import digest
 
 _KEYWORDS = frozenset(name for name, group in KEYWORD_GROUPS.items() if group != SCOPE)
+_BLANKS = ("null", "false", "0", '""', "[]", "{}")
 _KEY = re.compile(r"""(?<![$\w])([$\w]++)["']?\s*+:""")
 
 
@@ -38,11 +39,12 @@ class RowSchemas:
     def compile(self, cell: str) -> Grammar | None:
         if (file := self.file_of(cell)) is not None:
             grammar = self._compile_file(file)
-            return None if self.has_default and not _has_keyword(grammar.json_schema) else grammar
-        text = cell.encode(errors="backslashreplace")
-        if self.has_default and not _is_meant_as_schema(text):
-            return None
-        return writing_grammar(text, refs=self.refs)
+        else:
+            text = cell.encode(errors="backslashreplace")
+            if self.has_default and not _is_meant_as_schema(text):
+                return None
+            grammar = writing_grammar(text, refs=self.refs)
+        return None if self.has_default and _is_data(grammar) else grammar
 
     def digests(self, rows: Iterable[InputRow]) -> dict[str, str]:
         """Of each usable file that the rows name, together with those that it refers to."""
@@ -73,6 +75,14 @@ def _is_meant_as_schema(text: bytes) -> bool:
         return _has_keyword(load_schema(text).schema)
     except GramrailError:
         return not _KEYWORDS.isdisjoint(_KEY.findall(text.decode()))
+
+
+def _is_data(grammar: Grammar) -> bool:
+    """Data can have a keyword as a key, as {"format": "csv"} does, but then rules out little."""
+    schema = grammar.json_schema
+    return not _has_keyword(schema) or (
+        "type" not in schema and "enum" not in schema and sum(map(grammar.accepts, _BLANKS)) > 3
+    )
 
 
 def _has_keyword(schema: Any) -> bool:

@@ -38,7 +38,7 @@ def test_rows_gain_an_answer_or_an_error(batch, write_rows, folder):
     ]
     write_rows([row for row, _ in cases], "data/in.jsonl")
     code, err = batch("data/in.jsonl", *JOB[1:], "-o", "new/out.jsonl")
-    assert code == 0 and err.endswith("7 failed, the first at data/in.jsonl:4\n")
+    assert code == 0 and "7 failed, the first at data/in.jsonl:4\n" in err
     found = rows_of("new/out.jsonl")
     for (row, error), out in zip(cases, found, strict=True):
         assert list(out) == [*row, *(["error"] if error else ["value", "finish_reason"])]

@@ -38,8 +38,11 @@ def test_a_schema_column_is_data_beside_another_constraint(batch, option):
 def test_beside_a_schema_only_a_schema_replaces_it(batch, write_rows):
     data = ["public", True, False, 3, {}, {"users": ["id"]}, ["a"], "CREATE TABLE t (type TEXT)"]
     write({"tables.json": '{"users": ["id"]}', "two.json": '{"const": 2}'})
-    data += ["tables.json"]
+    write({"csv.json": '{"format": "csv"}'})
+    data += ["tables.json", "csv.json", {"format": "csv"}, {"items": []}, {"pattern": "x"}]
+    data += [{"anyOf": [{}]}, {"format": "date", "minimum": 1}, {"items": {"sku": "a"}}]
     schemas = [{"const": 2}, "const: 2", "two.json", {"json_schema": {"schema": {"const": 2}}}]
+    schemas += [{"anyOf": [{"const": 2}]}, {"type": "integer", "minimum": 2, "maximum": 2}]
     write_rows({"prompt": "a", "schema": cell} for cell in [*data, *schemas, '{"const": 2'])
     assert batch("in.jsonl", "--schema", '{"const": 1}', "-o", "out.jsonl")[0] == 0
     *answered, broken = rows_of()
@@ -110,6 +113,23 @@ def test_a_row_stays_in_its_folder_and_its_error_tells_nothing(batch, write_rows
     assert good["value"] == 1
     assert set(errors[: len(outside)]) == {"schema: names a file outside the input's folder"}
     assert not [error for error in errors if SECRET in error or str(folder) in error]
+
+
+def test_a_reference_is_quoted_as_the_row_wrote_it(batch, write_rows, folder):
+    references = [(folder / "a.json").as_uri(), (folder / "a.json").as_posix()]
+    write_rows({"prompt": "a", "schema": {"$ref": each}} for each in references)
+    assert batch("in.jsonl", "-o", "out.jsonl")[0] == 1
+    for row, reference in zip(rows_of(), references, strict=True):
+        assert f'pass "{reference}" in' in row["error"]
+
+
+def test_the_advice_for_failed_rows_works(batch, write_rows):
+    write_rows({"prompt": "a", "schema": {"const": each}} for each in (1, "0123456789" * 3))
+    code, err = batch("in.jsonl", "--max-tokens", "4", "-o", "out.jsonl")
+    assert code == 0 and "give -o a new name" in err and "error" in rows_of()[1]
+    code, err = batch("in.jsonl", "--max-tokens", "200", "-o", "new.jsonl")
+    assert code == 0 and "new name" not in err
+    assert rows_of("new.jsonl")[1]["value"] == "0123456789" * 3
 
 
 def test_a_named_ref_serves_the_command_and_the_rows(batch, write_rows, tiny_dir):
