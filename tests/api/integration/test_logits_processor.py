@@ -135,9 +135,9 @@ def test_a_criterion_is_asked_once_a_step_and_may_end_a_whole_document(write, to
         lengths.append(input_ids.shape[1])
         return torch.tensor(["]" in text for text in tokenizer.batch_decode(input_ids)])
 
-    processor = LogitsProcessor(tokenizer, grammar=gramrail.Grammar.from_regex(r"\[[0-9]\]"))
-    (text,) = write(["hello"], processor, stopping_criteria=[closed])
-    assert len(json.loads(text)) == 1 and len(set(lengths)) == len(lengths) > 1
+    processor = LogitsProcessor(tokenizer, schema={"const": [1]})
+    (text,) = write(["hello"], processor, max_new_tokens=200, stopping_criteria=[closed])
+    assert json.loads(text) == [1] and len(set(lengths)) == len(lengths) > 1
 
 
 def test_a_budget_that_is_too_small_is_an_error(write, tokenizer):
