@@ -16,8 +16,10 @@ import torch
 from apply_mask import DTYPES, random_masks
 
 from gramrail.accel import apply_mask
-from gramrail.accel.drawing import draw_token
+from gramrail.accel.device_drawing import draw_on_device
 from gramrail.accel.kernels import cuda
+from gramrail.sampler.options import Options
+from gramrail.sampler.queries import Draw
 
 
 def microseconds(call, repeats):
@@ -66,7 +68,8 @@ def draw_line(logits, repeats):
     def unfused():
         return (logits.masked_fill(forbidden, -math.inf) / 0.7).softmax(0).multinomial(1).item()
 
-    ours = microseconds(partial(draw_token, logits, masks.numpy()[0], 0.7, rng), repeats)
+    draw = Draw(masks.numpy()[0], Options(temperature=0.7), rng.random())
+    ours = microseconds(partial(draw_on_device, [logits], [draw]), repeats)
     return f"A draw: {ours:.1f} µs fused, {microseconds(unfused, repeats):.1f} µs in torch."
 
 

@@ -17,13 +17,15 @@ from .errors import ModelError
 from .options import Options
 from .protocols import Mask, allowed_ids
 from .queries import Draw
-from .truncation import truncate
+from .truncation import best, truncate
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 DrawTokens = Callable[[Sequence["Tensor"], Sequence[Draw]], list[int | None]]
 """A token for each row, or None where the best allowed logit is not finite."""
+
+_AHEAD = 1e6
 
 
 class Sampler:
@@ -57,27 +59,32 @@ class Sampler:
         kept = truncate(weights := np.exp(scores), self.options)
         return ids[kept], weights[kept] / weights[kept].sum()
 
-    def rank(self, logits: Tensor, mask: Mask) -> NDArray[np.intp]:
-        """Every allowed token, best first or in the order of draws without replacement."""
-        ids, scores = self.scores(logits, mask)
-        if self.options.temperature > 0:
-            drawn = scores + self.rng.gumbel(size=len(ids))
-            is_kept = np.zeros(len(ids), np.bool_)
-            is_kept[truncate(np.exp(scores), self.options)] = True
-            return ids[np.lexsort((-np.where(is_kept, drawn, scores), ~is_kept))]
-        return ids[np.argsort(-scores, kind="stable")]
+    def rank(self, logits: Tensor, mask: Mask, count: int, also: Sequence[int] = ()) -> list[int]:
+        """The first `count` allowed tokens, and any of `also`, best first or in the order of draws
+        without replacement. What truncation leaves out comes last."""
+        ids, keys = self.scores(logits, mask)
+        if not self.is_greedy:
+            kept, drawn = (
+                truncate(np.exp(keys), self.options),
+                keys + self.rng.gumbel(size=len(ids)),
+            )
+            keys[kept] = drawn[kept] + _AHEAD
+        is_first = np.isin(ids, also)
+        is_first[best(keys, count)] = True
+        found: list[int] = ids[is_first][np.argsort(-keys[is_first], kind="stable")].tolist()
+        return found
 
     def scores(self, logits: Tensor, mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The allowed ids and their tempered log weights, of which the largest is 0."""
         ids = allowed_ids(mask)
         scores = logits.cpu().numpy()[ids].astype(np.float64)
-        best = scores.max()
-        if best == -np.inf:  # The model rules out all that is allowed, so it has no preference.
+        peak = scores.max()
+        if peak == -np.inf:  # The model rules out all that is allowed, so it has no preference.
             return ids, np.zeros(len(ids))
-        if not np.isfinite(best):
-            raise ModelError(f"the model's logits hold {best}; try dtype='float32'")
+        if not np.isfinite(peak):
+            raise ModelError(f"the model's logits hold {peak}; try dtype='float32'")
         with np.errstate(over="ignore"):
-            return ids, (scores - best) / (self.options.temperature or 1)
+            return ids, (scores - peak) / (self.options.temperature or 1)
 
 
 def adjusted(logits: Tensor, ids: Sequence[int], start: int, options: Options) -> Tensor:

@@ -19,7 +19,7 @@ _FIRST_HEAD, _GROWTH = 256, 8
 def truncate(weights: Weights, options: Options) -> Places:
     """The places of the weights that stay. The largest weight must be 1."""
     top_k, top_p, min_p, top_h = options.top_k, options.top_p, options.min_p, options.top_h
-    kept = _best(weights, top_k) if top_k else None
+    kept = best(weights, top_k) if top_k else None
     if top_p is not None:
         kept = _nucleus(weights, top_p) if kept is None else kept[_nucleus(weights[kept], top_p)]
     if min_p:
@@ -30,7 +30,7 @@ def truncate(weights: Weights, options: Options) -> Places:
     return kept
 
 
-def _best(weights: Weights, count: int) -> Places:
+def best(weights: Weights, count: int) -> Places:
     """Largest first. Of equal weights, the first comes first."""
     if count >= len(weights):
         return np.argsort(-weights, kind="stable")
@@ -44,7 +44,7 @@ def _heads(weights: Weights) -> Iterator[Places]:
     """Ever more of the best, and in the end all."""
     count = _FIRST_HEAD
     while count < _GROWTH * len(weights) or count == _FIRST_HEAD:
-        yield _best(weights, count)
+        yield best(weights, count)
         count *= _GROWTH
 
 
@@ -63,9 +63,9 @@ def _within_entropy(weights: Weights, share: float) -> Places:
     live = weights[weights > 0].astype(np.float64)
     most = share * (np.log(live.sum()) - (live * np.log(live)).sum() / live.sum())
     for head in _heads(weights):
-        best = weights[head[: len(live)]].astype(np.float64)
-        mass = np.cumsum(best)
-        entropies = np.log(mass) - np.cumsum(best * np.log(best)) / mass
+        first = weights[head[: len(live)]].astype(np.float64)
+        mass = np.cumsum(first)
+        entropies = np.log(mass) - np.cumsum(first * np.log(first)) / mass
         if entropies[-1] > most:
             break
     return head[: max(int(np.searchsorted(entropies, most, side="right")), 1)]

@@ -14,8 +14,7 @@ from typing import Any
 import torch
 
 _SCALARS = {bool, int, float, str, type(None)}
-_WORDS_SUMMED = 61
-"""No model's width is a multiple of it, so weights that swap places land in different sums."""
+_WORDS_IN_A_ROW = 256
 
 
 @dataclass
@@ -68,11 +67,11 @@ def _is_readable(tensor: torch.Tensor) -> bool:
 
 
 def _checksum(tensor: torch.Tensor) -> torch.Tensor:
-    """Sums of a few 64-bit words each, weighed by their place. Integers wrap around."""
+    """The sums of the rows and of the columns of its 64-bit words, each weighed by its place."""
     data = tensor.detach().reshape(-1).view(torch.uint8)
-    whole = len(data) - len(data) % (8 * _WORDS_SUMMED)
+    whole = len(data) - len(data) % (8 * _WORDS_IN_A_ROW)
     if data.storage_offset() % 8:
         data = data.clone()
-    sums = data[:whole].view(torch.int64).view(-1, _WORDS_SUMMED).sum(-1)
-    sums = torch.cat([sums, data[whole:].long()])
+    words = data[:whole].view(torch.int64).view(-1, _WORDS_IN_A_ROW)
+    sums = torch.cat([words.sum(1), words.sum(0), data[whole:].long()])
     return (sums * torch.arange(1, 2 * len(sums) + 1, 2, device=sums.device)).sum()

@@ -18,6 +18,8 @@ Blocks = NDArray[np.intp]
 
 _GATHER_PAIRS = 5
 """Gathering one key costs about as much as so many pairs of a query and a key."""
+_FREE_HOLES = 64
+"""Reading so many blocks in vain costs less than gathering the others."""
 _WIDEST_HOLE, _LONG_RUN = 8, 256
 _FEW_QUERIES = 64
 """For more, gathering costs little beside the products."""
@@ -95,7 +97,7 @@ def _ancestors(size: int, parents: Sequence[int]) -> NDArray[np.bool_]:
 def _parts(blocks: Blocks, queries: int) -> list[slice | Blocks]:
     """For blocks in rising order."""
     first, last = int(blocks[0]), int(blocks[-1])
-    if last - first < len(blocks) * 5 // 4 + 64:
+    if last - first < len(blocks) * 5 // 4 + _FREE_HOLES:
         return [slice(first, last + 1)]
     if queries > _FEW_QUERIES or len(blocks) < 4 * _LONG_RUN:
         return [blocks]

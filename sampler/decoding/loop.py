@@ -236,11 +236,8 @@ class Decoding:
         """The model's best tokens and those that follow the completion, in the model's order."""
         logits = yield from self._verifier.logits(self._sequence.ids)
         self._state.fill_mask(self._mask)
-        ranked = self._verifier.sampler.rank(logits, self._mask)
-        finishing = self._encoder.prefixes(self._sequence.completion)
-        kept = np.isin(ranked, [*finishing, *sure, *self._eos_ids])
-        kept[:_FAVOURITES_TRIED] = True
-        return [int(token) for token in ranked[kept]]
+        also = [*self._encoder.prefixes(self._sequence.completion), *sure, *self._eos_ids]
+        return self._verifier.sampler.rank(logits, self._mask, _FAVOURITES_TRIED, also)
 
     def _finish(self) -> None:
         self._sequence.commit(b"")

@@ -132,7 +132,7 @@ class SteeredContinuation(Continuation):
         yield first
         others = self._mask & ~self._mask_of([first])
         if others.any():
-            yield from self._sampler.rank(logits, others).tolist()
+            yield from self._sampler.rank(logits, others, len(logits))
 
     def _is_welcome(self, token: int) -> bool:
         text = self._text_with(token)

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from gramrail.accel import apply_mask
-from gramrail.accel.drawing import draw_token
+from gramrail.accel.device_drawing import draw_on_device
 from gramrail.accel.kernels import cuda, portable
 from gramrail.sampler.options import Options
 from gramrail.sampler.sampling import Sampler
@@ -69,16 +69,21 @@ def test_a_draw_equals_the_gumbel_maximum_in_torch(dtype, temperature):
     words = torch.from_numpy(random_words(70)).to(DEVICE)
     masked = logits.double()[None]
     portable.mask_rows(masked, words[None], None)
-    for seed in (2**32, 2**62 + 12345):
-        scores = masked[0].cpu().numpy() + temperature * gumbel_noise(seed, len(logits))
-        assert cuda.draw(logits, words, temperature, seed) == scores.argmax()
+    for point in (0.0, 0.75):
+        noise = gumbel_noise(2**53 + int(point * 2**53), len(logits))
+        scores = masked[0].cpu().numpy() + temperature * noise
+        assert cuda.draw(logits[None], words[None], [(temperature, point)]) == scores.argmax()
+
+
+def sampler_at(temperature):
+    return Sampler(Options(temperature=temperature), np.random.default_rng(0), draw_on_device)
 
 
 def test_draws_follow_the_tempered_law():
     logits = torch.tensor([9.0, 1.0, 2.0, 0.0], device=DEVICE)
-    mask, rng = np.array([0b1110], np.int32), np.random.default_rng(0)
+    mask, sampler = np.array([0b1110], np.int32), sampler_at(0.7)
     count = 100 if INTERPRETED else 20_000
-    drawn = np.bincount([draw_token(logits, mask, 0.7, rng) for _ in range(count)], minlength=4)
+    drawn = np.bincount([sampler.choose(logits, mask) for _ in range(count)], minlength=4)
     law = (logits[1:] / 0.7).softmax(0).cpu().numpy()
     assert drawn[0] == 0
     assert np.abs(drawn[1:] / count - law).max() < 1.3 / count**0.5
@@ -86,19 +91,17 @@ def test_draws_follow_the_tempered_law():
 
 def test_ties_go_to_the_first_token_as_on_the_host():
     mask = np.full(80, -4, np.int32)
-    assert draw_token(torch.zeros(2500, device=DEVICE), mask, 0, np.random.default_rng(0)) == 2
+    assert sampler_at(0).choose(torch.zeros(2500, device=DEVICE), mask) == 2
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_logits_that_are_not_finite_are_left_to_the_host(temperature):
-    chooser = Sampler(
-        Options(temperature=temperature), np.random.default_rng(0), apply_mask, draw_token
-    )
+    sampler = sampler_at(temperature)
     mask = np.array([0b0110], np.int32)
-    assert chooser.choose(torch.full((4,), -torch.inf, device=DEVICE), mask) in (1, 2)
-    assert chooser.choose(torch.tensor([torch.nan, -99, 0, 99], device=DEVICE), mask) == 2
+    assert sampler.choose(torch.full((4,), -torch.inf, device=DEVICE), mask) in (1, 2)
+    assert sampler.choose(torch.tensor([torch.nan, -99, 0, 99], device=DEVICE), mask) == 2
     with pytest.raises(ValueError, match="logits hold nan"):
-        chooser.choose(torch.tensor([0, 1, torch.nan, 0], device=DEVICE), mask)
+        sampler.choose(torch.tensor([0, 1, torch.nan, 0], device=DEVICE), mask)
 
 
 @on_gpu

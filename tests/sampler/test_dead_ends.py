@@ -1,12 +1,9 @@
-import numpy as np
+from dataclasses import replace
 
-from gramrail import Grammar, Matcher
-from gramrail.accel import apply_mask
-from gramrail.accel.runners.cached_text import Context
-from gramrail.sampler.budget.sequence import TokenSequence
-from gramrail.sampler.decoding.loop import Decoding
-from gramrail.sampler.options import Options
-from gramrail.sampler.sampling import Sampler
+import pytest
+
+from gramrail import Generator, Grammar, Matcher
+from gramrail.streams import Stream
 from toy_models import fond_of
 
 
@@ -19,6 +16,11 @@ class Trap:
     def __getattr__(self, name):
         return getattr(self.matcher, name)
 
+    def fork(self):
+        twin = Trap.__new__(Trap)
+        twin.matcher = self.matcher.fork()
+        return twin
+
     def fill_mask(self, row):
         self.matcher.fill_mask(row)
         if self.matcher.next_bytes() == b"!":
@@ -28,12 +30,15 @@ class Trap:
         return self.matcher.advance_bytes(data.partition(b"!")[0])
 
 
-def test_a_dead_end_is_undone_before_any_of_it_is_streamed():
+@pytest.mark.parametrize("is_streamed", [True, False])
+def test_a_dead_end_is_undone_before_any_of_it_is_streamed(is_streamed):
     model = fond_of("x", "c")
-    encoder = model.encoder
-    transcript = TokenSequence(Trap(model.vocabulary), encoder, [5], budget=50, plan=b"ab")
-    chooser = Sampler(Options(), np.random.default_rng(0), apply_mask)
-    decoding = Decoding(transcript, Context(model.hf_model), chooser, encoder, fast_forward=False)
-    assert list(decoding.run()) == ["a", "c"]
-    assert (decoding.stats.dead_ends, decoding.finish_reason) == (1, "stop")
-    assert encoder.bytes_of(model.hf_model.inputs[-2][1:]) == b"axx"
+    generator = Generator(model, regex="ab", chat=False, fast_forward=False)
+    options, answering = generator._options({}), generator._answering
+    start = replace(
+        answering.prepare("!", options), state=Trap(model.vocabulary), is_streamed=is_streamed
+    )
+    stream = Stream(*generator._serving.stream(options, answering.task_for(start, options)))
+    assert list(stream) == (["a", "c"] if is_streamed else ["ac"])
+    assert (stream.result.stats.dead_ends, stream.result.finish_reason) == (1, "stop")
+    assert model.encoder.bytes_of(model.hf_model.inputs[-2][1:]) == b"axx"

@@ -104,8 +104,13 @@ def test_a_reward_tilts_the_law_of_smc():
 def test_the_mean_weight_of_few_particles_is_the_chance_of_a_valid_text(constraint):
     source, options = generator("smc", QUICK, constraint), Options(temperature=1)
     rng = np.random.default_rng(0)
-    problem = Search(source._writer, source._writer.prepare(PROMPT, options), options, rng).problem
-    runs = [run_particles(problem, 4, Reward(None), rng) for _ in range(150)]
+    start = source._answering.prepare(PROMPT, options)
+
+    def run(backend):
+        problem = Search(backend, start, options, rng, fast_forward=True).problem
+        return run_particles(problem, 4, Reward(None), rng)
+
+    runs = source._serving.run([(options, run)] * 150, at_once=1)
     means = np.array([np.mean([math.exp(each.log_weight) for each in run]) for run in runs])
     error = means.std() / math.sqrt(len(means))
     truth = sum(valid_chances(TABLE, PROMPT, PATTERN).values())

@@ -1,4 +1,3 @@
-import random
 import warnings
 
 import numpy as np
@@ -6,12 +5,8 @@ import pytest
 import torch
 import transformers
 
-from gramrail import Generator, Grammar, Model
-from gramrail.accel.runners import linear
-from gramrail.accel.runners.abilities import find_abilities
-from gramrail.accel.runners.cached_text import Context
-from gramrail.accel.runners.tree_context import TreeContext
-from gramrail.sampler.draft_tree import DraftTree, Draws
+from gramrail import Generator, Grammar
+from gramrail.sampler.draft_tree import Draws
 from gramrail.sampler.speculation.acceptance import accept_or_redraw
 from gramrail.sampler.speculation.costs import Costs
 from gramrail.sampler.speculation.drafter import Drafter, Guess
@@ -56,26 +51,6 @@ def knowing(tokens):
     return Knowing
 
 
-@pytest.mark.parametrize("family", ["llama", "eager", "learned positions", "capped logits"])
-def test_every_node_scores_as_a_fresh_pass_does_whichever_branch_is_kept(family):
-    hf_model = random_model(**FAMILIES[family][1]).hf_model
-    context, rng, text = TreeContext(hf_model, find_abilities(hf_model)), random.Random(0), [5, 6]
-    for _ in range(5):
-        tree = DraftTree(len(text), text[-1:])
-        for token in rng.sample(range(2, 200), 6):
-            tree.add(rng.randrange(len(tree)), token)
-        context.score_tree(text, tree)
-        branches = [text + [tree.tokens[step] for step in tree.path(node)] for node in range(7)]
-        passes = context.passes
-        for branch in branches:
-            with torch.no_grad():
-                fresh = hf_model(torch.tensor([branch])).logits[0, -1]
-            torch.testing.assert_close(context.logits(branch), fresh, atol=1e-3, rtol=1e-3)
-        assert context.passes == passes
-        text = [*rng.choice(branches), 201]
-        assert context.unseen(text) == 1
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family):
     shape, settings = FAMILIES[family]
@@ -84,9 +59,7 @@ def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family
         {"max_tokens": 20, "best_effort": True, "temperature": 1, "seed": 3},
     )
     constraint = {"regex": "[a-z ]{30,}", "chat": False}
-    reference = Model(model.hf_model, model.tokenizer)
-    reference._lender.lend = lambda prompt: Context(model.hf_model)
-    plain = Generator(reference, draft=None, **constraint)("Hi", **options)
+    plain = Generator(model, draft=None, **constraint)("Hi", **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         drafted = Generator(model, draft=knowing(plain.tokens), **constraint)("Hi", **options)
@@ -154,11 +127,13 @@ def test_drafts_drawn_without_replacement_leave_the_targets_law():
 
 
 def test_a_narrow_mask_reads_only_its_own_rows_of_the_head(monkeypatch):
-    model, calls = random_model(), []
-    generator = Generator(model, regex="[01]{8}", chat=False)
+    model, rows, linear = random_model(), [], torch.nn.functional.linear
+    generator = Generator(model, regex="[01]{8}", chat=False, draft=None)
     expected = generator("Hi")
-    monkeypatch.setattr(model.hf_model.lm_head, "forward", calls.append)
-    assert (generator("Hi"), calls) == (expected, [])
+    monkeypatch.setattr(
+        torch.nn.functional, "linear", lambda x, w, b: rows.append(len(w)) or linear(x, w, b)
+    )
+    assert generator("Hi") == expected and 2 in rows and len(model.vocabulary) not in rows
 
 
 def test_the_start_of_a_prompt_is_reused_until_the_weights_change():
@@ -194,31 +169,22 @@ def test_a_seed_in_half_precision_depends_on_no_earlier_call():
     assert second.stats.reused_tokens == 0
 
 
-def test_fast_layers_give_the_same_scores_and_leave_the_model_alone(monkeypatch):
-    if not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("torch was built without oneDNN")
-    monkeypatch.setattr(linear, "_pays", lambda: True)
-    monkeypatch.setattr(linear, "_LEAST_WEIGHTS", 0)
-    hf_model, tokens = random_model(attention_bias=True).hf_model, torch.tensor([[5, 6, 7]])
-    view = linear.with_fast_layers(hf_model)
-    assert type(hf_model.lm_head) is torch.nn.Linear is not type(view.lm_head)
-    with torch.inference_mode():
-        expected = hf_model(tokens).logits
-        torch.testing.assert_close(view(tokens).logits, expected, atol=1e-4, rtol=1e-4)
-
-
 @pytest.mark.parametrize(("per_token", "low", "high"), [(0.002, 0.02, 0.05), (0.5, 0.25, 1)])
 def test_the_bar_for_a_draft_follows_the_measured_cost_of_width(per_token, low, high):
-    sizing = MeasuredSize(Costs(per_token=0.04))
+    sizing = MeasuredSize(costs := Costs(per_token=0.04))
     for width in [1, 32, 4, 16, 1, 2, 8] * 60:
-        sizing.record(width, width, 1, 0.01 * (1 + per_token * (width - 1)), drafting=0)
-    assert low <= sizing.least_chance() <= high
+        costs.record_pass(width, 0.01 * (1 + per_token * (width - 1)))
+        sizing.record(wasted=0, choices=1, drafting=0)
+    assert low <= (alone := sizing.least_chance()) <= high
+    costs.company = 64
+    assert sizing.least_chance() > min(3 * alone, 0.9)
 
 
 def test_guessing_that_costs_time_and_wins_nothing_is_paused():
-    sizing, tries = MeasuredSize(Costs(per_token=0.04)), 0
+    sizing, tries = MeasuredSize(costs := Costs(per_token=0.04)), 0
     for _ in range(200):
-        tried = sizing.least_chance() < 1
-        sizing.record(1, 1, 1, 0.01, drafting=0.005 * tried)
-        tries += tried
+        costs.record_pass(1, 0.01)
+        if sizing.least_chance() < 1:
+            sizing.record(wasted=0, choices=1, drafting=0.005)
+            tries += 1
     assert 3 < tries < 20

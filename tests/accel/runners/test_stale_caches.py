@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from gramrail import Generator, Model
+from gramrail import Generator, Model, ModelError, load
 from toy_models import random_model
 
 PROMPT = "hello world the answer is here information yes no hello world"
@@ -26,14 +26,62 @@ def test_a_fused_optimiser_step_clears_the_caches():
     assert generator(PROMPT).stats.reused_tokens > 0
 
 
-def test_weights_without_versions_get_no_cache():
-    with torch.inference_mode():
-        model = random_model()
-        generator = Generator(model, **WORDS)
-        generator(PROMPT)
-        model.hf_model.model.layers[0].self_attn.v_proj.weight.neg_()
+def attention_of(hf_model):
+    return hf_model.model.layers[0].self_attn
+
+
+def swap_columns(hf_model):
+    weight = attention_of(hf_model).v_proj.weight.data
+    weight[:, [0, 2]] = weight[:, [2, 0]]
+
+
+CHANGES = {
+    "data": lambda each: attention_of(each).v_proj.weight.data.neg_(),
+    "one weight": lambda each: attention_of(each).k_proj.weight.data[3, 3].add_(9),
+    "columns": swap_columns,
+    "embedding": lambda each: each.model.embed_tokens.weight.data[200:].mul_(-1),
+    "setting": lambda each: setattr(attention_of(each), "scaling", 9.0),
+    "module": lambda each: setattr(each.model.layers[0], "mlp", torch.nn.Identity().eval()),
+    "hook": lambda each: each.model.layers[0].mlp.register_forward_hook(lambda *given: -given[2]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_no_change_to_the_model_leaves_a_stale_prefix(change, is_loaded, tmp_path):
+    model = random_model(num_hidden_layers=2)
+    if is_loaded:
+        model.hf_model.save_pretrained(tmp_path)
+        model.tokenizer.save_pretrained(tmp_path)
+        model = load(tmp_path)
+    generator = Generator(model, **WORDS)
+    generator(PROMPT)
+    assert generator(PROMPT).stats.reused_tokens > 0
+    CHANGES[change](model.hf_model)
     result = generator(PROMPT)
     assert (result.text, result.stats.reused_tokens) == (afresh(model), 0)
+    assert generator(PROMPT).stats.reused_tokens > 0
+
+
+def test_a_hook_that_changes_its_mind_leaves_no_stale_prefix():
+    model, strength = random_model(num_hidden_layers=2), [1]
+    model.hf_model.model.layers[0].mlp.register_forward_hook(lambda *given: given[2] * strength[0])
+    generator = Generator(model, **WORDS)
+    before, strength[0] = generator(PROMPT), -3
+    assert generator(PROMPT).text == afresh(model) != before.text
+
+
+def test_a_logprob_is_refused_once_the_weights_have_changed(tmp_path):
+    toy = random_model()
+    toy.hf_model.save_pretrained(tmp_path)
+    toy.tokenizer.save_pretrained(tmp_path)
+    model = load(tmp_path)
+    read, unread = Generator(model, **WORDS).batch([PROMPT, "no"])
+    hf_model = model.hf_model
+    assert read.logprob < 0
+    CHANGES["data"](hf_model)
+    with pytest.raises(ModelError, match="weights have changed"):
+        _ = unread.logprob
 
 
 def test_longrope_does_not_mix_the_caches_of_long_and_short_texts():

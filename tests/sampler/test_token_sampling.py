@@ -1,4 +1,5 @@
 import collections
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import torch
 import transformers
 
 from gramrail import GramrailError
-from gramrail.accel import apply_mask
+from gramrail.accel.drawing import draw_tokens
 from gramrail.sampler.options import Options
 from gramrail.sampler.sampling import Sampler
 
@@ -21,8 +22,8 @@ WARPERS = {
 }
 
 
-def chooser(**options):
-    return Sampler(Options(**options), np.random.default_rng(0), apply_mask)
+def sampler(**options):
+    return Sampler(Options(**options), np.random.default_rng(0), draw_tokens)
 
 
 @pytest.mark.parametrize("method", ["choose", "rank"])
@@ -43,7 +44,7 @@ def test_draws_follow_the_law_of_transformers_warpers_after_the_mask(options, me
     for name, value in options.items():
         scores = WARPERS[name](value)(None, scores)
     law = scores.softmax(-1)[0].numpy()
-    draw = getattr(chooser(**options), method)
+    draw = partial(getattr(sampler(**options), method), **{"count": 3} if method == "rank" else {})
     counts = collections.Counter(np.ravel(draw(LOGITS.clone(), MASK))[0] for _ in range(2000))
     assert set(counts) <= set(np.flatnonzero(law))
     assert sum(abs(counts[token] / 2000 - law[token]) for token in range(8)) / 2 < 0.035
@@ -53,34 +54,19 @@ def test_draws_follow_the_law_of_transformers_warpers_after_the_mask(options, me
     "options", [{}, {"temperature": 1e-320}, {"temperature": 1, "top_p": 0}, {"min_p": 1}]
 )
 def test_the_greedy_limits_take_the_best_allowed_token(options):
-    assert chooser(**options).choose(LOGITS.clone(), MASK) == 2
-    assert chooser(**options).rank(LOGITS.clone(), MASK)[0] == 2
+    assert sampler(**options).choose(LOGITS.clone(), MASK) == 2
+    assert sampler(**options).rank(LOGITS.clone(), MASK, 1)[0] == 2
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_a_model_that_rules_out_every_allowed_token_still_obeys_the_mask(temperature):
-    assert chooser(temperature=temperature).choose(torch.full((8,), -torch.inf), MASK) in ALLOWED
+    assert sampler(temperature=temperature).choose(torch.full((8,), -torch.inf), MASK) in ALLOWED
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_overflowed_logits_are_reported(temperature):
     with pytest.raises(GramrailError, match="logits hold nan"):
-        chooser(temperature=temperature).choose(torch.full((8,), torch.nan), MASK)
-
-
-@pytest.mark.parametrize(
-    ("options", "fused"),
-    [
-        ({"top_k": 2}, True),
-        ({"temperature": 1, "top_p": 1, "top_k": 0}, True),
-        ({"temperature": 1, "top_k": 2}, False),
-        ({"temperature": 1, "top_p": 0}, False),
-        ({"temperature": 1, "min_p": 0.5}, False),
-    ],
-)
-def test_the_fused_draw_is_used_only_where_nothing_is_truncated(options, fused):
-    drawing = Sampler(Options(**options), np.random.default_rng(0), apply_mask, lambda *_: 6)
-    assert (drawing.choose(LOGITS.clone(), MASK) == 6) == fused
+        sampler(temperature=temperature).choose(torch.full((8,), torch.nan), MASK)
 
 
 def entropy(chances):
@@ -95,5 +81,5 @@ def test_top_h_keeps_the_most_tokens_that_stay_within_its_share_of_the_entropy(s
     falling = falling[falling > 0]
     counts = range(1, len(falling) + 1)
     kept = max(n for n in counts if entropy(falling[:n]) <= share * entropy(falling) + 1e-12)
-    _, law = chooser(temperature=1, top_h=share).law(logits.clone(), MASK)
+    _, law = sampler(temperature=1, top_h=share).distribution(logits.clone(), MASK)
     assert np.sort(law[law > 0])[::-1] == pytest.approx(falling[:kept] / falling[:kept].sum())
