@@ -15,7 +15,7 @@ from .accel.models.loading import ModelLike, resolve_model
 from .accel.models.model import Model
 from .accel.serving import Serving
 from .automata import Matcher, byte_vocabulary
-from .calls.answers import filled_gaps, require_options_for_gaps
+from .calls.answers import filled_gaps, options_for_gaps, require_fit_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .constraints.sources import GrammarSource
@@ -70,7 +70,7 @@ def complete(
     A `check` reads all of the text too. `policy` sets the pace of a diffusion model.
     `draft` and `prefix_cache` are as for `Generator`.
     """
-    settings = Options.from_call(options)
+    settings = options_for_gaps(options)
     require_integer("context_tokens", context_tokens, least=1)
     constraint = resolve_constraint(
         schema, regex, choices, grammar, refs=refs, check=check, limits=limits
@@ -121,7 +121,7 @@ class Cursor:
         denoising: Denoising,
     ) -> Result:
         model, sides = serving.model, (self._prefix, self._suffix)
-        require_options_for_gaps(serving, options, denoising)
+        require_fit_for_gaps(serving, options, denoising)
         fallback = None if model.is_diffusion else self._fallback(model, int(options.max_tokens))
 
         def task(backend: Backend) -> Task[Result]:

@@ -14,7 +14,7 @@ from .accel.models.loading import ModelLike, resolve_model
 from .accel.models.model import Model
 from .accel.serving import Serving
 from .automata.infilling import filler_for
-from .calls.answers import filled_gaps, require_options_for_gaps
+from .calls.answers import filled_gaps, options_for_gaps, require_fit_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .chat.outline import outline_of
@@ -67,7 +67,7 @@ def infill(
     model writes all gaps at once, under its `policy`. `draft` and `prefix_cache` are as for
     `Generator`.
     """
-    settings = Options.from_call(options)
+    settings = options_for_gaps(options)
     asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
     denoising = Denoising(policy)
     constraint = resolve_constraint(
@@ -131,7 +131,7 @@ class Template:
         self, serving: Serving, asking: Asking, denoising: Denoising, options: Options
     ) -> Result:
         model, notes = serving.model, self._schema_notes(asking)
-        require_options_for_gaps(serving, options, denoising)
+        require_fit_for_gaps(serving, options, denoising)
         options.refuse(["logprobs"], "infill, whose gaps are not read as one text")
         if model.is_diffusion:
             if not asking.show_template:

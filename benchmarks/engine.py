@@ -151,7 +151,7 @@ def keystroke(arguments):
         stats = gramrail.complete(prefix, grammar="python", model=model, max_tokens=12).stats
         fed = stats.prompt_tokens - stats.reused_tokens
         print(
-            f"{fed} of {stats.prompt_tokens} tokens fed, {stats.first_token_seconds:.2f} s to the first"
+            f"{fed} of {stats.prompt_tokens} fed, first token in {stats.first_token_seconds:.2f} s"
         )
 
 

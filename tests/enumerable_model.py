@@ -12,9 +12,11 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import gramrail
+from gramrail.accel.runners import attention
 
 END = "<|end|>"
 LONGEST = 6
+_PLACES = 64
 
 
 class TableModel(transformers.PreTrainedModel):
@@ -34,16 +36,19 @@ class TableModel(transformers.PreTrainedModel):
         )
         self.lm_head = torch.nn.Linear(size, size)
 
-    def forward(self, input_ids, use_cache, cache=None, attention_mask=None, position_ids=None):
-        cache = transformers.DynamicCache() if cache is None else cache
-        fresh = input_ids.view(1, 1, -1, 1).float()
-        tokens = cache.update(fresh, fresh, 0)[0].flatten().long().numpy()
-        if attention_mask is None:
-            sees = np.tri(len(tokens), dtype=bool)[-input_ids.shape[1] :]
+    def forward(self, input_ids, use_cache=True, cache=None, position_ids=None):
+        size, keys = self.config.vocab_size, input_ids.view(1, 1, -1, 1).float()
+        if self.config._attn_implementation == attention.NAME:
+            # Even attention over one-hot places gives back each token that a place attends to.
+            places = torch.nn.functional.one_hot(position_ids[None], _PLACES) * (keys + 1)
+            attend = transformers.AttentionInterface()[attention.NAME]
+            seen = attend(self, torch.zeros_like(keys), keys, places)[0][0, :, 0].numpy()
+            texts = [row[row > 0] * np.count_nonzero(row) - 1 for row in seen]
         else:
-            sees = attention_mask[0, 0].numpy() == 0
-        size = self.config.vocab_size
-        rows = [_row(self.seed, size, *tokens[row].tolist()) for row in sees]
+            cache = transformers.DynamicCache() if cache is None else cache
+            tokens = cache.update(keys, keys.expand(-1, -1, -1, _PLACES), 0)[0].flatten().numpy()
+            texts = [tokens[: len(tokens) - back] for back in range(keys.numel())][::-1]
+        rows = [_row(self.seed, size, *text.round().astype(int).tolist()) for text in texts]
         hidden = torch.from_numpy(np.stack(rows))[None]
         hidden = hidden + self.layers[1].mlp(hidden) + self.layers[2].mlp(hidden)
         return SimpleNamespace(logits=self.lm_head(hidden), cache=cache)

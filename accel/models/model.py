@@ -67,6 +67,13 @@ class Model:
         name = getattr(self.config, "name_or_path", "") or type(self._source).__name__
         return f"Model({name!r}, device='{self.device}', dtype={self.dtype})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has weights of its own, and no cache."""
+        return vars(self) | {"_source": self.weights(), "_deployment": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=FreedByFork(), _is_within_reach=True)
+
     @property
     def hf_model(self) -> Any:
         with self._lock:

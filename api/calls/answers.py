@@ -21,7 +21,7 @@ from ..sampler.checking.check import Built, Fault, excerpt
 from ..sampler.checking.checker import given_value
 from ..sampler.checking.json_values import values_of
 from ..sampler.errors import OutputError
-from ..sampler.options import Options
+from ..sampler.options import CallOptions, Options
 from ..sampler.queries import Task, relayed
 from ..sampler.results import Result
 from .constraints import Constraint
@@ -74,11 +74,16 @@ def own_answer(
     return whole
 
 
-def require_options_for_gaps(serving: Serving, options: Options, denoising: Denoising) -> None:
-    denoising.require_fit(serving.model, draft=serving.speculation.is_named)
-    denoising.require_options(serving.model, options)
+def options_for_gaps(given: CallOptions) -> Options:
+    options = Options.from_call(given)
     options.refuse(["retries"], "gaps, which have no conversation to ask again in")
     options.refuse(["stop"], "gaps, which end where the text after them fits")
+    return options
+
+
+def require_fit_for_gaps(serving: Serving, options: Options, denoising: Denoising) -> None:
+    denoising.require_fit(serving.model, draft=serving.speculation.is_named)
+    denoising.require_options(serving.model, options)
     require_known_tokens(options, serving.model)
 
 

@@ -65,7 +65,7 @@ def batch(
     flags: GeneratorFlags,
     system: System = None,
     batch_size: Annotated[
-        int, Option(min=1, help="Rows that share each model pass.", rich_help_panel=SPEED_PANEL)
+        int, Option(help="Rows that share each model pass.", rich_help_panel=SPEED_PANEL)
     ] = 16,
     ray: Annotated[
         str | None,
@@ -92,12 +92,14 @@ def batch(
     from ..jobs.row_schemas import RowSchemas
     from ..jobs.settings import Digests
     from ..jobs.source import InputFile
+    from ..sampler.options import require_integer
     from .batch_progress import reporting
     from .batch_settings import settings_of
     from .batch_sources import source_digests
 
     if workers is not None and ray is None:
         raise UsageError("needs --ray", "--workers")
+    require_integer("--batch-size", batch_size, least=1)
     flags, rows, output = _with_whole_path(flags), rows.expanduser(), output.expanduser()
     options, answer = flags.call.keywords(), answer_here
     if ray is not None:

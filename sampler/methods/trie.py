@@ -150,7 +150,7 @@ class Memory:
         finally:
             if trie.is_whole and not self.is_full(trie):
                 with self._lock:
-                    tries[key] = trie
+                    tries[key] = max(trie, tries.pop(key, trie), key=lambda each: each.size)
 
     def is_full(self, trie: Trie) -> bool:
         return trie.size > self._capacity

@@ -7,10 +7,11 @@ from gramrail import Generator
 from gramrail.accel.drafters.copy import Copy
 from gramrail.accel.drafters.grammar import Continuations
 from gramrail.accel.drafters.ngram import Ngrams
+from gramrail.accel.drafters.setting import Setting
 from gramrail.calls.constraints import resolve_constraint
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.options import Options
-from gramrail.sampler.speculation.drafter import Place, Setting
+from gramrail.sampler.speculation.drafter import Place
 from toy_models import random_model
 
 RECORD = {

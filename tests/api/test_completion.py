@@ -185,7 +185,7 @@ def test_the_model_may_find_a_middle_that_the_search_did_not():
         ({"prefix": b"a", "regex": "a"}, GramrailError, "prefix: must be text, not bytes"),
         ({"prefix": "", "suffix": "\udc80", "regex": "a"}, GramrailError, "suffix: character 0"),
         ({"prefix": "", "regex": "a", "context_tokens": 0}, GramrailError, "context_tokens"),
-        ({"prefix": "", "regex": "a", "stop": "\n"}, GramrailError, "stop: no such option"),
+        ({"prefix": "", "regex": "a", "stop": "\n"}, GramrailError, "stop: does not go with gaps"),
     ],
 )
 def test_bad_input_is_named_before_the_model_is_looked_for(arguments, error, message, tmp_path):

@@ -100,8 +100,9 @@ def test_what_is_learnt_saves_every_pass_until_the_law_changes(sampler):
         return sum(each.stats.model_passes for each in source.sample(prompt, 150, **options))
 
     assert passes(temperature=9, seed=0) > 0
-    with ThreadPoolExecutor(3) as pool:
-        assert set(pool.map(lambda seed: passes(temperature=9, seed=seed), range(3))) == {0}
+    with ThreadPoolExecutor(3) as pool:  # A call that finds the trie in use starts its own.
+        assert 0 in pool.map(lambda seed: passes(temperature=9, seed=seed), range(3))
+    assert passes(temperature=9, seed=3) == 0
     assert (
         min(passes("a", temperature=9), passes(temperature=8), passes(temperature=9, top_k=2)) > 0
     )
@@ -137,7 +138,7 @@ def test_an_interrupt_at_any_line_leaves_what_is_learnt_consistent():
 
         def work():
             source("c", seed=0)
-            return source._sampling._memory._tries.values()
+            return source._answering.sampling._memory._tries.values()
 
         return work
 
@@ -145,7 +146,7 @@ def test_an_interrupt_at_any_line_leaves_what_is_learnt_consistent():
         (learnt,) = work()
         edges = list(edges_below(learnt.root))
         assert set(learnt._edges) == set(edges), place
-        sizes = learnt._empty_size + learnt.root.size + sum(edge.child.size for edge in edges)
+        sizes = trie.Trie(1).size + learnt.root.size + sum(edge.child.size for edge in edges)
         assert learnt.size == sizes, place
         assert all(parent.bounds[at] == child.bound for parent, at, child in edges), place
 

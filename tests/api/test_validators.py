@@ -143,9 +143,11 @@ def test_the_rows_of_a_batch_are_validated():
 
 def test_a_completion_is_validated():
     model = continuing('{"number": 3, "words": []}')
-    result = gramrail.complete(
-        '{"number": ', ', "words": []}', schema=Early, model=model, max_tokens=2
-    )
+    sides = '{"number": ', ', "words": []}'
+    for budget in (1, 20):
+        with pytest.raises(gramrail.OutputError, match="3 will not do"):
+            gramrail.complete(*sides, schema=Early, model=model, max_tokens=budget)
+    result = gramrail.complete(*sides, schema=Early, model=model, max_tokens=2, best_effort=True)
     assert result.value.number % 2 == 0
 
 

@@ -8,6 +8,7 @@ import torch
 from rich.console import Console
 
 import gramrail
+from gramrail.accel.runners.packed import PackedRunner
 from gramrail.jobs.answering import Answerer
 
 JOB = ("in.jsonl", "--schema", "schema.json")
@@ -30,7 +31,7 @@ def test_rows_gain_an_answer_or_an_error(batch, write_rows, folder):
         ({"prompt": "a", "schema": "own.yaml"}, None),
         ({"prompt": "a", "schema": '{"const": null}'}, None),
         ({"prompt": "a", "schema": {"type": "text"}}, "schema, #/type: must be one of"),
-        ({"prompt": "a", "schema": {"const": "x" * 99}}, "prompt: max_tokens=24 is too small"),
+        ({"prompt": "a", "schema": {"const": "x" * 99}}, "max_tokens=24 is too small"),
         ({"prompt": [{"role": "user"}]}, 'prompt[0]: "content" must be text'),
         ({"prompt": [{"role": "\ud800", "content": "a"}]}, "prompt[0]: the role"),
         ({"prompt": " "}, "prompt: is empty"),
@@ -91,7 +92,7 @@ def test_calls_and_reasoning_get_fields(batch, write_rows):
     assert row["input_reasoning"] == "mine" and isinstance(row["reasoning"], str)
 
 
-@pytest.mark.parametrize("option", [("--batch-size", 2), ("--draft", "TINY")])
+@pytest.mark.parametrize("option", [("--batch-size", 2), ("--batch-size", 2, "--draft", "TINY")])
 def test_an_interrupted_job_ends_as_a_whole_one(batch, write_rows, tiny_dir, monkeypatch, option):
     write_rows([{"prompt": "same"}] * 5)
     job = (*SAMPLED, *(tiny_dir if word == "TINY" else word for word in option))
@@ -114,17 +115,17 @@ def test_an_interrupted_job_ends_as_a_whole_one(batch, write_rows, tiny_dir, mon
 
 
 def test_a_batch_too_large_for_memory_is_split(batch, write_rows, monkeypatch):
-    write_rows([{"prompt": prompt} for prompt in ("a", "b", "huge", "d")])
-    job, answer = (*SAMPLED, "--batch-size", 2), gramrail.Generator.batch
+    write_rows([{"prompt": prompt} for prompt in ("a", "b", "huge" * 99, "d")])
+    job, forward = (*SAMPLED, "--batch-size", 2), PackedRunner.forward
     batch(*job, "-o", "whole.jsonl")
 
-    def cramped(self, prompts, **options):
-        if len(prompts) > 1 or "huge" in prompts:
+    def cramped(self, batch):
+        if batch.extent > 9 and (len(batch.spans) > 1 or len(batch.tokens) > 99):
             torch.empty(2**60, dtype=torch.uint8)
-        return answer(self, prompts, **options)
+        return forward(self, batch)
 
     with monkeypatch.context() as patches:
-        patches.setattr(gramrail.Generator, "batch", cramped)
+        patches.setattr(PackedRunner, "forward", cramped)
         code, err = batch(*job, "-o", "out.jsonl")
     assert code == 1 and "error: cannot answer line 3 (" in err
     assert rows_of("out.jsonl") == rows_of("whole.jsonl")[:2]
@@ -153,7 +154,6 @@ def test_only_options_that_change_answers_bar_resuming(batch, write_rows):
         ([], "cannot load the weights"),
         (["--max-tokens", 2], "max_tokens=2 is too small"),
         (["--batch-size", 0], "--batch-size: must be an integer of at least 1"),
-        (["--batch-size", 4, "--draft", "copy"], "take no drafts"),
         (["--workers", 2], "--workers: needs --ray"),
         (["--ray", "--workers", 0], "--workers: must be an integer"),
         (["-o", "out.xlsx"], "cannot write .xlsx files"),

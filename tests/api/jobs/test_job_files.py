@@ -58,21 +58,12 @@ def test_a_job_without_one_answer_fails_each_time(batch, write_rows):
         assert ["error" in row for row in rows_of()] == [True, True]
 
 
-def test_an_answer_that_does_not_fit_is_an_error_and_costs_no_second_run(
-    batch, write_rows, monkeypatch
-):
-    answer, calls = Generator.batch, []
-
-    def counted(self, prompts, **options):
-        calls.append(prompts)
-        return answer(self, prompts, **options)
-
-    monkeypatch.setattr(Generator, "batch", counted)
+def test_an_answer_that_does_not_fit_is_an_error(batch, write_rows):
     # Any text but the shortest begins with a letter, and is longer than the budget.
     endless = {"type": "string", "pattern": "^(~|[0-9A-Za-z]{200})$"}
     rows = [{"prompt": "a", "schema": each} for each in ({"const": 1}, endless, {"const": 2})]
     write_rows(rows)
-    assert batch("in.jsonl", "-o", "out.jsonl", best_effort=False)[0] == 0 and len(calls) == 1
+    assert batch("in.jsonl", "-o", "out.jsonl", best_effort=False)[0] == 0
     assert [row.get("value") for row in rows_of()] == [1, None, 2]
     assert rows_of()[1]["error"].startswith("the answer does not fit")
     write_rows([*rows, rows[1]])

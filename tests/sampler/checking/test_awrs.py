@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 import gramrail
 from enumerable_model import enumerable_model, masked_law, p_value
 from gramrail.sampler.checking import awrs
 from gramrail.sampler.checking.characters import code_points, endings
-from gramrail.sampler.scoring import logprob_of
 
 PATTERN = "(ab|ba|c){1,2}b?"
 WORDS = {
@@ -74,10 +74,16 @@ def test_a_check_gives_the_law_of_masks(options):
         assert_weights_are_unbiased(model, results)
 
 
+def chance_of(model, prompt, tokens):
+    ids = [*prompt, *tokens, model.tokenizer.eos_token_id]
+    rows = model.hf_model(torch.tensor([ids])).logits[0].softmax(-1).detach()
+    return math.prod(float(rows[at - 1, ids[at]]) for at in range(len(prompt), len(ids)))
+
+
 def assert_weights_are_unbiased(model, results):
     """Their mean is the chance that the model writes a valid text by itself."""
     prompt, valid = model.tokenizer.encode("a"), masked_law(model, "a", PATTERN)
-    truth = sum(math.exp(logprob_of(model, prompt, list(tokens))) for tokens in valid)
+    truth = sum(chance_of(model, prompt, tokens) for tokens in valid)
     weights = np.exp([each.log_weight for each in results])
     assert abs(weights.mean() - truth) < 3 * weights.std() / math.sqrt(len(weights)) < truth
     assert [each.weight for each in results] == pytest.approx(weights / weights.sum())

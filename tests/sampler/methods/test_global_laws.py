@@ -122,7 +122,7 @@ def test_bounds_never_rise_stay_above_the_truth_and_reach_it():
     bounds = []
     for seed in range(8):
         source.sample(PROMPT, 2**seed, seed=seed)
-        (learnt,) = source._sampling._memory._tries.values()
+        (learnt,) = source._answering.sampling._memory._tries.values()
         bounds.append(math.exp(learnt.root.bound))
     assert bounds == sorted(bounds, reverse=True)
     assert truth * (1 - 1e-5) < bounds[-1] < truth * 1.05
@@ -134,7 +134,7 @@ def test_cars_stays_global_when_it_forgets_and_lists_few_tokens(monkeypatch):
     results = source.sample(PROMPT, 240, seed=0)
     assert p_value([each.tokens for each in results], LAW) > 0.001
     assert sum(each.stats.model_passes for each in results[120:]) > 60
-    assert sum(each.size for each in source._sampling._memory._tries.values()) <= 12_000
+    assert sum(each.size for each in source._answering.sampling._memory._tries.values()) <= 12_000
 
 
 def test_the_first_to_finish_is_the_shortest_of_independent_samples():
