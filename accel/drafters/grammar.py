@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...sampler.encoding import unfinished_bytes
+from ...sampler.protocols import State
 from ...sampler.speculation.drafter import Drafter, Guess, Place
 from ...sampler.trimming import JSON_BLANKS
 from .layout import LayoutHabits, gaps_before
@@ -23,7 +24,7 @@ _NUMERIC = b"0123456789.eE"
 _TOKENS_READ = 256
 """How far back the layout is looked for."""
 _FORCED, _ONE_OF_FEW, _CLOSER, _LAID_OUT, _LAID_OUT_CHOICE = range(5)
-_CHANCES = (0.9, 0.6, 0.15, 0.98, 0.85)
+_CHANCES = (0.97, 0.6, 0.15, 0.98, 0.85)
 
 
 class Continuations(Drafter):
@@ -35,7 +36,7 @@ class Continuations(Drafter):
         """The length of the sequence at the root of the last tree, and its last bytes."""
 
     def propose(self, place: Place) -> Sequence[Guess]:
-        starts = place.state.next_bytes()
+        starts = _usual_starts(place.state)
         is_gap = starts.startswith(JSON_BLANKS) and not self._text_before(place)[-1:].isdigit()
         if len(starts) > _FEW and not is_gap:
             kind, shares = _CLOSER, self.closers(place)
@@ -102,9 +103,11 @@ class Continuations(Drafter):
         """The first token of each likely text that starts with `data`, and its part of `share`."""
         state, encoder = place.state, self._encoder
         taken = state.advance_bytes(data)
-        forced = state.forced_bytes()
-        steps = (taken > 0) + (state.advance_bytes(forced) > 0)
-        data, ahead = data[:taken] + forced, state.next_bytes()
+        data, steps = data[:taken], int(taken > 0)
+        while len(ahead := _usual_starts(state)) == 1 and len(data) < encoder.longest:
+            if not state.advance_bytes(run := state.forced_bytes() or ahead):
+                break
+            data, steps = data + run, steps + 1
         state.rollback(steps)
         longer = encoder.extensions(data)
         is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
@@ -118,3 +121,9 @@ class Continuations(Drafter):
         if not texts and (whole := data[: len(data) - unfinished_bytes(data)]):
             first = encoder.canonical(place.sequence, whole)[:1] or [*encoder.prefixes(whole)][-1:]
             yield from ((token, share) for token in first)
+
+
+def _usual_starts(state: State) -> bytes:
+    """Any character of a JSON string may be escaped, but hardly one is."""
+    starts = state.next_bytes()
+    return starts.replace(b"\\", b"") or starts
