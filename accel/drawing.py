@@ -7,6 +7,7 @@ are drawn before one transfer.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -42,12 +43,12 @@ def _draw(row: torch.Tensor, draw: Draw) -> int | None:
         logits = logits[ids]
     else:
         best = int(logits.argmax()) if is_greedy else -1
-        if 0 <= best < 32 * len(mask) and mask[best >> 5] >> (best & 31) & 1:
-            return best if np.isfinite(logits[best]) else None
+        if 0 <= best < 32 * len(mask) and mask.item(best >> 5) >> (best & 31) & 1:
+            return best if math.isfinite(logits.item(best)) else None
         logits = logits.copy()
         apply_mask(torch.from_numpy(logits), mask)
     place = int(logits.argmax())
-    if not np.isfinite(peak := logits[place]):
+    if not math.isfinite(peak := logits.item(place)):
         return None
     if not is_greedy:
         with np.errstate(over="ignore"):

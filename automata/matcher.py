@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from operator import index
 from typing import Any, NoReturn, Protocol, Self
 
@@ -157,13 +157,11 @@ class Matcher:
 
     def next_bytes(self) -> bytes:
         """Every byte that may come next."""
-        row = np.zeros(byte_vocabulary().mask_words, np.int32)
+        vocab = byte_vocabulary()
+        row = np.zeros(vocab.mask_words, np.int32)
         if not self.is_finished:
-            self._fill(row, byte_vocabulary())
-        bits = int.from_bytes(row[:8].astype("<i4").tobytes(), "little")
-        if not bits & (bits - 1):
-            return bytes([bits.bit_length() - 1] if bits else [])
-        return bytes(byte for byte in range(256) if bits >> byte & 1)
+            self._fill(row, vocab)
+        return _allowed_bytes(row.tobytes())
 
     def forced_bytes(self, limit: int = 4096) -> bytes:
         """The bytes that must come next, up to `limit` of them."""
@@ -233,3 +231,9 @@ class Matcher:
     def _detach(self) -> None:
         """Copy whatever a fork must not share."""
         raise NotImplementedError
+
+
+@lru_cache(maxsize=4096)
+def _allowed_bytes(mask: bytes) -> bytes:
+    words = np.frombuffer(mask, np.int32)[:8].astype("<i4")
+    return bytes(np.unpackbits(words.view(np.uint8), bitorder="little").nonzero()[0].tolist())

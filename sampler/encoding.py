@@ -21,6 +21,7 @@ from ..automata import Vocabulary
 from .protocols import State
 
 _CONTEXT_TOKENS = 8
+_SHORT_BYTES = 64
 _BYTES_OF_JSON = {*range(0x20, 0xC0), *range(0xC2, 0xF1)}
 
 
@@ -30,6 +31,7 @@ class TokenEncoder:
     def __init__(self, vocab: Vocabulary, encode: Callable[[str], Sequence[int]]) -> None:
         self.vocab = vocab
         self._encode = encode
+        self._encode_short = lru_cache(maxsize=8192)(encode)  # Drafts spell the same few again.
         # Of ids with the same bytes the last wins: byte-fallback ids come first, and are rarer.
         self._ids = {data: token for token, data in enumerate(vocab.tokens) if data}
         self._sorted = sorted(self._ids)
@@ -146,7 +148,8 @@ class TokenEncoder:
             if (text := self.vocab.tokens[token]) is None:
                 break
             context = text + context
-        encoded = self._encode((context + data).decode(errors="ignore"))
+        encode = self._encode_short if len(data) <= _SHORT_BYTES else self._encode
+        encoded = encode((context + data).decode(errors="ignore"))
         start, missing = len(encoded), len(data)
         while start > 0 and missing > 0:
             start -= 1

@@ -35,9 +35,9 @@ class Pick(Protocol):
 
 
 def allowed_ids(mask: Mask) -> NDArray[np.intp]:
-    if np.count_nonzero(mask) * 4 > len(mask):
-        return np.unpackbits(mask.view(np.uint8), bitorder="little").view(np.bool_).nonzero()[0]
     words = (mask != 0).nonzero()[0]
+    if len(words) * 4 > len(mask):
+        return np.unpackbits(mask.view(np.uint8), bitorder="little").view(np.bool_).nonzero()[0]
     bits = np.unpackbits(mask[words].view(np.uint8), bitorder="little").view(np.bool_).nonzero()[0]
     ids: NDArray[np.intp] = words[bits >> 5] << 5 | bits & 31
     return ids

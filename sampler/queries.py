@@ -45,6 +45,7 @@ class Query:
     """Asks for the scores after `tokens`, and after each node of a tree below them."""
 
     tokens: list[int]
+    """The query's own: nobody changes them."""
     tree: DraftTree | None = None
     likely: Mapping[int, Mask | None] | None = None
     """The nodes whose rows will probably be read, with their masks. By default, all are."""

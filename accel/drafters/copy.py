@@ -22,7 +22,7 @@ _NEAR = 4096
 _FARTHEST = 400
 """Beyond this, one distance is as good as another."""
 _MOST_GUESSES = 4
-_LEAST_CHANCE = 0.02
+_LEAST_CHANCE, _WORTH_CLOSING = 0.02, 0.2
 _FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
 """The chance of a copy, by the length of the match."""
 _STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
@@ -92,6 +92,11 @@ class Copy(Drafter):
         if stopped > 0.25 * total:
             ends = self._grammar.closers(place).items()
             guesses += [Guess(token, share * stopped / total, _CLOSED) for token, share in ends]
+        for token, chance, _ in guesses[:1]:
+            if self._encoder.bytes_of([token]) == b"." and chance > _WORTH_CLOSING:
+                ends = self._grammar.closers_after(place, b".").items()
+                guesses[0] = guesses[0]._replace(chance=chance / 2 if ends else chance)
+                guesses += [Guess(end, share * chance / 2, _CLOSED) for end, share in ends]
         return guesses
 
     def _far_guesses(self, place: Place) -> list[Guess]:

@@ -6,9 +6,9 @@ Each is spelt as the tokenizer would spell it, which is the spelling that a mode
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from ...sampler.encoding import unfinished_bytes
-from ...sampler.protocols import State
 from ...sampler.speculation.drafter import Drafter, Guess, Place
 from ...sampler.trimming import JSON_BLANKS
 from .layout import LayoutHabits, gaps_before
@@ -23,20 +23,29 @@ _LEAST_SHARE = 0.03
 _NUMERIC = b"0123456789.eE"
 _TOKENS_READ = 256
 """How far back the layout is looked for."""
+_OWN_HABIT = 0.6
+"""The chance that an answer is laid out as the last one was, and not as the prompt's JSON is."""
 _FORCED, _ONE_OF_FEW, _CLOSER, _LAID_OUT, _LAID_OUT_CHOICE = range(5)
-_CHANCES = (0.97, 0.6, 0.15, 0.98, 0.85)
+_CHANCES = (0.9, 0.6, 0.15, 0.98, 0.85)
 
 
 class Continuations(Drafter):
     def __init__(self, setting: Setting) -> None:
         self._encoder = setting.encoder
         self._memory = setting.memory
-        self._habits: LayoutHabits = setting.memory.get("layout", LayoutHabits())
-        self._read: tuple[int, bytes] = (0, b"")
-        """The length of the sequence at the root of the last tree, and its last bytes."""
+        self._start = len(setting.prompt)
+        self._prompt = self._bytes_of(setting.prompt[-_TOKENS_READ:])
+        # A prompt's JSON may be examples, or a schema that says nothing of the answer's layout.
+        self._priors: list[tuple[LayoutHabits, float]] = [
+            (setting.memory.get("layout", LayoutHabits()), _OWN_HABIT),
+            (LayoutHabits().after(self._prompt), 1 - _OWN_HABIT),
+        ]
+        self._habits = self._priors
+        self._read: tuple[list[int], bytes] = ([], self._prompt)
+        """The answer's last tokens at the last place, and the last bytes of the whole text."""
 
     def propose(self, place: Place) -> Sequence[Guess]:
-        starts = _usual_starts(place.state)
+        starts = place.state.next_bytes()
         is_gap = starts.startswith(JSON_BLANKS) and not self._text_before(place)[-1:].isdigit()
         if len(starts) > _FEW and not is_gap:
             kind, shares = _CLOSER, self.closers(place)
@@ -46,6 +55,14 @@ class Continuations(Drafter):
             if is_gap:
                 kind = _LAID_OUT if max(shares.values(), default=0) > 0.99 else _LAID_OUT_CHOICE
         return [Guess(token, _CHANCES[kind] * share, kind) for token, share in shares.items()]
+
+    def is_sure(self, guesses: Sequence[Guess]) -> bool:
+        return any(each.kind == _LAID_OUT for each in guesses)
+
+    def closers_after(self, place: Place, mark: bytes) -> dict[int, float]:
+        """The tokens that hold a last `mark` of a string and its end."""
+        found = self._spell(place, mark + b'"', 1, 0)
+        return {token: share for token, share in found if self._encoder.lengths[token] > len(mark)}
 
     def closers(self, place: Place) -> dict[int, float]:
         """The tokens that would end the string, number or other run of text, with their shares."""
@@ -73,11 +90,13 @@ class Continuations(Drafter):
         if not is_gap:
             return [(bytes([byte]), 1 / len(starts)) for byte in starts]
         before = self._text_before(place) + data
-        texts = [
-            (gap + bytes([byte]), chance * (0.2 if byte in b"]}" and before[-1:] in b"[{" else 1))
-            for byte in starts
-            for gap, chance in gaps_before(byte, before, self._habits)
-        ]
+        chances: dict[bytes, float] = {}
+        for byte, (habits, weight) in product(starts, self._habits):
+            weight *= 0.2 if byte in b"]}" and before[-1:] in b"[{" else 1
+            for gap, chance in gaps_before(byte, before, habits):
+                text = gap + bytes([byte])
+                chances[text] = chances.get(text, 0) + chance * weight
+        texts = chances.items()
         total = sum(chance for _, chance in texts)
         return [
             (text, chance / total)
@@ -86,16 +105,20 @@ class Continuations(Drafter):
         ]
 
     def _text_before(self, place: Place) -> bytes:
-        root = len(place.sequence) - place.depth
-        if self._read[0] != root:
-            last, size = (
-                place.sequence[max(root - _TOKENS_READ, 0) : root],
-                len(self._encoder.vocab),
-            )
-            text = self._encoder.bytes_of([token for token in last if token < size])
-            self._read = root, text
-            self._habits = self._memory["layout"] = self._habits.after(text)
-        return self._read[1] + self._encoder.bytes_of(place.sequence[root:])
+        answer = place.sequence[max(self._start, len(place.sequence) - _TOKENS_READ) :]
+        if answer != self._read[0]:
+            text = self._bytes_of(answer)
+            self._read = answer, self._prompt * (len(answer) < _TOKENS_READ) + text
+            (own, weight), (shown, rest) = self._priors
+            own, shown = own.after(text), shown.after(text)
+            self._habits = [(own, 1)] if own == shown else [(own, weight), (shown, rest)]
+            if not place.depth:
+                self._memory["layout"] = own
+        return self._read[1]
+
+    def _bytes_of(self, tokens: Sequence[int]) -> bytes:
+        size = len(self._encoder.vocab)
+        return self._encoder.bytes_of([token for token in tokens if token < size])
 
     def _spell(
         self, place: Place, data: bytes, share: float, forks: int
@@ -103,11 +126,9 @@ class Continuations(Drafter):
         """The first token of each likely text that starts with `data`, and its part of `share`."""
         state, encoder = place.state, self._encoder
         taken = state.advance_bytes(data)
-        data, steps = data[:taken], int(taken > 0)
-        while len(ahead := _usual_starts(state)) == 1 and len(data) < encoder.longest:
-            if not state.advance_bytes(run := state.forced_bytes() or ahead):
-                break
-            data, steps = data + run, steps + 1
+        forced = state.forced_bytes()
+        steps = (taken > 0) + (state.advance_bytes(forced) > 0)
+        data, ahead = data[:taken] + forced, state.next_bytes()
         state.rollback(steps)
         longer = encoder.extensions(data)
         is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
@@ -121,9 +142,3 @@ class Continuations(Drafter):
         if not texts and (whole := data[: len(data) - unfinished_bytes(data)]):
             first = encoder.canonical(place.sequence, whole)[:1] or [*encoder.prefixes(whole)][-1:]
             yield from ((token, share) for token in first)
-
-
-def _usual_starts(state: State) -> bytes:
-    """Any character of a JSON string may be escaped, but hardly one is."""
-    starts = state.next_bytes()
-    return starts.replace(b"\\", b"") or starts

@@ -42,9 +42,9 @@ class LayoutHabits(NamedTuple):
             if b"\n" in gap:
                 habits = habits._replace(indent=gap.rpartition(b"\n")[2].removeprefix(outer))
         colons, commas = _COLON.findall(text), _COMMA.findall(text)
-        return habits._replace(
-            colon=colons[-1] if colons else self.colon, comma=commas[-1] if commas else self.comma
-        )
+        colon = colons[-1] if colons else self.colon
+        comma = self.comma if colon == self.colon else (b"", colon[1])
+        return habits._replace(colon=colon, comma=commas[-1] if commas else comma)
 
 
 def gaps_before(byte: int, text: bytes, habits: LayoutHabits) -> Gaps:

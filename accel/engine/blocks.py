@@ -18,9 +18,10 @@ class BlockCache:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._children: dict[tuple[int, int], int] = {}
-        self._edges: list[tuple[int, int]] = []
-        """Each block's parent and token."""
+        self._children: dict[int, int] = {}
+        self._edges: list[int] = []
+        """Each block's parent and token, in one integer, which the garbage collector passes
+        over."""
         self._roots: list[int] = []
         self._users: list[int] = []
         """Each block's children and holders."""
@@ -41,14 +42,14 @@ class BlockCache:
     def follow(self, root: int, blocks: array[int], tokens: Sequence[int], end: int) -> None:
         """Extends `blocks`, which spell a start of `tokens`, with what is cached up to `end`."""
         for place in range(len(blocks), end):
-            block = self._children.get((blocks[-1] if place else root, tokens[place]))
+            block = self._children.get((blocks[-1] if place else root) << 32 | tokens[place])
             if block is None:
                 return
             blocks.append(block)
 
     def child(self, parent: int, token: int) -> int:
         """The block for `token` after `parent`. Hold it or a descendant before making room."""
-        block = self._children.get(edge := (parent, token))
+        block = self._children.get(edge := parent << 32 | token)
         if block is not None:
             return block
         root = parent if parent < 0 else self._roots[parent]
@@ -108,7 +109,7 @@ class BlockCache:
 
     def _free_block(self, block: int) -> int | None:
         """Returns its parent, if nothing else uses that."""
-        parent = self._edges[block][0]
+        parent = self._edges[block] >> 32
         del self._children[self._edges[block]]
         heappush(self._free, block)
         if parent < 0:

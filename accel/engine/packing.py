@@ -119,7 +119,7 @@ class Packing:
         if not earlier or earlier[0].query is not request.queries[0]:
             texts = self._texts[request] = []
             for query in request.queries:
-                tokens, blocks = list(query.tokens), array("i")
+                tokens, blocks = query.tokens, array("i")
                 if earlier:
                     shared = min(shared_length(tokens, earlier[0].tokens), len(tokens) - 1)
                     blocks = earlier[0].blocks[:shared]

@@ -28,7 +28,8 @@ class Style(NamedTuple):
     extra_keys: bool
     limits: Limits
     plain: bool = False
-    """Whether numbers, and keys that can only be declared ones, have their plain spelling only."""
+    """Whether numbers, declared keys and constrained strings have their plain spelling only. A
+    model that the mask holds back would take an escape for a way round."""
 
     @classmethod
     def checked(
@@ -46,7 +47,7 @@ class Style(NamedTuple):
 
     @property
     def plain_strings(self) -> bool:
-        """Whether other strings do too. If an escape that a model means is barred, values bend."""
+        """Whether free text does too. If an escape that a model means is barred, values bend."""
         return self.whitespace != "flexible"
 
     @property

@@ -72,7 +72,7 @@ SAME_SHAPE = -1
     ANSWER_WORDS,
     BYTES_READ,
     STRING_SPELLING,
-    NAME_SPELLING,  # of the keys of an object that takes only declared ones
+    NAME_SPELLING,  # of declared keys, and of values that are listed or have a pattern
     MOST_BLANKS,
     SPACED,  # whether one space follows each comma and colon
     HEADER_SIZE,

@@ -47,7 +47,7 @@ def _begin(heap: Words, cursor: int, mode: int) -> None:
 @inner
 def begin_string(heap: Words, table: Words, cursor: int) -> bool:
     _begin(heap, cursor, at.IN_STRING)
-    heap[cursor + at.SPELLING] = heap[at.STRING_SPELLING]
+    heap[cursor + at.SPELLING] = heap[at.NAME_SPELLING]
     frame = heap[cursor + at.FRAMES]
     marks = new_marks(heap, frame)
     while frame:
@@ -62,6 +62,8 @@ def begin_string(heap: Words, table: Words, cursor: int) -> bool:
             for place in range(strings + 1, strings + 1 + table[strings], 3):
                 state, least, most = table[place], table[place + 1], table[place + 2]
                 add_thread(heap, cursor + at.DFA_THREADS, node, state, least, most, 0)
+                if state == dfa_at.ANY_TEXT_STATE:
+                    heap[cursor + at.SPELLING] = heap[at.STRING_SPELLING]
         frame = heap[frame + at.LINK]
     return bool(heap[cursor + at.CHOICE_THREADS] | heap[cursor + at.DFA_THREADS])
 

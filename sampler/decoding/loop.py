@@ -30,8 +30,6 @@ from ..speculation.verifier import Verifier
 _FAVOURITES_TRIED = 32
 """How many of the model's best tokens are tried after a retreat, beside the completion's own."""
 
-_Written = tuple[list[int], Origin]
-
 
 class Decoding:
     """One run of the loop."""
@@ -50,8 +48,8 @@ class Decoding:
         self._mask = np.empty(self._encoder.vocab.mask_words, dtype=np.int32)
         self._eos_ids = self._encoder.vocab.eos_ids
         defers = self._defers_checkpoints and (start.is_final_as_written or not start.is_streamed)
-        self._deferred: list[_Written] | None = [] if defers else None
-        """The steps since the checkpoint, while it is not being moved."""
+        self._deferred: list[int] | None = [] if defers else None
+        """The tokens in each step since the checkpoint, while it is not being moved."""
         self._done = False
         self.unfinished: bytes | None = None
         """The text as it stood when it first overran."""
@@ -146,7 +144,7 @@ class Decoding:
         if self._ends_at_a_stop(tokens):
             return
         if self._deferred is not None:
-            self._deferred.append((tokens, origin))
+            self._deferred.append(len(tokens))
         elif not self._move_checkpoint(tokens, origin) and (sequence.room < 0 or self._overran):
             self._note_overrun()
             yield from self._recover(closing=True)
@@ -162,14 +160,14 @@ class Decoding:
     def _catch_up(self) -> None:
         """Puts the checkpoint where moving it at every step would have, and does so from now on."""
         sequence, steps, self._deferred = self._sequence, self._deferred or [], None
-        undone: list[_Written] = []
+        undone: list[tuple[list[int], Origin]] = []
         while steps:
             completion = None if unfinished_bytes(sequence.text) else sequence.find_completion()
             if completion is not None and sequence.fits(completion, RESERVE):
                 sequence.commit(completion)
                 break
-            undone.append(steps.pop())
-            sequence.cut(len(sequence.origins) - len(undone[-1][0]))
+            undone.append((sequence.ids[-steps[-1] :], sequence.origins[-1]))
+            sequence.cut(len(sequence.origins) - steps.pop())
         for step in reversed(undone):
             sequence.extend(*step)
             self._move_checkpoint(*step)

@@ -33,6 +33,8 @@ def ask(
             for token, chance, kind in answer
             if chance > 0 and place.allows(int(token))
         )
+        if drafter.is_sure(answer):
+            break
     return guesses, draws
 
 

@@ -60,6 +60,10 @@ class Drafter:
         """What may come next. Forbidden tokens are dropped by the caller."""
         raise NotImplementedError
 
+    def is_sure(self, guesses: Sequence[Guess]) -> bool:
+        """Whether its guesses at a place make it a waste of time to ask the drafters after it."""
+        return False
+
     def observe(self, tree: DraftTree, logits: Tensor) -> None:
         """After a pass: row `i` holds the unmasked scores after node `i`, to read only."""
 

@@ -10,7 +10,7 @@ import heapq
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from time import perf_counter
+from time import thread_time
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class Bounds(NamedTuple):
     depth: int
     branches: bool
     deadline: float
-    """By `perf_counter`; some grammars are slow to step."""
+    """By `thread_time`; some grammars are slow to step."""
     least_chance: float
     """Of a step of one token. A longer step needs that many times the odds."""
     insists: int
@@ -70,7 +70,7 @@ class Growth:
         state, tree = state.fork(), self.tree
         with suppress(LimitError):
             self._ask(ROOT, state)
-            while self._slots and len(tree) <= bounds.nodes and perf_counter() < bounds.deadline:
+            while self._slots and len(tree) <= bounds.nodes and thread_time() < bounds.deadline:
                 negated, parent, token = heapq.heappop(self._slots)
                 chance = -negated
                 least = 0 if len(tree.choices) <= bounds.insists else bounds.least_chance

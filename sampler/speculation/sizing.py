@@ -80,4 +80,4 @@ class MeasuredSize(FixedSize):
             # Guessing may take a hundredth of the time for nothing. Beyond that, it pauses.
             self._debt = max(self._debt + drafting / share - (choices - 1) - 0.01, -2)
             if self._debt > 0.5 and drafting and not self._rest:
-                self._rest, self._debt = _REST, 0.5
+                self._rest, self._debt = round(_REST * max(self._debt, 1)), 0.5

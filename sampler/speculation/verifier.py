@@ -8,7 +8,7 @@ deterministic drafts, nor does the use of the random generator.
 from __future__ import annotations
 
 from dataclasses import replace
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..draft_tree import ROOT
@@ -148,7 +148,8 @@ class Verifier:
         self._growth, self._choices, self._depth = None, 0, 0
         if (least_chance := sizing.least_chance()) >= 1:
             return None
-        started, drafters = perf_counter(), self._means.drafters
+        # Other threads may have the interpreter meanwhile, so the clock is this one's own.
+        started, drafters = thread_time(), self._means.drafters
         bounds = Bounds(
             nodes=min(sizing.nodes, self._shape.window - 1 - len(ids)),
             depth=room,
@@ -161,7 +162,7 @@ class Verifier:
         if min(bounds.nodes, bounds.depth) > 0:
             growth.grow(state, bounds)
             sizing.trim(growth, unseen)
-        self._drafting = perf_counter() - started
+        self._drafting = thread_time() - started
         self.stats.draft_seconds += self._drafting
         return growth
 

@@ -21,8 +21,7 @@ LEAVES = [
     ({"type": "integer"}, st.integers(-(10**20), 10**20)),
     ({"type": "number"}, st.sampled_from([0.5, -12.25, 3, 1e22, 250.1, -0.0])),
     ({"type": "string"}, st.text('ab"\\\n é{/&', max_size=4)),
-    ({"type": "string", "pattern": "^[a/&]+$"}, st.text("a/&", min_size=1, max_size=3)),
-    ({"enum": ["a/b", "a&b", "a-b"]}, st.sampled_from(["a/b", "a&b"])),
+    ({"type": "string", "pattern": "^[a-c]+$"}, st.text("abc", min_size=1, max_size=3)),
     ({"type": ["boolean", "null"]}, st.sampled_from([True, False, None])),
     ({"enum": ["red", "reddish", 7]}, st.sampled_from(["red", "reddish", 7])),
 ]
@@ -89,8 +88,7 @@ def test_a_scripted_instance_comes_back_whole_or_not_at_all(pair, layout, data):
     ("schema", "text"),
     [
         ({"type": "string"}, r'"\/srv\/app"'),
-        ({"type": "string", "format": "uri"}, r'"http:\/\/a.b\/?c\u0026d"'),
-        ({"enum": ["R&D", "R-D"]}, r'"R\u0026D"'),
+        ({"type": ["string", "null"], "maxLength": 9}, r'"R\u0026D"'),
         ({"additionalProperties": {"type": "integer"}}, r'{"R\u0026D": 1}'),
         ({"type": "number"}, "-0.00"),
     ],
@@ -102,6 +100,13 @@ def test_a_value_may_be_spelt_as_other_languages_write_it(schema, text):
     model = scripted(HERMES, f"<tool_call>\n{call}\n</tool_call>")
     result = gramrail.generate("Go", model, tools=[tool], tool_choice="required")
     assert result.tool_calls[0].arguments == {"x": json.loads(text)}
+
+
+@pytest.mark.parametrize("schema", [{"enum": ["a/b"]}, {"type": "string", "pattern": "^[a-z/]+$"}])
+def test_an_escape_is_no_way_round_a_constrained_string(schema):
+    grammar = writing_grammar(schema)
+    assert grammar.accepts('"a/b"') and not grammar.accepts(r'"\u0061/b"')
+    assert grammar.fill(['"a', ..., 'b"']) and not grammar.fill([r'"a\/', ...])
 
 
 def test_a_declared_key_has_one_spelling():

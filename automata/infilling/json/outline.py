@@ -21,7 +21,7 @@ from ...json.program import add_word_list
 from ...locks import awaited_by_fork
 from ...numeric.spellings import NumberState
 from ...regular import derivatives
-from ...regular.terms import NO_TEXT, Term
+from ...regular.terms import ANY_TEXT, NO_TEXT, Term
 from . import layout as at
 from .loosening import loose_numbers, loose_strings
 
@@ -146,11 +146,13 @@ class SchemaOutline:
     def _node(self, source: FormSource, handle: Hashable) -> int:
         if (source, handle) not in self._nodes:
             form, records = source.value_form(handle), self._records
+            is_free = any(term is ANY_TEXT for term, _, _ in form.strings)
+            slot = at.SLOT_OF_PLAIN_WORD if source.style.plain and not is_free else 0
             strings = [
-                records.rule(source, term, 0, low, high, 0) for term, low, high in form.strings
+                records.rule(source, term, 0, low, high, slot) for term, low, high in form.strings
             ]
             if form.choices:
-                strings.append(records.add(0, records.words(form.choices), 0, NO_BOUND, 0, 0))
+                strings.append(records.add(0, records.words(form.choices), 0, NO_BOUND, slot, 0))
             numbers = [records.rule(source, start, 0, 0, NO_BOUND, 0) for start in form.numbers]
             shapes = [
                 each for shape in form.arrays for each in self._first_array_shapes(source, shape)

@@ -142,9 +142,17 @@ def _skip_in_word(chart: Words, table: Words, item: int) -> bool:
 
 
 @inner
-def _offer_word(chart: Words, table: Words, item: int, edge: int, code: int, state: int) -> None:
+def _is_barred(chart: Words, table: Words, item: int, edge: int, code: int) -> bool:
+    """Whether this is a needless escape, under a rule that takes none."""
     is_needless = _is_plain(code) and code != 0x7F and spelling_length(chart, edge) > 1
-    if is_needless and table[chart[item + at.RULE] + at.RULE_SLOT] == at.SLOT_OF_PLAIN_WORD:
+    return bool(
+        is_needless and table[chart[item + at.RULE] + at.RULE_SLOT] == at.SLOT_OF_PLAIN_WORD
+    )
+
+
+@inner
+def _offer_word(chart: Words, table: Words, item: int, edge: int, code: int, state: int) -> None:
+    if _is_barred(chart, table, item, edge, code):
         return
     redraft(chart, item, at.IN_STRING)
     draft = chart[at.DRAFT :]
@@ -215,6 +223,8 @@ def _follow_dfa(chart: Words, table: Words, item: int, state: int, end: int, off
     classes = partition + dfa_at.SPAN_STARTS + spans
     starts = table[partition + dfa_at.SPAN_STARTS : classes]
     for edge in range(chart[at.EDGES], end, at.EDGE_SIZE):
+        if _is_barred(chart, table, item, edge, chart[edge + at.LOW]):
+            continue
         span, advance = _span_of(table, partition, chart[edge + at.LOW]), chart[edge + at.ADVANCE]
         while span < spans and starts[span] <= chart[edge + at.HIGH]:
             target = table[row + dfa_at.ROW_TARGETS + table[classes + span]]
