@@ -41,6 +41,7 @@ class Continuations(Drafter):
             (LayoutHabits().after(self._prompt), 1 - _OWN_HABIT),
         ]
         self._habits = self._priors
+        self._closers: dict[bytes, dict[int, float]] = {}
         self._read: tuple[list[int], bytes] = ([], self._prompt)
         """The answer's last tokens at the last place, and the last bytes of the whole text."""
 
@@ -66,7 +67,15 @@ class Continuations(Drafter):
 
     def closers(self, place: Place) -> dict[int, float]:
         """The tokens that would end the string, number or other run of text, with their shares."""
-        starts = place.state.next_bytes()
+        starts, text = place.state.next_bytes(), self._text_before(place)
+        if not starts.startswith(b' !"'):
+            return self._find_closers(place, starts)
+        # They are the same all through one JSON string.
+        if (opening := text[: text.rfind(b'"')]) not in self._closers:
+            self._closers[opening] = self._find_closers(place, starts)
+        return self._closers[opening]
+
+    def _find_closers(self, place: Place, starts: bytes) -> dict[int, float]:
         if len(starts) > _FEW and not starts.startswith(JSON_BLANKS):
             return self._first_tokens(place, place.state.completion()[:1])
         is_number = sum(byte in _NUMERIC for byte in starts) > _FEW // 4
@@ -113,7 +122,7 @@ class Continuations(Drafter):
             own, shown = own.after(text), shown.after(text)
             self._habits = [(own, 1)] if own == shown else [(own, weight), (shown, rest)]
             if not place.depth:
-                self._memory["layout"] = own
+                self._memory["layout"], self._closers = own, {}
         return self._read[1]
 
     def _bytes_of(self, tokens: Sequence[int]) -> bytes:

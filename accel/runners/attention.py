@@ -67,6 +67,7 @@ class BlockAttention:
     def __init__(self, store: BlockStore, batch: Batch, windows: Mapping[int, int]) -> None:
         self._store, self._batch, self._windows = store, batch, windows
         self._groups: dict[int | None, list[_Attending]] = {}
+        self._scratch: dict[tuple[bool, torch.dtype], Tensor] = {}
         self._blocks = torch.tensor(batch.blocks)
         self.layers = 0
         """How many have attended so far. Their order tells them apart."""
@@ -88,7 +89,9 @@ class BlockAttention:
         cap, sinks, outputs = given.get("softcap"), given.get("s_aux"), []
         for tokens, parts, mask in self._groups[window]:
             own = queries[:, :, tokens]
-            its_keys, its_values = ([_part(each, at) for at in parts] for each in (keys, values))
+            its_keys, its_values = (
+                [self._part(each, at, each is keys) for at in parts] for each in (keys, values)
+            )
             if len(parts) == 1 and cap is None and sinks is None:
                 shared = (
                     each[0][:, None].expand(-1, own.shape[1], -1, -1)
@@ -100,6 +103,15 @@ class BlockAttention:
                 outputs.append(_by_products(own * scale, its_keys, its_values, mask, cap, sinks))
         output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=2)
         return output.permute(2, 0, 1, 3).flatten(1, 2)[None].contiguous()
+
+    def _part(self, stored: Tensor, blocks: slice | Tensor, are_keys: bool) -> Tensor:
+        """Every layer gathers into the same memory, which spares the processor new pages."""
+        if isinstance(blocks, slice):
+            return stored[:, blocks]
+        scratch = self._scratch.get(kind := (are_keys, stored.dtype))
+        scratch = stored.new_empty(0) if scratch is None else scratch.resize_(0)
+        self._scratch[kind] = torch.index_select(stored, 1, blocks, out=scratch)
+        return scratch
 
     def _group(self, window: int | None, like: Tensor) -> list[_Attending]:
         pairs, groups = _CPU_CALL_PAIRS if like.is_cpu else _DEVICE_CALL_PAIRS, []
@@ -114,10 +126,6 @@ class BlockAttention:
             ]
             groups.append(_Attending(slice(start, end), moved, mask))
         return groups
-
-
-def _part(stored: Tensor, blocks: slice | Tensor) -> Tensor:
-    return stored[:, blocks] if isinstance(blocks, slice) else stored.index_select(1, blocks)
 
 
 def _by_products(

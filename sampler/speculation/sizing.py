@@ -8,8 +8,6 @@ from itertools import pairwise
 from .costs import Costs
 from .growing import Growth
 
-_CAUTION = 0.75
-"""A tree is made of the guesses that look best, so it keeps less than it promises."""
 _REST = 16
 _FIRST_SECONDS = 0.05
 
@@ -68,7 +66,7 @@ class MeasuredSize(FixedSize):
         best, best_gain, saving = 0, 0.0, 0.0
         for before, node in pairwise(choices):
             saving += growth.chances[node] * (per_choice + per_token * (node - before))
-            gain = _CAUTION * saving - costs.of(unseen + node) + costs.of(unseen)
+            gain = saving - costs.of(unseen + node) + costs.of(unseen)
             if gain > best_gain:
                 best, best_gain = node, gain
         growth.tree.cut(best + 1)
