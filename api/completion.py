@@ -18,7 +18,7 @@ from .automata import Matcher, byte_vocabulary
 from .calls.answers import filled_gaps, options_for_gaps, require_fit_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
-from .constraints.sources import GrammarSource
+from .calls.grammar_sources import GrammarSource
 from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .sampler.backend import Backend

@@ -17,11 +17,11 @@ from .calls.answers import all_answers
 from .calls.batches import BatchOptions, RowConstraint, naming, read_rows
 from .calls.constraints import ConstraintKeywords, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
+from .calls.grammar_sources import GrammarSource
 from .calls.probabilities import choice_probabilities
 from .calls.writer import Writer
 from .chat.reasoning import ReasoningLike
 from .chat.tools import ToolChoice, ToolsLike
-from .constraints.sources import GrammarSource
 from .grammar import Limits
 from .sampler.checking.check import CheckLike
 from .sampler.methods.named import RewardLike, SamplerName, Sampling

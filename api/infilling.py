@@ -17,8 +17,8 @@ from .automata.infilling import filler_for
 from .calls.answers import filled_gaps, options_for_gaps, require_fit_for_gaps
 from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
+from .calls.grammar_sources import GrammarSource
 from .chat.outline import outline_of
-from .constraints.sources import GrammarSource
 from .constraints.templates import checked_parts, fragments_between_gaps, require_fit
 from .grammar import LimitError, Limits
 from .grammar_object import Grammar

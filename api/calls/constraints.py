@@ -12,7 +12,6 @@ from ..automata import Matcher, Vocabulary
 from ..automata.json.forms import WRITING_LAYOUT
 from ..chat.reasoning import Reasoning, ReasoningLike, read_reasoning
 from ..chat.tools import ToolChoice, Toolset, ToolsLike, read_toolset
-from ..constraints.sources import GrammarSource, resolve_grammar
 from ..grammar import DEFAULT_LIMITS, GrammarError, Limits
 from ..grammar_object import Grammar, assemble, writing_grammar
 from ..sampler.checking.check import Check, CheckLike, read_checks
@@ -22,6 +21,7 @@ from ..sampler.free_text import FreeText
 from ..sampler.protocols import State
 from ..schemas.intent import warn_of_slips
 from ..schemas.python_types import is_python_type, parse_instance
+from .grammar_sources import GrammarSource, resolve_grammar
 
 
 class ConstraintKeywords(TypedDict, total=False):

@@ -76,7 +76,7 @@ def check(
 
 
 def _is_grammar(file: Path, has_grammar_options: bool) -> bool:
-    from ..constraints.sources import holds_grammar
+    from ..calls.grammar_sources import holds_grammar
 
     return str(file) in bundled.NAMES or holds_grammar(file, presumed=has_grammar_options)
 
@@ -84,7 +84,7 @@ def _is_grammar(file: Path, has_grammar_options: bool) -> bool:
 def _open_grammar(
     file: Path, start: str | None, lexer: str | None, database: str | None
 ) -> _ConstraintFile:
-    from ..constraints.sources import resolve_grammar
+    from ..calls.grammar_sources import resolve_grammar
     from ..diagnose import diagnose
     from ..grammar_lint import lint_grammar
 

@@ -54,7 +54,7 @@ def examples(
 
 
 def _open(file: str, start: str | None, lexer: str | None, ref: list[str] | None) -> Grammar:
-    from ..constraints.sources import resolve_grammar
+    from ..calls.grammar_sources import resolve_grammar
     from ..constraints.text_or_path import SCHEMA_SUFFIXES, names_file
     from ..grammar_object import Grammar
 

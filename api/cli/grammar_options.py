@@ -64,7 +64,7 @@ def optional_grammar(
     source: str | None, start: str | None, lexer: str | None, database: str | None
 ) -> "Grammar | None":
     """The grammar of `--grammar`, without which the other three mean nothing."""
-    from ..constraints.sources import resolve_grammar
+    from ..calls.grammar_sources import resolve_grammar
 
     if source is not None:
         return resolve_grammar(source, start, lexer, database)

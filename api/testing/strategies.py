@@ -8,7 +8,7 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from ..constraints.sources import GrammarSource, resolve_grammar
+from ..calls.grammar_sources import GrammarSource, resolve_grammar
 from ..drawing import Choices, NoTextError, miss_drawer, text_drawer
 from ..grammar import DEFAULT_LIMITS, Limits
 from ..grammar_object import Grammar

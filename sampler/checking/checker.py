@@ -9,27 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from ..encoding import TokenEncoder, unfinished_bytes
 from ..errors import CheckError
-from . import awrs
 from .characters import code_points, endings
 from .check import HOPELESS, VALID, Built, Check, Fault, Verdict, excerpt
-from .token_filter import TokenFilter
 
 _REMEMBERED_BYTES = 4 * 2**20
 _ENTRY_BYTES = 150
 _SECOND_LOOKS = 2
 _ENDINGS_OF_TWO_BYTES = 64 * 64
-
-
-class Drawn(NamedTuple):
-    token: int | None
-    log_weight: float
 
 
 class Checker:
@@ -102,17 +92,6 @@ class Checker:
         if token in self.encoder.vocab.eos_ids:
             return self.accepts(text)
         return self.allows(text + self.encoder.bytes_of([token]))
-
-    def draw(
-        self,
-        text: bytes,
-        ids: NDArray[np.intp],
-        logps: NDArray[np.float64],
-        rng: np.random.Generator | None,
-    ) -> Drawn:
-        """The weighted step, among the `ids` that a mask allows."""
-        step = TokenFilter(self, text, ids, logps).draw(awrs.drawing_order(logps, rng), weighs=True)
-        return Drawn(None if step.chosen is None else int(ids[step.chosen]), step.log_weight)
 
     def forced(self, text: bytes) -> bytes:
         return self._longest(text, lambda check, read: check.forced(read))

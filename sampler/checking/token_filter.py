@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..encoding import unfinished_bytes
 from . import awrs
-
-if TYPE_CHECKING:
-    from .checker import Checker
+from .checker import Checker
 
 _REFUSALS_BEFORE_PRUNING = 32
 _ENDINGS_OF_A_SURE_TOKEN = 16384

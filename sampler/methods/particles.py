@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..checking.awrs import log_sum
+from ..checking.awrs import drawing_order, log_sum
+from ..checking.token_filter import TokenFilter
 from ..queries import Task
 from .distributions import pick
 from .problem import NO_ANSWER, WIDEST, Answer, Expansion, Prefix, Problem, ended
@@ -87,8 +88,8 @@ def _draws(
         yield from ((index, log_mass) for index in pick(distribution.logps, points(count)).tolist())
     else:
         for _ in range(count):
-            drawn = problem.checker.draw(
-                step.prefix.text, distribution.ids, distribution.logps, rng
+            tests = TokenFilter(
+                problem.checker, step.prefix.text, distribution.ids, distribution.logps
             )
-            index = None if drawn.token is None else distribution.index(drawn.token)
-            yield index, drawn.log_weight
+            drawn = tests.draw(drawing_order(distribution.logps, rng), weighs=True)
+            yield drawn.chosen, drawn.log_weight

@@ -33,7 +33,7 @@ def ask(
             for token, chance, kind in answer
             if chance > 0 and place.allows(int(token))
         )
-        if drafter.is_sure(answer):
+        if place.depth and drafter.is_sure(answer):  # All are asked about the root.
             break
     return guesses, draws
 

@@ -57,7 +57,8 @@ class Drafter:
     """How many steps a tree takes however unlikely they are, unless it is sized by time."""
 
     def propose(self, place: Place) -> Sequence[Guess] | Weights:
-        """What may come next. Forbidden tokens are dropped by the caller."""
+        """What may come next, first asked at depth 0. Forbidden tokens are dropped by the
+        caller."""
         raise NotImplementedError
 
     def is_sure(self, guesses: Sequence[Guess]) -> bool:

@@ -1,3 +1,4 @@
+import importlib.metadata
 import io
 import json
 import os
@@ -160,3 +161,22 @@ def test_a_bad_sampler_is_named_before_the_weights_are_read(run, weightless_dir,
     code, out, err = run("Hi", "--regex", "a", "--model", weightless_dir, *options)
     assert code != 0 and not out
     assert f"{place}: " in err and '"awrs"' in err
+
+
+def test_a_system_message_a_stop_and_biases_reach_the_model(run, model_dir):
+    options = ("--system", "Be brief.", "--show-prompt", "--max-tokens", 9, "--logprobs", 1)
+    biases = ("--logit-bias", "89=100", "--logit-bias", "90=99", "--presence-penalty", 2)
+    code, out, err = run("Hi", "--model", model_dir, *options, *biases, "--stop", "zzzz")
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    generator = gramrail.Generator(model_dir, max_tokens=9, logit_bias={89: 100, 90: 99})
+    assert (code, out) == (0, generator(messages, presence_penalty=2, stop="zzzz").text + "\n")
+    assert generator.render(messages) in err and err.count("  |  ") == 9
+    assert run("Hi", "--model", model_dir, "--logit-bias", "x")[::2] == (
+        1,
+        "error: --logit-bias: must be ID=BIAS, as in 42=-5, not 'x'\n",
+    )
+
+
+def test_the_version_is_printed():
+    done = subprocess.run([sys.executable, "-m", "gramrail", "--version"], capture_output=True)
+    assert done.stdout.decode() == f"gramrail {importlib.metadata.version('gramrail')}\n"

@@ -2,7 +2,7 @@ import pytest
 
 from gramrail import Grammar, GrammarError
 from gramrail.calls.constraints import resolve_constraint
-from gramrail.constraints.sources import resolve_grammar
+from gramrail.calls.grammar_sources import resolve_grammar
 
 LARK = 'start: "(" start ")" | "x"'
 GBNF = '# Nested: pairs\nroot ::= "(" root ")" | "x"'

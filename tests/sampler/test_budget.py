@@ -40,10 +40,21 @@ def least_budget(generator):
         return budget
 
 
-@pytest.mark.parametrize("tokenizer", [byte_level_tokenizer, space_marker_tokenizer])
-@pytest.mark.parametrize("fast_forward", [True, False])
+@pytest.mark.parametrize(
+    ("fast_forward", "tokenizer"),
+    [
+        (True, byte_level_tokenizer),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [
+                (False, byte_level_tokenizer),
+                (True, space_marker_tokenizer),
+                (False, space_marker_tokenizer),
+            ]
+        ),
+    ],
+)
 @pytest.mark.parametrize("schema", SCHEMAS)
-@pytest.mark.slow
 def test_every_budget_from_the_least_gives_valid_output(schema, fast_forward, tokenizer):
     model = random_model(tokenizer())
     generator = Generator(model, schema=schema, fast_forward=fast_forward, show_schema=False)
@@ -51,8 +62,10 @@ def test_every_budget_from_the_least_gives_valid_output(schema, fast_forward, to
         generator("Hi", max_tokens=0)
     least = int(re.search(r"takes (\d+) tokens", str(error.value))[1])
     for budget in (least + extra for extra in (0, 1, 2, 3, 5, 9, 20)):
-        stream = generator.stream("Hi", max_tokens=budget, temperature=1, seed=budget)
+        options = {"max_tokens": budget, "temperature": 1, "seed": budget, "best_effort": True}
+        stream = generator.stream("Hi", **options)
         text, result = "".join(stream), stream.result
+        assert generator("Hi", **options) == result  # A call finds its checkpoint only at the end.
         jsonschema.validate(json.loads(text), schema, format_checker=jsonschema.FormatChecker())
         assert text == result.text
         assert text.encode() == b"".join(model.vocabulary.tokens[token] for token in result.tokens)

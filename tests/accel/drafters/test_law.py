@@ -90,7 +90,6 @@ def test_deterministic_drafts_leave_every_sample_as_it_was(undrafted, name):
 
 
 @pytest.mark.parametrize("name", SAMPLED)
-@pytest.mark.slow
 def test_sampled_drafts_keep_the_law(name):
     results = sample(SAMPLED[name], SAMPLES)
     assert fit(results) > LEAST_P

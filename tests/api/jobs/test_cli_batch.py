@@ -177,3 +177,13 @@ def test_a_terminal_gets_a_bar(batch, write_rows, monkeypatch):
     write_rows([{"prompt": "a"}, {"prompt": ""}, {"prompt": "b"}])
     _, err = batch(*JOB, "-o", "out.jsonl", "--batch-size", 2)
     assert "━" in err and "2/3" in err and "1 failed" in err
+
+
+def test_a_system_message_goes_to_every_row_without_one(batch, write_rows, tiny_dir):
+    own = [{"role": "system", "content": "no"}, {"role": "user", "content": "a"}]
+    write_rows([{"prompt": "a"}, {"prompt": own}])
+    assert batch("in.jsonl", "--system", "yes", "-o", "out.jsonl")[0] == 0
+    prompts = [[{**own[0], "content": "yes"}, own[1]], own]
+    expected = gramrail.Generator(tiny_dir).batch(prompts, max_tokens=24)
+    assert [row["value"] for row in rows_of("out.jsonl")] == [each.text for each in expected]
+    assert "was begun with --system" in batch("in.jsonl", "-o", "out.jsonl")[1]

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
+from ..constraints.text_or_path import SCHEMA_SUFFIXES, text_or_path
 from ..grammar import DEFAULT_LIMITS, GrammarError, Limits, bundled
 from ..grammar_object import Grammar
 from ..schemas.loading import read_text
-from .text_or_path import SCHEMA_SUFFIXES, text_or_path
 
 GrammarSource = Grammar | str | os.PathLike[str]
 Notation = Literal["lark", "gbnf", "bundled"]
