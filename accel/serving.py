@@ -100,6 +100,7 @@ class _Served:
         self._serving, self._deployment, self._request = serving, deployment, request
         self.encoder, self.draw_tokens = serving.model.encoder, draw_tokens
         self.scores_ahead = deployment.abilities.drafting != "plain"
+        self.require_alive = request.require_alive
         self.fingerprint = deployment.fingerprint
 
     def verifier(

@@ -156,7 +156,7 @@ class Cursor:
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
         if checks := held.checks:
-            gap = CheckedGap(self._gap, checks, frame, encoder)
+            gap = CheckedGap(self._gap, checks, frame, backend)
             picker = Picker(gap.checker, sampler, gap.may_end, frame.end_ids)
             middle, finish_reason, written = yield from fill_checked(
                 gap,

@@ -173,7 +173,11 @@ class Template:
         constraint: Constraint,
     ) -> Task[Result]:
         checks = constraint.checks
-        checker = Checker(checks, backend.encoder, "", reading.lead) if checks else None
+        checker = (
+            Checker(checks, backend.encoder, "", reading.lead, backend.require_alive)
+            if checks
+            else None
+        )
         stats = yield from write_template(
             backend, self._grammar, reading, infilling, options, checker, constraint.limits
         )

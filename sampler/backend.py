@@ -52,6 +52,10 @@ class Backend(Protocol):
     def fingerprint(self) -> object:
         """Equal for two requests only if the model gives them the same scores."""
 
+    @property
+    def require_alive(self) -> Callable[[], None]:
+        """Raises if the request has been closed, or its time is up."""
+
     def verifier(
         self, prompt: Sequence[int], state: State, sampler: Sampler, forces: bool, stats: Stats
     ) -> Verifier:

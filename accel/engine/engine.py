@@ -15,7 +15,6 @@ from itertools import count
 from time import monotonic
 from typing import TypeVar
 
-from ...sampler.errors import TimeLimitError
 from ...sampler.queries import Query, Task
 from ...sampler.speculation.costs import Costs
 from .protocols import Layers, Scheduler, Work
@@ -138,9 +137,7 @@ class Engine:
                 for request in timed:
                     assert request.deadline is not None
                     wake = min(wake, request.deadline - now)
-                    if request.deadline <= now:
-                        cause = f"the call was not done within {request.timeout:g} seconds"
-                        request.error = TimeLimitError(cause, "timeout")
+                    request.expire(now)
                 ready = [each for each in own if each.error or each not in self._waiting]
                 if ready:
                     return ready

@@ -1,14 +1,14 @@
 """Continuous batching: decides which tokens go into the next pass, and in which blocks.
 
-Requests that are decoding go first, and prompts are fed in chunks beside them. When blocks run
-short, later requests wait, and the first takes theirs; they find again what is still cached, and
-read the rest anew. A request that needs more than the limit all by itself is let past it.
+Requests that are decoding go first, and prompts are fed in chunks beside them. The oldest request
+always has its room: when blocks run short, the others wait, or lose theirs to it. They then find
+again what is still cached, and read the rest anew. If it needs more than the limit all by itself,
+it is let past that.
 """
 
 from __future__ import annotations
 
 from array import array
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -43,38 +43,37 @@ class Packing:
         self._runner = runner
         self.cache = BlockCache(runner.block_limit)
         self._texts: dict[Request, list[_Text]] = {}
-        self._failures: Counter[Request] = Counter()
-        """Those that were in a pass that failed. They run alone until one is seen to be at
-        fault."""
+        self._crowd = self.most_requests
+        """How many requests a pass may hold. A failure halves it, which finds the one at fault."""
+        self._failed_alone: Request | None = None
 
     def plan(self, waiting: Sequence[Request]) -> Work:
-        if (
-            self._failures
-            and self._failures[suspect := max(waiting, key=self._failures.__getitem__)]
-        ):
-            waiting = [suspect]
         batch, most = Batch(), self._runner.pass_tokens
         answered: list[tuple[Query, int]] = []
         requests: dict[Request, None] = {}
-        unread = [(request, text) for request in waiting for text in self._open_texts(request)]
+        unread = [
+            (each, text) for each in waiting[: self._crowd] for text in self._open_texts(each)
+        ]
+        oldest, owed = unread[0][1], self._claim_room(*unread[0])
         for is_decoding in (True, False):
             if not is_decoding:
                 most = max(most, len(batch.tokens) + _LEAST_CHUNK)
             later = []
             for request, text in unread:
-                query, room = text.query, most - len(batch.tokens)
-                if room <= 0:
-                    break
-                if request not in self._texts:  # An earlier one has just taken its blocks.
+                if request not in self._texts:  # The oldest has just taken its blocks.
                     continue
                 self._follow(request, text)
-                left = len(text.tokens) - len(text.blocks)
+                query, left = text.query, len(text.tokens) - len(text.blocks)
                 if is_decoding and left > _DECODING_TOKENS:
                     later.append((request, text))
-                elif self._make_room(request, left + query.nodes - 1, insists=not batch.tokens):
+                elif (room := most - len(batch.tokens)) <= 0:
+                    break
+                elif text is oldest or self.cache.make_room(owed + left + query.nodes - 1):
                     count = left if is_decoding else min(left, room)
                     if count == left:
                         answered.append((query, len(batch.scored)))
+                    if text is oldest:
+                        owed = 0 if count == left else owed - count
                     self._feed(batch, request, text, count)
                     query.passes += request not in requests
                     requests[request] = None
@@ -86,15 +85,15 @@ class Packing:
     def recover(self, step: Work | None, error: BaseException | None) -> None:
         if step is not None and isinstance(error, Exception):
             first, *others = step.requests
-            self._failures.update(step.requests)
+            self._crowd = max(len(step.requests) // 2, 1)
             # The first time, it may have been the blocks of others that left no memory.
-            if not others and (self._failures[first] > 2 or self._texts.keys() <= {first}):
-                first.error = error
-                self._failures.clear()
+            if not others and (first is self._failed_alone or self._texts.keys() <= {first}):
+                first.error, self._crowd = error, self.most_requests
+            self._failed_alone = None if others else first
         self._clear()
 
     def release(self, request: Request) -> None:
-        self._failures.pop(request, None)
+        self._crowd = min(self._crowd + 1, self.most_requests)
         self._let_go(self._texts.pop(request, ()))
         if not self._texts and self.cache.extent > self.cache.limit:
             self._clear()
@@ -139,13 +138,14 @@ class Packing:
             text.query.reused += len(blocks) - known
             self._move_hold(blocks, known)
 
-    def _make_room(self, request: Request, count: int, insists: bool) -> bool:
-        while not self.cache.make_room(count) and insists:
-            others = [each for each in self._texts if each is not request]
-            if not others:
-                return True
-            self._let_go(self._texts.pop(max(others, key=lambda each: each.age)))
-        return len(self.cache) + count <= self.cache.limit
+    def _claim_room(self, request: Request, text: _Text) -> int:
+        """Makes room for all of the oldest query, and says for how many blocks."""
+        self._follow(request, text)
+        count = len(text.tokens) - len(text.blocks) + text.query.nodes - 1
+        while not self.cache.make_room(count) and len(self._texts) > 1:
+            youngest = max(self._texts.keys() - {request}, key=lambda each: each.age)
+            self._let_go(self._texts.pop(youngest))
+        return count
 
     def _feed(self, batch: Batch, request: Request, text: _Text, count: int) -> None:
         """Adds the next `count` tokens, and the tree if they are the last. The very last is fed

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from time import monotonic
 
+from ...sampler.errors import TimeLimitError
 from ...sampler.queries import Query
 
 SHARED_ROOT = -1
@@ -37,3 +39,14 @@ class Request:
     @property
     def is_answered(self) -> bool:
         return self.error is not None or all(query.first >= 0 for query in self.queries)
+
+    def expire(self, now: float) -> None:
+        if self.deadline is not None and self.deadline <= now and self.error is None:
+            cause = f"the call was not done within {self.timeout:g} seconds"
+            self.error = TimeLimitError(cause, "timeout")
+
+    def require_alive(self) -> None:
+        """For a task that may work for long without asking."""
+        self.expire(monotonic())
+        if self.error is not None:
+            raise self.error

@@ -47,7 +47,7 @@ class Model:
         self._is_within_reach = not is_stored
         """Whether the user has the weights, and so may have changed them since the last call."""
         self._cache_bytes = cache_bytes
-        self._deployment: tuple[int, Deployment] | None = None
+        self._deployment: tuple[object, Deployment] | None = None
         self._lock = FreedByFork()
         self.config = hf_model.config
         self.text_config = hf_model.config.get_text_config()
@@ -69,7 +69,8 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has weights of its own, and no cache."""
-        return vars(self) | {"_source": self.weights(), "_deployment": None, "_lock": None}
+        own = {name: each for name, each in vars(self).items() if not hasattr(Model, name)}
+        return own | {"_source": self.weights(), "_deployment": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=FreedByFork(), _is_within_reach=True)
@@ -102,19 +103,20 @@ class Model:
 
     def deployment(self) -> Deployment:
         """The engine for a call that begins now. A changed model gets a new one, as does a fork."""
-        from ..runners.fingerprint import Fingerprint, fingerprint  # imports torch
+        from ..runners.fingerprint import Fingerprint, autocast_of, fingerprint  # imports torch
         from .deployment import deploy, deploy_denoiser
 
         is_watched = self._is_within_reach and not self.is_diffusion
         found = fingerprint(self.weights()) if is_watched else Fingerprint()
+        setting = os.getpid(), autocast_of(self.device)
         with self._lock:
-            process, current = self._deployment or (None, None)
-            if current is None or process != os.getpid() or current.fingerprint != found:
+            earlier, current = self._deployment or (None, None)
+            if current is None or earlier != setting or current.fingerprint != found:
                 if self.is_diffusion:
                     current = deploy_denoiser(self.denoiser)
                 else:
                     current = deploy(self.weights(), found, self._cache_bytes, current)
-                self._deployment = os.getpid(), current
+                self._deployment = setting, current
             return current
 
     @cached_property

@@ -14,7 +14,7 @@ from transformers import PreTrainedModel, cache_utils
 from ...sampler.stats import Drafting
 from ..engine.protocols import Batch, Span
 from .cached_text import ATTENTION_LAYERS, cache_of
-from .fingerprint import hooks_of
+from .fingerprint import autocast_of, hooks_of
 from .packed import PackedRunner
 
 _PACKED_LAYERS = {"full_attention", "sliding_attention"}
@@ -65,7 +65,12 @@ def find_abilities(hf_model: Any) -> Abilities:
         return chains
     splits = _splits(hf_model, inputs, output.logits)
     runner = PackedRunner(hf_model, splits, windows, block_limit=8)
-    if _packs(runner, tokens[0].tolist(), output.logits[0].float(), hf_model.dtype):
+    if _packs(
+        runner,
+        tokens[0].tolist(),
+        output.logits[0].float(),
+        autocast_of(hf_model.device) or hf_model.dtype,
+    ):
         return Abilities("tree", "", splits, windows, runner.store.bytes_per_block)
     return replace(chains, cause="its attention cannot be run over a cache of blocks")
 
@@ -91,13 +96,18 @@ def _splits(hf_model: Any, inputs: dict[str, torch.Tensor], logits: torch.Tensor
 def _packs(
     runner: PackedRunner, tokens: list[int], logits: torch.Tensor, dtype: torch.dtype
 ) -> bool:
-    """The text must score the same when its first token is cached, and its others come after a
-    stranger and beside a wrong draft."""
+    """The text must score the same when its first token is cached, and its others come between
+    strangers and beside a wrong draft. So a hook that alters a pass's last place fails it."""
     first, second, third = tokens
-    spans = [Span(array("i"), 0, 1), Span(array("i", [0]), 1, 4, [-1, 0, 0])]
+    spans = [
+        Span(array("i"), 0, 1),
+        Span(array("i", [0]), 1, 4, [-1, 0, 0]),
+        Span(array("i"), 4, 5),
+    ]
     try:
         runner.forward(Batch([first], [0], [0], spans[:1], extent=1))
-        batch = Batch([third, second, first, third], [0, 1, 2, 2], [4, 3, 2, 1], spans, [1, 3], 5)
+        fed, positions = [third, second, third, first, second], [0, 1, 2, 2, 0]
+        batch = Batch(fed, positions, [4, 3, 2, 1, 5], spans, scored=[1, 2], extent=6)
         scores = runner.forward(batch)
         found = torch.stack([scores.row(0), scores.row(1)])
     except Exception:  # Whatever a model raises, it has a runner that asks nothing of it.

@@ -7,6 +7,7 @@ does cannot be read off, so a model that has one is also run on two tokens.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -27,6 +28,12 @@ class Fingerprint:
     behaviour: object = None
 
 
+def autocast_of(device: torch.device) -> torch.dtype | None:
+    """What this thread's products are cast to."""
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_on else None
+
+
 def hooks_of(module: torch.nn.Module) -> list[int]:
     return [*module._forward_hooks, *module._forward_pre_hooks]
 
@@ -40,14 +47,17 @@ def fingerprint(hf_model: Any) -> Fingerprint:
         [(each.dtype, each.device, each.shape) for each in tensors],
         _settings(hf_model.config.get_text_config()),
     )
-    readable = [each for each in tensors if _is_readable(each)]
-    is_opaque = hasattr(hf_model, "peft_config") or len(readable) < len(tensors)
-    behaviour = None
+    behaviour = list(hf_model.buffers())  # Some change as the model runs, so they are no weights.
+    is_opaque = hasattr(hf_model, "peft_config") or not all(map(_is_readable, tensors))
     if is_opaque or any(hooks_of(each) or "forward" in vars(each) for each in modules):
         input_ids = torch.tensor([[1, 2]], device=hf_model.device)
-        behaviour = int(_checksum(hf_model(input_ids=input_ids, use_cache=False).logits))
-    sums = [_checksum(each).to(hf_model.device) for each in readable]
-    return Fingerprint(structure, torch.stack(sums).tolist() if sums else [], behaviour)
+        behaviour.append(hf_model(input_ids=input_ids, use_cache=False).logits)
+
+    def sums(tensors: Iterable[torch.Tensor]) -> list[int]:
+        found = [_checksum(each).to(hf_model.device) for each in filter(_is_readable, tensors)]
+        return torch.stack(found).tolist() if found else []
+
+    return Fingerprint(structure, sums(hf_model.parameters()), sums(behaviour))
 
 
 def _settings(holder: object) -> list[object]:

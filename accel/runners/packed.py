@@ -15,6 +15,7 @@ from ..engine.protocols import Batch, Layers
 from ..transformers_internals import with_attention
 from . import attention
 from .attention import BlockAttention, BlockStore, current_pass
+from .fingerprint import autocast_of
 from .linear import fast_layers
 from .logits import LateLogits, Logits
 from .views import with_attributes
@@ -33,6 +34,8 @@ class PackedRunner:
         self._body: Any = view.base_model if splits else view
         self._picks_rows = "logits_to_keep" in inspect.signature(hf_model.forward).parameters
         self._device, self._windows = hf_model.device, windows
+        self._autocast = autocast_of(self._device)
+        """That of the calls which it serves, whichever thread makes their pass."""
         self.block_limit = block_limit
         self.pass_tokens = _CPU_PASS_TOKENS if self._device.type == "cpu" else _DEVICE_PASS_TOKENS
         self.store = BlockStore(block_limit)
@@ -46,7 +49,10 @@ class PackedRunner:
         picks = {"logits_to_keep": rows} if self._head is None and self._picks_rows else {}
         undo = current_pass.set(BlockAttention(self.store, batch, self._windows))
         try:
-            output = self._body(input_ids=tokens, position_ids=positions, use_cache=False, **picks)
+            with torch.autocast(self._device.type, self._autocast, self._autocast is not None):
+                output = self._body(
+                    input_ids=tokens, position_ids=positions, use_cache=False, **picks
+                )
         finally:
             current_pass.reset(undo)
         found = output.logits[0] if self._head is None else output.last_hidden_state[0]

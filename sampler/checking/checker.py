@@ -1,6 +1,6 @@
 """Puts one call's questions to its checks, which see whole characters only.
 
-Texts here are the bytes of the answer after its prefilled start. A judge holds no position, so
+Texts here are the bytes of the answer after its prefilled start. A checker holds no position, so
 any number of sequences can share it.
 """
 
@@ -24,8 +24,14 @@ _ENDINGS_OF_TWO_BYTES = 64 * 64
 
 class Checker:
     def __init__(
-        self, checks: Sequence[Check], encoder: TokenEncoder, prefill: str, prompt: Sequence[int]
+        self,
+        checks: Sequence[Check],
+        encoder: TokenEncoder,
+        prefill: str,
+        prompt: Sequence[int],
+        require_alive: Callable[[], None] = lambda: None,
     ) -> None:
+        self._require_alive = require_alive
         self.checks = tuple(checks)
         self.encoder = encoder
         self.prefill = prefill
@@ -148,6 +154,7 @@ class Checker:
     def _ask(self, text: str) -> Verdict:
         worst = VALID
         for check in self._stepwise:
+            self._require_alive()
             self.calls += 1
             verdict = check(text)
             if not verdict.is_valid:
@@ -157,6 +164,7 @@ class Checker:
         return worst
 
     def _examine(self, check: Check, text: str) -> Fault | Built | None:
+        self._require_alive()
         self.calls += 1
         found = check.examine(text)
         if not isinstance(found, Fault) or found.span is None:

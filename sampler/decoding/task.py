@@ -34,7 +34,7 @@ def decode(
     sampler = Sampler(options, rng, backend.draw_tokens)
     verifier = backend.verifier(prompt, sequence.state, sampler, fast_forward, stats)
     if start.checks or weighs:
-        checker = Checker(start.checks, encoder, prefill, prompt)
+        checker = Checker(start.checks, encoder, prefill, prompt, backend.require_alive)
         loop: Decoding
         if weighs or not checker.is_final_only:
             loop = CheckedDecoding(start, sequence, verifier, fast_forward, checker, weighs)

@@ -15,7 +15,7 @@ from ..checking.check import Check, Fault
 from ..checking.checker import Checker
 from ..checking.picking import Picker
 from ..checking.trail import Fork
-from ..encoding import TokenEncoder, unfinished_bytes
+from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..protocols import Mask, State
 from ..queries import Task
@@ -34,14 +34,14 @@ _ATTEMPTS_AT_A_BETTER_MIDDLE = 12
 
 
 class CheckedGap(Gap):
-    def __init__(
-        self, gap: Gap, checks: Sequence[Check], frame: Frame, encoder: TokenEncoder
-    ) -> None:
+    def __init__(self, gap: Gap, checks: Sequence[Check], frame: Frame, backend: Backend) -> None:
         super().__init__(gap._probe.matcher, gap._prefix, gap.suffix, gap.limits)
         prefix, before = gap._prefix, gap._prefix.removesuffix(frame.healed)
         before = before[: len(before) - unfinished_bytes(before)]
         around = [check.around(prefix.decode(), gap.suffix.decode()) for check in checks]
-        self.checker = Checker(around, encoder, before.decode(), frame.prompt_ids)
+        self.checker = Checker(
+            around, backend.encoder, before.decode(), frame.prompt_ids, backend.require_alive
+        )
         self.lead = prefix[len(before) :]
         """The end of the prefix, which the checker reads as part of the answer."""
         self.refused: tuple[bytes, Fault] | None = None

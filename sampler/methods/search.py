@@ -48,7 +48,13 @@ class Search:
         self.reward = Reward(reward, lambda text: start.shown(self._whole(text)))
         self.checker = None
         if start.checks:
-            self.checker = Checker(start.checks, backend.encoder, start.prefill, start.prompt_ids)
+            self.checker = Checker(
+                start.checks,
+                backend.encoder,
+                start.prefill,
+                start.prompt_ids,
+                backend.require_alive,
+            )
         self.problem = Problem(backend, start, options, self.checker, fast_forward)
         self._since, self._checks = perf_counter(), 0
 

@@ -311,3 +311,33 @@ def test_cancelling_an_async_call_stops_the_model(passes):
         asyncio.run(cancelled())
     finally:
         leave.set()
+
+
+def test_a_long_prompt_does_not_starve_behind_later_requests(passes):
+    generator = Generator(fresh(cache_bytes=100 * BYTES_PER_TOKEN), chat=False, draft=None)
+    prompts = [f"{row}" * 3 for row in range(60)]
+    prompts[4] = "qzx" * 40
+    generator.batch(prompts, max_tokens=[3 + row % 7 for row in range(60)], batch_size=4)
+    assert next(at for at, each in enumerate(passes) if len(each.tokens) > 99) < len(passes) / 4
+
+
+def test_one_failed_pass_does_not_end_the_sharing(passes, monkeypatch):
+    generator, forward = Generator(fresh(), **WORDS, draft=None), PackedRunner.forward
+    expected, count = generator.batch(PROMPTS * 3), len(passes)
+    failures = [MemoryError()]
+
+    def cramped(self, batch):
+        if failures:
+            raise failures.pop()
+        return forward(self, batch)
+
+    monkeypatch.setattr(PackedRunner, "forward", cramped)
+    assert generator.batch(PROMPTS * 3) == expected and len(passes) < 4 * count
+
+
+def test_a_timeout_ends_a_search_for_a_passing_token(monkeypatch):
+    asked = []
+    monkeypatch.setattr("gramrail.accel.engine.request.monotonic", lambda: 1e12 * (len(asked) > 5))
+    with pytest.raises(TimeoutError):
+        gramrail.generate("yes", fresh(), check=lambda t: asked.append(t) or not t, timeout=600)
+    assert len(asked) == 6

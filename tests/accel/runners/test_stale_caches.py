@@ -1,5 +1,7 @@
 """Shortcuts are given up wherever they would change a text."""
 
+import pickle
+
 import pytest
 import torch
 import transformers
@@ -91,7 +93,8 @@ def test_longrope_does_not_mix_the_caches_of_long_and_short_texts():
     model = random_model(family=transformers.Phi3Config, rope_parameters=rope, **short)
     generator = Generator(model, **WORDS)
     with pytest.warns(UserWarning, match="scaled by the length of the text"):
-        _, result = generator(PROMPT + " qzx" * 30), generator(PROMPT)
+        assert generator(PROMPT + " qzx" * 30).logprob < 0
+        result = generator(PROMPT)
     assert (result.text, result.stats.drafting) == (afresh(model), "plain")
 
 
@@ -122,3 +125,29 @@ def test_a_hook_added_after_the_first_call_is_obeyed(on_head):
     with (model.hf_model.lm_head if on_head else model.hf_model).register_forward_hook(favour_z):
         assert generator(PROMPT).text == "z" * 8 != before
     assert generator(PROMPT).text == before
+
+
+def test_a_hook_on_the_last_place_reaches_every_row():
+    def steer(module, inputs, output):
+        return torch.cat([output[:, :-1], output[:, -1:] + 3], dim=1)
+
+    model, prompts = random_model(num_hidden_layers=2), ["yes", "hello world", "no"]
+    model.hf_model.model.layers[-1].register_forward_hook(steer)
+    generator = Generator(model, draft=None, **WORDS)
+    assert [each.text for each in generator.batch(prompts)] == [afresh(model, p) for p in prompts]
+
+
+def test_calls_in_and_out_of_autocast_share_no_cache():
+    generator = Generator(random_model(), **WORDS)
+    before, paused = generator(PROMPT), generator.stream(PROMPT + " no")
+    next(paused)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert generator(PROMPT).stats.reused_tokens == 0
+        assert len(paused.result.text) == 20
+    assert generator(PROMPT) == before
+
+
+def test_a_used_model_can_be_pickled():
+    model = random_model()
+    expected = Generator(model, **WORDS)(PROMPT)
+    assert Generator(pickle.loads(pickle.dumps(model)), **WORDS)(PROMPT) == expected
