@@ -57,10 +57,6 @@ class Tool:
         """What the parameters' types check beyond their JSON Schema."""
         return next(iter(validators_of(self._record)), None) if self._record else None
 
-    def convert(self, text: str) -> dict[str, Any]:
-        """From the JSON text of the arguments to their values. Validators raise `ValueError`."""
-        return self.call(text).arguments
-
     def call(self, text: str, record: Any = None) -> ToolCall:
         """`record` is what `validators` built of the arguments, if they ran."""
         if self._record is None:

@@ -172,7 +172,7 @@ PATTERNS = st.recursive(
 def test_a_plan_is_found_exactly_when_enumeration_finds_one(pattern, words):
     words = sorted(words)
     vocab = Vocabulary([*map(str.encode, words), None], eos_ids=[len(words)])
-    encoder, state = TokenEncoder(vocab, encode=None), Matcher(Grammar.from_regex(pattern), vocab)
+    encoder, state = TokenEncoder(vocab, encode=list), Matcher(Grammar.from_regex(pattern), vocab)
     assume(len(state.completion()) <= 12)
     possible = False
     for budget in range(4):

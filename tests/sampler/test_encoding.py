@@ -21,7 +21,7 @@ def spelling_lengths(data, tokens):
 @given(st.sets(words(min_size=1, max_size=4), min_size=1, max_size=12), words(max_size=8))
 def test_spellings_agree_with_enumeration(tokens, data):
     tokens = sorted(tokens)
-    encoder = TokenEncoder(Vocabulary([*tokens, None], eos_ids=[len(tokens)]), encode=None)
+    encoder = TokenEncoder(Vocabulary([*tokens, None], eos_ids=[len(tokens)]), encode=list)
     lengths = spelling_lengths(data, tokens)
     fewest = encoder.fewest(data)
     if lengths:

@@ -63,13 +63,13 @@ class Plain:
 def test_a_class_is_rebuilt_from_its_arguments(kind, text):
     tool, expected = Tool(kind), p.TypeAdapter(kind).validate_json(text)
     assert tool.arguments.accepts(text)
-    rebuilt = kind(**tool.convert(text))
+    rebuilt = kind(**tool.call(text).arguments)
     assert repr(rebuilt) == repr(expected)
     assert getattr(rebuilt, "model_fields_set", None) == getattr(expected, "model_fields_set", None)
 
 
 def test_arguments_have_their_declared_types():
-    assert Tool(Move).convert('{"on": "2024-05-01"}') == {"on": datetime.date(2024, 5, 1)}
+    assert Tool(Move).call('{"on": "2024-05-01"}').arguments == {"on": datetime.date(2024, 5, 1)}
 
 
 def pay(

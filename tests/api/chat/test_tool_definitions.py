@@ -71,7 +71,7 @@ def test_a_function_gives_its_schema_and_gets_its_own_types():
     assert parameters["properties"]["day"]["description"] == "When to leave."
     assert parameters["properties"]["meal"]["description"] == "What to eat."
     text = '{"guest": {"who": "Ada"}, "day": "2024-02-29", "price": "0.10", "seat": "aisle"'
-    assert tool.convert(text + "}") == {
+    assert tool.call(text + "}").arguments == {
         "guest": Guest(who="Ada"),
         "day": datetime.date(2024, 2, 29),
         "price": Decimal("0.10"),
@@ -96,8 +96,8 @@ def test_methods_partials_callable_objects_and_classes_are_tools():
     assert members(functools.partial(Shop().buy, user=1)) == ("buy", "item")
     assert members(Shop()) == ("Shop", "at")
     assert members(Guest) == ("Guest", "who", "age")
-    assert Tool(Guest).convert('{"who": "Ada"}') == {"who": "Ada"}
-    assert Tool({"name": "move", "parameters": Point}).convert('{"x": 1}') == {"x": 1}
+    assert Tool(Guest).call('{"who": "Ada"}').arguments == {"who": "Ada"}
+    assert Tool({"name": "move", "parameters": Point}).call('{"x": 1}').arguments == {"x": 1}
 
 
 @pytest.mark.parametrize(
