@@ -15,11 +15,11 @@ from pathlib import Path
 
 import torch
 import transformers
-from show_schema import snips_tasks
 
 import gramrail
 from gramrail.accel.engine.packing import Packing
 from gramrail.accel.runners.logits import Logits
+from gramrail.bench.accuracy.snips import snips_examples
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROWS, WIDTH = 64, 128_256
@@ -42,7 +42,9 @@ RECORD = {
 
 def snips(arguments):
     """Each way gets a model of its own, which has read and learnt nothing."""
-    tasks = snips_tasks(arguments.folder, arguments.count, examples=4)["optional keys, 4 examples"]
+    tasks = sorted(
+        snips_examples(arguments.folder, 0)[: arguments.count], key=lambda each: each.group
+    )
     prompts, rows = [task.prompt for task in tasks], [{"schema": task.schema} for task in tasks]
 
     def in_turn(model, spread=map):
@@ -162,7 +164,7 @@ def main():
     for run, each in parsers.items():
         each.set_defaults(run=run)
     parsers[snips].add_argument("folder", type=Path)
-    parsers[snips].add_argument("--count", type=int, default=10, help="utterances of each intent")
+    parsers[snips].add_argument("--count", type=int, default=70, help="utterances")
     parsers[host].add_argument("--spread", type=float, default=2, help="the logits' deviation")
     parsers[host].add_argument("--repeats", type=int, default=3)
     parsers[memory].add_argument("--tokens", type=int)

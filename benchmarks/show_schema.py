@@ -6,73 +6,45 @@ train_*.json files in one folder) adds optional keys, and an enum that no prompt
 
 import argparse
 import json
-import random
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import gramrail
+from gramrail.bench.accuracy.examples import Example, chat, closed_object
+from gramrail.bench.accuracy.snips import read_intents, snips_examples
 
 
-class Task(NamedTuple):
-    schema: dict[str, Any]
-    prompt: list[dict[str, str]]
-    answer: dict[str, Any]
-
-
-def own_tasks() -> dict[str, list[Task]]:
-    groups: dict[str, list[Task]] = {"descriptions": [], "required keys only": []}
+def own_tasks() -> dict[str, list[Example]]:
+    groups: dict[str, list[Example]] = {"descriptions": [], "required keys only": []}
     for task in json.loads(Path(__file__).with_name("show_schema_records.json").read_text()):
         is_described = any("description" in each for each in task["schema"]["properties"].values())
-        groups["descriptions" if is_described else "required keys only"] += [
-            Task(task["schema"], chat("Extract the record.", [], each["text"]), each["answer"])
-            for each in task["records"]
-        ]
+        for record in task["records"]:
+            prompt = chat("Extract the record.", [], record["text"])
+            example = Example("", "", prompt, task["schema"], record["answer"])
+            groups["descriptions" if is_described else "required keys only"].append(example)
     return groups
 
 
-def snips_tasks(folder: Path, count: int, examples: int) -> dict[str, list[Task]]:
+def snips_tasks(folder: Path, count: int, worked: int) -> dict[str, list[Example]]:
     """`count` utterances of each intent, each after so many worked examples."""
-    intents = {
-        intent: [utterance(each["data"]) for each in records]
-        for path in sorted(folder.glob("train_*.json"))
-        for intent, records in json.loads(path.read_text(errors="replace")).items()
-    }
-    rng, slots, labels = random.Random(0), [], []
-    naming = {"properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
-    for intent, records in intents.items():
-        keys = sorted({key for _, found in records for key in found})
-        schema = {"properties": {key: {"type": "string"} for key in keys}}
-        drawn = rng.sample(records, count + 4)
-        others = [(intents[each][0][0], {"intent": each}) for each in rng.sample(list(intents), 4)]
-        for text, found in drawn[:count]:
-            shown = drawn[count:][:examples]
-            slots.append(Task(schema, chat("Extract the slots as JSON.", shown, text), found))
-            asked = chat("Give the intent as JSON.", others[:examples], text)
-            labels.append(Task(naming, asked, {"intent": intent}))
-    return {f"optional keys, {examples} examples": slots, f"an enum, {examples} examples": labels}
-
-
-def utterance(parts: list[dict[str, str]]) -> tuple[str, dict[str, str]]:
-    slots = {part["entity"]: part["text"].strip() for part in parts if "entity" in part}
-    return "".join(part["text"] for part in parts), slots
-
-
-def chat(request: str, examples: list[tuple[str, Any]], text: str) -> list[dict[str, str]]:
-    turns = [each for asked, answer in examples for each in (asked, json.dumps(answer))] + [text]
-    turns[0] = f"{request}\n\n{turns[0]}"
-    return [
-        {"role": "assistant" if number % 2 else "user", "content": content}
-        for number, content in enumerate(turns)
+    intents, examples = list(read_intents(folder)), snips_examples(folder, 0, worked)
+    # A prompt's last turn is the bare utterance only after a worked example.
+    labelled = [
+        (each.prompt[-1]["content"], {"intent": each.group}) for each in snips_examples(folder, 0)
     ]
+    naming = closed_object({"intent": {"enum": intents}}, ["intent"])
+    count *= len(intents)
+    shown = labelled[count:][:worked]
+    labels = [
+        Example("", "", chat("Give the intent as JSON.", shown, text), naming, answer)
+        for text, answer in labelled[:count]
+    ]
+    return {
+        f"optional keys, {worked} examples": examples[:count],
+        f"an enum, {worked} examples": labels,
+    }
 
 
-def same(given: Any, expected: Any) -> bool:
-    if isinstance(given, str) and isinstance(expected, str):
-        return given.strip().casefold() == expected.casefold()
-    return bool(given == expected)
-
-
-def score(model: gramrail.Model, tasks: list[Task], show_schema: bool | None) -> str:
+def score(model: gramrail.Model, tasks: list[Example], show_schema: bool | None) -> str:
     """A call that fails gets no field right."""
     generator = gramrail.Generator(model, show_schema=show_schema)
     rows = [{"schema": task.schema} for task in tasks]
@@ -82,9 +54,7 @@ def score(model: gramrail.Model, tasks: list[Task], show_schema: bool | None) ->
     except gramrail.OutputError as error:
         values = [{} if n in error.errors else each.value for n, each in enumerate(error.results)]
     right = sum(
-        same(value.get(key), expected)
-        for task, value in zip(tasks, values, strict=True)
-        for key, expected in task.answer.items()
+        sum(task.mark(value).fields.values()) for task, value in zip(tasks, values, strict=True)
     )
     return f"{right} right of {sum(map(len, values))} written"
 

@@ -4,14 +4,30 @@ from __future__ import annotations
 
 import lzma
 import tarfile
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from ..grammar import GramrailError
 
 SCHEMA_SUFFIXES = (".json", ".yaml", ".yml")
 MAX_UNPACKED_BYTES = 4 * 2**30
+
+
+@contextmanager
+def as_folder(path: Path) -> Iterator[Path]:
+    """A folder as it is, or an archive unpacked until the block ends."""
+    if not path.exists():
+        raise GramrailError("no such file or folder", str(path))
+    if path.is_dir():
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="gramrail-") as scratch:
+        unpack(path, Path(scratch))
+        yield Path(scratch)
 
 
 def unpack(archive: Path, target: Path) -> None:

@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from ..accel.models.loading import load, open_model
 from ..grammar import GramrailError
@@ -21,6 +20,7 @@ from ..sampler.prompts import Prompt
 from .cases import BenchCase
 from .engines import ENGINES, OURS, EngineCursor
 from .optional import require
+from .plain_loop import greedy_tokens
 from .quality import (
     Chat,
     coverage_prompt,
@@ -30,7 +30,7 @@ from .quality import (
     reference,
     right_fields,
 )
-from .replay import WARM_UP, EngineFault, check, warm_up
+from .replay import WARM_UP, EngineFault, warm_up
 from .tokenizer import from_transformers
 from .validation import exactly, judge, parse_exactly
 from .workers import TaskFailure, describe
@@ -171,16 +171,13 @@ class AnswerWriter:
         text = CachedText(self._model.hf_model)
         tokens: list[int] = []
         finish: Finish = "length"
-        while len(tokens) < self._max_tokens:
-            logits = text.logits([*prompt_ids, *tokens])[0].cpu().numpy()
-            token = self._choose(cursor, logits[: len(self._tokenizer.tokens)])
+        choices = greedy_tokens(text, self._tokenizer, prompt_ids, self._engine, cursor)
+        for token in islice(choices, self._max_tokens):
             first_token = first_token or perf_counter_ns()
             if token in self._tokenizer.eos_ids:
                 finish = "stop"
-                break
-            if cursor is not None and not cursor.advance(token):
-                raise EngineFault("advance refused a token of the mask")
-            tokens.append(token)
+            else:
+                tokens.append(token)
         return Generation(
             finish,
             text=self._tokenizer.decode(tokens).decode(errors="replace"),
@@ -188,18 +185,6 @@ class AnswerWriter:
             first_token_ns=first_token - start,
             later_ns=perf_counter_ns() - first_token,
         )
-
-    def _choose(self, cursor: EngineCursor | None, logits: np.ndarray) -> int:
-        if cursor is None or self._engine is None:
-            return int(logits.argmax())
-        cursor.fill()
-        check(cursor)
-        allowed = np.unpackbits(
-            self._engine.row.view(np.uint8), count=len(logits), bitorder="little"
-        )
-        if not allowed.any():
-            raise EngineFault("the mask is empty")
-        return int(np.where(allowed, logits, -np.inf).argmax())
 
 
 def score_fields(case: BenchCase, document: str) -> int:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MODEL = "With a model"
 _SPEED = "The speed table"
+_ACCURACY = "The accuracy table"
 _WIDTH_WHEN_PIPED = 120
 _OUR_OPENING = re.compile(rb'\{\s*"format": ?\d+,\s*"settings":')
 
@@ -27,7 +28,7 @@ def bench(
         Path,
         Argument(
             help="A checkout or archive of JSONSchemaBench or the JSON Schema Test Suite, "
-            "or your own folder of schemas."
+            "or your own folder of schemas. With --accuracy, a folder or archive of SNIPS and BFCL."
         ),
     ],
     against: Annotated[
@@ -72,7 +73,7 @@ def bench(
     model_sample: Annotated[
         int,
         Option(
-            min=1, help="Schemas for coverage, and records for quality.", rich_help_panel=_MODEL
+            min=1, help="Schemas for coverage, and examples of each task.", rich_help_panel=_MODEL
         ),
     ] = 20,
     max_tokens: Annotated[
@@ -102,14 +103,40 @@ def bench(
         ),
     ] = None,
     dtype: Annotated[
-        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_SPEED)
+        str | None, Option(help="float32, bfloat16 or float16.", rich_help_panel=_MODEL)
     ] = None,
     minutes: Annotated[
         float | None,
-        Option(min=0.001, help="Start no prompt after this time.", rich_help_panel=_SPEED),
+        Option(min=0.001, help="Start no prompt after this time.", rich_help_panel=_MODEL),
     ] = None,
+    accuracy: Annotated[
+        bool,
+        Option(
+            "--accuracy",
+            help="Score and time each lane instead, on tasks with known answers.",
+            rich_help_panel=_ACCURACY,
+        ),
+    ] = False,
+    tasks: Annotated[
+        str | None, Option(show_default="snips,bfcl,extraction", rich_help_panel=_ACCURACY)
+    ] = None,
+    lanes: Annotated[
+        str | None,
+        Option(
+            help="Any of free, xgrammar, grounded, a sampler, and SAMPLER-grounded.",
+            show_default="free,xgrammar,mask,auto,grounded",
+            rich_help_panel=_ACCURACY,
+        ),
+    ] = None,
+    skip: Annotated[
+        int, Option(min=0, help="Examples of each task to pass over.", rich_help_panel=_ACCURACY)
+    ] = 0,
+    auroc: Annotated[
+        str,
+        Option(help="Lanes whose fields' probabilities are scored too.", rich_help_panel=_ACCURACY),
+    ] = "",
 ) -> None:
-    """Measure coverage, speed and quality on JSONSchemaBench or on your own schemas."""
+    """Measure coverage and speed on JSONSchemaBench or your own schemas, or accuracy on tasks."""
     from rich.console import Console
 
     from ..bench.run import PLOT, RECORDS, RESULTS, BenchOptions, run
@@ -117,6 +144,35 @@ def bench(
     from ..bench.workers import Caps
 
     notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    if accuracy:
+        from ..bench.accuracy import run as scoring
+
+        if speed or against or only or any((test_suite, sample, workloads, drafts)):
+            others = "--speed, --against, --only, --test-suite, --sample, --workloads or --drafts"
+            raise UsageError(f"does not go with {others}", "--accuracy")
+        chosen = scoring.AccuracyOptions(
+            path=path,
+            out=out,
+            model=model or scoring.AccuracyOptions.model,
+            dtype=dtype,
+            trust_remote_code=trust_remote_code,
+            tasks=scoring.AccuracyOptions.tasks if tasks is None else _names(tasks),
+            lanes=scoring.AccuracyOptions.lanes if lanes is None else _names(lanes),
+            auroc=_names(auroc),
+            seed=seed,
+            skip=skip,
+            examples=model_sample,
+            max_tokens=max_tokens,
+            timeout=model_timeout,
+            minutes=minutes,
+            resume=resume,
+        )
+        _require_ours(out / scoring.RECORDS)
+        _require_ours(out / scoring.PLOT, out / scoring.RECORDS)
+        _show(scoring.run(chosen, notes))
+        return
+    if skip or auroc or (tasks, lanes) != (None, None):
+        raise UsageError("--tasks, --lanes, --skip and --auroc need it", "--accuracy")
     if speed:
         from ..bench.speed import figures
         from ..bench.speed import run as timing
