@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from collections import abc
 from functools import partial
-from typing import Any, Unpack, cast
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .calls.batches import BatchOptions, RowConstraint, naming, read_rows
 from .calls.constraints import ConstraintKeywords, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .calls.grammar_sources import GrammarSource
-from .calls.probabilities import choice_probabilities
+from .calls.probabilities import value_probabilities
 from .calls.writer import Writer
 from .chat.reasoning import ReasoningLike
 from .chat.tools import ToolChoice, ToolsLike
@@ -211,9 +211,26 @@ class Generator:
         outcomes = self._serving.run([(settings, each) for each in tasks], _SAMPLES_AT_ONCE)
         return weighted(all_answers(outcomes, "samples"))
 
-    def probabilities(self, prompt: PromptLike) -> dict[str, float]:
-        """The model's probability of each of `choices`, given that it answers with one of them."""
-        return choice_probabilities(self._serving, self._answering.writer, prompt)
+    @overload
+    def probabilities(  # type: ignore[overload-overlap]  # A string is an iterable of strings.
+        self, prompt: PromptLike, *, batch_size: int = 16
+    ) -> dict[Any, float]: ...
+
+    @overload
+    def probabilities(
+        self, prompt: abc.Iterable[PromptLike], *, batch_size: int = 16
+    ) -> list[dict[Any, float]]: ...
+
+    def probabilities(
+        self, prompt: PromptLike | abc.Iterable[PromptLike], *, batch_size: int = 16
+    ) -> dict[Any, float] | list[dict[Any, float]]:
+        """The model's probability of each value, given that it answers with one of them.
+
+        The values are `choices`, or those of a schema that lists them all, as `.value` gives them.
+        A list of prompts gives a list, from passes that up to `batch_size` prompts share.
+        """
+        require_integer("batch_size", batch_size, least=1)
+        return value_probabilities(self._serving, self._answering.writer, prompt, batch_size)
 
     def _options(self, given: CallOptions, **usual: Unpack[CallOptions]) -> Options:
         sampling = self._answering.sampling

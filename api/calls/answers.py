@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import TypeVar, cast
 
 from ..accel.serving import Serving
 from ..grammar import GramrailError, LimitError
@@ -28,6 +28,8 @@ from .constraints import Constraint
 from .denoising import Denoising
 from .turns import Turn
 from .writer import Prepared, Writer, require_known_tokens
+
+_Outcome = TypeVar("_Outcome")
 
 _QUOTED_CHARACTERS = 400
 _LINE_BREAKS = re.compile(r"\s*[\r\n]\s*")
@@ -141,11 +143,11 @@ def overrun(turn: Turn, written: str, room: str, remedy: str) -> OutputError:
     )
 
 
-def all_answers(outcomes: Sequence[Result | Exception], name: str) -> list[Result]:
+def all_answers(outcomes: Sequence[_Outcome | Exception], name: str) -> list[_Outcome]:
     """Raises the first error, with all else that there is. A fault goes before a failed answer."""
     errors = {row: each for row, each in enumerate(outcomes) if isinstance(each, Exception)}
     if not errors:
-        return cast("list[Result]", outcomes)
+        return cast("list[_Outcome]", outcomes)
     row, first = min(errors.items(), key=lambda each: isinstance(each[1], OutputError))
     if not isinstance(first, GramrailError):
         raise first
