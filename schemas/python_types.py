@@ -52,6 +52,21 @@ def parse_instance(python_type: Any, text: str) -> Any:
     return adapter.validate_json(respelled(text, adapter.core_schema))
 
 
+def dump_instance(python_type: Any, instance: Any) -> str:
+    try:
+        return _adapter(python_type).dump_json(instance, by_alias=True, warnings=False).decode()
+    except ValueError as error:
+        raise GrammarError(f"cannot be written as JSON ({error})", "the value") from error
+
+
+def dumped_schema_of(python_type: Any) -> dict[str, Any]:
+    """The keys and kinds of what `dump_instance` writes, as a JSON Schema."""
+    from .type_schemas import DumpedSchemas
+
+    adapter = _adapter(python_type)
+    return adapter.json_schema(mode="serialization", schema_generator=DumpedSchemas)
+
+
 def core_schema_of(python_type: Any) -> Any:
     """Pydantic's own account of how it validates the type."""
     return _adapter(python_type).core_schema

@@ -322,3 +322,13 @@ def _in_each_zone(moment: datetime.datetime) -> Iterator[datetime.datetime]:
     if moment.tzinfo and datetime.MINYEAR < moment.year < datetime.MAXYEAR:
         for hours in _ZONE_HOURS:
             yield moment.astimezone(datetime.timezone(datetime.timedelta(hours=hours)))
+
+
+class DumpedSchemas(GenerateJsonSchema):
+    """Only for their keys and kinds, so without patterns, which may be in Rust's dialect."""
+
+    def str_schema(self, schema: Any) -> Schema:
+        return {"type": "string"}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
+        return {}

@@ -14,10 +14,12 @@ from ..sampler.errors import UsageError
 from .generation_options import GeneratorFlags
 from .grammar_options import read_refs
 from .model_options import SPEED_PANEL, System
+from .named_types import NamedType, type_in
 from .option_groups import with_option_groups
 
 if TYPE_CHECKING:
     from ..generator import Generator
+    from ..schemas.logic.nodes import Node
 
 _RAY = "Ray"
 
@@ -46,7 +48,7 @@ def batch(
         Path,
         Argument(
             metavar="IN",
-            help="JSON Lines or CSV. Each row has a prompt, and may have its own schema.",
+            help="JSON Lines or CSV. Each row gives a prompt, and may have its own schema.",
         ),
     ],
     *,
@@ -62,6 +64,17 @@ def batch(
     encoding: Annotated[
         str | None, Option(help="The input's, such as cp1252.", show_default="UTF-8 or UTF-16")
     ] = None,
+    column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column that holds the prompt.", show_default="prompt"),
+    ] = None,
+    template: Annotated[
+        str | None,
+        Option(help="Makes the prompt from columns, as 'Classify: {subject}'. {{ is a brace."),
+    ] = None,
+    flatten: Annotated[
+        bool, Option("--flatten", help="Add a column for each field of the schema.")
+    ] = False,
     flags: GeneratorFlags,
     system: System = None,
     batch_size: Annotated[
@@ -85,10 +98,13 @@ def batch(
     ] = None,
 ) -> None:
     """Answer every row of a file. If it is stopped, the same command goes on from there."""
-    from ..jobs.answering import Recipe, added_fields, answer_here
+    from ..jobs.answering import Recipe, answer_here
+    from ..jobs.flattening import columns_of
     from ..jobs.layouts import choose_layout
     from ..jobs.on_ray import Cluster, answer_on_ray
     from ..jobs.output import open_output
+    from ..jobs.prompting import Prompting
+    from ..jobs.result_fields import added_fields
     from ..jobs.row_schemas import RowSchemas
     from ..jobs.settings import Digests
     from ..jobs.source import InputFile
@@ -100,6 +116,7 @@ def batch(
     if workers is not None and ray is None:
         raise UsageError("needs --ray", "--workers")
     require_integer("--batch-size", batch_size, least=1)
+    prompting = Prompting.read(column, template)
     flags, rows, output = _with_whole_path(flags), rows.expanduser(), output.expanduser()
     options, answer = flags.call.keywords(), answer_here
     if ray is not None:
@@ -108,13 +125,17 @@ def batch(
     added = added_fields(keywords)
     given = flags.constraint
     takes_schemas = given.regex is None and given.grammar is None and not given.choice
-    source = InputFile(rows, encoding, added, takes_schemas)
-    layout = choose_layout(output, source, added)
+    columns = columns_of(_value_node(keywords), added) if flatten else {}
+    source = InputFile(rows, encoding, (*columns, *added), takes_schemas, prompting)
+    layout = choose_layout(output, source, added, columns)
     refs = read_refs(given.ref)
     schemas = RowSchemas(source.path.parent, refs, has_default=given.schema is not None)
     digests = Digests(source_digests(flags, keywords, refs), schemas.digests(source.rows()))
-    recipe = Recipe(partial(_open_generator, flags, keywords), options, added, schemas, system)
-    settings = {**settings_of(flags, keywords), **({} if system is None else {"--system": system})}
+    opener = partial(_open_generator, flags, keywords)
+    recipe = Recipe(opener, options, added, schemas, system, partial(type_in, keywords))
+    own = {"--system": system, "--column": column, "--template": template, "--flatten": flatten}
+    settings = {**settings_of(flags, keywords)}
+    settings |= {flag: value for flag, value in own.items() if value not in (None, False)}
 
     with (
         open_output(output, source, layout, settings, digests) as written,
@@ -135,6 +156,19 @@ def _with_whole_path(flags: GeneratorFlags) -> GeneratorFlags:
     if not os.path.isdir(name):
         return flags
     return replace(flags, source=replace(flags.source, model=os.path.abspath(name)))
+
+
+def _value_node(keywords: dict[str, Any]) -> "Node":
+    """What the `value` of a row without a schema of its own may be."""
+    from ..schemas.logic.nodes import NOTHING, Node
+    from ..schemas.python_types import dumped_schema_of
+    from ..schemas.reading import read_schema
+
+    given = keywords.get("schema") or keywords.get("grammar")
+    if isinstance(given, NamedType):
+        return read_schema(dumped_schema_of(given.type), refs=keywords["refs"], formats=False)
+    root = getattr(given and given._language, "root", None)
+    return root if isinstance(root, Node) else NOTHING
 
 
 def _open_generator(flags: GeneratorFlags, keywords: dict[str, Any]) -> "Generator":

@@ -69,7 +69,8 @@ def _remarks(source: InputFile, layout: Layout, output: Output) -> Iterator[str]
     if source.header is not None and source.header.first_line > 1:
         yield f"The header is on line {source.header.first_line}; what is above it is left out"
     for name in [] if source.takes_schemas else spellings("schema", source.names):
-        yield f"The field {name!r} is kept as data, since the command has its own constraint"
+        if not source.prompting.uses("schema"):
+            yield f"The field {name!r} is kept as data, since the command has its own constraint"
     for name, other in layout.renamed.items():
         yield f"The input's field {name!r} is kept as {other!r}"
     if 0 < output.done < source.count:

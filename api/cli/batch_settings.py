@@ -10,7 +10,9 @@ from typing import Any
 
 from ..grammar_object import Grammar
 from ..jobs.settings import Settings, digest
+from ..schemas.python_types import enforced_schema_of
 from .generation_options import GeneratorFlags
+from .named_types import NamedType
 
 _FREE_TO_CHANGE = ("device", "draft", "timeout", "trust_remote_code", "best_effort", "retries")
 """The last two change only the rows that would fail without them."""
@@ -28,6 +30,8 @@ def settings_of(flags: GeneratorFlags, keywords: dict[str, Any]) -> Settings:
         # A pipe cannot be read again, and a schema is the same in any layout.
         if isinstance(grammar, Grammar) and (schema := grammar.json_schema) is not None:
             settings["--schema"] = digest(schema)
+    if isinstance(named := keywords.get("schema"), NamedType):
+        settings["--schema"] = digest(enforced_schema_of(named.type))
     return dict(json.loads(json.dumps(settings, default=str)))
 
 

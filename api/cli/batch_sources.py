@@ -17,6 +17,7 @@ from ..grammar_object import Grammar
 from ..jobs.rows import JobError
 from ..jobs.settings import digest
 from .generation_options import GeneratorFlags
+from .named_types import NamedType
 
 _MODEL_FILES = (
     *("*.safetensors", "pytorch_model*.bin", "*config.json", "modeling*.py"),
@@ -36,8 +37,10 @@ def _sources(flags: GeneratorFlags, keywords: dict[str, Any]) -> Iterator[tuple[
     for grammar in keywords.values():
         if isinstance(grammar, Grammar):
             yield from _grammar_sources(grammar)
+    if isinstance(named := keywords.get("schema"), NamedType):
+        yield "the code of --schema", _hashes(_code_files(named.name))
     for check in flags.checks.check or ():
-        yield f"the code of --check {check}", _hashes(_check_files(check.rpartition(":")[0]))
+        yield f"the code of --check {check}", _hashes(_code_files(check))
     if policy_file := (flags.policy or "").partition(":")[2]:
         yield "the filter of --policy", _hashes([Path(policy_file)])
     if os.path.isdir(folder := Path(flags.source.name)):
@@ -59,10 +62,11 @@ def _grammar_sources(grammar: Grammar) -> Iterator[tuple[str, Any]]:
         yield "--grammar or a file that it imports", [sorted(rules), sorted(terminals)]
 
 
-def _check_files(home: str) -> list[Path]:
-    """The check's module, and those that it imports from its own package or from the folder that
-    it was loaded from. Installed libraries are left out.
+def _code_files(name: str) -> list[Path]:
+    """The module of `MODULE:NAME`, and those that it imports from its own package or from the
+    folder that it was loaded from. Installed libraries are left out.
     """
+    home = name.rpartition(":")[0]
     file = home if home.endswith(".py") else getattr(sys.modules[home], "__file__", None)
     folder = Path(home).parent if home.endswith(".py") else Path()
     files = [Path(file).resolve()] if file else []

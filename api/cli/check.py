@@ -14,10 +14,12 @@ import typer
 from ..grammar import DEFAULT_LIMITS, GrammarError, GramrailError, bundled
 from .grammar_options import Database, Lexer, Ref, Start, read_refs
 from .inputs import input_name, read_input
+from .named_types import named_type
 
 if TYPE_CHECKING:
     from ..diagnose import Diagnosis
     from ..grammar_object import Grammar
+    from ..sampler.checking.check import Check
 
 _ALL_VALID, _INVALID_DOCUMENT, _CANNOT_CHECK = 0, 1, 2
 _LONGEST_EXAMPLE = 2000
@@ -33,6 +35,7 @@ class _ConstraintFile:
     diagnose: Callable[[bytes], Diagnosis | None]
     warnings: Sequence[tuple[str, str]]
     """Places, as they follow the file's name, each with a message."""
+    validators: Sequence[Check] = ()
 
 
 def check(
@@ -40,7 +43,8 @@ def check(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A JSON Schema as JSON or YAML, a .lark or .gbnf grammar, or json, python or sql.",
+            help="A JSON Schema as JSON or YAML, a Python type as models.py:Ticket, a .lark or"
+            " .gbnf grammar, or json, python or sql.",
         ),
     ],
     documents: Annotated[
@@ -57,12 +61,15 @@ def check(
     Exits with 0 if all is well, 1 if a document is invalid, and 2 if it could not check.
     """
     try:
-        if _is_grammar(file, (start, lexer, database) != (None, None, None)):
+        named = named_type(file)
+        if named is None and _is_grammar(file, (start, lexer, database) != (None, None, None)):
             if ref:
                 raise GrammarError("applies only to a JSON Schema", "--ref")
             constraint = _open_grammar(file, start, lexer, database)
         elif (start, lexer, database) != (None, None, None):
             raise GrammarError("--start, --lexer and --database apply only to a grammar")
+        elif named is not None:
+            constraint = _open_type(named.type, read_refs(ref))
         else:
             constraint = _open_schema(file, read_refs(ref))
         example = _example(constraint.grammar)
@@ -70,7 +77,7 @@ def check(
         raise typer.Exit(_fail(error, file)) from None
     _warn(file, constraint.warnings)
     _say(f"{file}: compiles")
-    _say(f"example: {example}")
+    _say(f"example{', before validators' * bool(constraint.validators)}: {example}")
     statuses = [_check_document(constraint, document) for document in documents or []]
     raise typer.Exit(max(statuses, default=_ALL_VALID))
 
@@ -111,6 +118,16 @@ def _open_schema(file: Path, refs: dict[str, Any]) -> _ConstraintFile:
     return _ConstraintFile(grammar, diagnose, lint_schema(schema, refs=refs, limits=_LIMITS))
 
 
+def _open_type(python_type: Any, refs: dict[str, Any]) -> _ConstraintFile:
+    from ..diagnose import diagnose_json
+    from ..grammar_object import Grammar
+    from ..sampler.checking.validators import validators_of
+
+    grammar = Grammar.from_json_schema(python_type, refs=refs, limits=_LIMITS)
+    diagnose = partial(diagnose_json, grammar, schema=grammar.json_schema, base_uri="", refs=refs)
+    return _ConstraintFile(grammar, diagnose, (), validators_of(python_type))
+
+
 def _example(grammar: Grammar) -> str:
     from ..automata import Matcher, byte_vocabulary
 
@@ -121,9 +138,18 @@ def _example(grammar: Grammar) -> str:
 
 
 def _check_document(constraint: _ConstraintFile, document: Path) -> int:
+    from ..grammar.lines import Lines
+    from ..sampler.checking.check import Fault
+
     name = input_name(document)
     try:
-        diagnosis = constraint.diagnose(read_input(document, _LIMITS).encode())
+        text = read_input(document, _LIMITS)
+        diagnosis = constraint.diagnose(text.encode())
+        for validators in () if diagnosis else constraint.validators:
+            if isinstance(fault := validators.examine(text), Fault):
+                line, column = Lines(text).position(fault.span[0] if fault.span else 0)
+                _say(f"{name}:{line}:{column}: refused by the {validators.name} ({fault.reason})")
+                return _INVALID_DOCUMENT
     except GramrailError as error:
         return _fail(error, name)
     if diagnosis is None:

@@ -1,16 +1,13 @@
 """The options that stand for `check=` and its limit. They can be pickled."""
 
-import importlib
-import runpy
-import sys
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from ..sampler.errors import UsageError, first_line
+from ..sampler.errors import UsageError
+from .python_names import load_named
 
 _PANEL = "Checks"
 
@@ -84,27 +81,12 @@ class CheckFlags:
 
 
 def _load(name: str) -> Any:
-    """As with `python -m`, a module may lie in the current folder."""
     from ..sampler.checking.check import read_checks
 
     home, _, path = name.rpartition(":")
     if not home or not path:
         raise UsageError(f"must be MODULE:FUNCTION or FILE.py:FUNCTION, not {name!r}", "--check")
-    is_file, (first, *rest) = home.endswith(".py"), path.split(".")
-    folder = str((Path(home).parent if is_file else Path()).absolute())
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        names = runpy.run_path(home) if is_file else vars(importlib.import_module(home))
-    except Exception as error:
-        cause = f"cannot load {home}: {type(error).__name__} ({first_line(error)})"
-        raise UsageError(cause, "--check") from error
-    try:
-        found = reduce(getattr, rest, names[first])
-    except (KeyError, AttributeError):
-        found = None
-    if found is None:
-        raise UsageError(f"{home} has nothing called {path}", "--check")
+    found = load_named(name, "--check")
     try:
         return read_checks(found)
     except UsageError as error:

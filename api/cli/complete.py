@@ -21,6 +21,7 @@ from .model_options import (
     Temperature,
     Timeout,
 )
+from .named_types import SCHEMA_HELP, read_schema_option
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
@@ -46,7 +47,7 @@ def complete(
         ),
     ] = None,
     schema: Annotated[
-        Path | None, Option(metavar="FILE", help="A JSON Schema, in place of a grammar.")
+        Path | None, Option(metavar="FILE", help=f"{SCHEMA_HELP} In place of a grammar.")
     ] = None,
     whole: Annotated[
         bool, Option("--whole", help="Print the whole completed text, not just the new part.")
@@ -92,7 +93,7 @@ def complete(
             raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
     compiled = optional_grammar(grammar, start, lexer, database)
     constraint = resolve_constraint(
-        schema=schema, grammar=compiled, refs=read_refs(ref), **checking
+        schema=read_schema_option(schema), grammar=compiled, refs=read_refs(ref), **checking
     )
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,18 +12,22 @@ from typer import Argument, Option
 
 from ..grammar import GrammarError
 from .grammar_options import Ref, read_refs
+from .named_types import NamedType, named_type
 
 if TYPE_CHECKING:
     from ..grammar_object import Grammar
 
 _TRIES_FOR_A_NEW_ONE = 10
+_TRIES_FOR_A_VALID_ONE = 1000
 
 
 def examples(
     file: Annotated[
         str,
         Argument(
-            metavar="FILE", help="A JSON Schema, a Lark or GBNF grammar, or a bundled grammar."
+            metavar="FILE",
+            help="A JSON Schema, a Python type as models.py:Ticket, a Lark or GBNF grammar, or a"
+            " bundled grammar.",
         ),
     ],
     count: Annotated[int, Option("-n", "--count", min=0, help="How many to print.")] = 5,
@@ -41,9 +45,13 @@ def examples(
     """Print random valid texts, one a line. Texts of several lines have --- between them."""
     from ..drawing import SeededChoices, miss_drawer, text_drawer
 
-    grammar = _open(file, start, lexer, ref)
+    named = named_type(file)
+    grammar = _open(named or file, start, lexer, ref)
     draw, rng = (miss_drawer if near_misses else text_drawer)(grammar), random.Random(seed)
-    texts = _varied(lambda: draw(SeededChoices(rng)), count)
+    drawn: Iterator[str] = iter(lambda: draw(SeededChoices(rng)), None)
+    if named is not None and not near_misses:
+        drawn = _validated(drawn, named)
+    texts = _varied(drawn.__next__, count)
     if as_json:
         texts = [json.dumps(text, ensure_ascii=False) for text in texts]
     has_lines = any("\n" in text for text in texts)
@@ -53,18 +61,36 @@ def examples(
         typer.echo(text, nl=not text.endswith("\n"))
 
 
-def _open(file: str, start: str | None, lexer: str | None, ref: list[str] | None) -> Grammar:
+def _open(
+    file: str | NamedType, start: str | None, lexer: str | None, ref: list[str] | None
+) -> Grammar:
     from ..calls.grammar_sources import resolve_grammar
     from ..constraints.text_or_path import SCHEMA_SUFFIXES, names_file
     from ..grammar_object import Grammar
 
-    if not names_file(file, SCHEMA_SUFFIXES):
+    if isinstance(file, str) and not names_file(file, SCHEMA_SUFFIXES):
         if ref:
             raise GrammarError("applies only to a JSON Schema", "--ref")
         return resolve_grammar(file, start, lexer)
     if start or lexer:
         raise GrammarError("does not apply to a JSON Schema", "--start" if start else "--lexer")
-    return Grammar.from_json_schema(file, "declared", "spaced", False, refs=read_refs(ref))
+    schema = file if isinstance(file, str) else file.type
+    return Grammar.from_json_schema(schema, "declared", "spaced", False, refs=read_refs(ref))
+
+
+def _validated(texts: Iterator[str], named: NamedType) -> Iterator[str]:
+    from ..sampler.checking.check import Fault
+    from ..sampler.checking.validators import validators_of
+
+    validators, refused = validators_of(named.type), 0
+    for text in texts:
+        findings = (each.examine(text) for each in validators)
+        if (fault := next((each for each in findings if isinstance(each, Fault)), None)) is None:
+            refused = 0
+            yield text
+        elif (refused := refused + 1) == _TRIES_FOR_A_VALID_ONE:
+            cause = f"its validators refused {refused:,} random texts in a row ({fault.reason})"
+            raise GrammarError(cause, named.name)
 
 
 def _varied(draw: Callable[[], str], count: int) -> list[str]:

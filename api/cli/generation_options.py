@@ -9,6 +9,7 @@ from ..sampler.errors import UsageError
 from .check_options import CheckFlags
 from .grammar_options import Database, Lexer, Ref, Start, optional_grammar, read_refs
 from .model_options import SAMPLING_PANEL, Chat, Draft, ModelFlags, Seed, ShowSchema, Timeout
+from .named_types import SCHEMA_HELP, named_type, with_type_loaded
 from .policy_options import PolicyName
 from .tool_options import ToolFlags
 
@@ -24,7 +25,7 @@ _CONSTRAINT = "Constraint (one at most)"
 class ConstraintFlags:
     schema: Annotated[
         str | None,
-        Option(metavar="FILE", help="A JSON Schema, as JSON or YAML.", rich_help_panel=_CONSTRAINT),
+        Option(metavar="FILE", help=SCHEMA_HELP, rich_help_panel=_CONSTRAINT),
     ] = None
     regex: Annotated[
         str | None, Option(help="A Python regex for the whole text.", rich_help_panel=_CONSTRAINT)
@@ -46,15 +47,22 @@ class ConstraintFlags:
     ref: Ref = None
 
     def keywords(self, **more: Any) -> dict[str, Any]:
-        """The constraint as the library's entry points take it, compiled and so checked."""
+        """The constraint as the library's entry points take it, compiled and so checked.
+
+        A Python type is checked too, but stays a `NamedType`, for `with_type_loaded`.
+        """
         from ..calls.constraints import resolve_constraint
 
         grammar = optional_grammar(self.grammar, self.start, self.lexer, self.database)
         # A batch job has them for its rows too, with no schema of its own.
         refs = read_refs(self.ref) if self.schema else None
+        named = named_type(self.schema)
+        schema = self.schema if named is None else named.type
         constraint = resolve_constraint(
-            self.schema, self.regex, self.choice or None, grammar, refs=refs, **more
+            schema, self.regex, self.choice or None, grammar, refs=refs, **more
         )
+        if named is not None:
+            return {"schema": named, "refs": refs, **more}
         return {"schema" if "tools" in more else "grammar": constraint.grammar, **more}
 
 
@@ -209,4 +217,4 @@ class GeneratorFlags:
     def generator(self, model: "Model", keywords: dict[str, Any]) -> "Generator":
         from ..generator import Generator
 
-        return Generator(model, draft=self.source.drafts(self.draft), **keywords)
+        return Generator(model, draft=self.source.drafts(self.draft), **with_type_loaded(keywords))

@@ -16,6 +16,7 @@ from .generation_options import CallFlags, ConstraintFlags
 from .grammar_options import optional_grammar, read_refs
 from .inputs import input_name, read_input
 from .model_options import MODEL_PANEL, SPEED_PANEL, Chat, Draft, ModelFlags, ShowSchema
+from .named_types import read_schema_option
 from .option_groups import with_option_groups
 from .policy_options import PolicyName
 
@@ -81,9 +82,8 @@ def _resolved(flags: ConstraintFlags) -> "Constraint":
     from ..calls.constraints import resolve_constraint
 
     grammar = optional_grammar(flags.grammar, flags.start, flags.lexer, flags.database)
-    return resolve_constraint(
-        flags.schema, flags.regex, flags.choice or None, grammar, refs=read_refs(flags.ref)
-    )
+    schema, refs = read_schema_option(flags.schema), read_refs(flags.ref)
+    return resolve_constraint(schema, flags.regex, flags.choice or None, grammar, refs=refs)
 
 
 def _read_template(template: str, mark: str) -> tuple[str, str]:

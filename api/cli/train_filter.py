@@ -8,6 +8,7 @@ from typer import Argument, Option
 from ..sampler.errors import UsageError
 from .generation_options import CallFlags, ConstraintFlags
 from .model_options import Chat, ModelFlags
+from .named_types import with_type_loaded
 from .option_groups import with_option_groups
 
 
@@ -41,7 +42,7 @@ def train_filter(
         raise UsageError("name a diffusion model; the default model is causal", "--model")
 
     notes, model = open_notes_and_model(source)
-    generator = Generator(model, chat=chat, **keywords)
+    generator = Generator(model, chat=chat, **with_type_loaded(keywords))
     counted = track(lines, "Answering", console=notes, disable=not notes.is_terminal)
     done = filter_training.train_filter(generator, counted, output, overwrite=overwrite, **options)
     notes.print(

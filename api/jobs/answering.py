@@ -23,6 +23,7 @@ from ..sampler.errors import UsageError, first_line
 from ..sampler.options import CallOptions, Options
 from ..sampler.prompts import Prompt, with_system
 from ..sampler.results import Result
+from .result_fields import result_fields
 from .row_schemas import RowSchemas
 from .rows import Answered, Fields, InputRow, JobError, lines_of, to_json
 from .source import InputFile
@@ -45,13 +46,8 @@ class Recipe:
     added: tuple[str, ...]
     schemas: RowSchemas
     system: str | None = None
-
-
-def added_fields(keywords: abc.Mapping[str, Any]) -> tuple[str, ...]:
-    """Those that rows gain under these keywords of `Generator`."""
-    optional = {"tool_calls": "tools", "reasoning": "reasoning"}
-    asked = (name for name, key in optional.items() if keywords.get(key) not in (None, False))
-    return ("value", *asked, "finish_reason", "error")
+    load_type: abc.Callable[[], Any] | None = None
+    """Gives the generator's schema if that is a Python type, and otherwise None."""
 
 
 class Answerer:
@@ -59,6 +55,7 @@ class Answerer:
         """What would fail every row fails here, and if it can, before the weights are read."""
         self._recipe = recipe
         generator = recipe.open_generator()
+        self._type = recipe.load_type and recipe.load_type()
         # No sampler carries what it learnt from row to row.
         self._answering = generator._answering.under(generator._answering.writer.given)
         self._serving, self._options = generator._serving, generator._options(recipe.options)
@@ -71,12 +68,17 @@ class Answerer:
     def __call__(self, rows: list[InputRow]) -> Answered:
         outcomes: dict[int, Result | Exception] = {}
         tasks: dict[int, tuple[Options, Begin[Result]]] = {}
+        types: dict[int, Any] = {}
         for row in rows:
             options = self._options
             if options.seed is not None:
                 options = replace(options, seed=options.seed * _SEEDS_PER_JOB + row.index)
             try:
-                answering = self._answering.under(self._checked_constraint(row))
+                own = self._checked_constraint(row)
+                answering, types[row.index] = (
+                    self._answering.under(own),
+                    None if own else self._type,
+                )
                 tasks[row.index] = (
                     options,
                     answering.task(with_system(row.prompt, self._recipe.system), options),
@@ -84,12 +86,15 @@ class Answerer:
             except GramrailError as error:
                 outcomes[row.index] = error
         outcomes.update(zip(tasks, self._serving.run(tasks.values(), len(rows)), strict=True))
-        return [(row, self._fields(row, outcomes[row.index])) for row in rows]
+        return [(row, self._fields(row, outcomes[row.index], types.get(row.index))) for row in rows]
 
-    def _fields(self, row: InputRow, outcome: Result | Exception) -> Fields:
+    def _fields(self, row: InputRow, outcome: Result | Exception, python_type: Any) -> Fields:
         """Other libraries' errors may be no fault of the row, so they never become its answer."""
         if isinstance(outcome, Result):
-            return _fields(outcome, self._recipe.added)
+            try:
+                return result_fields(outcome, self._recipe.added, python_type)
+            except GramrailError as error:
+                outcome = error
         if isinstance(outcome, GramrailError):
             return self._failure(row, outcome)
         gist = f"{type(outcome).__name__}: {first_line(outcome)}"
@@ -131,18 +136,3 @@ def answer_here(
     recipe: Recipe, source: InputFile, start: int, batch_size: int
 ) -> abc.Generator[Answered, None, None]:
     yield from map(Answerer(recipe), source.batches(start, batch_size))
-
-
-def _fields(result: Result, names: tuple[str, ...]) -> Fields:
-    """JSON is kept as the model wrote it, since a float would round its numbers."""
-    calls = ", ".join(
-        f'{{"name": {to_json(call.name)}, "arguments": {call._text}}}' for call in result.tool_calls
-    )
-    answer = to_json(result.value) if isinstance(result.value, str) else result.text.strip()
-    known = {
-        "value": f"[{calls}]" if calls else answer,
-        "tool_calls": f"[{calls}]",
-        "reasoning": to_json(result.reasoning),
-        "finish_reason": to_json(result.finish_reason),
-    }
-    return {name: re.sub(r"[\r\n]", " ", text) for name, text in known.items() if name in names}

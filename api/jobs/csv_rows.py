@@ -1,5 +1,5 @@
-"""Reads the rows of a table. Its header is the first row with a `prompt` cell, and the separator
-is the one that sets that cell apart. Only a title may stand above it.
+"""Reads the rows of a table. Its header is the first row that names the prompt's columns, and the
+separator is the one that sets those cells apart. Only a title may stand above it.
 
 Broken quoting stops the whole file, because it hides where the rows end.
 """
@@ -10,14 +10,16 @@ import csv
 import json
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from statistics import median_low
 from typing import Any
 
 from ..grammar import DEFAULT_LIMITS
+from .prompting import Prompting
 from .rows import InputRow, JobError, listed, spellings, to_json, unused
 
 _SEPARATORS = ",;\t|"
@@ -53,29 +55,58 @@ class Header:
         return [name for name, title in zip(self.names(), self.cells, strict=True) if title]
 
 
-def find_header(lines: Iterable[str], name: str) -> Header:
+def find_header(lines: Iterable[str], name: str, prompting: Prompting) -> Header:
     csv.field_size_limit(DEFAULT_LIMITS.source_bytes)
-    opening = list(islice(lines, _LINES_SEARCHED))
-    found = [header for each in _SEPARATORS if (header := _header_under(each, opening))]
+    opening, wanted = list(islice(lines, _LINES_SEARCHED)), dict.fromkeys(prompting.columns)
+    tables = [list(_possible_headers(each, opening)) for each in _SEPARATORS]
+    found = [each for table in tables for each in table if not _missing(wanted, each)]
     if not found:
-        first = next((line.strip() for line in opening if line.strip()), "")
-        raise JobError(f'has no column named "prompt"; it begins {first!r:.120}', name)
-    header = min(found, key=lambda each: (each.last_line, -len(each.cells)))
-    if not _has_only_titles_above(header, opening):
+        cells = (likeliest := _likeliest_header(tables, wanted)).cells
+        missing = _missing(wanted, likeliest)[0]
         raise JobError(
-            'has no column named "prompt": the first cell that reads so has rows above it that may'
-            " be data. Name the column of prompts so, or if those rows are a title, delete them",
+            f"has no column named {to_json(missing)}; its columns are"
+            f" {listed(filter(None, cells))}{prompting.advice(missing)}",
+            name,
+        )
+    header, *later = sorted(found, key=lambda each: (each.last_line, -len(each.cells)))
+    if _reach(header.cells) == 1:  # A title may be a column's name, as "Feedback" is.
+        wide = (each for each in later if _reach(each.cells) > 1 and not each.is_spaced)
+        header = next((h for h in wide if _has_only_titles_above(h, opening, wanted)), header)
+    if not _has_only_titles_above(header, opening, wanted):
+        raise JobError(
+            f"has no column named {to_json(prompting.columns[0])}: the first cell that reads so has"
+            " rows above it that may be data. If they are a title, delete them; otherwise the"
+            f" columns are {listed(filter(None, _likeliest_header(tables, ()).cells))}"
+            f"{prompting.advice(prompting.columns[0])}",
             f"{name}:{header.first_line}",
         )
     return header
 
 
-def _has_only_titles_above(header: Header, lines: list[str]) -> bool:
+def _missing(wanted: Iterable[str], header: Header) -> list[str]:
+    return [column for column in wanted if not spellings(column, header.cells)]
+
+
+def _likeliest_header(tables: list[list[Header]], wanted: Collection[str]) -> Header:
+    """For an error: the row with the most names, or else the first that is as wide as its table."""
+
+    def rank(header: Header, width: int) -> tuple[int, ...]:
+        is_full = len(header.cells) >= width and 2 * _reach(header.cells) > width
+        return -len(_missing(wanted, header)), is_full, width, -header.first_line
+
+    widths = [median_low([len(each.cells) for each in table] or [0]) for table in tables]
+    ranked = [(rank(h, w), h) for table, w in zip(tables, widths, strict=True) for h in table]
+    return max(ranked, key=itemgetter(0), default=((), Header([], ",", False, 1, 1)))[1]
+
+
+def _has_only_titles_above(header: Header, lines: list[str], wanted: Collection[str]) -> bool:
     """Otherwise the header may be a row of data, in which a cell happens to read "Prompt".
 
     A title is narrower than the table, and a blank line follows all but the simplest. Above a
     single column no title is narrower, so it needs another sign in its favour.
     """
+    if len(wanted) > 1:  # No row of data reads as several names do.
+        return True
     above = _filled_rows(lines[: header.first_line - 1], header.separator)
     if not (above := [row for row in above if not row[0].startswith("sep=")]):
         return True
@@ -91,7 +122,7 @@ def _has_only_titles_above(header: Header, lines: list[str]) -> bool:
         return is_set_apart or (reach == 1 and not header.is_spaced)
     if reach > 1 or len(above) > 1 or any(map(_NUMBER.fullmatch, header.cells)):
         return False
-    return is_set_apart or (header.cells == ["prompt"] and " " in above[0][0].strip())
+    return is_set_apart or (header.cells == list(wanted) and " " in above[0][0].strip())
 
 
 def _filled_rows(lines: list[str], separator: str) -> list[list[str]]:
@@ -110,25 +141,24 @@ def _is_blank(line: str, separator: str) -> bool:
     return not _filled_rows([line], separator)
 
 
-def _header_under(separator: str, lines: list[str]) -> Header | None:
+def _possible_headers(separator: str, lines: list[str]) -> Iterator[Header]:
     reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     with suppress(csv.Error):
         for cells in reader:
-            if spellings("prompt", cells):
+            if _reach(cells):
                 text = "".join(lines[above : reader.line_num])
                 is_spaced = text.count(f"{separator} ") >= len(cells) - 1 > 0
-                return Header(cells, separator, is_spaced, above + 1, reader.line_num)
+                yield Header(cells, separator, is_spaced, above + 1, reader.line_num)
             above = reader.line_num
-    return None
 
 
 def read_csv_rows(
-    lines: Iterable[str], name: str, header: Header, takes_schemas: bool
+    lines: Iterable[str], name: str, header: Header, prompting: Prompting, takes_schemas: bool
 ) -> Iterator[InputRow]:
     names, titled = header.names(), set(header.titled_names)
-    prompts = spellings("prompt", header.cells)
+    found = {column: spellings(column, header.cells) for column in prompting.columns}
     schemas = spellings("schema", header.cells) if takes_schemas else []
-    for alike in (prompts, schemas):
+    for alike in (*found.values(), schemas):
         if len(alike) > 1:
             cause = f"only one of the columns {listed(alike)} can be used; rename the others"
             raise JobError(cause, f"{name}:{header.first_line}")
@@ -147,7 +177,8 @@ def read_csv_rows(
             yield InputRow(index, line, fields, fault=fault)
         else:
             schema = named.get(schemas[0], "").strip() if schemas else ""
-            yield InputRow(index, line, fields, _prompt(named.get(prompts[0], "")), schema or None)
+            used = {column: named.get(title, "") for column, (title,) in found.items()}
+            yield InputRow(index, line, fields, _prompt(prompting, used), schema or None)
 
 
 def _records(lines: Iterable[str], name: str, header: Header) -> Iterator[tuple[int, list[str]]]:
@@ -176,8 +207,12 @@ def _records(lines: Iterable[str], name: str, header: Header) -> Iterator[tuple[
         ) from None
 
 
-def _prompt(cell: str) -> Any:
-    """Chat messages, if the cell holds a JSON list of them, and else its text."""
+def _prompt(prompting: Prompting, cells: dict[str, str]) -> Any:
+    """Without a template, a cell that holds a JSON list of chat messages gives those."""
+    cells = {column: re.sub(r"\r\n?", "\n", cell) for column, cell in cells.items()}
+    if prompting.texts is not None:
+        return prompting.filled(cells)
+    (cell,) = cells.values()
     if _MESSAGES_OPENING.match(cell):
         with suppress(ValueError, RecursionError):
             messages = json.loads(cell)
@@ -185,4 +220,4 @@ def _prompt(cell: str) -> Any:
                 isinstance(each, dict) and {"role", "content"} <= set(each) for each in messages
             ):
                 return messages
-    return re.sub(r"\r\n?", "\n", cell)
+    return cell

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .flattening import Columns, flattened
 from .json_rows import UNCONVERTED
 from .rows import Fields, InputRow, JobError, to_json, unused
 from .source import MOST_COLUMNS, TABLE_SUFFIXES, InputFile
@@ -31,12 +32,13 @@ class Layout(ABC):
     header = b""
     line_end = b"\n"
 
-    def __init__(self, source: InputFile, added: Sequence[str]) -> None:
-        self._added = added
-        self.renamed = {
-            name: unused(f"input_{name}", source.names) for name in added if name in source.names
-        }
+    def __init__(self, source: InputFile, added: Sequence[str], columns: Columns) -> None:
+        self._added, self._columns = (*columns, *added), columns
+        self.renamed: dict[str, str] = {}
         """The input's fields that give way to those of the answers."""
+        for name in filter(source.names.__contains__, self._added):
+            taken = {*source.names, *self._added, *self.renamed.values()}
+            self.renamed[name] = unused(f"input_{name}", taken)
 
     @abstractmethod
     def opening(self, row: InputRow) -> bytes: ...
@@ -62,6 +64,7 @@ class JsonLines(Layout):
         return _encoded("{" + "".join(f"{member}, " for member in members))
 
     def ending(self, answer: Fields) -> bytes:
+        answer = flattened(answer, self._columns) | answer
         return _encoded(", ".join(self._member(*each) for each in answer.items()) + "}\n")
 
     def has_failed(self, ending: bytes) -> bool | None:
@@ -86,13 +89,15 @@ class JsonLines(Layout):
 class TableLayout(Layout):
     line_end = b"\r\n"
 
-    def __init__(self, source: InputFile, added: Sequence[str], separator: str) -> None:
-        super().__init__(source, added)
+    def __init__(
+        self, source: InputFile, added: Sequence[str], columns: Columns, separator: str
+    ) -> None:
+        super().__init__(source, added, columns)
         if len(source.names) > MOST_COLUMNS:
             cause = f"has over {MOST_COLUMNS:,} different fields; write JSON Lines, not a table"
             raise JobError(cause, source.name)
         self._source, self._separator = source, separator
-        titles = [*(self.renamed.get(name, name) for name in source.names), *added]
+        titles = [*(self.renamed.get(name, name) for name in source.names), *self._added]
         # Excel takes a file for UTF-8 only if it has the mark, and saves its own files with one.
         mark = "\ufeff" if source.header and source.encoding != "utf-8" else ""
         self.header = _encoded(f"{mark}{separator.join(map(_cell, titles))}\r\n")
@@ -103,7 +108,8 @@ class TableLayout(Layout):
         return _encoded(self._cells(row.fields, self._source.names) + self._separator)
 
     def ending(self, answer: Fields) -> bytes:
-        return _encoded(self._cells(answer, self._added) + "\r\n")
+        own = {k: text for k, text in flattened(answer, self._columns).items() if text != "null"}
+        return _encoded(self._cells(own | answer, self._added) + "\r\n")
 
     def read_ending(self, file: BinaryIO) -> bytes:
         """A line break inside a cell follows an odd number of quotes."""
@@ -139,16 +145,18 @@ class TableLayout(Layout):
         return self._separator.join(map(_cell, plain))
 
 
-def choose_layout(path: Path, source: InputFile, added: Sequence[str]) -> Layout:
-    suffix = path.suffix.lower()
+def choose_layout(
+    path: Path, source: InputFile, added: Sequence[str], columns: Columns | None = None
+) -> Layout:
+    suffix, columns = path.suffix.lower(), columns or {}
     if suffix in _OTHER_FORMATS:
         raise JobError(f"cannot write {suffix} files; name a .jsonl, .csv or .tsv file", str(path))
     if suffix not in TABLE_SUFFIXES:
-        return JsonLines(source, added)
+        return JsonLines(source, added, columns)
     if suffix != ".csv":
-        return TableLayout(source, added, "\t")
+        return TableLayout(source, added, columns, "\t")
     return TableLayout(
-        source, added, ";" if source.header and source.header.separator == ";" else ","
+        source, added, columns, ";" if source.header and source.header.separator == ";" else ","
     )
 
 

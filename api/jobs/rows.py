@@ -6,6 +6,7 @@ Values are held as JSON text, so that what passes through is never converted.
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,12 @@ def to_json(value: Any) -> str:
 
 def spellings(wanted: str, names: Iterable[str]) -> list[str]:
     """The names that are `wanted` exactly, or else but for their case and spaces."""
-    alike = [name for name in names if name.strip().lower() == wanted]
+    alike = [name for name in names if _folded(name) == _folded(wanted)]
     return [name for name in alike if name == wanted] or alike
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def unused(name: str, taken: Container[str]) -> str:
@@ -62,4 +67,4 @@ def unused(name: str, taken: Container[str]) -> str:
 
 def listed(names: Iterable[str]) -> str:
     text = ", ".join(map(repr, names))
-    return text if len(text) <= 120 else f"{text[:120]}…"
+    return text if len(text) <= 1000 else f"{text[:1000]}…"

@@ -9,6 +9,7 @@ from pathlib import Path
 from .csv_rows import Header, find_header, read_csv_rows
 from .json_rows import read_json_rows
 from .lines import choose_encoding, read_lines
+from .prompting import Prompting
 from .rows import InputRow, JobError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -27,16 +28,18 @@ class InputFile:
         encoding: str | None = None,
         added: Sequence[str] = (),
         takes_schemas: bool = True,
+        prompting: Prompting | None = None,
     ) -> None:
         """`added` names the fields that answers bring. Unless it `takes_schemas`, a field called
-        `schema` is data like any other.
+        `schema` is data like any other, as it is if the prompt is made from it.
         """
-        self.takes_schemas = takes_schemas
+        self.prompting = prompting or Prompting()
+        self.takes_schemas = takes_schemas and not self.prompting.uses("schema")
         self.name, self.path = str(path), path.absolute()
         self.encoding = choose_encoding(path, encoding)
         self.header: Header | None = None
         if self._is_table(path):
-            self.header = find_header(read_lines(path, self.encoding), self.name)
+            self.header = find_header(read_lines(path, self.encoding), self.name, self.prompting)
         self.count = 0
         self.names: dict[str, None] = {}
         """Those of the rows' fields. Past `MOST_COLUMNS`, only those like an added one are kept."""
@@ -55,8 +58,8 @@ class InputFile:
     def _read(self, path: Path) -> Iterator[InputRow]:
         lines = read_lines(path, self.encoding)
         if self.header is None:
-            return read_json_rows(lines, self.name, self.takes_schemas)
-        return read_csv_rows(lines, self.name, self.header, self.takes_schemas)
+            return read_json_rows(lines, self.name, self.prompting, self.takes_schemas)
+        return read_csv_rows(lines, self.name, self.header, self.prompting, self.takes_schemas)
 
     def _is_table(self, path: Path) -> bool:
         first = next((line for line in read_lines(path, self.encoding) if line.strip()), None)

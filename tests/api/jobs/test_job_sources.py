@@ -170,7 +170,11 @@ def test_an_unreadable_line_keeps_its_text(read, line, fault):
     [
         ("in.csv", "\n \n", "in.csv: is empty"),
         ("in.csv", "prompt\n", "has no rows below its header"),
-        ("in.csv", "id,text\n1,a\n", "has no column named \"prompt\"; it begins 'id,text'"),
+        (
+            "in.csv",
+            "id,text\n1,a\n",
+            "has no column named \"prompt\"; its columns are 'id', 'text'; name another",
+        ),
         ("in.csv", "Prompt,PROMPT\na,b\n", "in.csv:1: only one of the columns"),
         (
             "in.csv",
