@@ -117,7 +117,7 @@ def _has_only_titles_above(header: Header, lines: list[str], wanted: Collection[
     is_set_apart = _is_blank(before, header.separator) and not _is_blank(after, header.separator)
     # A header with spaces after its separators may be a sentence in a file of one column.
     if reach < width and len(above) > 1:
-        return is_set_apart and not header.is_spaced
+        return (is_set_apart or (reach == 1 and width > 2)) and not header.is_spaced
     if reach < width:
         return is_set_apart or (reach == 1 and not header.is_spaced)
     if reach > 1 or len(above) > 1 or any(map(_NUMBER.fullmatch, header.cells)):

@@ -59,7 +59,16 @@ def test_a_template_takes_cells_as_text(folder, text):
     assert found[2:] in ([""], [])
 
 
-@pytest.mark.parametrize("title", ["", "Weekly report\n", "Subject Line\n", "\nSubject line,,\n\n"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "",
+        "Weekly report\n",
+        "# Exported: May\n# By: Ada\n",
+        "Subject Line\n",
+        "\nSubject line,,\n\n",
+    ],
+)
 def test_a_column_is_found_below_a_title(folder, title):
     assert prompts(title + EXPORT, column="subject line") == ["Slow, {0} {user.name}", "Late", ""]
 
