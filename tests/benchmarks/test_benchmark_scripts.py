@@ -87,3 +87,21 @@ def test_a_schema_is_served_only_if_every_value_is_valid(script):
     assert (
         verdict({"oneOf": [{"format": "date"}, {"format": "ipv4"}]}, ["0.0.0.0"]).kind == "served"
     )
+
+
+def test_the_bent_cases_are_labelled_consistently(script):
+    bent = script("bent_values")
+    for case in [*bent.value_cases(), *bent.date_cases()]:
+        if "schema" in case and case["right"] != bent.ERROR:
+            assert judge(case["schema"], json.dumps(case["right"])).verdict == "valid", case["id"]
+        if case["kind"].startswith("control"):
+            assert bent.is_right(case, case["spellings"][0]), case["id"]
+
+
+def test_a_bent_case_counts_only_with_a_listed_spelling_or_the_right_value(script):
+    bent = script("bent_values")
+    case = {"schema": {}, "spellings": ['{"a": 1,500, "b": 1}'], "right": {"a": 1500, "b": 1}}
+    assert bent.counts(case, '{\n  "a":1,500,\n  "b": 1\n}\n')
+    assert bent.counts(case, '{"b": 1, "a": 1500.0}')
+    for other in ('{"a": 1, 500, "b": 1}', '{"a": 1500, "b": true}', '{"a": 1500}'):
+        assert not bent.counts(case, other)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -177,3 +178,12 @@ def test_auroc_counts_a_tie_as_half():
     marks = {"/a": True, "/b": True, "/c": False}
     assert auroc([{"fields": marks, "probabilities": {"/a": 0.9, "/b": 0.5, "/c": 0.5}}]) == 0.75
     assert auroc([{"fields": marks}]) is None
+
+
+def test_an_argument_has_the_product_of_its_leaves_probabilities(data):
+    leaves = {"at/0": 0.5, "at/1": 0.5, "ate": 0.1}
+    fields = {f"/0/arguments/{key}": SimpleNamespace(probability=p) for key, p in leaves.items()}
+    call = {"name": "f", "arguments": {"at": [1, 2], "ate": 3}}
+    answer = lanes.LaneAnswer(1, value=[call], result=SimpleNamespace(fields=fields))
+    record = lanes.marked(bfcl_examples(data, seed=0)[0], answer, with_probabilities=True)
+    assert record["probabilities"] == {"/0/arguments/at": 0.25, "/0/arguments/ate": 0.1}
