@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeAlias, TypeVar, cast
 
 from ..sampler.backend import Backend
 from ..sampler.errors import ClosedError, ModelError
@@ -14,7 +13,6 @@ from ..sampler.options import Options
 from ..sampler.protocols import State
 from ..sampler.queries import Task
 from ..sampler.sampling import Sampler
-from ..sampler.scoring import token_logprobs
 from ..sampler.speculation.verifier import Verifier
 from ..sampler.stats import Stats
 from .drafters.speculation import Speculation, must_repeat
@@ -112,45 +110,40 @@ class _Served:
             serving.model, deployment, cached, prompt, state, sampler, forces, stats
         )
 
-    def later_logprob(
-        self, prompt: Sequence[int], tokens: Sequence[int], ends: bool = True
-    ) -> Callable[[], float]:
+    def later(self, name: str, task: Callable[[], Task[_Outcome]]) -> Callable[[], _Outcome]:
         serving = Serving(self._serving.model, prefix_cache=self._request.root == SHARED_ROOT)
-        return _LaterLogprob(partial(_logprob, serving, self.fingerprint, prompt, tokens, ends))
+        then = self.fingerprint
+
+        def unless_changed(backend: Backend) -> Task[_Outcome]:
+            if cast("Fingerprint", backend.fingerprint).weights != then.weights:
+                cause = "the model's weights have changed since it wrote this text"
+                raise ModelError(f"{cause}; read it before training", name)
+            return task()
+
+        return _Later(partial(serving.one, Options(), unless_changed))
 
 
-class _LaterLogprob:
+class _Later(Generic[_Outcome]):
     """Holds on to the model until it is called or pickled."""
 
-    def __init__(self, compute: Callable[[], float]) -> None:
-        self._known: float | Callable[[], float] = compute
+    def __init__(self, compute: Callable[[], _Outcome]) -> None:
+        self._compute = compute
 
-    def __call__(self) -> float:
-        known = self._known
-        found = self._known = known() if callable(known) else known
+    def __call__(self) -> _Outcome:
+        found = self._compute()
+        self._compute = partial(_given, found)
         return found
 
     def __reduce__(self) -> tuple[object, ...]:
         try:
-            return partial, (float, self())
+            return partial, (_given, self())
         except ModelError as error:
             return partial, (_refuse, error)
 
 
-def _logprob(
-    serving: Serving, then: Fingerprint, prompt: Sequence[int], tokens: Sequence[int], ends: bool
-) -> float:
-    def score(backend: Backend) -> Task[float]:
-        if cast("Fingerprint", backend.fingerprint).weights != then.weights:
-            cause = (
-                "the model's weights have changed since it wrote this text; read it before training"
-            )
-            raise ModelError(cause, "logprob")
-        each, end = yield from token_logprobs(backend.encoder, prompt, tokens, 0, Stats())
-        return math.fsum([*(token.logprob for token in each), end if ends else 0])
-
-    return serving.one(Options(), score)
+def _given(outcome: _Outcome) -> _Outcome:
+    return outcome
 
 
-def _refuse(error: ModelError) -> float:
+def _refuse(error: ModelError) -> NoReturn:
     raise error

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from .integration.fast_loop import custom_generate
     from .integration.processor import LogitsProcessor
     from .sampler.errors import ModelError, OutputError
-    from .sampler.results import Result
+    from .sampler.results import Field, Result
     from .sampler.tool_calls import ToolCall
 
 __all__ = [
+    "Field",
     "Generator",
     "Grammar",
     "GrammarError",
@@ -47,6 +48,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Field": ".sampler.results",
     "Generator": ".generator",
     "Grammar": ".grammar_object",
     "LogitsProcessor": ".integration.processor",

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from .sampler.checking.attributes import RealAttributes
 from .sampler.checking.check import CheckFunction
-from .sampler.checking.quotes import Quote, QuotedFields, Unit
+from .sampler.checking.quoted_fields import QuotedFields
+from .sampler.checking.quotes import Quote, Unit
+from .sampler.errors import UsageError
 
 __all__ = ["quote", "real_attributes"]
 
@@ -21,7 +23,7 @@ def quote(
     A span is made of whole units: "character", "word", "sentence" or "line".
     """
     whole = Quote(source, unit)
-    return whole if field is None else QuotedFields(whole, field)
+    return whole if field is None else QuotedFields(whole, _read_keys(field))
 
 
 def real_attributes(namespace: Mapping[str, Any] | None = None) -> CheckFunction:
@@ -30,3 +32,10 @@ def real_attributes(namespace: Mapping[str, Any] | None = None) -> CheckFunction
     It knows the objects in `namespace`, the modules that the text imports, and plain literals.
     """
     return RealAttributes(namespace)
+
+
+def _read_keys(field: str | Sequence[str]) -> tuple[str, ...]:
+    names = tuple(field) if isinstance(field, list | tuple) else (field,)
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(f"must be a key or a list of keys, not {field!r:.60}", "field")
+    return cast("tuple[str, ...]", names)

@@ -38,7 +38,7 @@ from .sampler.prompts import checked_text
 from .sampler.queries import Task
 from .sampler.results import Result
 from .sampler.sampling import Sampler
-from .sampler.scoring import with_logprobs
+from .sampler.scoring import later_logprob, with_logprobs
 from .sampler.stats import Stats
 
 _MARKER_TOKENS = 4
@@ -192,7 +192,7 @@ class Cursor:
             tokens=tokens,
             finish_reason=finish_reason,
             stats=stats,
-            _logprob=backend.later_logprob(before, tokens, ends=False),
+            _logprob=later_logprob(backend, before, tokens, ends=False),
             _parse=parse,
         )
         return (yield from with_logprobs(result, encoder, before, options))

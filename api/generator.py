@@ -62,7 +62,8 @@ class Generator:
     `check` is a function that says whether a text can still become valid, and whether it is now.
     `tools` lets the model call functions, and a `schema` beside them is for the answer.
     `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
-    `sampler` names the method of decoding; `particles`, `reward` and `diversity` are its options.
+    `sampler` names the method of decoding: by default, masking that mends the values which the mask
+    would bend. `particles`, `reward` and `diversity` are options of the others.
     `policy` sets how many tokens a diffusion model commits in a pass.
     `fast_forward` writes forced text without a model pass. `chat=False` skips the chat template.
     `draft` names what guesses ahead, to save passes; `corpus` holds more texts to copy from.
@@ -72,9 +73,10 @@ class Generator:
 
     Every call takes `max_tokens` (512), `temperature` (0, but 1 for samplers that must draw),
     `top_p`, `top_k`, `min_p`, `top_h`, `seed`, `stop`, `repetition_penalty`, `presence_penalty`,
-    `frequency_penalty`, `logit_bias`, `logprobs` and `timeout`. Given here, they are the defaults.
-    A constrained answer that does not fit, or that
-    validators refuse, raises `OutputError`. `retries` asks again first, with the error's message,
+    `frequency_penalty`, `logit_bias`, `logprobs`, `timeout` and `grounded`, which holds strings
+    to spans of the last user message. Given here, they are the defaults.
+    A constrained answer that does not fit, that validators refuse, or whose value the schema
+    rules out raises `OutputError`. `retries` asks again first, with the error's message,
     and `best_effort=True` returns some valid text instead.
     A prompt is text or chat messages; a last message from the assistant starts the answer.
     """
@@ -94,7 +96,7 @@ class Generator:
         tool_choice: ToolChoice | None = None,
         parallel_tool_calls: bool | None = None,
         reasoning: ReasoningLike = None,
-        sampler: SamplerName = "mask",
+        sampler: SamplerName = "auto",
         particles: int | None = None,
         reward: RewardLike | None = None,
         diversity: float = 0,
@@ -129,7 +131,7 @@ class Generator:
         self.model = resolve_model(model)
         denoising.require_fit(
             self.model,
-            sampler=sampler != "mask",
+            sampler=sampler not in ("auto", "mask"),
             draft=speculation.is_named,
             corpus=corpus is not None,
             reasoning=given.reasoning is not None,
@@ -140,7 +142,7 @@ class Generator:
         self._defaults = defaults
         self._answering.require_fit(self._options({}))
         named = {"schema": schema, "regex": regex, "choices": choices, "grammar": grammar}
-        named |= {"tools": tools, "check": check, "sampler": None if sampler == "mask" else sampler}
+        named |= {"tools": tools, "check": check, "sampler": None if sampler == "auto" else sampler}
         self._shown = {name: each for name, each in (named | defaults).items() if each is not None}
 
     def __repr__(self) -> str:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ..grammar import Limits
 from .checking.check import Check
 from .encoding import TokenEncoder
+from .mending.places import TurnShape
 from .protocols import State
+from .queries import Task
 from .sampling import DrawTokens, Sampler
 from .speculation.verifier import Verifier
 from .stats import Stats
 from .stopping import Stops
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +35,12 @@ class Start:
     parse: Callable[[str], Any]
     shown: Callable[[str], str] = str
     """A text as users see it, without any reasoning."""
+    shape: TurnShape | None = None
+    """None if the turn has no values to mend."""
+    sources: Callable[[], str] = str
+    """The text that the model may be copying from."""
+    window: float = math.inf
+    """The most tokens that the model can be given."""
     stops: Stops | None = None
     is_streamed: bool = False
     is_final_as_written: bool = False
@@ -61,6 +72,5 @@ class Backend(Protocol):
     ) -> Verifier:
         """With the call's drafters. If it `forces`, their guesses go on through forced text."""
 
-    def later_logprob(
-        self, prompt: Sequence[int], tokens: Sequence[int], ends: bool = True
-    ) -> Callable[[], float]: ...
+    def later(self, name: str, task: Callable[[], Task[_Value]]) -> Callable[[], _Value]:
+        """Runs the task when its outcome is first wanted, if the weights are still the same."""

@@ -36,6 +36,7 @@ class CallOptions(TypedDict, total=False):
     logit_bias: Mapping[int, float] | Mapping[str, float] | None
     logprobs: int | None
     timeout: float | None
+    grounded: bool | str | Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,7 @@ class Options:
     logit_bias: tuple[tuple[int, float], ...] = ()
     logprobs: int | None = None
     timeout: float | None = None
+    grounded: bool | tuple[str, ...] = False
 
     def __post_init__(self) -> None:
         require_integer("max_tokens", self.max_tokens, least=0)
@@ -112,6 +114,7 @@ class Options:
         read: dict[str, Any] = {
             "stop": _read_stops(given.get("stop")),
             "logit_bias": _read_biases(given.get("logit_bias")),
+            "grounded": _read_fields(given.get("grounded", False)),
         }
         return cls(**{**given, **read})
 
@@ -122,6 +125,15 @@ def _read_stops(given: object) -> tuple[str, ...]:
     if not all(isinstance(each, str) and each for each in texts):
         raise UsageError(f"must be one or more texts, none empty, not {given!r:.60}", "stop")
     return cast("tuple[str, ...]", texts)
+
+
+def _read_fields(given: object) -> bool | tuple[str, ...]:
+    if isinstance(given, bool | None):
+        return bool(given)
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(each, str) and each for each in names):
+        raise UsageError(f"must be True, False or a list of keys, not {given!r:.60}", "grounded")
+    return names or False
 
 
 def _read_biases(given: object) -> tuple[tuple[int, float], ...]:

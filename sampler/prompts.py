@@ -50,6 +50,10 @@ class Prompt:
             return cls(tuple(messages[:-1]), messages[-1]["content"], other_roles=other_roles)
         return cls(tuple(messages), other_roles=other_roles)
 
+    def sources(self) -> str:
+        """What the model is given to read, as against what it is shown to have written."""
+        return "\n".join(each["content"] for each in self.messages if each["role"] != "assistant")
+
     def with_note(self, note: str) -> Prompt:
         """The prompt with `note` after the user's last words."""
         messages = list(self.messages)

@@ -34,6 +34,10 @@ class Pick(Protocol):
         """One of the tokens that the mask allows, or None if a check refuses them all."""
 
 
+def allows(mask: Mask, token: int) -> bool:
+    return 0 <= token >> 5 < len(mask) and bool(mask.item(token >> 5) >> (token & 31) & 1)
+
+
 def allowed_ids(mask: Mask) -> NDArray[np.intp]:
     words = (mask != 0).nonzero()[0]
     if len(words) * 4 > len(mask):

@@ -53,6 +53,8 @@ class Query:
     """Asks for the next token too, which is then drawn along with those of other requests."""
     canvases: Sequence[Sequence[int]] = ()
     """For a diffusion model: texts with open slots, each of which follows `tokens`."""
+    behind: int = 0
+    """Asks for so many rows before the root's too. Their nodes are negative."""
 
     scores: Scores = field(init=False)
     first: int = field(default=-1, init=False)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..grammar import GramrailError
 from .errors import OutputError
+from .mending.mends import Mending, Source
 from .stats import Stats
 from .tool_calls import ToolCall
 
@@ -28,6 +29,16 @@ class TokenLogprob(NamedTuple):
     logprob: float
     top: tuple[TokenLogprob, ...] = ()
     """The likeliest tokens at its place, best first."""
+
+
+class Field(NamedTuple):
+    """One leaf of an answer."""
+
+    text: str
+    """As it stands in the answer, so a JSON string has its quotes."""
+    probability: float | None
+    """That the model writes it there, before masking. A diffusion model has none."""
+    source: Source
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -58,6 +69,13 @@ class Result:
     """The model's own text, as it stood when the budget ran out."""
     _has_calls: bool = field(default=False, compare=False)
     _logprob: float | Callable[[], float] | None = field(default=None, compare=False)
+    _mending: Mending = field(default=Mending(), compare=False)
+    _fields: Callable[[], dict[str, Field]] = field(default=dict, compare=False)
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """Each leaf by its JSON pointer. The first read costs a model pass."""
+        return self._fields()
 
     @property
     def logprob(self) -> float | None:

@@ -6,16 +6,23 @@ of the output head is skipped. So they cost one more reading of the answer, if s
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
+from typing import TYPE_CHECKING, TypeVar
 
+from .backend import Backend
 from .encoding import TokenEncoder
 from .options import Options
 from .queries import Task, along, ask
 from .results import Result, TokenLogprob
 from .stats import Stats
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_Read = TypeVar("_Read")
 _ROWS_AT_ONCE = 128
 
 
@@ -31,6 +38,18 @@ def with_logprobs(
     return replace(result, logprobs=found, stats=stats)
 
 
+def later_logprob(
+    backend: Backend, prompt: Sequence[int], tokens: Sequence[int], ends: bool = True
+) -> Callable[[], float]:
+    encoder = backend.encoder
+
+    def score() -> Task[float]:
+        each, end = yield from token_logprobs(encoder, prompt, tokens, 0, Stats())
+        return math.fsum([*(token.logprob for token in each), end if ends else 0])
+
+    return backend.later("logprob", score)
+
+
 def token_logprobs(
     encoder: TokenEncoder, prompt: Sequence[int], tokens: Sequence[int], top: int, stats: Stats
 ) -> Task[tuple[list[TokenLogprob], float]]:
@@ -40,16 +59,24 @@ def token_logprobs(
         data = encoder.bytes_of([token]) if token < len(encoder.vocab) else b""
         return TokenLogprob(token, data.decode(errors="replace"), logprob, best)
 
-    found: list[TokenLogprob] = []
+    def read(place: int, row: Tensor) -> TokenLogprob:
+        if place == len(tokens):
+            return TokenLogprob(-1, "", float(row[list(encoder.vocab.eos_ids)].logsumexp(-1)))
+        values, ids = row.topk(min(top, len(row)))
+        best = map(entry, ids.tolist(), values.tolist())
+        return entry(tokens[place], float(row[tokens[place]]), *best)
+
+    *found, end = yield from read_rows(prompt, tokens, read, stats)
+    return found, end.logprob
+
+
+def read_rows(
+    prompt: Sequence[int], tokens: Sequence[int], read: Callable[[int, Tensor], _Read], stats: Stats
+) -> Task[list[_Read]]:
+    """Reads the log-probabilities before each token, and after the last."""
+    found: list[_Read] = []
     for start in range(0, len(tokens) + 1, _ROWS_AT_ONCE):
-        part = tokens[start : start + _ROWS_AT_ONCE]
-        query = along([*prompt, *tokens[:start]], part[: _ROWS_AT_ONCE - 1])
+        query = along([*prompt, *tokens[:start]], tokens[start : start + _ROWS_AT_ONCE - 1])
         yield from ask([query], stats)
-        rows = query.rows()
-        for token, logits in zip(part, rows, strict=False):
-            row = logits.log_softmax(-1)
-            values, ids = row.topk(min(top, len(row)))
-            found.append(
-                entry(token, float(row[token]), *map(entry, ids.tolist(), values.tolist()))
-            )
-    return found, float(rows[-1].log_softmax(-1)[list(encoder.vocab.eos_ids)].logsumexp(-1))
+        found += (read(place, row.log_softmax(-1)) for place, row in enumerate(query.rows(), start))
+    return found

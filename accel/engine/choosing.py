@@ -13,7 +13,11 @@ def settle(scores: Scores, answered: Sequence[tuple[Query, int]]) -> None:
     """Each query comes with the place of its root in `scores`."""
     likely: dict[int, Mask | None] = {}
     for query, first in answered:
-        nodes = dict.fromkeys(range(query.nodes)) if query.likely is None else query.likely
+        nodes = (
+            dict.fromkeys(range(-query.behind, query.nodes))
+            if query.likely is None
+            else query.likely
+        )
         for node, mask in nodes.items():
             likely[first + node] = mask
     scores.prepare(likely)

@@ -36,6 +36,11 @@ class _Text:
     """The blocks of its tree, which are held too."""
 
 
+def _unscored(query: Query) -> int:
+    """The tokens after these are fed even if they are cached, since their logits are not."""
+    return len(query.tokens) - 1 - query.behind
+
+
 class Packing:
     most_requests = 1024
 
@@ -69,9 +74,9 @@ class Packing:
                 elif (room := most - len(batch.tokens)) <= 0:
                     break
                 elif text is oldest or self.cache.make_room(owed + left + query.nodes - 1):
-                    count = left if is_decoding else min(left, room)
+                    count = left if is_decoding or room >= left - query.behind else room
                     if count == left:
-                        answered.append((query, len(batch.scored)))
+                        answered.append((query, len(batch.scored) + query.behind))
                     if text is oldest:
                         owed = 0 if count == left else owed - count
                     self._feed(batch, request, text, count)
@@ -120,9 +125,9 @@ class Packing:
             for query in request.queries:
                 tokens, blocks = query.tokens, array("i")
                 if earlier:
-                    shared = min(shared_length(tokens, earlier[0].tokens), len(tokens) - 1)
+                    shared = min(shared_length(tokens, earlier[0].tokens), _unscored(query))
                     blocks = earlier[0].blocks[:shared]
-                self.cache.follow(request.root, blocks, tokens, len(tokens) - 1)
+                self.cache.follow(request.root, blocks, tokens, _unscored(query))
                 if blocks:
                     self.cache.hold(blocks[-1])
                 texts.append(_Text(query, tokens, blocks))
@@ -133,8 +138,8 @@ class Packing:
     def _follow(self, request: Request, text: _Text) -> None:
         """Takes in what others have added since, or will add in this very pass."""
         blocks, known = text.blocks, len(text.blocks)
-        if known < len(text.tokens) - 1:
-            self.cache.follow(request.root, blocks, text.tokens, len(text.tokens) - 1)
+        if known < _unscored(text.query):
+            self.cache.follow(request.root, blocks, text.tokens, _unscored(text.query))
             text.query.reused += len(blocks) - known
             self._move_hold(blocks, known)
 
@@ -148,8 +153,7 @@ class Packing:
         return count
 
     def _feed(self, batch: Batch, request: Request, text: _Text, count: int) -> None:
-        """Adds the next `count` tokens, and the tree if they are the last. The very last is fed
-        even if it is cached, since its logits are not."""
+        """Adds the next `count` tokens, and the tree if they are the last."""
         cache, blocks, known, start = self.cache, text.blocks, len(text.blocks), len(batch.tokens)
         context, tokens = blocks[:], text.tokens[known : known + count]
         for token in tokens:
@@ -160,7 +164,8 @@ class Packing:
         batch.blocks += blocks[known:]
         tree, parents = text.query.tree, list[int]()
         if len(blocks) == len(text.tokens):
-            batch.scored += range(start + count - 1, start + count - 1 + text.query.nodes)
+            root = start + count - 1
+            batch.scored += range(root - text.query.behind, root + text.query.nodes)
             if tree is not None:
                 nodes, parents = [blocks[-1]], tree.parents
                 for parent, token in zip(parents[1:], tree.tokens[1:], strict=True):

@@ -34,11 +34,11 @@ class OwnCacheRunner:
             texts.append(text := source if query is queries[-1] else source.clone())
             passes, query.reused = text.passes, min(text.holds(query.tokens), len(query.tokens) - 1)
             ahead = query.tree.tokens[1:] if query.tree else []
-            query.scores = Logits(text.logits(query.tokens + ahead, query.nodes))
+            query.scores = Logits(text.logits(query.tokens + ahead, query.behind + query.nodes))
             query.passes = text.passes - passes
         self._texts[request] = texts
         for query in queries:
-            query.first = 0
+            query.first = query.behind
 
     def release(self, request: Request) -> None:
         if (texts := self._texts.pop(request, None)) and self._reuses:

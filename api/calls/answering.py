@@ -9,6 +9,7 @@ import numpy as np
 
 from ..accel.serving import Begin
 from ..sampler.backend import Backend
+from ..sampler.fields import Part, scored_fields, unscored_fields
 from ..sampler.methods.named import Sampling
 from ..sampler.options import Options
 from ..sampler.prompts import PromptLike
@@ -67,10 +68,19 @@ class Answering:
         def decode(start: Prepared) -> Task[Result]:
             if model.is_diffusion:
                 given = start.constraint, start.prompt_ids, start.prefill, start.completion
-                return (yield from self.denoising.prepare_answer(model, *given, options).run(rng))
+                found = yield from self.denoising.prepare_answer(model, *given, options).run(rng)
+                return replace(found, _fields=partial(unscored_fields, found, leaves(found)))
             result = first if start.asked is prepared.asked else None
             result = result or (yield from self.sampling.answer(backend, start, options, rng))
-            return (yield from with_logprobs(result, model.encoder, start.prompt_ids, options))
+            whole = yield from with_logprobs(result, model.encoder, start.prompt_ids, options)
+            prompt = start.prompt_ids
+            fields = backend.later(
+                "fields", lambda: scored_fields(whole, leaves(whole), model.encoder, prompt)
+            )
+            return replace(whole, _fields=fields)
+
+        def leaves(whole: Result) -> list[Part]:
+            return [each for each in self.writer.turn.parts(whole.text) if each.kind]
 
         whole = own_answer(self.writer, prepared, options, decode)
         return self.writer.turn.present(whole, prepared.is_streamed)

@@ -16,11 +16,11 @@ from typing import TypeVar, cast
 
 from ..accel.serving import Serving
 from ..grammar import GramrailError, LimitError
-from ..grammar.pointers import escape_step
 from ..sampler.checking.check import Built, Fault, excerpt
 from ..sampler.checking.checker import given_value
-from ..sampler.checking.json_values import values_of
+from ..sampler.checking.json_values import pointer_of, values_of
 from ..sampler.errors import OutputError
+from ..sampler.mending.mends import Refused
 from ..sampler.options import CallOptions, Options
 from ..sampler.queries import Task, relayed
 from ..sampler.results import Result
@@ -79,6 +79,7 @@ def own_answer(
 def options_for_gaps(given: CallOptions) -> Options:
     options = Options.from_call(given)
     options.refuse(["retries"], "gaps, which have no conversation to ask again in")
+    options.refuse(["grounded"], "gaps, which have no message to quote; use check=quote(source)")
     options.refuse(["stop"], "gaps, which end where the text after them fits")
     return options
 
@@ -138,7 +139,7 @@ def overrun(turn: Turn, written: str, room: str, remedy: str) -> OutputError:
     return OutputError(
         f"the answer does not fit {room}, and breaks off at {excerpt(written)}; {remedy}, or ask"
         " for a valid wrap-up with best_effort=True (--best-effort)",
-        "".join(f"/{escape_step(step)}" for step in path) or None,
+        pointer_of(path) or None,
         complaint=f"That answer was cut off, since it does not fit {room}. Give a shorter one.",
     )
 
@@ -161,7 +162,25 @@ def all_answers(outcomes: Sequence[_Outcome | Exception], name: str) -> list[_Ou
     raise error from first.__cause__
 
 
+def _ruled_out(turn: Turn, whole: str, refused: Refused) -> OutputError:
+    pointer = next((each.pointer for each in turn.parts(whole) if each.start >= refused.offset), "")
+    if refused.is_missing:
+        fault, remedy = "but a value is required", "make it optional or nullable"
+    else:
+        fault, remedy = "which the constraint rules out", "widen the constraint"
+    spelling = refused.spelling[:80]
+    verb = "finds no value, and writes" if refused.is_missing else "read"
+    return OutputError(
+        f"the model {verb} {spelling}, {fault}; {remedy}, or ask for some valid value"
+        " with best_effort=True (--best-effort)",
+        pointer or None,
+        complaint=f"You meant {spelling} for {pointer or 'the answer'}, {fault}. Answer again.",
+    )
+
+
 def _accepted(writer: Writer, prepared: Prepared, whole: Result) -> Result:
+    if (refused := whole._mending.refused) is not None:
+        raise _ruled_out(writer.turn, whole.text, refused)
     written = whole.text if whole._unfinished is None else whole._unfinished
     if whole.finish_reason == "closed" and not writer.turn.may_be_cut(written):
         raise overrun(writer.turn, written, prepared.room, prepared.remedy)

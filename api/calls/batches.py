@@ -38,6 +38,7 @@ class BatchOptions(TypedDict, total=False):
     logit_bias: Mapping[int, float] | Sequence[Mapping[int, float] | None] | None
     logprobs: int | Sequence[int | None] | None
     timeout: float | Sequence[float | None] | None
+    grounded: bool | str | Sequence[str] | Sequence[bool | Sequence[str]]
 
 
 def read_rows(
@@ -105,7 +106,7 @@ def _row_constraint(given: RowConstraint, place: str) -> Constraint | None:
 
 
 def _is_per_row(name: str, value: Any) -> bool:
-    if name == "stop" and isinstance(value, Sequence):
+    if name in ("stop", "grounded") and isinstance(value, Sequence):
         return not all(isinstance(each, str) for each in value)
     return _is_list(value)
 

@@ -6,12 +6,15 @@ taken apart afterwards, which is exact, since the grammar has allowed it.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 from ..automata import Matcher, byte_vocabulary
+from ..automata.text import choices_language, regex_language
 from ..chat.conversation import has_tool_messages, with_tools
 from ..chat.formats import CallFormat
 from ..chat.partial_values import GrowingJson, GrowingText, GrowingValue, with_values
@@ -22,9 +25,15 @@ from ..constraints.composition import is_free_text
 from ..grammar_object import Grammar
 from ..sampler.budget.completions import shortest_completion
 from ..sampler.checking.check import Check
+from ..sampler.checking.json_values import pointer_of, values_of
 from ..sampler.checking.parts import OfAnswer
+from ..sampler.checking.quoted_fields import GroundedStrings, require_keys
+from ..sampler.checking.quotes import Quote
 from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
+from ..sampler.fields import Part
+from ..sampler.mending.closers import Kind
+from ..sampler.mending.places import TurnShape
 from ..sampler.prompts import Prompt
 from ..sampler.protocols import State
 from ..sampler.queries import Task, relayed
@@ -111,6 +120,58 @@ class Turn:
         if self._calls is not None and (self._template.format.marker or "{") in text:
             return None if _can_start(self._calls, text.encode()) else text
         return text
+
+    @cached_property
+    def shape(self) -> TurnShape | None:
+        """None if the turn has no values that a mask could bend."""
+        grammar, calls = self._answer.grammar, None
+        is_text = grammar is not None and grammar._recipe[0] in (regex_language, choices_language)
+        if self._calls is not None:
+            form = self._template.format
+            openers = "|".join(map(re.escape, form.openers))
+            start = (
+                f"(?s:.*?){re.escape(form.marker)}"
+                if form.marker
+                else rf"(?=\s*(?:{openers})\s*\{{)"
+            )
+            calls = re.compile(start.encode())
+        elif not (self.is_json or is_text):
+            return None
+        after = self._reasoning.until.encode() if self._reasoning else b""
+        return TurnShape("json" if self.is_json else "text" if is_text else None, after, calls)
+
+    def grounding(self, source: str, fields: bool | tuple[str, ...]) -> tuple[Check, ...]:
+        """Holds the turn's free strings, or those under these keys, to spans of `source`."""
+        quote, grammar, whole = Quote(source, "word"), self._answer.grammar, self.constraint.grammar
+        names = fields if isinstance(fields, tuple) else ()
+        if self.shape is None or self.shape.answer == "text":
+            if names:
+                raise UsageError("can name keys only beside a schema or tools", "grounded")
+            is_listed = grammar is not None and grammar._recipe[0] is choices_language
+            return () if is_listed else (OfAnswer(quote, self.answer_in),)
+        assert whole is not None
+        tools = [each.arguments for each in self._toolset.callable] if self._toolset else []
+        require_keys(names, [each.json_schema for each in (grammar, *tools) if each], "grounded")
+        return (GroundedStrings(quote, names, whole, self.shape.origin),)
+
+    def parts(self, whole: str) -> list[Part]:
+        """The values of a finished turn, in order. An answer that is no JSON is one."""
+        start = len(whole) - len(self.split(whole)[1])
+        documents = [
+            (f"/{number}/arguments", call.start, call.arguments)
+            for number, call in enumerate(self._calls_in(whole))
+        ]
+        if not documents and not self.is_json:
+            return [Part("", len(whole[:start].encode()), len(whole.encode()), "text")]
+        sizes, parts = [0, *accumulate(len(each.encode()) for each in whole)], []
+        for root, offset, text in documents or [("", start, whole[start:])]:
+            for value in values_of(text):
+                written, pointer = text[value.start : value.end], root + pointer_of(value.path)
+                is_full = written[0] in "[{" and bool(written[1:-1].strip())
+                kind: Kind | None = None if is_full else "string" if written[0] == '"' else "bare"
+                first = offset + value.start
+                parts.append(Part(pointer, sizes[first], sizes[first + len(written)], kind))
+        return parts
 
     def may_be_cut(self, start: str) -> bool:
         """Whether `start` is free text, for which the budget is an ordinary ending."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,6 +11,7 @@ from ..chat.outline import Outline, outline_of
 from ..grammar import LimitError
 from ..sampler.backend import Start
 from ..sampler.budget.search import first_completion
+from ..sampler.checking.check import Check
 from ..sampler.errors import UsageError
 from ..sampler.options import Options
 from ..sampler.prompts import Prompt, PromptLike
@@ -30,6 +32,7 @@ class Prepared(Start):
     """What the loop is held to."""
     steers: bool
     """Whether any valid text will do, so that the loop is held to validators too."""
+    grounding: tuple[Check, ...]
     asked: Prompt | None = None
 
 
@@ -53,7 +56,8 @@ class Writer:
         return outline_of(grammar.json_schema, bool(shown)) if grammar and is_wanted else None
 
     def prepare(self, source: PromptLike, options: Options) -> Prepared:
-        return self._prepare(Prompt.read(source), options)
+        asked = Prompt.read(source)
+        return self._prepare(asked, options, self._grounding(asked, options))
 
     def ask_again(self, earlier: Prepared, written: str, words: str, options: Options) -> Prepared:
         """The conversation goes on with the answer that was `written`, and the user's `words`."""
@@ -61,19 +65,33 @@ class Writer:
         assert asked is not None, "only a call with a prompt takes retries"
         answer = {"role": "assistant", "content": self.turn.split(written)[1]}
         messages = (*asked.messages, answer, {"role": "user", "content": words})
-        again = self._prepare(replace(asked, messages=messages), options)
+        again = self._prepare(replace(asked, messages=messages), options, earlier.grounding)
         return replace(again, is_streamed=earlier.is_streamed)
 
     def prompt_ids(self, source: PromptLike, options: Options) -> list[int]:
         return self._encode(self.turn.framed(Prompt.read(source)), options.max_tokens)
 
-    def _prepare(self, asked: Prompt, options: Options) -> Prepared:
+    def _grounding(self, asked: Prompt, options: Options) -> tuple[Check, ...]:
+        if not options.grounded:
+            return ()
+        said = [each["content"] for each in asked.messages if each["role"] == "user"]
+        if not said or not said[-1].strip():
+            raise UsageError("needs a user message with text to quote", "grounded")
+        return self.turn.grounding(said[-1], options.grounded)
+
+    def _prepare(self, asked: Prompt, options: Options, grounding: tuple[Check, ...]) -> Prepared:
         prompt = self.turn.framed(asked)
         ids = self._encode(prompt, options.max_tokens)
-        return replace(self.prepare_ids(ids, prompt.prefill, options), asked=asked)
+        prepared = self.prepare_ids(ids, prompt.prefill, options, grounding=grounding)
+        return replace(prepared, asked=asked, sources=asked.sources)
 
     def prepare_ids(
-        self, prompt_ids: list[int], prefill: str, options: Options, option: str = "max_tokens"
+        self,
+        prompt_ids: list[int],
+        prefill: str,
+        options: Options,
+        option: str = "max_tokens",
+        grounding: tuple[Check, ...] = (),
     ) -> Prepared:
         require_known_tokens(options, self.model)
         budget, room = int(options.max_tokens), f"{option}={options.max_tokens}"
@@ -95,6 +113,7 @@ class Writer:
             state, self.model.encoder, budget, self.constraint.limits, room
         )
         held = self.constraint if options.steers else self.constraint.without_validators()
+        held = replace(held, checks=(*grounding, *held.checks))
         is_exact = self.turn.is_json and self.constraint is self.given and not held.checks
         may_end = partial(self._may_end, state, prefill)
         return Prepared(
@@ -107,6 +126,10 @@ class Writer:
             limits=held.limits,
             parse=held.parse,
             shown=lambda whole: self.turn.split(whole)[1],
+            shape=self.turn.shape,
+            sources=partial(self.model.tokenizer.decode, prompt_ids),
+            window=window or math.inf,
+            grounding=grounding,
             stops=Stops(options.stop, may_end) if options.stop else None,
             is_final_as_written=is_exact
             and not options.steers

@@ -2,12 +2,17 @@
 
 Text before the checkpoint is final. Text after it is on trial: it may overrun the budget or
 lead nowhere, and `retreat` then takes it back.
+
+Where a value was respelled, the model goes on seeing its own tokens: the last token of that stretch
+stands for them all, and the others for none.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
 
 from ...grammar import LimitError
 from ..encoding import TokenEncoder, unfinished_bytes
@@ -17,6 +22,13 @@ from .completions import shortest_completion
 
 RESERVE = 16
 """Spare tokens below which punctuation alone no longer moves the checkpoint."""
+
+
+class Checkpoint(NamedTuple):
+    length: int
+    size: int
+    completion: bytes
+    """Finishes the text from here, within the budget."""
 
 
 class TokenSequence:
@@ -31,11 +43,14 @@ class TokenSequence:
         self.state = state
         self.ids = list(prompt)
         """The prompt and then the answer."""
+        self.context = list(prompt)
+        """What the model sees."""
+        self.own: list[tuple[int, ...]] = []
+        """For each token of the answer, its part of the context."""
         self.origins: list[Origin] = []
         self.text = bytearray()
-        self.completion = completion
-        """Finishes the text from the checkpoint, within the budget."""
-        self.final_bytes = self.final_length = 0
+        self.checkpoints = [Checkpoint(0, 0, completion)]
+        """A mend may go back to an earlier one."""
         self.encoder = encoder
         self._start = len(prompt)
         self._end = len(prompt) + budget
@@ -46,14 +61,34 @@ class TokenSequence:
         return self.ids[self._start :]
 
     @property
+    def length(self) -> int:
+        return len(self.origins)
+
+    @property
+    def final_length(self) -> int:
+        return self.checkpoints[-1].length
+
+    @property
+    def final_bytes(self) -> int:
+        return self.checkpoints[-1].size
+
+    @property
+    def completion(self) -> bytes:
+        return self.checkpoints[-1].completion
+
+    @property
     def room(self) -> int:
         return self._end - len(self.ids)
 
-    def extend(self, tokens: Sequence[int], origin: Origin) -> None:
+    def extend(
+        self, tokens: Sequence[int], origin: Origin, own: Sequence[int] | None = None
+    ) -> None:
         for token in tokens:
             accepted = self.state.advance(token)
             assert accepted, "a token was chosen outside the mask"
         self.ids += tokens
+        self.context += tokens if own is None else own
+        self.own += zip(tokens) if own is None else [*[()] * (len(tokens) - 1), tuple(own)]
         self.text += self.encoder.bytes_of(tokens)
         self.origins += [origin] * len(tokens)
 
@@ -61,8 +96,28 @@ class TokenSequence:
         """Keeps the first `length` tokens of the answer."""
         dropped = self.ids[self._start + length :]
         self.state.rollback(len(dropped))
+        start = self.start_of_own(length)
+        del self.context[len(self.context) - len(self.own_from(start)) :], self.own[start:]
+        self.context += (kept := self.ids[self._start + start : self._start + length])
+        self.own += zip(kept)
+        while self.final_length > length:
+            self.checkpoints.pop()
         del self.origins[length:], self.ids[self._start + length :]
         del self.text[len(self.text) - len(self.encoder.bytes_of(dropped)) :]
+
+    def start_of_own(self, length: int) -> int:
+        """The nearest place up to `length` that parts no respelled stretch."""
+        while 0 < length <= len(self.own) and not self.own[length - 1]:
+            length -= 1
+        return length
+
+    def own_from(self, length: int) -> list[int]:
+        return list(chain.from_iterable(self.own[length:]))
+
+    def context_after(self, length: int) -> list[int]:
+        start = self.start_of_own(length)
+        own = self.context[: len(self.context) - len(self.own_from(start))]
+        return own + self.ids[self._start + start : self._start + length]
 
     def end_at(self, size: int) -> bool:
         """Keeps `size` bytes of the text, unless spelling their last ones would overrun."""
@@ -115,6 +170,4 @@ class TokenSequence:
 
     def commit(self, completion: bytes) -> None:
         """Moves the checkpoint to the end of the text."""
-        self.completion = completion
-        self.final_bytes = len(self.text)
-        self.final_length = len(self.origins)
+        self.checkpoints.append(Checkpoint(self.length, len(self.text), completion))

@@ -54,6 +54,8 @@ class Check:
     """Whether it speaks only of whole texts, so that any text can still become valid."""
     may_see_filler = True
     """Whether to try endings that the model did not write, before anything has gone wrong."""
+    guides = False
+    """Whether it is as cheap and as sure as a mask, so that its refusals are worth a search."""
     characters: str | None = None
     """Outside ASCII, it tells only these apart from the rest. None if that is not known."""
 

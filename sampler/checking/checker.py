@@ -38,6 +38,7 @@ class Checker:
         self._stepwise = [check for check in checks if not check.is_final]
         self._final = next((check for check in checks if check.is_final), None)
         self.is_final_only = not self._stepwise
+        self.guides = bool(self._stepwise) and all(check.guides for check in self._stepwise)
         self.may_see_filler = all(check.may_see_filler for check in checks)
         self.calls = 0
         self.refusal = ""

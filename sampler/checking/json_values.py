@@ -6,6 +6,8 @@ import json
 import re
 from typing import NamedTuple
 
+from ...grammar.pointers import escape_step
+
 Path = tuple[str | int, ...]
 
 _LEXEME = re.compile(r'"(?:[^"\\]++|\\.?)*+(")?|[][{},]|[^][{},:"\s]++', re.DOTALL)
@@ -48,6 +50,10 @@ def values_of(text: str) -> list[Value]:
                 containers.append(len(values) - 1)
                 path.append("" if wants_key else 0)
     return values
+
+
+def pointer_of(path: Path) -> str:
+    return "".join(f"/{escape_step(step)}" for step in path)
 
 
 def _key(lexeme: str) -> str:

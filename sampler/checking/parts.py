@@ -13,7 +13,7 @@ class OfAnswer(Check):
     def __init__(self, check: Check, answer_of: Callable[[str], str | None]) -> None:
         self._check = check
         self._answer_of = answer_of
-        self.name, self.characters = check.name, check.characters
+        self.name, self.characters, self.guides = check.name, check.characters, check.guides
         self.is_final, self.may_see_filler = check.is_final, check.may_see_filler
 
     def __call__(self, text: str) -> Verdict:

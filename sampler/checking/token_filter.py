@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from . import awrs
 from .checker import Checker
 
 _REFUSALS_BEFORE_PRUNING = 32
+_PATIENCE = 256
+"""Tokens that a check may refuse after it has passed one."""
 _ENDINGS_OF_A_SURE_TOKEN = 16384
 _ENDINGS_AT_A_DEAD_END = 4097
 """Reaches every character of up to three bytes, and the emoji."""
@@ -64,6 +67,18 @@ class TokenFilter:
                 if admits is None or admits(int(self._ids[place])):
                     return awrs.Drawn(place, step.refused, float(self._logps[place]))
         return step
+
+    def likeliest(self, count: int) -> list[int]:
+        """Up to so many that pass, best first."""
+        passed, patience = list[int](), _PATIENCE
+        for place in awrs.drawing_order(self._logps, None):
+            if self.passes(place):
+                passed.append(place)
+            elif passed:
+                patience -= 1
+            if len(passed) == count or not patience:
+                break
+        return passed or list(islice(self.second_look(), count))
 
     def passes(self, place: int) -> bool:
         token = int(self._ids[place])

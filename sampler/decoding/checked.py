@@ -22,6 +22,7 @@ from ..checking.picking import Picker
 from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..fast_forward import forced_tokens
+from ..mending.mender import Mender
 from ..protocols import Mask
 from ..queries import Task
 from ..results import FinishReason, Origin
@@ -46,10 +47,11 @@ class CheckedDecoding(Decoding):
         sequence: TokenSequence,
         verifier: Verifier,
         fast_forward: bool,
+        mender: Mender | None,
         checker: Checker,
         weighs: bool,
     ) -> None:
-        super().__init__(start, sequence, verifier, fast_forward)
+        super().__init__(start, sequence, verifier, fast_forward, mender)
         self._checker = checker
         self._limits = limits = start.limits
         self._weighs = weighs
@@ -108,16 +110,16 @@ class CheckedDecoding(Decoding):
 
     def _step(self) -> Task[None]:
         if self._state.is_complete and not self._weighs and not self._state.next_bytes():
-            yield from self._end()
+            yield from self._offer([self._eos_ids[0]], "forced")
         elif self._fast_forward and (forced := self._forced()):
-            yield from self._write(forced, "forced")
+            yield from self._offer(forced, "forced")
         else:
             yield from self._choose_and_take()
 
     def _choose_and_take(self) -> Task[None]:
         self._picker.met_old_ground, self._choices = False, self._choices + 1
         if (choice := (yield from self._choose())) is not None:
-            yield from self._take(*choice)
+            yield from self._offer([choice[0]], choice[1])
         elif self._picker.met_old_ground:
             yield from self._go_on(self._backing.choose_again())
         else:
@@ -126,11 +128,10 @@ class CheckedDecoding(Decoding):
                 (self._checker.fault(text) if self._state.is_complete else None) or Fault()
             )
 
-    def _take(self, token: int, origin: Origin) -> Task[None]:
-        if token in self._eos_ids:
-            yield from self._end()
-        else:
-            yield from self._write([token], origin)
+    def _reopen(self, length: int) -> None:
+        super()._reopen(length)
+        self._is_safe = len(self._sequence.checkpoints) > 1
+        self._backing.restart(len(self._sequence.text))
 
     def _end(self) -> Task[None]:
         if (fault := self._checker.fault(self.text)) is None:
@@ -167,9 +168,9 @@ class CheckedDecoding(Decoding):
         sequence.cut(length)
         return fits
 
-    def _write(self, tokens: list[int], origin: Origin) -> Task[None]:
+    def _write(self, tokens: list[int], origin: Origin, own: list[int] | None = None) -> Task[None]:
         sequence, is_forced = self._sequence, origin == "forced"
-        sequence.extend(tokens, origin)
+        sequence.extend(tokens, origin, own)
         if self._ends_at_a_stop(tokens):
             return
         if is_forced and not self._checker.allows(bytes(sequence.text)):
@@ -262,7 +263,7 @@ class CheckedDecoding(Decoding):
 
     def _go_on(self, tokens: list[int] | None) -> Task[None]:
         if tokens:
-            yield from self._take(tokens[0], "sampled")
+            yield from self._take(tokens, "sampled")
         elif tokens is None and self._is_safe:
             yield from self._recover(closing=self._overran)
         elif tokens is None:

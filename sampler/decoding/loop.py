@@ -20,9 +20,10 @@ import numpy as np
 
 from ...grammar import GrammarError
 from ..backend import Start
-from ..budget.sequence import RESERVE, TokenSequence
+from ..budget.sequence import RESERVE, Checkpoint, TokenSequence
 from ..encoding import unfinished_bytes
 from ..fast_forward import forced_tokens
+from ..mending.mender import Mender
 from ..queries import Task
 from ..results import FinishReason, Origin
 from ..speculation.verifier import Verifier
@@ -37,8 +38,14 @@ class Decoding:
     _defers_checkpoints = True
 
     def __init__(
-        self, start: Start, sequence: TokenSequence, verifier: Verifier, fast_forward: bool
+        self,
+        start: Start,
+        sequence: TokenSequence,
+        verifier: Verifier,
+        fast_forward: bool,
+        mender: Mender | None,
     ) -> None:
+        self._mender = mender
         self._start = start
         self._sequence = sequence
         self._state = sequence.state
@@ -49,8 +56,8 @@ class Decoding:
         self._eos_ids = self._encoder.vocab.eos_ids
         defers = self._defers_checkpoints and (start.is_final_as_written or not start.is_streamed)
         self._deferred: list[int] | None = [] if defers else None
-        """The tokens in each step since the checkpoint, while it is not being moved."""
-        self._done = False
+        """Where each step since the checkpoint began, while that is not being moved."""
+        self._done = self._was_mended = False
         self.unfinished: bytes | None = None
         """The text as it stood when it first overran."""
         self._intended: bytes | None = None
@@ -66,15 +73,20 @@ class Decoding:
         return self.unfinished is not None
 
     @property
+    def _has_refused(self) -> bool:
+        return self._mender is not None and self._mender.refused is not None
+
+    @property
     def finish_reason(self) -> FinishReason:
-        altered = self._overran and self.text != self._intended
+        altered = self._has_refused or (self._overran and self.text != self._intended)
         return "closed" if altered else "stop"
 
     @property
     def guarantee(self) -> Literal["local", "valid"]:
-        """Forcing text, closing it and backing up all depart from plain masked sampling."""
+        """Forcing text, mending it, closing it and backing up all depart from plain masked
+        sampling."""
         departed = self._overran or self.stats.dead_ends or "forced" in self._sequence.origins
-        return "valid" if departed else "local"
+        return "valid" if departed or self._was_mended else "local"
 
     @property
     def log_weight(self) -> float:
@@ -100,33 +112,74 @@ class Decoding:
             stats.seconds += perf_counter() - started
             if not stats.first_token_seconds and (stats.model_passes or self._done):
                 stats.first_token_seconds = stats.seconds
-            if self._start.is_streamed and not self._overran and (end := self._final()) > shown:
+            is_own = not (self._overran or self._has_refused)
+            if self._start.is_streamed and is_own and (end := self._final()) > shown:
                 piece, shown = decoder.decode(sequence.text[shown:end]), end
                 if piece:
                     yield piece
 
     def _final(self) -> int:
         sequence, stops = self._sequence, self._start.stops
-        end = sequence.final_bytes if self._deferred is None else len(sequence.text)
+        if self._deferred is None or self._done:
+            end = self._settled_checkpoint().size
+        else:
+            unsettled = sequence.ids[len(sequence.ids) - sequence.length + self._settled() :]
+            end = len(sequence.text) - len(self._encoder.bytes_of(unsettled))
         return end if stops is None or self._done else end - stops.unsettled(self.text[:end])
+
+    def _settled(self) -> int:
+        return self._sequence.length if self._done or not self._mender else self._mender.settled()
+
+    def _settled_checkpoint(self) -> Checkpoint:
+        settled = self._settled()
+        return next(each for each in reversed(self._sequence.checkpoints) if each.length <= settled)
 
     def _step(self) -> Task[None]:
         if self._state.is_complete and not self._state.next_bytes():
-            self._finish()
+            yield from self._offer([self._eos_ids[0]], "forced")
         elif self._fast_forward and (
             forced := forced_tokens(self._state, self._encoder, self._sequence.ids)
         ):
-            yield from self._write(forced, "forced")
+            yield from self._offer(forced, "forced")
         elif (choice := (yield from self._choose())) is None:
             if self._deferred and self._start.is_streamed:
                 raise GrammarError("this model's tokens cannot write the rest of the answer")
             self.stats.dead_ends += 1
             self._catch_up()
             yield from self._recover(closing=False)
-        elif choice[0] in self._eos_ids:
-            self._finish()
         else:
-            yield from self._write([choice[0]], choice[1])
+            yield from self._offer([choice[0]], choice[1])
+
+    def _offer(self, tokens: list[int], origin: Origin) -> Task[None]:
+        """Takes the tokens, unless they would bend a value."""
+        sequence, rewrite = self._sequence, None
+        if self._mender is not None and not self._overran:
+            length = sequence.length
+            rewrite = yield from self._mender.review(tokens, origin == "forced")
+            if rewrite is not None and self._deferred is not None and rewrite.length > length:
+                self._deferred.append(length)
+        if rewrite is None:
+            yield from self._take(tokens, origin)
+            return
+        self._was_mended = True
+        self._reopen(rewrite.length)
+        if rewrite.tokens:
+            yield from self._write(rewrite.tokens, "sampled", rewrite.own)
+        is_written = sequence.length == rewrite.length + len(rewrite.tokens) and not self._overran
+        if rewrite.ends and is_written and not self._done:
+            yield from self._end()
+
+    def _take(self, tokens: list[int], origin: Origin) -> Task[None]:
+        yield from self._end() if tokens[0] in self._eos_ids else self._write(tokens, origin)
+
+    def _end(self) -> Task[None]:
+        self._finish()
+        yield from ()
+
+    def _reopen(self, length: int) -> None:
+        self._sequence.cut(length)
+        while self._deferred and self._deferred[-1] >= length:
+            self._deferred.pop()
 
     def _choose(self) -> Task[tuple[int, Origin] | None]:
         """None at a dead end."""
@@ -134,17 +187,19 @@ class Decoding:
         state.fill_mask(self._mask)
         if not np.count_nonzero(self._mask):
             return None
-        return (yield from self._verifier.choose(sequence.ids, state, sequence.room, self._mask))
+        return (
+            yield from self._verifier.choose(sequence.context, state, sequence.room, self._mask)
+        )
 
-    def _write(self, tokens: list[int], origin: Origin) -> Task[None]:
+    def _write(self, tokens: list[int], origin: Origin, own: list[int] | None = None) -> Task[None]:
         sequence = self._sequence
         if len(tokens) > sequence.room:
             self._catch_up()
-        sequence.extend(tokens, origin)
+        sequence.extend(tokens, origin, own)
         if self._ends_at_a_stop(tokens):
             return
         if self._deferred is not None:
-            self._deferred.append(len(tokens))
+            self._deferred.append(sequence.length - len(tokens))
         elif not self._move_checkpoint(tokens, origin) and (sequence.room < 0 or self._overran):
             self._note_overrun()
             yield from self._recover(closing=True)
@@ -166,8 +221,8 @@ class Decoding:
             if completion is not None and sequence.fits(completion, RESERVE):
                 sequence.commit(completion)
                 break
-            undone.append((sequence.ids[-steps[-1] :], sequence.origins[-1]))
-            sequence.cut(len(sequence.origins) - steps.pop())
+            undone.append((sequence.ids[steps[-1] - sequence.length :], sequence.origins[-1]))
+            sequence.cut(steps.pop())
         for step in reversed(undone):
             sequence.extend(*step)
             self._move_checkpoint(*step)
@@ -232,7 +287,7 @@ class Decoding:
 
     def _favourites(self, sure: list[int]) -> Task[list[int]]:
         """The model's best tokens and those that follow the completion, in the model's order."""
-        logits = yield from self._verifier.logits(self._sequence.ids)
+        logits = yield from self._verifier.logits(self._sequence.context)
         self._state.fill_mask(self._mask)
         also = [*self._encoder.prefixes(self._sequence.completion), *sure, *self._eos_ids]
         return self._verifier.sampler.rank(logits, self._mask, _FAVOURITES_TRIED, also)

@@ -9,10 +9,15 @@ import numpy as np
 from ..backend import Backend, Start
 from ..budget.sequence import TokenSequence
 from ..checking.checker import Checker
+from ..mending.evidence import Evidence
+from ..mending.mender import Mender
+from ..mending.mends import Mending
+from ..mending.written import Written
 from ..options import Options
 from ..queries import Task
 from ..results import Result
 from ..sampling import Sampler
+from ..scoring import later_logprob
 from ..stats import Stats
 from .checked import CheckedDecoding
 from .loop import Decoding
@@ -26,6 +31,7 @@ def decode(
     rng: np.random.Generator,
     fast_forward: bool,
     weighs: bool = False,
+    mends: bool = False,
 ) -> Task[Result]:
     """If it `weighs`, the result gets an importance weight, and nothing is forced."""
     prompt, prefill, encoder = start.prompt_ids, start.prefill, backend.encoder
@@ -33,16 +39,19 @@ def decode(
     sequence = TokenSequence(start.state.fork(), encoder, prompt, start.budget, start.completion)
     sampler = Sampler(options, rng, backend.draw_tokens)
     verifier = backend.verifier(prompt, sequence.state, sampler, fast_forward, stats)
+    checker = mender = None
     if start.checks or weighs:
         checker = Checker(start.checks, encoder, prefill, prompt, backend.require_alive)
-        loop: Decoding
-        if weighs or not checker.is_final_only:
-            loop = CheckedDecoding(start, sequence, verifier, fast_forward, checker, weighs)
-        else:  # What it keeps of a refused answer must not depend on who listens.
-            start = replace(start, is_streamed=True)
-            loop = Validating(start, sequence, verifier, fast_forward, checker)
-    else:
-        loop = Decoding(start, sequence, verifier, fast_forward)
+    if mends and start.shape is not None:
+        written = Written(sequence, prefill.encode(), checker, start.window)
+        mender = Mender(written, verifier, start.shape, Evidence(start.sources))
+    if checker is None:
+        loop = Decoding(start, sequence, verifier, fast_forward, mender)
+    elif weighs or not checker.is_final_only:
+        loop = CheckedDecoding(start, sequence, verifier, fast_forward, mender, checker, weighs)
+    else:  # What it keeps of a refused answer must not depend on who listens.
+        start = replace(start, is_streamed=True)
+        loop = Validating(start, sequence, verifier, fast_forward, mender, checker)
     if prefill:
         yield prefill
     yield from loop.run()
@@ -57,7 +66,8 @@ def decode(
         origins=origins,
         guarantee=loop.guarantee,
         log_weight=loop.log_weight,
-        _logprob=backend.later_logprob(prompt, tokens),
+        _logprob=later_logprob(backend, prompt, tokens),
         _unfinished=None if cut is None else prefill + cut.decode(errors="ignore"),
+        _mending=Mending(mender.mends, mender.refused, sequence.own) if mender else Mending(),
         _parse=loop.parser(start.parse),
     )

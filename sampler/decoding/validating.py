@@ -9,6 +9,7 @@ from ..backend import Start
 from ..budget.sequence import TokenSequence
 from ..checking.checker import Checker
 from ..encoding import unfinished_bytes
+from ..mending.mender import Mender
 from ..queries import Task
 from ..results import FinishReason
 from ..speculation.verifier import Verifier
@@ -28,9 +29,10 @@ class Validating(Decoding):
         sequence: TokenSequence,
         verifier: Verifier,
         fast_forward: bool,
+        mender: Mender | None,
         checker: Checker,
     ) -> None:
-        super().__init__(start, sequence, verifier, fast_forward)
+        super().__init__(start, sequence, verifier, fast_forward, mender)
         self._checker = checker
         self._was_refused = False
 
@@ -47,27 +49,24 @@ class Validating(Decoding):
 
     def run(self) -> Task[None]:
         sequence, checker = self._sequence, self._checker
-        length, shown, completion = 0, 0, sequence.completion
+        shown = sequence.checkpoints[-1]
         for item in super().run():
             if not isinstance(item, str):
                 yield item
             elif checker.may_see_filler and not self._done and self._start.stops is None:
-                text = self.text[: sequence.final_bytes]
-                whole = text + sequence.completion
+                settled = self._settled_checkpoint()
+                text = self.text[: settled.size]
+                whole = text + settled.completion
                 if not unfinished_bytes(text) and not checker.fault(whole, has_filler=True):
-                    yield text[shown:].decode()
-                    length, shown, completion = (
-                        sequence.final_length,
-                        len(text),
-                        sequence.completion,
-                    )
+                    yield text[shown.size :].decode()
+                    shown = settled
         fault = checker.fault(self.text)
         if fault is None:
             return
-        sequence.completion, sequence.final_length, sequence.final_bytes = completion, length, shown
+        sequence.checkpoints = [shown]
         self._was_refused = True
         successor = CheckedDecoding(
-            self._start, sequence, self._verifier, self._fast_forward, checker, weighs=False
+            self._start, sequence, self._verifier, self._fast_forward, None, checker, weighs=False
         )
-        successor.take_over(fault, is_safe=shown > 0)
+        successor.take_over(fault, is_safe=shown.size > 0)
         yield from successor.run()

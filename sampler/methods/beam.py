@@ -23,8 +23,6 @@ from .reward import Reward
 
 _CANDIDATES = 32
 """Tokens tried after each hypothesis, at least, if more than their probability ranks them."""
-_PATIENCE = 256
-"""Tokens that a check may refuse after it has passed one."""
 _END = b"\xff"
 """Marks a finished text; no UTF-8 holds it."""
 
@@ -104,19 +102,9 @@ def _passing(problem: Problem, step: Expansion, count: int) -> list[int]:
     distribution, checker = step.distribution, problem.checker
     if checker is None:
         return list(islice(drawing_order(distribution.logps, None), count))
-    token_filter, patience = (
-        TokenFilter(checker, step.prefix.text, distribution.ids, distribution.logps),
-        _PATIENCE,
+    return TokenFilter(checker, step.prefix.text, distribution.ids, distribution.logps).likeliest(
+        count
     )
-    passed: list[int] = []
-    for index in drawing_order(distribution.logps, None):
-        if token_filter.passes(index):
-            passed.append(index)
-        elif passed:
-            patience -= 1
-        if len(passed) == count or not patience:
-            break
-    return passed or list(islice(token_filter.second_look(), count))
 
 
 def _best(candidates: list[_Candidate], width: int, diversity: float) -> list[_Candidate]:

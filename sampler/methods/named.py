@@ -27,10 +27,10 @@ from .search import Search
 from .smc import sample_smc
 from .trie import Memory
 
-SamplerName = Literal["mask", "awrs", "asap", "cars", "smc", "beam", "first-finish"]
+SamplerName = Literal["auto", "mask", "awrs", "asap", "cars", "smc", "beam", "first-finish"]
 RewardLike = Callable[[str], float]
 
-_ONE_PATH = ("mask", "awrs")
+_ONE_PATH = ("auto", "mask", "awrs")
 """These are the ordinary loop."""
 _RANDOM = ("asap", "cars", "smc", "first-finish")
 _TAKERS = {
@@ -48,7 +48,7 @@ class Sampling:
 
     def __init__(
         self,
-        sampler: SamplerName = "mask",
+        sampler: SamplerName = "auto",
         particles: int | None = None,
         reward: RewardLike | None = None,
         diversity: float = 0,
@@ -106,8 +106,8 @@ class Sampling:
     ) -> Task[Result]:
         if self.searches:
             return (yield from self.search(backend, start, options, rng, 1))[0]
-        weighs = self._name == "awrs"
-        return (yield from decode(backend, start, options, rng, self._fast_forward, weighs))
+        weighs, mends = self._name == "awrs", self._name == "auto"
+        return (yield from decode(backend, start, options, rng, self._fast_forward, weighs, mends))
 
     def search(
         self, backend: Backend, start: Start, options: Options, rng: np.random.Generator, n: int

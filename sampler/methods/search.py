@@ -23,6 +23,7 @@ from ..errors import UsageError
 from ..options import Options
 from ..queries import Task, quietly
 from ..results import Origin, Result
+from ..scoring import later_logprob
 from ..stats import Stats
 from .problem import Answer, Problem, Tokens
 from .reward import Reward
@@ -80,7 +81,7 @@ class Search:
 
     def _result(self, answer: Answer, stats: Stats, is_global: bool) -> Result:
         data, parse = self.problem.encoder.bytes_of(answer.tokens), self._start.parse
-        later = self._backend.later_logprob(self._start.prompt_ids, answer.tokens)
+        later = later_logprob(self._backend, self._start.prompt_ids, answer.tokens)
         return Result(
             text=self._whole(data),
             tokens=list(answer.tokens),
@@ -124,7 +125,7 @@ class Search:
             _unfinished=own if answer.is_cut else rest._unfinished,
             origins=origins,
             guarantee="valid",
-            _logprob=backend.later_logprob(self._start.prompt_ids, tokens),
+            _logprob=later_logprob(backend, self._start.prompt_ids, tokens),
         )
 
     def _roomy_start(self, tokens: Tokens) -> tuple[Tokens, Start]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..draft_tree import DraftTree
-from ..protocols import Mask, State
+from ..protocols import Mask, State, allows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,7 +30,7 @@ class Place(NamedTuple):
     """The tokens that the grammar allows next."""
 
     def allows(self, token: int) -> bool:
-        return 0 <= token >> 5 < len(self.mask) and bool(self.mask[token >> 5] >> (token & 31) & 1)
+        return allows(self.mask, token)
 
 
 class Guess(NamedTuple):

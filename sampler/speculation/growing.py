@@ -51,6 +51,8 @@ class Means:
     fast_forward: bool
     rng: np.random.Generator | None
     """None in greedy decoding, where nothing is drawn."""
+    scores_ends: bool = False
+    """Whether the scores after an answer's last value are read, though no choice is left there."""
 
 
 class Growth:
@@ -94,11 +96,13 @@ class Growth:
             if len(sequence) - tree.start > bounds.depth:
                 return
         step = sequence[tree.start + tree.depths[parent] :]
+        is_last = state.is_complete and not state.next_bytes()
+        is_closer = len(step) == 1 and encoder.bytes_of(step).rstrip().endswith((b"}", b"]"))
         if (
             len(sequence) - tree.start > bounds.depth
             or len(tree) + len(step) > bounds.nodes + 1
             or chance * (1 - least) < len(step) * least * (1 - chance)
-            or (state.is_complete and not state.next_bytes())  # No choice is left to score.
+            or (is_last and (is_closer or not self._means.scores_ends))
         ):
             return
         node = parent
@@ -107,7 +111,7 @@ class Growth:
         tree.choices.append(node)
         self.chances[node] = chance
         is_wanted = chance > bounds.least_chance or len(tree.choices) <= bounds.insists
-        if is_wanted and len(tree) <= bounds.nodes:
+        if is_wanted and not is_last and len(tree) <= bounds.nodes:
             self._ask(node, state)
 
     def _walk(self, state: State, drafted: list[int]) -> None:

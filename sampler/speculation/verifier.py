@@ -11,8 +11,11 @@ from dataclasses import replace
 from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from ..draft_tree import ROOT
-from ..protocols import Mask, Pick, State
+from ..free_text import FreeText
+from ..protocols import Mask, Pick, State, allows
 from ..queries import Query, Task, ask
 from ..results import Origin
 from ..sampling import Sampler, adjusted
@@ -57,6 +60,16 @@ class Verifier:
         self._growth: Growth | None = None
         self._drafting = 0.0
         self._choices = self._depth = 0
+        self._any_text: Mask | None = None
+        self.favourite: int | None = None
+        """The best token before masking at the last choice, if that came to light anyway."""
+
+    def watch(self) -> None:
+        """From now on, what the model would write without the mask is wanted too."""
+        vocab = self._means.encoder.vocab
+        self._any_text, self._needs_whole_rows = np.empty(vocab.mask_words, np.int32), True
+        FreeText(vocab).fill_mask(self._any_text)
+        self._means = replace(self._means, scores_ends=True)
 
     def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None = None) -> None:
         """Leaves each choice to `pick`. Its distribution is not known, so no draft is drawn."""
@@ -64,25 +77,30 @@ class Verifier:
         if drafters and drafter is not None:
             drafters = [*drafters, drafter]
         self._means = replace(self._means, drafters=drafters, rng=None)
-        self._pick, self._needs_whole_rows = pick, needs_whole_rows
+        self._pick = pick
+        self._needs_whole_rows |= needs_whole_rows
 
     def choose(
         self, ids: list[int], state: State, room: int, mask: Mask
     ) -> Task[tuple[int, Origin] | None]:
         """The token after `ids`, where `state` stands and `mask` holds. None if `pick` has none."""
-        node, draw = self._node_at(ids), None
+        node, draw, offered = self._node_at(ids), None, mask
+        is_watched = self._any_text is not None and self.sampler.is_greedy and self._pick is None
+        if self._any_text is not None and is_watched:  # Nearly always, one draw gives both.
+            offered = mask | self._any_text
         if node is None or (node and self._growth and node not in self._growth.chances):
-            node, asked = ROOT, self._next_query(ids, state, room, mask)
-            yield from ask([asked], self.stats)
+            node, asked = ROOT, self._next_query(ids, state, room, offered)
+            yield from self._ask(asked)
             draw = asked.draw
-            if asked.tree is not None:
-                self._observe(asked)
         query, growth, started = self._query, self._growth, perf_counter()
         assert query is not None
         if draw is None:
-            token = self._decide(ids, query, node, mask)
+            token = self._decide(ids, query, node, offered)
         elif (token := query.token) is None:
             token = self.sampler.settle(query.row(ROOT, mask), draw)
+        self.favourite = token if is_watched else None
+        if is_watched and token is not None and not allows(mask, token):
+            token = self._decide(ids, query, node, mask)
         chosen = perf_counter()
         self.stats.model_seconds += chosen - started
         if token is None or growth is None:
@@ -95,17 +113,51 @@ class Verifier:
         self.stats.draft_seconds += perf_counter() - chosen
         return token, "drafted" if (node, token) in growth.tree.children else "sampled"
 
+    def choose_freely(self, ids: list[int], room: int) -> Task[int]:
+        """For a verifier that watches: the token after `ids` under no constraint and no check."""
+        assert self._any_text is not None
+        state, pick, self._pick = FreeText(self._means.encoder.vocab), self._pick, None
+        try:
+            choice = yield from self.choose(ids, state, room, self._any_text)
+        finally:
+            self._pick = pick
+        assert choice is not None
+        return choice[0]
+
+    def rows(
+        self, ids: list[int], lengths: list[int], state: State, room: int
+    ) -> Task[list[Tensor]]:
+        """The whole rows after these starts of `ids`. A pass, if one is needed, is that of the next
+        choice, where `state` stands."""
+        found = [self._node_at(ids[:length]) for length in lengths]
+        nodes = [node for node in found if node is not None]
+        if len(nodes) < len(found):
+            nodes = [length - len(ids) for length in lengths]
+            query = self._next_query(ids, state, room, None)
+            query.likely, query.behind = {**(query.likely or {}), **dict.fromkeys(nodes)}, -nodes[0]
+            yield from self._ask(query)
+        assert self._query is not None
+        query = self._query
+        query.scores.prepare(dict.fromkeys(query.first + node for node in nodes))
+        return [
+            self.adjusted(query.row(node), ids[:length])
+            for node, length in zip(nodes, lengths, strict=True)
+        ]
+
+    def adjusted(self, row: Tensor, ids: list[int]) -> Tensor:
+        return adjusted(row, ids, self._start, self.sampler.options)
+
     def logits(self, ids: list[int]) -> Task[Tensor]:
         """The whole row after `ids`."""
         if (node := self._node_at(ids)) is None:
             node, self._query, self._growth = ROOT, Query(list(ids)), None
             yield from ask([self._query], self.stats)
         assert self._query is not None
-        return adjusted(self._query.row(node), ids, self._start, self.sampler.options)
+        return self.adjusted(self._query.row(node), ids)
 
     def _decide(self, ids: list[int], query: Query, node: int, mask: Mask) -> int | None:
         row = query.row(node, None if self._needs_whole_rows else mask)
-        logits, sampler = adjusted(row, ids, self._start, self.sampler.options), self.sampler
+        logits, sampler = self.adjusted(row, ids), self.sampler
         # Draws serve once: after a retreat, they are no longer independent of the text.
         draws = None if query.tree is None else query.tree.draws.pop(node, None)
         if draws is not None and draws.tokens and self._means.rng is not None:
@@ -122,7 +174,7 @@ class Verifier:
             return None
         return path[-1] if path else ROOT
 
-    def _next_query(self, ids: list[int], state: State, room: int, mask: Mask) -> Query:
+    def _next_query(self, ids: list[int], state: State, room: int, mask: Mask | None) -> Query:
         growth = self._grow(ids, state, room) if self._means.drafters else None
         likely: dict[int, Mask | None] = {ROOT: mask}
         query = self._query = Query(list(ids), None, likely)
@@ -134,7 +186,7 @@ class Verifier:
         if self._needs_whole_rows:
             query.likely = dict.fromkeys(likely)
         has_draws = growth is not None and ROOT in growth.tree.draws
-        if self._pick is None and not has_draws and not self.sampler.options.adjusts:
+        if not (mask is None or self._pick or has_draws or self.sampler.options.adjusts):
             query.draw = self.sampler.draw(mask)
         return query
 
@@ -166,7 +218,8 @@ class Verifier:
         self.stats.draft_seconds += self._drafting
         return growth
 
-    def _observe(self, query: Query) -> None:
+    def _ask(self, query: Query) -> Task[None]:
+        yield from ask([query], self.stats)
         readers = [each for each in self._means.drafters if each.reads_logits]
         if readers and query.tree is not None:
             import torch

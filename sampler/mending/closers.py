@@ -1,0 +1,30 @@
+"""The tokens with which a model ends a value, whether or not the grammar allows them there."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...automata import Vocabulary
+
+Kind = Literal["string", "bare", "text"]
+
+_PATTERNS: dict[Kind, re.Pattern[bytes]] = {
+    "string": re.compile(rb'"(?:\Z|[\s,}\]])'),
+    "bare": re.compile(rb" *[,}\]\r\n]"),
+    "text": re.compile(rb"[.,;!]*[\r\n]|[.,;!]+\Z"),
+}
+_KNOWN: WeakKeyDictionary[Vocabulary, dict[Kind, NDArray[np.intp]]] = WeakKeyDictionary()
+
+
+def closers(vocab: Vocabulary, kind: Kind) -> NDArray[np.intp]:
+    known = _KNOWN.setdefault(vocab, {})
+    if kind not in known:
+        matches = _PATTERNS[kind].match
+        found = [token for token, data in enumerate(vocab.tokens) if data and matches(data)]
+        known[kind] = np.array([*found, *(() if kind == "string" else vocab.eos_ids)], np.intp)
+    return known[kind]

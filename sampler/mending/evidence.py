@@ -1,0 +1,47 @@
+"""What the model may be copying from, which settles the spellings that have two meanings."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cached_property
+
+from .numbers import numbers_in
+
+_ESCAPED_JSON = re.compile(
+    r'((?:":|",|[\[{])\s*)("[^"\\\n]*+(?:(?:\\["\\/bfnrt]|\\u[\da-fA-F]{4})[^"\\\n]*+)++")'
+)
+_GROUPED = re.compile(r"(?:([$€£¥₹]) ?)?(?<![\d,.])([1-9]\d{0,2}(?:,\d{3})+)(?!,?\d)")
+
+
+class Evidence:
+    """Nothing is read until it is asked for."""
+
+    def __init__(self, read: Callable[[], str]) -> None:
+        self._read = read
+
+    def has(self, data: bytes) -> bool:
+        return data in self._bytes
+
+    @cached_property
+    def numbers(self) -> set[Decimal]:
+        return numbers_in(self._text)
+
+    @cached_property
+    def grouped(self) -> dict[bytes, bool]:
+        """The likes of 12,500, and whether each is a sum of money, and so surely no list."""
+        found = sorted(_GROUPED.findall(self._text))
+        return {digits.encode(): bool(currency) for currency, digits in found}
+
+    @cached_property
+    def _text(self) -> str:
+        """The escapes of a prompt's own JSON are no backslashes to copy."""
+        return _ESCAPED_JSON.sub(
+            lambda found: f'{found[1]}"{json.loads(found[2], strict=False)}"', self._read()
+        )
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        return self._text.encode(errors="replace")

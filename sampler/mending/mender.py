@@ -1,0 +1,210 @@
+"""Watches what the mask takes from the model, and decides what to do where that bends a value.
+
+The sign is that the model's favourite token is ruled out, inside a value or right after it. The
+model's own spelling is read first. If that has no one meaning, the value is searched for again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from ..checking.json_values import Path
+from ..protocols import allowed_ids, allows
+from ..queries import Task
+from ..speculation.verifier import Verifier
+from .evidence import Evidence
+from .mends import Mend, Refused
+from .places import Leaf, Places, TurnShape
+from .respelling import Refusal, Respelled, Respeller
+from .searching import ValueSearch
+from .written import Rewrite, Written
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+import os
+
+_A_FAVOURITE = float(os.environ.get("X_FAV", 0.1))
+"""A model whose best token has less has nothing in mind that could be bent."""
+_MOST_REMOVED = float(os.environ.get("X_REMOVED", 0.5))
+_SURE = 0.75
+_WHOLE_TOKENS, _LAST_TOKENS = 32, 12
+"""A string is mended from its start while it is this short, and then only in its last tokens."""
+_KEPT_BYTES = 16
+_ANY_TEXT = " aZ9,é(".encode() * 10
+"""A string that can go on so is neither patterned nor near its limit."""
+
+
+class Mender:
+    def __init__(
+        self, written: Written, verifier: Verifier, shape: TurnShape, evidence: Evidence
+    ) -> None:
+        self._written, self._sequence, self._verifier = written, written.sequence, verifier
+        self._encoder, self._places = written.encoder, Places(shape)
+        self._respeller = Respeller(written, self._places, verifier, evidence)
+        self._mask = np.empty(self._encoder.vocab.mask_words, np.int32)
+        self._done: set[tuple[Path, int]] = set()
+        self._searched = 0
+        """No search goes back before this many tokens, where the last one ended."""
+        self.mends: list[Mend] = []
+        self.refused: Refused | None = None
+        verifier.watch()
+
+    def review(self, tokens: list[int], is_forced: bool) -> Task[Rewrite | None]:
+        """What to write instead of `tokens`, if anything. The sequence may have taken some."""
+        sequence, length = self._sequence, self._sequence.length
+        if is_forced or self._verifier.favourite != tokens[0]:
+            for index, row in (yield from self._rows(tokens, is_forced)):
+                sequence.extend(tokens[sequence.length - length : index], "forced")
+                if rewrite := (yield from self._mend(row, tokens[index], is_forced)):
+                    return rewrite
+            sequence.cut(length)
+        found = yield from self._respeller.doubt(tokens)
+        return found and self._respelled(found)
+
+    def settled(self) -> int:
+        """How many tokens of the answer no mend will take back."""
+        text = self._written.text
+        place, length = self._places.at(text), self._sequence.length
+        offset = place.lead if place.wants in ("key", "colon", "value") else len(text)
+        if (leaf := place.leaf) is not None and (leaf.path, leaf.start) not in self._done:
+            if self._places.shape.answer == "text" or text.startswith(b'"', leaf.start):
+                anchor, is_whole = self._anchor(leaf)
+                length = anchor
+                offset = min(
+                    offset,
+                    self._respeller.undecided(leaf) or offset,
+                    leaf.lead if is_whole else offset,
+                )
+            else:
+                offset = min(offset, self._respeller.start_of_number(leaf, text))
+        return self._sequence.start_of_own(min(length, self._written.boundary(offset)[0]))
+
+    def _rows(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Tensor]]]:
+        """The model's scores before each token that is, or follows, a part of a value."""
+        sequence, eos_ids = self._sequence, self._encoder.vocab.eos_ids
+        watched = list(self._watched(tokens, is_forced))
+        ahead = [token for token in tokens if token not in eos_ids] if is_forced else []
+        if not watched or len(ahead) > sequence.room:
+            return []
+        context, length = list(sequence.context), sequence.length
+        sequence.extend(ahead, "forced")
+        places = [len(context) + index for index in watched]
+        rows = yield from self._verifier.rows(
+            context + ahead, places, sequence.state, sequence.room
+        )
+        sequence.cut(length)
+        return list(zip(watched, rows, strict=True))
+
+    def _watched(self, tokens: list[int], is_forced: bool) -> Iterator[int]:
+        text = self._written.text
+        for index, token in enumerate(tokens):
+            place = self._places.at(text)
+            leaf = place.leaf
+            if place.wants == "value" or (
+                leaf
+                and (leaf.path, leaf.start) not in self._done
+                and (not is_forced or self._has_choice(leaf))
+            ):
+                yield index
+            text += self._encoder.bytes_of([token])
+
+    def _has_choice(self, leaf: Leaf) -> bool:
+        origins = self._sequence.origins[self._written.boundary(leaf.start)[0] :]
+        return any(each != "forced" for each in origins)
+
+    def _mend(self, row: Tensor, masked: int, is_forced: bool) -> Task[Rewrite | None]:
+        wish = int(row.argmax())
+        if wish == masked or not self._is_writable(wish) or (leaf := self._leaf()) is None:
+            return None
+        self._sequence.state.fill_mask(self._mask)
+        is_allowed, text = allows(self._mask, wish), self._written.text
+        if is_allowed and not self._written.is_misquote(text + self._encoder.bytes_of([wish])):
+            return None
+        chances = row.softmax(-1).cpu().numpy()
+        removed = 1 - float(chances[allowed_ids(self._mask)].sum()) + chances[wish] * is_allowed
+        if not (chances[wish] >= _A_FAVOURITE and (is_allowed or removed >= _MOST_REMOVED)):
+            return None
+        anchor, is_whole = self._anchor(leaf)
+        if not is_allowed:
+            outcome = yield from self._respeller.read(leaf, wish, masked, is_whole)
+            if isinstance(outcome, Respelled):
+                return self._respelled(outcome)
+            if outcome is not None and (removed >= _SURE or not outcome.is_missing):
+                self._refuse(leaf, outcome)
+                return None
+        anchor = max(anchor, self._searched, self._sequence.length - _LAST_TOKENS)
+        if is_allowed and is_whole and leaf.is_member and os.environ.get("X_KEY", "1") == "1":
+            anchor = max(self._written.boundary(leaf.lead)[0], self._searched)
+        elif not text[leaf.start :].lstrip(b'" \t\r\n') and not is_allowed:
+            return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
+        if anchor >= self._sequence.length and not is_allowed:
+            return None
+        path = [*self._sequence.tokens[anchor:], masked]
+        search = ValueSearch(self._written, self._places, self._verifier, leaf, anchor, path)
+        if (found := (yield from search.run())) is None:
+            return None
+        rewrite, is_whole = found
+        if not is_whole:
+            self._searched = anchor + len(rewrite.tokens)
+        text = self._written.text_after(rewrite)
+        sizes = range(len(text), leaf.lead, -1)
+        last = next(filter(None, (self._places.at(text[:size]).leaf for size in sizes)), None)
+        if last is not None and last.lead >= leaf.lead:
+            self._note(text[: last.end], "searched", is_whole)
+        return rewrite
+
+    def _leaf(self) -> Leaf | None:
+        """The value that the next token belongs to, or would show to be unfinished."""
+        text = self._written.text
+        place = self._places.at(text)
+        leaf = place.leaf
+        if place.wants == "value" and (leaf is None or self._respeller.undecided(leaf) is None):
+            leaf = Leaf(place.path, place.lead, len(text))
+        return None if leaf is None or (leaf.path, leaf.start) in self._done else leaf
+
+    def _anchor(self, leaf: Leaf) -> tuple[int, bool]:
+        """The tokens that a mend of this value keeps, and whether it may change all of it."""
+        written, length = self._written, self._sequence.length
+        text, first = written.text, written.boundary(leaf.start)[0]
+        if self._places.shape.answer != "text" and not text.startswith(b'"', leaf.start):
+            return first, True
+        is_short, state, size = length - first <= _WHOLE_TOKENS, self._sequence.state, len(text)
+        least = first if is_short else length - _LAST_TOKENS
+        for kept in range(length, least - 1, -1):
+            taken = state.advance_bytes(_ANY_TEXT) if size >= leaf.start else 0
+            state.rollback(int(taken > 0))
+            if taken == len(_ANY_TEXT) and not written.is_misquote(text[:size] + _ANY_TEXT):
+                return kept, False
+            if kept > least:
+                state = state.fork() if kept == length else state
+                state.rollback(1)
+                size = written.boundary(size - 1)[1]
+        return least, is_short
+
+    def _is_writable(self, token: int) -> bool:
+        vocab = self._encoder.vocab
+        return token in vocab.eos_ids or (token < len(vocab) and bool(vocab.tokens[token]))
+
+    def _refuse(self, leaf: Leaf, refusal: Refusal) -> None:
+        """The mask still writes some value, for whoever takes a best effort."""
+        before = self._written.text[: leaf.start]
+        self.refused = self.refused or Refused(leaf.start, *refusal)
+        self.mends.append(Mend(leaf.start, before[-_KEPT_BYTES:], "filler"))
+        self._done.add((leaf.path, leaf.start))
+
+    def _respelled(self, found: Respelled) -> Rewrite | None:
+        if found.rewrite is not None and found.size:
+            self._note(
+                self._written.text_after(found.rewrite)[: found.size], "respelled", found.is_whole
+            )
+        return found.rewrite
+
+    def _note(self, text: bytes, source: Literal["respelled", "searched"], is_whole: bool) -> None:
+        """`text` ends with a value that was mended, or with its start."""
+        self.mends.append(Mend(len(text) - 1, text[:-1][-_KEPT_BYTES:], source))
+        if is_whole and (leaf := self._places.at(text).leaf):
+            self._done.add((leaf.path, leaf.start))

@@ -1,0 +1,115 @@
+"""Says in which value of a growing answer a text ends. Offsets are in bytes."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Literal, NamedTuple
+
+from ..checking.json_values import Path
+
+_LEXEME = re.compile(rb'"(?:[^"\\]++|\\.?)*+(")?|([][{},:])|[^][{},:"\s]++', re.DOTALL)
+_BLANKS = re.compile(rb"\s*")
+
+
+class TurnShape(NamedTuple):
+    """Where a turn has values."""
+
+    answer: Literal["json", "text"] | None
+    """A "text" is one value, as under a regex. None for an answer that has none."""
+    after: bytes = b""
+    """The marker that ends the reasoning."""
+    calls: re.Pattern[bytes] | None = None
+    """Matches a reply up to its tool calls."""
+
+    def origin(self, text: bytes) -> int | None:
+        """Where the values begin, if the text has got there."""
+        if (start := text.find(self.after)) < 0:
+            return None
+        if self.after:
+            start = past_blanks(text, start + len(self.after))
+        if self.answer is not None:
+            return start
+        found = self.calls and self.calls.match(text, start)
+        return found.end() if found else None
+
+
+class Leaf(NamedTuple):
+    path: Path
+    lead: int
+    """Where the text would end without this member: after the last one, or the bracket."""
+    start: int
+    end: int | None = None
+
+    @property
+    def is_item(self) -> bool:
+        return bool(self.path) and isinstance(self.path[-1], int)
+
+    @property
+    def is_member(self) -> bool:
+        return bool(self.path) and not self.is_item
+
+
+class Place(NamedTuple):
+    offset: int = 0
+    """After the last lexeme."""
+    path: Path = ()
+    wants: Literal["key", "colon", "value", "comma", "nothing"] = "nothing"
+    lead: int = 0
+    leaf: Leaf | None = None
+    """The open scalar, or the last one if no more than a comma has followed it."""
+
+
+class Places:
+    """Reads each lexeme once, as long as the texts that it is given start alike."""
+
+    def __init__(self, shape: TurnShape) -> None:
+        self.shape = shape
+        self._text = b""
+        self._known: list[Place] = []
+
+    def at(self, text: bytes) -> Place:
+        if (origin := self.shape.origin(text)) is None:
+            return Place()
+        if self.shape.answer == "text":
+            return Place(leaf=Leaf((), origin, origin))
+        known = self._known
+        while known and not text.startswith(self._text[: known[-1].offset + 1]):
+            known.pop()
+        self._text = text
+        place = known[-1] if known else Place(origin, (), "value", origin)
+        for lexeme in _LEXEME.finditer(text, place.offset):
+            is_open = lexeme.end() == len(text) and not lexeme.lastindex
+            place = _after(place, lexeme, is_open)
+            if not is_open:
+                known.append(place)
+        return Place() if self.shape.calls and not place.path else place
+
+
+def _after(place: Place, lexeme: re.Match[bytes], is_open: bool) -> Place:
+    _, path, wants, lead, leaf = place
+    mark, end = lexeme[2], lexeme.end()
+    if mark == b"{":
+        return Place(end, (*path, ""), "key", end)
+    if mark == b"[":
+        return Place(end, (*path, 0), "value", end)
+    if mark in (b"}", b"]"):
+        return Place(end, path[:-1], "comma", end)
+    if mark == b":":
+        return Place(end, path, "value", lead)
+    if mark and path and isinstance(path[-1], int):
+        return Place(end, (*path[:-1], path[-1] + 1), "value", lead, leaf)
+    if mark:
+        return Place(end, path, "key", lead, leaf)
+    if wants == "key":
+        key = json.loads(lexeme[0]) if lexeme[1] else ""
+        return Place(end, (*path[:-1], key), "key" if is_open else "colon", lead)
+    return Place(
+        end, path, "comma", end, Leaf(path, lead, lexeme.start(), None if is_open else end)
+    )
+
+
+def past_blanks(text: bytes, start: int) -> int:
+    found = _BLANKS.match(text, start)
+    assert found is not None
+    return found.end()
