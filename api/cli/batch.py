@@ -11,7 +11,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from ..sampler.errors import UsageError
-from .generation_options import GeneratorFlags
+from .generation_options import GeneratorFlags, ShowFields
 from .grammar_options import read_refs
 from .model_options import SPEED_PANEL, System
 from .named_types import NamedType, type_in
@@ -75,6 +75,7 @@ def batch(
     flatten: Annotated[
         bool, Option("--flatten", help="Add a column for each field of the schema.")
     ] = False,
+    fields: ShowFields = False,
     flags: GeneratorFlags,
     system: System = None,
     batch_size: Annotated[
@@ -122,7 +123,7 @@ def batch(
     if ray is not None:
         answer = partial(answer_on_ray, Cluster(ray, workers, flags.source.device))
     keywords = flags.keywords()
-    added = added_fields(keywords)
+    added = added_fields(keywords, fields)
     given = flags.constraint
     takes_schemas = given.regex is None and given.grammar is None and not given.choice
     columns = columns_of(_value_node(keywords), added) if flatten else {}
@@ -133,9 +134,13 @@ def batch(
     digests = Digests(source_digests(flags, keywords, refs), schemas.digests(source.rows()))
     opener = partial(_open_generator, flags, keywords)
     recipe = Recipe(opener, options, added, schemas, system, partial(type_in, keywords))
-    own = {"--system": system, "--column": column, "--template": template, "--flatten": flatten}
-    settings = {**settings_of(flags, keywords)}
-    settings |= {flag: value for flag, value in own.items() if value not in (None, False)}
+    own = {"--system": system, "--column": column, "--template": template}
+    switches = {"--flatten": flatten, "--fields": fields}
+    settings = {
+        **settings_of(flags, keywords),
+        **{flag: text for flag, text in own.items() if text is not None},
+        **{flag: True for flag, is_on in switches.items() if is_on},
+    }
 
     with (
         open_output(output, source, layout, settings, digests) as written,

@@ -16,7 +16,7 @@ from .named_types import NamedType
 
 _FREE_TO_CHANGE = ("device", "draft", "timeout", "trust_remote_code", "best_effort", "retries")
 """The last two change only the rows that would fail without them."""
-_KNOWN_BY_NAME = ("regex", "choice", "database", "stop", "revision")
+_KNOWN_BY_NAME = ("regex", "choice", "database", "stop", "revision", "grounded_field")
 """Any other option that names a file is known by its content."""
 
 

@@ -3,16 +3,19 @@
 import json
 import re
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from ..sampler.errors import UsageError
-from .generation_options import GeneratorFlags
+from .generation_options import GeneratorFlags, ShowFields
 from .inputs import read_input
 from .model_options import MODEL_PANEL, SAMPLING_PANEL, SPEED_PANEL, System
+from .named_types import type_in
 from .option_groups import with_option_groups
 from .tool_options import printed_reply
 
@@ -31,6 +34,7 @@ def generate(
     *,
     flags: GeneratorFlags,
     system: System = None,
+    fields: ShowFields = False,
     show_prompt: Annotated[
         bool,
         Option(
@@ -83,17 +87,18 @@ def generate(
         typer.echo(generator.render(text, **options).encode(), err=True)
     model.weights()
     notes.print(f"Generating with {flags.source.name} on {model.device}")
+    printed = partial(_with_fields, type_in(keywords)) if fields else printed_reply
     shows_canvas = trace and model.is_diffusion
     with watching(notes) if shows_canvas else nullcontext():
         if samples is None:
             cannot_fail = flags.call.best_effort or generator._answering.writer.turn.may_be_cut("")
             is_live = sys.stdout.isatty() and cannot_fail
-            is_live = is_live and "tools" not in keywords and not shows_canvas
-            results = [_print_answer(generator.stream(text, **options), notes, is_live)]
+            is_live = is_live and "tools" not in keywords and not (shows_canvas or fields)
+            results = [_print_answer(generator.stream(text, **options), notes, is_live, printed)]
         else:
             with notes.status("Sampling"):
                 results = generator.sample(text, samples, **options)
-            _print_samples(results)
+            _print_samples(list(map(printed, results)))
     for result in results:
         if result.reasoning:
             notes.print(result.reasoning)
@@ -115,7 +120,17 @@ def _read_prompt(prompt: str | None) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> "Result":
+def _with_fields(python_type: Any, result: "Result") -> str:
+    """One line of JSON, with the names that a batch job's rows have."""
+    from ..jobs.result_fields import result_fields
+
+    known = result_fields(result, ("value", "fields"), python_type)
+    return f'{{"value": {known["value"]}, "fields": {known["fields"]}}}'
+
+
+def _print_answer(
+    stream: "Stream", notes: "Console", is_live: bool, printed: Callable[["Result"], str]
+) -> "Result":
     """Live text is shown as it is written. Otherwise there is all of it, or nothing."""
     if is_live:
         for piece in stream:
@@ -127,13 +142,12 @@ def _print_answer(stream: "Stream", notes: "Console", is_live: bool) -> "Result"
         for piece in stream:
             written += len(piece)
             status.update(f"Writing: {written:,} characters")
-    typer.echo(printed_reply(stream.result).encode())
+    typer.echo(printed(stream.result).encode())
     return stream.result
 
 
-def _print_samples(results: list["Result"]) -> None:
+def _print_samples(lines: list[str]) -> None:
     """If any text has a line break, every line is a JSON string."""
-    lines = [printed_reply(result) for result in results]
     if any(len((line + ".").splitlines()) > 1 for line in lines):
         lines = [json.dumps(line) for line in lines]
     typer.echo("\n".join(lines).encode())

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 _CONSTRAINT = "Constraint (one at most)"
 
+ShowFields = Annotated[
+    bool,
+    Option("--fields", help="Also give each JSON value's text, probability and source."),
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConstraintFlags:
@@ -116,11 +121,13 @@ class CallFlags:
         """The options of a call, checked."""
         from ..sampler.options import Options
 
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        given["logit_bias"] = dict(map(_read_bias, self.logit_bias or ()))
-        options = cast("CallOptions", given)
+        options = cast("CallOptions", self._given())
         Options.from_call(options)
         return options
+
+    def _given(self) -> dict[str, Any]:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given | {"logit_bias": dict(map(_read_bias, self.logit_bias or ()))}
 
 
 def _read_bias(text: str) -> tuple[str, float]:
@@ -160,6 +167,29 @@ class AnswerFlags(CallFlags):
             rich_help_panel=SAMPLING_PANEL,
         ),
     ] = 0
+    grounded: Annotated[
+        bool,
+        Option(
+            "--grounded",
+            help="Copy strings from the last user message.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = False
+    grounded_field: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Copy only this field's strings. Repeat it for each.",
+            rich_help_panel=SAMPLING_PANEL,
+        ),
+    ] = None
+
+    def _given(self) -> dict[str, Any]:
+        given = super()._given()
+        del given["grounded"]
+        if grounded := given.pop("grounded_field", None) or self.grounded:
+            given["grounded"] = grounded
+        return given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,10 +204,10 @@ class GeneratorFlags:
     sampler: Annotated[
         str,
         Option(
-            help="mask, awrs, asap, cars, smc, beam or first-finish.",
+            help="auto, mask, awrs, asap, cars, smc, beam or first-finish.",
             rich_help_panel=SAMPLING_PANEL,
         ),
-    ] = "mask"
+    ] = "auto"
     particles: Annotated[
         int | None,
         Option(

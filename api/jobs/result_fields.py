@@ -11,11 +11,11 @@ from ..schemas.python_types import dump_instance
 from .rows import Fields, to_json
 
 
-def added_fields(keywords: Mapping[str, Any]) -> tuple[str, ...]:
+def added_fields(keywords: Mapping[str, Any], with_fields: bool) -> tuple[str, ...]:
     """Those that rows gain under these keywords of `Generator`."""
     optional = {"tool_calls": "tools", "reasoning": "reasoning"}
     asked = (name for name, key in optional.items() if keywords.get(key) not in (None, False))
-    return ("value", *asked, "finish_reason", "error")
+    return ("value", *asked, *["fields"] * with_fields, "finish_reason", "error")
 
 
 def result_fields(result: Result, names: tuple[str, ...], python_type: Any = None) -> Fields:
@@ -28,6 +28,8 @@ def result_fields(result: Result, names: tuple[str, ...], python_type: Any = Non
         "reasoning": to_json(result.reasoning),
         "finish_reason": to_json(result.finish_reason),
     }
+    if "fields" in names:
+        known["fields"] = to_json({at: each._asdict() for at, each in result.fields.items()})
     return {name: re.sub(r"[\r\n]", " ", text) for name, text in known.items() if name in names}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .rows import JobError
 
-VERSION = 2
+VERSION = 3
 
 Settings = Mapping[str, Any]
 """The options that differ from their defaults, by their flags. The values are plain JSON."""
@@ -86,6 +86,9 @@ class SettingsFile:
             stored = json.loads(self._path.read_bytes())
             if stored["version"] == 1:  # It has no digests, so the next row's are the first.
                 stored |= {"version": 2, "digests": {}}
+            if stored["version"] == 2:  # Its default sampler was "mask", named or not.
+                named = {"--sampler": "mask"} if self._settings.get("--sampler") == "mask" else {}
+                stored |= {"version": 3, "settings": named | stored["settings"]}
             if stored["version"] == VERSION:
                 digests = {kind: dict(each) for kind, each in dict(stored["digests"]).items()}
                 return dict(stored["settings"]), Digests(**digests)

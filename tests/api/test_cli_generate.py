@@ -180,3 +180,14 @@ def test_a_system_message_a_stop_and_biases_reach_the_model(run, model_dir):
 def test_the_version_is_printed():
     done = subprocess.run([sys.executable, "-m", "gramrail", "--version"], capture_output=True)
     assert done.stdout.decode() == f"gramrail {importlib.metadata.version('gramrail')}\n"
+
+
+@pytest.mark.parametrize("more", [[], ["-n", 2]])
+def test_fields_are_printed_beside_the_value(run, model_dir, more):
+    schema = json.dumps({"properties": {"ok": {"type": "boolean"}}, "required": ["ok"]})
+    code, out, _ = run(
+        "Hi", "--schema", schema, "--model", model_dir, "--best-effort", "--fields", *more
+    )
+    printed = json.loads(out.splitlines()[-1])
+    assert code == 0 and list(printed) == ["value", "fields"]
+    assert printed["fields"]["/ok"]["text"] == json.dumps(printed["value"]["ok"])

@@ -224,3 +224,18 @@ def test_a_job_with_a_record_of_version_1_resumes_and_gains_digests(batch, write
     assert [row["finish_reason"] for row in rows_of()] == ["closed", "stop"]
     write({"a.json": '{"const": 2}'})
     assert "was begun before a.json" in batch("in.jsonl", "-o", "out.jsonl")[1]
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("sampler", [None, "mask", "beam"])
+def test_a_job_from_when_mask_was_the_default_resumes(
+    batch, write_rows, tiny_dir, version, sampler
+):
+    settings = {"--model": str(tiny_dir), "--max-tokens": 24}
+    record = json.dumps({"version": version, "settings": settings, "digests": {}})
+    old = '{"prompt": "a", "value": "b", "finish_reason": "stop"}\n'
+    write({"out.jsonl": old, "out.jsonl.gramrail": record})
+    write_rows([{"prompt": "a"}])
+    code, err = batch("in.jsonl", *["--sampler", sampler] * bool(sampler), "-o", "out.jsonl")
+    is_same = sampler is None or (sampler == "mask" and version < 3)
+    assert (code, "the default --sampler" in err) == (int(not is_same), not is_same)

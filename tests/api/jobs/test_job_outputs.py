@@ -141,8 +141,8 @@ def test_other_settings_and_versions_are_refused(write_rows):
     with pytest.raises(GramrailError, match="begun with --seed 0, and this run has the default"):
         run("out.jsonl")
     side = Path("out.jsonl.gramrail")
-    side.write_text(json.dumps(json.loads(side.read_text()) | {"version": 3}))
-    with pytest.raises(GramrailError, match="has version 3"):
+    side.write_text(json.dumps(json.loads(side.read_text()) | {"version": 4}))
+    with pytest.raises(GramrailError, match="has version 4"):
         run("out.jsonl", settings={"--seed": 0})
     Path("out.jsonl").unlink()
     assert run("out.jsonl")[0] == 0 and run("out.jsonl")[0] == 3

@@ -159,3 +159,27 @@ def test_a_flat_output_resumes_under_the_same_options_only(flatten, name):
         assert Path(name).read_bytes() == whole
     assert "was begun with --flatten" in flatten("-o", name)[1]
     assert "begun with --template" in flatten("--flatten", "--template", "{text}", "-o", name)[1]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_fields_are_a_column_of_json_when_asked_for(flatten, name):
+    assert flatten("--fields", "-o", name)[0] == flatten("--fields", "-o", name)[0] == 0
+    with open(name, newline="", encoding="utf-8") as file:
+        is_table = name.endswith("csv")
+        first = next(csv.DictReader(file) if is_table else map(json.loads, file))
+    field = (json.loads(first["fields"]) if is_table else first["fields"])["/sum"]
+    assert list(field) == ["text", "probability", "source"] and field["text"] == "-1.10"
+    assert "was begun with --fields" in flatten("-o", name)[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "copied"), [(["--grounded"], ["a", "b"]), (["--grounded-field", "b"], ["b"])]
+)
+def test_grounded_strings_come_from_the_rendered_prompt(batch, monkeypatch, options, copied):
+    monkeypatch.setattr(ModelFlags, "open", lambda _: reciting('{"a": "zzz", "b": "zzz"}'))
+    Path("in.csv").write_text("text\nred\n")
+    schema = json.dumps({"properties": {"a": TEXT, "b": TEXT}, "required": ["a", "b"]})
+    options = [*options, "--schema", schema, "--template", "Say {text}", "--max-tokens", 60]
+    assert batch("in.csv", *options, "-o", "out.jsonl")[0] == 0
+    value = json.loads(Path("out.jsonl").read_text())["value"]
+    assert [key for key, text in value.items() if text in "Say red"] == copied
