@@ -10,13 +10,13 @@ from typing import Any, Protocol, TypeVar
 from ..grammar import Limits
 from .checking.check import Check
 from .encoding import TokenEncoder
-from .mending.places import TurnShape
 from .protocols import State
 from .queries import Task
 from .sampling import DrawTokens, Sampler
 from .speculation.verifier import Verifier
 from .stats import Stats
 from .stopping import Stops
+from .turn_shape import TurnShape
 
 _Value = TypeVar("_Value")
 
@@ -27,6 +27,8 @@ class Start:
     prefill: str
     state: State
     """After the prefill. Fork it to use it."""
+    state_within: Callable[[bytes], State]
+    """A new state after a start of the prefill."""
     budget: int
     completion: bytes
     """Finishes the text within the budget."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from .closers import Kind, closers
 from .encoding import TokenEncoder, shared_length
-from .mending.closers import Kind, closers
-from .mending.mends import Source
+from .mends import Source
 from .queries import Task
 from .results import Field, Result
 from .scoring import read_rows
@@ -18,6 +18,9 @@ from .stats import Stats
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_TAIL = b'",}] \t\r\n'
+"""What a model writes to end a value, and was read along with it."""
 
 
 class Part(NamedTuple):
@@ -66,7 +69,15 @@ def scored_fields(
         if fields[leaf.pointer].source == "respelled":
             while 0 < last < len(own) and not own[last - 1]:
                 last += 1
-            spans.append((range(firsts[first], firsts[last]), None))
+            end = firsts[last]
+            while end > firsts[first] + 1 and not encoder.bytes_of(seen[end - 1 : end]).strip(
+                _TAIL
+            ):
+                end -= 1
+            if is_ended := end < firsts[last] or leaf.kind == "text":
+                was_quoted = encoder.bytes_of(seen[end : end + 1]).startswith(b'"')
+                endings[end] = "text" if leaf.kind == "text" else "string" if was_quoted else "bare"
+            spans.append((range(firsts[first], end), end if is_ended else None))
             continue
         is_apart = last > 0 and starts[last] >= leaf.end
         if leaf.kind == "string":
@@ -84,7 +95,7 @@ def scored_fields(
         return token, 0.0 if ending is None else float(row[ending].logsumexp(-1))
 
     rows = (yield from read_rows(prompt, seen, read, Stats())) if leaves else []
-    for leaf, (places, end) in zip(leaves, spans, strict=True):
-        total = sum(rows[place][0] for place in places) + (0 if end is None else rows[end][1])
+    for leaf, (places, ending) in zip(leaves, spans, strict=True):
+        total = sum(rows[place][0] for place in places) + (0 if ending is None else rows[ending][1])
         fields[leaf.pointer] = fields[leaf.pointer]._replace(probability=min(math.exp(total), 1.0))
     return fields

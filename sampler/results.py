@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..grammar import GramrailError
 from .errors import OutputError
-from .mending.mends import Mending, Source
+from .mends import Mending, Source
 from .stats import Stats
 from .tool_calls import ToolCall
 

@@ -20,7 +20,7 @@ from ..sampler.checking.check import Built, Fault, excerpt
 from ..sampler.checking.checker import given_value
 from ..sampler.checking.json_values import pointer_of, values_of
 from ..sampler.errors import OutputError
-from ..sampler.mending.mends import Refused
+from ..sampler.mends import Refused
 from ..sampler.options import CallOptions, Options
 from ..sampler.queries import Task, relayed
 from ..sampler.results import Result

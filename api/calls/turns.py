@@ -29,17 +29,17 @@ from ..sampler.checking.json_values import pointer_of, values_of
 from ..sampler.checking.parts import OfAnswer
 from ..sampler.checking.quoted_fields import GroundedStrings, require_keys
 from ..sampler.checking.quotes import Quote
+from ..sampler.closers import Kind
 from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
 from ..sampler.fields import Part
-from ..sampler.mending.closers import Kind
-from ..sampler.mending.places import TurnShape
 from ..sampler.prompts import Prompt
 from ..sampler.protocols import State
 from ..sampler.queries import Task, relayed
 from ..sampler.results import Result
 from ..sampler.thinking import Thinking
 from ..sampler.trimming import Trimmed
+from ..sampler.turn_shape import TurnShape
 from .constraints import Constraint
 
 _BLANKS = " \n"

@@ -120,6 +120,7 @@ class Writer:
             prompt_ids=prompt_ids,
             prefill=prefill,
             state=state,
+            state_within=partial(self.constraint.state_after, self.model.vocabulary),
             budget=budget,
             completion=completion,
             checks=held.checks,

@@ -59,7 +59,7 @@ class Answerer:
         # No sampler carries what it learnt from row to row.
         self._answering = generator._answering.under(generator._answering.writer.given)
         self._serving, self._options = generator._serving, generator._options(recipe.options)
-        self._answering.prepare("", self._options)
+        self._answering.prepare("?", self._options)
         generator.model.weights()
         self._grammars = LRUCache[str, tuple[Constraint | None, int]](
             _KEPT_SCHEMA_BYTES, getsizeof=itemgetter(1)

@@ -119,20 +119,20 @@ class Decoding:
                     yield piece
 
     def _final(self) -> int:
-        sequence, stops = self._sequence, self._start.stops
-        if self._deferred is None or self._done:
-            end = self._settled_checkpoint().size
-        else:
-            unsettled = sequence.ids[len(sequence.ids) - sequence.length + self._settled() :]
-            end = len(sequence.text) - len(self._encoder.bytes_of(unsettled))
+        stops = self._start.stops
+        is_kept = self._deferred is None or self._done
+        end = self._settled_checkpoint().size if is_kept else self._settled()
         return end if stops is None or self._done else end - stops.unsettled(self.text[:end])
 
     def _settled(self) -> int:
-        return self._sequence.length if self._done or not self._mender else self._mender.settled()
+        if self._done or self._mender is None:
+            return len(self._sequence.text)
+        return self._mender.settled()
 
     def _settled_checkpoint(self) -> Checkpoint:
+        """The last that no mend will undo."""
         settled = self._settled()
-        return next(each for each in reversed(self._sequence.checkpoints) if each.length <= settled)
+        return next(each for each in reversed(self._sequence.checkpoints) if each.size <= settled)
 
     def _step(self) -> Task[None]:
         if self._state.is_complete and not self._state.next_bytes():

@@ -11,9 +11,10 @@ from ..budget.sequence import TokenSequence
 from ..checking.checker import Checker
 from ..mending.evidence import Evidence
 from ..mending.mender import Mender
-from ..mending.mends import Mending
 from ..mending.written import Written
+from ..mends import Mending
 from ..options import Options
+from ..protocols import State
 from ..queries import Task
 from ..results import Result
 from ..sampling import Sampler
@@ -42,8 +43,8 @@ def decode(
     checker = mender = None
     if start.checks or weighs:
         checker = Checker(start.checks, encoder, prefill, prompt, backend.require_alive)
-    if mends and start.shape is not None:
-        written = Written(sequence, prefill.encode(), checker, start.window)
+    if mends and start.shape is not None and not _is_settled(start.state):
+        written = Written(start, sequence, checker)
         mender = Mender(written, verifier, start.shape, Evidence(start.sources))
     if checker is None:
         loop = Decoding(start, sequence, verifier, fast_forward, mender)
@@ -71,3 +72,9 @@ def decode(
         _mending=Mending(mender.mends, mender.refused, sequence.own) if mender else Mending(),
         _parse=loop.parser(start.parse),
     )
+
+
+def _is_settled(state: State) -> bool:
+    ahead = state.fork()
+    ahead.advance_bytes(ahead.forced_bytes())
+    return not ahead.next_bytes()

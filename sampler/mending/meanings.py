@@ -65,7 +65,7 @@ class Slot:
             return False
         if self._quote and not is_quoted:  # Given a quote, a model writes its words as well.
             return start[:1] in "'-+0123456789"
-        return Likeness(self._inside, start, self._quote).may_go_on()
+        return Likeness(self._inside, start.removesuffix("-"), self._quote).may_go_on()
 
     def meanings(self, spelling: str, is_quoted: bool) -> Iterator[bytes]:
         """Those that are whole values here, the plainest first."""

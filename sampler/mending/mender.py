@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ..checking.json_values import Path
+from ..mends import Mend, Refused
 from ..protocols import allowed_ids, allows
 from ..queries import Task
 from ..speculation.verifier import Verifier
+from ..turn_shape import TurnShape
 from .evidence import Evidence
-from .mends import Mend, Refused
-from .places import Leaf, Places, TurnShape
+from .places import Leaf, Places
 from .respelling import Refusal, Respelled, Respeller
 from .searching import ValueSearch
 from .written import Rewrite, Written
@@ -59,34 +60,31 @@ class Mender:
         if is_forced or self._verifier.favourite != tokens[0]:
             for index, row in (yield from self._rows(tokens, is_forced)):
                 sequence.extend(tokens[sequence.length - length : index], "forced")
-                if rewrite := (yield from self._mend(row, tokens[index], is_forced)):
+                if rewrite := (yield from self._mend(row, tokens[index])):
                     return rewrite
             sequence.cut(length)
         found = yield from self._respeller.doubt(tokens)
         return found and self._respelled(found)
 
     def settled(self) -> int:
-        """How many tokens of the answer no mend will take back."""
-        text = self._written.text
-        place, length = self._places.at(text), self._sequence.length
-        offset = place.lead if place.wants in ("key", "colon", "value") else len(text)
+        """How many bytes of the answer no mend will take back."""
+        written, text = self._written, self._written.text
+        place = self._places.at(text)
+        offsets = [place.lead if place.wants in ("key", "colon", "value") else len(text)]
         if (leaf := place.leaf) is not None and (leaf.path, leaf.start) not in self._done:
-            if self._places.shape.answer == "text" or text.startswith(b'"', leaf.start):
-                anchor, is_whole = self._anchor(leaf)
-                length = anchor
-                offset = min(
-                    offset,
-                    self._respeller.undecided(leaf) or offset,
-                    leaf.lead if is_whole else offset,
+            anchor, is_whole = self._anchor(leaf)
+            offsets += [written.size_after(anchor), self._respeller.undecided(leaf) or len(text)]
+            if is_whole:
+                is_string = text.startswith(b'"', leaf.start)
+                offsets.append(
+                    leaf.lead if is_string else self._respeller.start_of_number(leaf, text)
                 )
-            else:
-                offset = min(offset, self._respeller.start_of_number(leaf, text))
-        return self._sequence.start_of_own(min(length, self._written.boundary(offset)[0]))
+        return max(min(offsets) - len(written.prefill), 0)
 
     def _rows(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Tensor]]]:
         """The model's scores before each token that is, or follows, a part of a value."""
         sequence, eos_ids = self._sequence, self._encoder.vocab.eos_ids
-        watched = list(self._watched(tokens, is_forced))
+        watched = list(self._watched(tokens))
         ahead = [token for token in tokens if token not in eos_ids] if is_forced else []
         if not watched or len(ahead) > sequence.room:
             return []
@@ -99,24 +97,16 @@ class Mender:
         sequence.cut(length)
         return list(zip(watched, rows, strict=True))
 
-    def _watched(self, tokens: list[int], is_forced: bool) -> Iterator[int]:
+    def _watched(self, tokens: list[int]) -> Iterator[int]:
         text = self._written.text
         for index, token in enumerate(tokens):
             place = self._places.at(text)
             leaf = place.leaf
-            if place.wants == "value" or (
-                leaf
-                and (leaf.path, leaf.start) not in self._done
-                and (not is_forced or self._has_choice(leaf))
-            ):
+            if place.wants == "value" or (leaf and (leaf.path, leaf.start) not in self._done):
                 yield index
             text += self._encoder.bytes_of([token])
 
-    def _has_choice(self, leaf: Leaf) -> bool:
-        origins = self._sequence.origins[self._written.boundary(leaf.start)[0] :]
-        return any(each != "forced" for each in origins)
-
-    def _mend(self, row: Tensor, masked: int, is_forced: bool) -> Task[Rewrite | None]:
+    def _mend(self, row: Tensor, masked: int) -> Task[Rewrite | None]:
         wish = int(row.argmax())
         if wish == masked or not self._is_writable(wish) or (leaf := self._leaf()) is None:
             return None
@@ -141,7 +131,7 @@ class Mender:
             anchor = max(self._written.boundary(leaf.lead)[0], self._searched)
         elif not text[leaf.start :].lstrip(b'" \t\r\n') and not is_allowed:
             return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
-        if anchor >= self._sequence.length and not is_allowed:
+        if not is_allowed and set(self._sequence.origins[anchor:]) <= {"forced"}:
             return None
         path = [*self._sequence.tokens[anchor:], masked]
         search = ValueSearch(self._written, self._places, self._verifier, leaf, anchor, path)

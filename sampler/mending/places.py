@@ -7,31 +7,9 @@ import re
 from typing import Literal, NamedTuple
 
 from ..checking.json_values import Path
+from ..turn_shape import TurnShape
 
 _LEXEME = re.compile(rb'"(?:[^"\\]++|\\.?)*+(")?|([][{},:])|[^][{},:"\s]++', re.DOTALL)
-_BLANKS = re.compile(rb"\s*")
-
-
-class TurnShape(NamedTuple):
-    """Where a turn has values."""
-
-    answer: Literal["json", "text"] | None
-    """A "text" is one value, as under a regex. None for an answer that has none."""
-    after: bytes = b""
-    """The marker that ends the reasoning."""
-    calls: re.Pattern[bytes] | None = None
-    """Matches a reply up to its tool calls."""
-
-    def origin(self, text: bytes) -> int | None:
-        """Where the values begin, if the text has got there."""
-        if (start := text.find(self.after)) < 0:
-            return None
-        if self.after:
-            start = past_blanks(text, start + len(self.after))
-        if self.answer is not None:
-            return start
-        found = self.calls and self.calls.match(text, start)
-        return found.end() if found else None
 
 
 class Leaf(NamedTuple):
@@ -107,9 +85,3 @@ def _after(place: Place, lexeme: re.Match[bytes], is_open: bool) -> Place:
     return Place(
         end, path, "comma", end, Leaf(path, lead, lexeme.start(), None if is_open else end)
     )
-
-
-def past_blanks(text: bytes, start: int) -> int:
-    found = _BLANKS.match(text, start)
-    assert found is not None
-    return found.end()

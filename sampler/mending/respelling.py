@@ -10,10 +10,11 @@ from typing import NamedTuple
 from ..checking.json_values import values_of
 from ..queries import Task
 from ..speculation.verifier import Verifier
+from ..turn_shape import past_blanks
 from .evidence import Evidence
 from .meanings import NULLS, Slot, is_nothing
 from .numbers import read_number
-from .places import Leaf, Places, past_blanks
+from .places import Leaf, Places
 from .strings import Reading, read_string
 from .written import Rewrite, Written
 
@@ -25,6 +26,7 @@ _SENTENCE_END = re.compile(rb"[.,;:!]?\s*\n|[.,;:!]\s")
 _GLUED = re.compile(rb"(?<![\d.,])([1-9]\d{0,2}(?:,\d{3})+)(\.\d+)?(?=,\D|[\s\]])")
 _MAY_GLUE = re.compile(rb"\d,\d")
 _GLUE = b"0123456789,"
+_DELIMITER = re.compile(rb"[,}\]\s]")
 _INSTEAD = {b",": (b"}", b"]"), b"}": (b",",), b"]": (b",",)}
 
 
@@ -185,7 +187,7 @@ class Respeller:
         for end in reversed([*ends, len(own.text)] if own.has_ended else ends):
             spelling = _text(own.text[start:end]).strip()
             for each in dict.fromkeys((spelling, spelling.rstrip(".!"))):
-                if outcome := self._meant(own, leaf, head, slot, each, False, b""):
+                if outcome := self._meant(own, leaf, head, slot, each, False, own.text[end:]):
                     return outcome
         return None
 
@@ -224,47 +226,56 @@ class Respeller:
 
     def _write(self, own: _Own, head: bytes, tail: bytes) -> Respelled | None:
         """`head` ends with a whole value, and `tail` is what the model wrote after that."""
-        text, masked = self._written.text, own.masked
-        is_string = self._is_json and head.endswith(b'"')
-        if masked is None:
-            is_same = head == text.rstrip() and self._written.sequence.state.is_complete
+        written, is_string = self._written, self._is_json and head.endswith(b'"')
+        is_inner = self._is_json and bool(self._places.at(head).path)
+        if is_inner and tail and (rewrite := written.rewrite(head + tail, own.tokens)):
+            return Respelled(rewrite, len(head))
+        if own.masked is None:
+            is_same = head == written.text.rstrip() and written.sequence.state.is_complete
         else:
-            follows = masked[len(head) : len(head) + 1]
-            is_same = masked.startswith(head) and (
-                is_string or (self._is_json and follows != b"" and follows in b",]} \t\r\n")
-            )
+            is_ended = is_string or (self._is_json and _DELIMITER.match(own.masked, len(head)))
+            is_same = own.masked.startswith(head) and bool(is_ended)
         if is_same:
             return Respelled(None)
-        if not self._is_json or not self._places.at(head).path:
-            rewrite = self._written.rewrite(head, own.tokens, ends=True)
-        else:
-            rewrite = self._with_tail(own, head, tail, closes=not is_string)
+        rewrite = (
+            self._with_tail(own, head, tail)
+            if is_inner
+            else written.rewrite(head, self._own_with(own, tail, b""), ends=True)
+        )
         return rewrite and Respelled(rewrite, len(head))
 
-    def _with_tail(self, own: _Own, head: bytes, tail: bytes, closes: bool) -> Rewrite | None:
-        """Where the grammar wants something else next, the model sees the mended text."""
+    def _with_tail(self, own: _Own, head: bytes, tail: bytes) -> Rewrite | None:
+        """With the model's tail, or else its first mark, or else the one that the grammar wants."""
         mark = tail.strip()[:1]
-        others = (mark, *_INSTEAD.get(mark, ())) if closes and mark in _INSTEAD else ()
-        rewrite = self._written.rewrite(head + tail, own.tokens)
-        for other in (*others, b""):
-            rewrite = rewrite or self._written.rewrite(head + other, None)
-        return rewrite
+        marks = (mark, *_INSTEAD[mark]) if mark in _INSTEAD else ()
+        for each in (tail, *marks, b""):
+            is_parted = head.endswith(b"{") and each.lstrip().startswith(b",")
+            text = head + (each.lstrip()[1:] if is_parted else each)
+            if rewrite := self._written.rewrite(text, self._own_with(own, tail, each)):
+                return rewrite
+        return None
+
+    def _own_with(self, own: _Own, tail: bytes, other: bytes) -> list[int] | None:
+        """The model's new tokens with another tail, unless that begins before them."""
+        tokens, text = own.tokens.copy(), own.text
+        wanted = text[: len(text) - len(tail)] + other
+        while tokens and not wanted.startswith(text):
+            text = text[: len(text) - len(self._encoder.bytes_of([tokens.pop()]))]
+        rest = self._encoder.fewest(wanted[len(text) :])
+        return tokens + rest if rest is not None and wanted.startswith(text) else None
 
     def _without(self, own: _Own, leaf: Leaf, tail: bytes) -> Respelled | None:
         """Leaves out a member that the schema can do without."""
-        state = self._written.state_at(leaf.lead) if leaf.is_member else None
-        if state is None:
+        if not leaf.is_member:
             return None
-        head, rest = own.text[: leaf.lead], state.completion()
+        head, rest = own.text[: leaf.lead], self._written.state_at(leaf.lead).completion()
         outer, *members = values_of("{" + _text(rest))
         if any(each.path == leaf.path[-1:] and each.start < (outer.end or 0) for each in members):
             return None
         if leaf.path in self._dropped:  # The model has nothing else to say here.
             rewrite = self._written.rewrite(head + re.split(rb'(?<="):|(?<=\})', rest)[0], None)
-        elif head.endswith(b"{") and tail.lstrip().startswith(b","):
-            rewrite = self._with_tail(own, head, tail.lstrip()[1:], closes=False)
         else:
-            rewrite = self._with_tail(own, head, tail, closes=True)
+            rewrite = self._with_tail(own, head, tail)
         self._dropped.add(leaf.path)
         return rewrite and Respelled(rewrite)
 
@@ -279,15 +290,14 @@ class Respeller:
         if b",0" not in digits and not (digits in known and (known[digits] or is_apart)):
             return None
         head = own.text[: found.start()] + found[0].replace(b",", b"")
-        rewrite = self._with_tail(own, head, own.text[found.end() :], closes=True)
-        return rewrite and Respelled(rewrite, len(head))
+        return self._write(own, head, own.text[found.end() :])
 
     def _slot(self, own: _Own, leaf: Leaf) -> tuple[bytes, Slot] | None:
         """The text up to the value, in a layout that the grammar takes, and the place there."""
         own_gap = own.text[leaf.start : past_blanks(own.text, leaf.start)]
         for gap in dict.fromkeys((own_gap, b"", b" ")):
             state = self._written.state_at(leaf.start)
-            if state and state.advance_bytes(gap) == len(gap) and state.next_bytes().strip():
+            if state.advance_bytes(gap) == len(gap) and state.next_bytes().strip():
                 return own.text[: leaf.start] + gap, Slot(state, self._is_json)
         return None
 

@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 
 from ..checking.awrs import drawing_order, log_sum
 from ..checking.token_filter import TokenFilter
+from ..closers import Kind, closers
 from ..fast_forward import forced_tokens
 from ..protocols import State, allowed_ids
 from ..queries import Query, Task, ask
 from ..speculation.verifier import Verifier
-from .closers import Kind, closers
 from .places import Leaf, Places
 from .written import Rewrite, Written
 
@@ -73,7 +73,7 @@ class ValueSearch:
         self._encoder, self._sampler = written.encoder, verifier.sampler
         self._context = written.sequence.context_after(length)
         self._mask = np.empty(self._encoder.vocab.mask_words, np.int32)
-        kept = len(written.text) - len(self._encoder.bytes_of(written.sequence.tokens[length:]))
+        kept = written.size_after(length)
         self._root = _Text([], written.text[:kept], written.state_after(length), 0.0, True)
         self._before = written.text[: leaf.lead]
         self._best: _Text | None = None
@@ -202,10 +202,10 @@ class ValueSearch:
     def _is_wanted(self, child: _Text) -> bool:
         """The value before stays as it is. An empty one would be likely enough to beat any."""
         lead = self._leaf.lead
-        if self._places.shape.answer == "text":
-            return len(child.text) > lead
         if not self._before.startswith(child.text[:lead]):
             return False
+        if self._places.shape.answer == "text":
+            return len(child.text) > lead or not child.is_whole
         lengthens = self._before[-1:].isdigit() and child.text[lead : lead + 1] not in b",]} \t\r\n"
         return not (lengthens or (child.is_whole and _EMPTY.search(child.text, lead)))
 

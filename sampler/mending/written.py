@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..backend import Start
 from ..budget.sequence import TokenSequence
 from ..checking.checker import Checker
 from ..encoding import shared_length
@@ -22,11 +23,13 @@ class Rewrite(NamedTuple):
 
 
 class Written:
-    def __init__(
-        self, sequence: TokenSequence, prefill: bytes, checker: Checker | None, window: float
-    ) -> None:
-        self.sequence, self.prefill, self.checker = sequence, prefill, checker
-        self.encoder, self.window = sequence.encoder, window
+    def __init__(self, start: Start, sequence: TokenSequence, checker: Checker | None) -> None:
+        self.sequence, self.prefill, self.checker = sequence, start.prefill.encode(), checker
+        self.encoder, self.window, self._state_within = (
+            sequence.encoder,
+            start.window,
+            start.state_within,
+        )
         self.is_guided = checker is not None and checker.guides
 
     @property
@@ -42,16 +45,20 @@ class Written:
             length -= 1
         return length, size
 
+    def size_after(self, length: int) -> int:
+        sequence = self.sequence
+        later = sequence.ids[len(sequence.ids) - sequence.length + length :]
+        return len(self.prefill) + len(sequence.text) - len(self.encoder.bytes_of(later))
+
     def state_after(self, length: int) -> State:
         state = self.sequence.state.fork()
         state.rollback(self.sequence.length - length)
         return state
 
-    def state_at(self, offset: int) -> State | None:
-        """None inside the prefill."""
+    def state_at(self, offset: int) -> State:
         length, size = self.boundary(offset)
         if size > offset:
-            return None
+            return self._state_within(self.prefill[:offset])
         state = self.state_after(length)
         state.advance_bytes(self.text[size:offset])
         return state
@@ -80,8 +87,7 @@ class Written:
         length = self.boundary(min(shared_length(text, self.text), len(text) - 1))[0]
         length = sequence.start_of_own(length)
         before = sequence.ids[: len(sequence.ids) - sequence.length + length]
-        dropped = encoder.bytes_of(sequence.ids[len(before) :])
-        data = text[len(self.prefill) + len(sequence.text) - len(dropped) :]
+        data = text[self.size_after(length) :]
         tokens, state = (
             encoder.canonical(before, data) or encoder.fewest(data),
             self.state_after(length),

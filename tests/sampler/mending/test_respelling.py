@@ -68,7 +68,14 @@ SPELLINGS = [
     (DATE | {"format": "date-time"}, '"12 May 2023, 3pm UTC+2"', "2023-05-12T15:00:00+02:00"),
     ({"type": "string", "pattern": r"^\d\d:\d\d$"}, '"3:30 PM"', "15:30"),
 ]
-COPIED = [r"C:\temp\new", r"\\server\bin", "D:\\dir\\", r'print("a\n")', 'a 5" nail', 'x "a", "b" y']
+COPIED = [
+    r"C:\temp\new",
+    r"\\server\bin",
+    "D:\\dir\\",
+    r'print("a\n")',
+    'a 5" nail',
+    'x "a", "b" y',
+]
 
 
 def record(**properties):
@@ -80,7 +87,8 @@ def answer(text, prompt="Go", **keywords):
     generator = gramrail.Generator(reciting(text), show_schema=False, **keywords)
     result, stream = generator(prompt), generator.stream(prompt)
     assert "".join(stream) == stream.result.text == result.text
-    assert generator.model.encoder.bytes_of(result.tokens).decode() == result.text
+    prefill = "" if isinstance(prompt, str) else prompt[-1]["content"]
+    assert prefill + generator.model.encoder.bytes_of(result.tokens).decode() == result.text
     return result
 
 
@@ -88,7 +96,10 @@ def answer(text, prompt="Go", **keywords):
 def test_a_plain_spelling_is_taken_wherever_it_stands(schema, spelling, meant):
     first = answer(f'{{"v": {spelling}, "n": 7}}', schema=record(v=schema, n=INTEGER))
     assert first.value == {"v": meant, "n": 7}
-    assert (first.fields["/v"].source, first.fields["/n"].source) in {("respelled", "model"), ("model", "model")}
+    assert (first.fields["/v"].source, first.fields["/n"].source) in {
+        ("respelled", "model"),
+        ("model", "model"),
+    }
     last = answer(f'{{\n  "n": 7,\n  "v": {spelling}\n}}', schema=record(n=INTEGER, v=schema))
     assert last.value == {"n": 7, "v": meant}
     assert answer(spelling, schema=schema).value == meant
@@ -199,8 +210,12 @@ def test_a_check_sees_the_mended_text_and_may_refuse_it():
 def test_a_prefill_is_never_changed():
     prompt = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": '{"v": 12'}]
     assert answer('{"v": 12,500}', prompt, schema=record(v=NUMBER)).value == {"v": 12500}
+    prompt[1]["content"] = '{"v": "'
+    assert answer('{"v": "1 May 2023"}', prompt, schema=record(v=DATE)).value == {"v": "2023-05-01"}
     prompt[1]["content"] = '{"v": 0'
-    assert answer('{"v": 09}', prompt, schema=record(v=NUMBER)).text.startswith('{"v": 0')
+    assert answer('{"v": 09}', prompt, schema=record(v=NUMBER), best_effort=True).text.startswith(
+        '{"v": 0'
+    )
 
 
 def test_a_stream_holds_back_only_what_may_change():

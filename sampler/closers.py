@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ...automata import Vocabulary
+from ..automata import Vocabulary
 
 Kind = Literal["string", "bare", "text"]
 
