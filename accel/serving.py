@@ -12,6 +12,7 @@ from ..sampler.errors import ClosedError, ModelError
 from ..sampler.options import Options
 from ..sampler.protocols import State
 from ..sampler.queries import Task
+from ..sampler.results import Result
 from ..sampler.sampling import Sampler
 from ..sampler.speculation.verifier import Verifier
 from ..sampler.stats import Stats
@@ -64,7 +65,7 @@ class Serving:
 
         def pieces() -> Generator[str, None, _Outcome]:
             deployment = self.model.deployment()
-            engine, task = deployment.engine, begin(_Served(self, deployment, request))
+            engine, task = deployment.engine, _begun(begin, _Served(self, deployment, request))
             aborts.append(partial(engine.release, request))
             try:
                 return (yield from engine.stream(request, task))
@@ -84,9 +85,12 @@ class Serving:
         return Request(root, must_repeat(self.model, options), options.timeout)
 
 
-def _begun(begin: Begin[_Outcome], backend: Backend) -> Task[_Outcome]:
+def _begun(begin: Begin[_Outcome], backend: _Served) -> Task[_Outcome]:
     """So that an error in setting a task up is that task's own."""
-    return (yield from begin(backend))
+    outcome = yield from begin(backend)
+    if isinstance(outcome, Result):
+        outcome.stats.runner = backend.runner
+    return outcome
 
 
 class _Served:
@@ -99,7 +103,7 @@ class _Served:
         self.encoder, self.draw_tokens = serving.model.encoder, draw_tokens
         self.scores_ahead = deployment.abilities.drafting != "plain"
         self.require_alive = request.require_alive
-        self.fingerprint = deployment.fingerprint
+        self.fingerprint, self.runner = deployment.fingerprint, deployment.runner
 
     def verifier(
         self, prompt: Sequence[int], state: State, sampler: Sampler, forces: bool, stats: Stats

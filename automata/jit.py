@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -102,12 +102,13 @@ def _checksum(module: str) -> int:
             if isinstance(value, Dispatcher):
                 value = value.py_func
                 names += {value.__module__}.difference(names)
+            if (emit := getattr(value, "emits", None)) and isinstance(emit, FunctionType):
+                names += {emit.__module__}.difference(names)
+                facts.append(_facts_of(emit.__code__))
             if isinstance(value, ModuleType) and value.__name__.endswith(".layout"):
                 names += {value.__name__}.difference(names)
             elif isinstance(value, FunctionType) and value.__module__ == name:
-                code = value.__code__
-                constants = [each for each in code.co_consts if _is_plain(each)]
-                facts += (code.co_code, code.co_names, constants, value.__annotations__)
+                facts += (_facts_of(value.__code__), value.__annotations__)
             elif _is_plain(value):
                 facts += (label, value)
             elif isinstance(value, np.ndarray):
@@ -115,8 +116,13 @@ def _checksum(module: str) -> int:
     return zlib.crc32(repr(facts).encode())
 
 
+def _facts_of(code: CodeType) -> object:
+    inner_code = [_facts_of(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return code.co_code, code.co_names, [*filter(_is_plain, code.co_consts)], inner_code
+
+
 def _is_plain(value: object) -> bool:
-    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, int | bytes)
+    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, int | float | bytes)
 
 
 @cache
@@ -144,7 +150,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
             later = "Later runs load them from disk."
             if _cache_root() is None:
                 later = "Set NUMBA_CACHE_DIR to a writable folder to keep them."
-            _log.warning("gramrail is compiling its mask kernels (some seconds). %s", later)
+            _log.warning("gramrail is compiling its kernels (some seconds). %s", later)
 
     def on_end(self, _: object) -> None:
         pass

@@ -29,6 +29,8 @@ class Stats:
     model_passes: int = 0
     drafting: Drafting = "plain"
     """The shape that drafts could take."""
+    runner: str = "transformers"
+    """What ran the model: "native" or "transformers"."""
     dead_ends: int = 0
     checks: int = 0
     """Calls of `check=` and of validators."""

@@ -92,8 +92,8 @@ class Speculation:
         return must_repeat(model, options) or (may_draw and options.seed is not None)
 
     def _warn_of(self, model: Model, deployment: Deployment) -> None:
-        abilities, weights = deployment.abilities, model.weights()
-        if abilities.cause and (not self._is_auto or hasattr(weights, "generate")):
+        abilities = deployment.abilities
+        if abilities.cause and (hasattr(weights := model.weights(), "generate") or not self._is_auto):
             instead = "drafts are chains" if abilities.drafting == "chain" else "nothing is drafted"
             cause = f"cannot score trees or share passes, as {abilities.cause}"
             warnings.warn(f"{type(weights).__name__} {cause}: {instead}", stacklevel=1)

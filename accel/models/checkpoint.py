@@ -6,11 +6,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...automata.locks import FreedByFork
 from ...sampler.errors import ModelError, UsageError, first_line
 from .families import Family, family_of
+
+if TYPE_CHECKING:
+    from ..runners.native.weights import Weights
+
+RunnerName = Literal["auto", "native", "transformers"]
 
 _LOADERS: dict[Family, str] = {
     "causal": "AutoModelForCausalLM",
@@ -35,7 +40,12 @@ class Checkpoint:
         dtype: Any,
         trust_remote_code: bool = False,
         revision: str | None = None,
+        runner: RunnerName = "auto",
     ) -> None:
+        if runner not in get_args(RunnerName):
+            cause = f'must be "auto", "native" or "transformers", not {runner!r:.60}'
+            raise UsageError(cause, "runner")
+        self._runner = runner
         # With None, transformers would ask at the terminal, and "no" would count as true.
         if not isinstance(trust_remote_code, bool):
             cause = f"must be True or False, not {trust_remote_code!r}"
@@ -53,6 +63,7 @@ class Checkpoint:
         self.device = choose_device(device)
         self.dtype = choose_dtype(dtype, self.device)
         self._weights: Any = None
+        self._native: list[Weights | None] = []
         self._lock = FreedByFork()
         with self._reading("configuration"):
             self.config = transformers.AutoConfig.from_pretrained(self.name, **self._given)
@@ -74,6 +85,33 @@ class Checkpoint:
             if self._weights is None:
                 self._weights = self._read_weights()
         return self._weights
+
+    def native_weights(self) -> Weights | None:
+        """Those for the native runner, loaded on first use. None if it does not take the model."""
+        with self._lock:
+            if not self._native:
+                self._native.append(None if self._runner == "transformers" else self._read_native())
+        return self._native[0]
+
+    def _read_native(self) -> Weights | None:
+        import numba
+        import torch
+
+        from ..runners.native.architecture import Architecture, Unsupported
+        from ..runners.native.weights import Weights, weight_files
+
+        try:
+            if self.device.type != "cpu" or self.dtype != torch.float32 or self.family != "causal":
+                raise Unsupported("it is not a causal model in float32 on the processor")
+            if numba.config.DISABLE_JIT:
+                raise Unsupported("NUMBA_DISABLE_JIT is set")
+            Architecture.of(self.config)
+            with self._reading("weights", but=Unsupported):
+                return Weights(self.config, weight_files(self._weights_at, self._given["revision"]))
+        except Unsupported as reason:
+            if self._runner == "native":
+                raise ModelError(f"the native runner cannot take it: {reason}", self.name) from None
+            return None
 
     def _read_weights(self) -> Any:
         import transformers
@@ -106,9 +144,11 @@ class Checkpoint:
         return family
 
     @contextmanager
-    def _reading(self, part: str) -> Iterator[None]:
+    def _reading(self, part: str, but: type[Exception] = ModelError) -> Iterator[None]:
         try:
             yield
+        except but:
+            raise
         except Exception as error:  # Each file format has errors of its own.
             if not self._trusted and "trust_remote_code" in str(error):
                 raise ModelError(_NEEDS_TRUST, self.name) from error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -16,6 +16,9 @@ from ..runners.fingerprint import Fingerprint
 from ..runners.packed import PackedRunner
 from ..runners.unpacked import DenoisingRunner, OwnCacheRunner
 
+if TYPE_CHECKING:
+    from ..runners.native.weights import Weights
+
 _CACHE_BYTES = 2**30
 _SHARE_OF_A_GPU = 0.25
 
@@ -26,13 +29,14 @@ class Deployment(NamedTuple):
     engine: Engine
     abilities: Abilities
     fingerprint: Fingerprint
+    runner: str = "transformers"
 
 
 def deploy(
     hf_model: Any, found: Fingerprint, cache_bytes: int | None, earlier: Deployment | None
 ) -> Deployment:
     device = hf_model.device
-    if earlier and earlier.fingerprint.structure == found.structure:
+    if earlier and earlier.runner != "native" and earlier.fingerprint.structure == found.structure:
         abilities, costs = earlier.abilities, earlier.engine.costs
     else:
         abilities, costs = find_abilities(hf_model), Costs(0.04 if device.type == "cpu" else 0.005)
@@ -45,6 +49,13 @@ def deploy(
     blocks = max(cache_bytes // abilities.bytes_per_token, 1)
     packed = PackedRunner(hf_model, abilities.splits, abilities.windows, blocks)
     return Deployment(Engine(Packing(packed), costs), abilities, found)
+
+
+def deploy_native(weights: Weights, found: Fingerprint, cache_bytes: int | None) -> Deployment:
+    from ..runners.native.runner import NativeRunner
+
+    runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes)
+    return Deployment(Engine(Packing(runner), Costs(0.04)), Abilities("tree"), found, "native")
 
 
 def deploy_denoiser(denoiser: Denoiser) -> Deployment:

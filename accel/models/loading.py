@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ...sampler.errors import UsageError
-from .checkpoint import Checkpoint, folder_state
+from .checkpoint import Checkpoint, RunnerName, folder_state
 from .model import Model
 
 if TYPE_CHECKING:
@@ -26,16 +26,19 @@ def load(
     trust_remote_code: bool = False,
     revision: str | None = None,
     cache_bytes: int | None = None,
+    runner: RunnerName = "auto",
 ) -> Model:
     """Loads a causal, masked or diffusion model from the Hugging Face Hub or a folder.
 
     It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
     Python code that comes with a model runs only with `trust_remote_code=True`.
     `revision` is a branch, a tag or a commit on the Hub. `cache_bytes` is as for `Model`.
+    On a CPU, a Llama-shaped model runs on gramrail's own kernels, unless `runner` is
+    "transformers"; "native" insists on them.
     """
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision, runner)
     model = Model(checkpoint, checkpoint.tokenizer, cache_bytes=cache_bytes)
-    model.weights()  # Last, since what is refused need not wait for them.
+    model.read_weights()  # Last, since what is refused need not wait for them.
     return model
 
 
@@ -45,9 +48,10 @@ def open_model(
     dtype: str | None = None,
     trust_remote_code: bool = False,
     revision: str | None = None,
+    runner: RunnerName = "auto",
 ) -> Model:
     """Like `load`, but the weights wait until a prompt has passed its checks."""
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision)
+    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision, runner)
     return Model(checkpoint, checkpoint.tokenizer)
 
 

@@ -46,6 +46,8 @@ class Model:
         self._source = hf_model if is_stored else hf_model.eval()
         self._is_within_reach = not is_stored
         """Whether the user has the weights, and so may have changed them since the last call."""
+        self._as_stored: object = None
+        """Their fingerprint when they were handed over."""
         self._cache_bytes = cache_bytes
         self._deployment: tuple[object, Deployment] | None = None
         self._lock = FreedByFork()
@@ -78,16 +80,23 @@ class Model:
     @property
     def hf_model(self) -> Any:
         with self._lock:
-            if not self._is_within_reach and self._deployment and not self.is_diffusion:
+            if not self._is_within_reach and not self.is_diffusion:
                 from ..runners.fingerprint import fingerprint  # imports torch
 
-                vars(self._deployment[1].fingerprint).update(vars(fingerprint(self.weights())))
+                self._as_stored = fingerprint(self.weights())
+                if self._deployment:
+                    vars(self._deployment[1].fingerprint).update(vars(self._as_stored))
             self._is_within_reach = True
         return self.weights()
 
     def weights(self) -> Any:
         """`hf_model`, for a caller that will neither change it nor hand it on."""
         return self._source.weights() if isinstance(self._source, Checkpoint) else self._source
+
+    def read_weights(self) -> None:
+        """Loads them now, in the form that calls will use."""
+        if not (isinstance(self._source, Checkpoint) and self._source.native_weights()):
+            self.weights()
 
     @property
     def device(self) -> Any:
@@ -104,16 +113,20 @@ class Model:
     def deployment(self) -> Deployment:
         """The engine for a call that begins now. A changed model gets a new one, as does a fork."""
         from ..runners.fingerprint import Fingerprint, autocast_of, fingerprint  # imports torch
-        from .deployment import deploy, deploy_denoiser
+        from .deployment import deploy, deploy_denoiser, deploy_native
 
         is_watched = self._is_within_reach and not self.is_diffusion
         found = fingerprint(self.weights()) if is_watched else Fingerprint()
         setting = os.getpid(), autocast_of(self.device)
+        is_stored = isinstance(self._source, Checkpoint) and (not is_watched or found == self._as_stored)
+        is_plain = is_stored and setting[1] is None
         with self._lock:
             earlier, current = self._deployment or (None, None)
             if current is None or earlier != setting or current.fingerprint != found:
                 if self.is_diffusion:
                     current = deploy_denoiser(self.denoiser)
+                elif is_plain and (native := self._source.native_weights()):
+                    current = deploy_native(native, found, self._cache_bytes)
                 else:
                     current = deploy(self.weights(), found, self._cache_bytes, current)
                 self._deployment = setting, current

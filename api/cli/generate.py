@@ -85,7 +85,7 @@ def generate(
     generator._answering.prepare(text, Options.from_call(options))  # before the weights are read
     if show_prompt:
         typer.echo(generator.render(text, **options).encode(), err=True)
-    model.weights()
+    model.read_weights()
     notes.print(f"Generating with {flags.source.name} on {model.device}")
     printed = partial(_with_fields, type_in(keywords)) if fields else printed_reply
     shows_canvas = trace and model.is_diffusion

@@ -60,7 +60,7 @@ class Answerer:
         self._answering = generator._answering.under(generator._answering.writer.given)
         self._serving, self._options = generator._serving, generator._options(recipe.options)
         self._answering.prepare("?", self._options)
-        generator.model.weights()
+        generator.model.read_weights()
         self._grammars = LRUCache[str, tuple[Constraint | None, int]](
             _KEPT_SCHEMA_BYTES, getsizeof=itemgetter(1)
         )

@@ -1,0 +1,1 @@
+"""Runs Llama-shaped models on a processor, a whole pass in one call of a kernel."""

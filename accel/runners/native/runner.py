@@ -1,0 +1,196 @@
+"""The one model definition: a program of phases over the weights and the block cache."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ....sampler.errors import ModelError
+from ....sampler.protocols import Mask
+from ...engine.protocols import Batch, Layers, Span
+from . import layout as at
+from .jobs import Table, address, run_program
+from .weights import Floats, Matrix, Weights, padded
+
+_PAGE = 64
+"""Blocks whose keys and values lie together for each head, so that attention streams them."""
+_FIRST_PAGES = 64
+_FREE_ROWS = 2 * at.TILE
+"""The output head scores so many places for little more than the time of one."""
+
+
+class NativeRunner:
+    pass_tokens = 4 * at.TOKENS_OF_A_PRODUCT
+
+    def __init__(self, weights: Weights, cache_bytes: int) -> None:
+        self._weights, self._shape = weights, weights.architecture
+        shape = self._shape
+        self._page_shape = (len(weights.layers), shape.key_heads, _PAGE, 2, shape.head_size)
+        self.block_limit = max(cache_bytes * _PAGE // (4 * int(np.prod(self._page_shape))), 1)
+        self.clear()
+
+    def clear(self) -> None:
+        self._cache = _aligned((0, *self._page_shape))
+        self._states = _aligned((0, 0))
+
+    def forward(self, batch: Batch) -> NativeLogits:
+        shape, count = self._shape, len(batch.tokens)
+        self._make_room(count, batch.extent)
+        states, positions = self._states[:count], np.array(batch.positions, np.float32)
+        states[:, : shape.width] = self._weights.embedding.rows(np.array(batch.tokens))
+        turns = positions[:, None] * self._weights.frequencies
+        angles = np.concatenate([np.cos(turns), np.sin(turns)], 1) * np.float32(self._weights.rotary_factor)
+        slots, places = self._slots(batch.blocks), _places(positions, batch.spans)
+        # The kernel reads keys by the handful, so each list has some to spare.
+        spare = np.zeros(at.ROWS_AT_ONCE, np.int64)
+        keys = [np.concatenate([self._slots(span.context), slots[span.start : span.end], spare]) for span in batch.spans]
+        group = shape.heads // shape.key_heads
+        tiles = np.array(
+            [
+                (start, first, min((end - start) * group - first, at.LANES), address(own), len(context))
+                for (context, start, end, _), own in zip(batch.spans, keys, strict=True)
+                for first in range(0, (end - start) * group, at.LANES)[::-1]
+            ],
+            np.int64,
+        )
+        fields = {
+            at.HEADS: shape.heads,
+            at.KEY_HEADS: shape.key_heads,
+            at.HEAD_SIZE: shape.head_size,
+            at.HEAD_BYTES: self._cache.strides[2],
+            at.ANGLES: address(angles),
+            at.SLOTS: address(slots),
+            at.PLACES: address(places),
+            at.TILES: address(tiles),
+        }
+        run_program(self._program, count, shape.epsilon, fields, len(tiles))
+        if not np.isfinite(states).all():
+            self._states = _aligned((0, 0))
+            raise ModelError("the model's logits hold nan; its weights may be damaged")
+        return NativeLogits(states[batch.scored], self._weights)
+
+    def read(self, blocks: Sequence[int]) -> Layers:
+        pages, places = np.divmod(blocks, _PAGE)
+        found = torch.from_numpy(self._cache[pages, :, :, places]).permute(1, 3, 2, 0, 4)
+        return [(keys[None], values[None]) for keys, values in found]
+
+    def _slots(self, blocks: Sequence[int]) -> Table:
+        pages, places = np.divmod(np.asarray(blocks, np.int64), _PAGE)
+        slots: Table = pages * self._cache.strides[0] + places * self._cache.strides[3]
+        return slots
+
+    def _make_room(self, tokens: int, extent: int) -> None:
+        """Memory is only taken as it is written to, so the cache may be ample."""
+        pages, held = -(-extent // _PAGE), len(self._cache)
+        if pages > held:
+            ample = min(max(4 * pages, _FIRST_PAGES), -(-self.block_limit // _PAGE))
+            cache = _aligned((ample if ample >= pages else pages * 5 // 4, *self._page_shape))
+            cache[:held], self._cache = self._cache, cache
+        if pages > held or tokens > len(self._states):
+            self._write_program(max(tokens, len(self._states), self.pass_tokens))
+
+    def _write_program(self, tokens: int) -> None:
+        shape, phases = self._shape, []
+        heads = shape.heads + 2 * shape.key_heads
+        widths = (shape.width, shape.width, heads * shape.head_size, shape.inner_width)
+        self._buffers = [_aligned((tokens, padded(each))) for each in (*widths, shape.heads * shape.head_size)]
+        self._states, normed, projected, inner, mixed = self._buffers
+        states = self._states
+        for number, layer in enumerate(self._weights.layers):
+            norms = [*map(address, layer.head_norms), 0, 0]
+            attention = {
+                at.CACHE: address(self._cache) + number * self._cache.strides[1],
+                at.WINDOW: shape.windows[number],
+                at.ROTATES: int(shape.rotates[number]),
+                at.WEIGHTS: norms[0],
+                at.KEY_WEIGHTS: norms[1],
+            }
+            phases += [
+                _norm(states, normed, layer.attention_norm, shape.width),
+                _product(at.PRODUCT, normed, projected, layer.projection),
+                _phase(at.STORE, projected, projected, attention),
+                _phase(at.ATTEND, projected, mixed, attention),
+                _product(at.ADDED_PRODUCT, mixed, states, layer.output),
+                _norm(states, normed, layer.feeding_norm, shape.width),
+                _product(at.GATED_PRODUCT, normed, inner, layer.gated),
+                _product(at.ADDED_PRODUCT, inner, states, layer.down),
+            ]
+        self._program = np.array(phases, np.int64)
+
+
+class NativeLogits:
+    """The `Scores` of a pass that stopped before the last norm."""
+
+    def __init__(self, states: Floats, weights: Weights) -> None:
+        self._states, self._weights = states, weights
+        self._rows: dict[int, torch.Tensor] = {}
+
+    def prepare(self, places: Mapping[int, Mask | None]) -> None:
+        wanted = [place for place in places if place not in self._rows]
+        if not wanted:
+            return
+        if len(self._states) <= _FREE_ROWS:
+            wanted = list(range(len(self._states)))
+        weights, shape, states = self._weights, self._weights.architecture, self._states[wanted]
+        logits = np.empty((len(wanted), padded(shape.vocabulary)), np.float32)
+        phases = [_norm(states, states, weights.norm, shape.width), _product(at.PRODUCT, states, logits, weights.head)]
+        run_program(np.array(phases, np.int64), len(wanted), shape.epsilon, {})
+        self._rows.update(zip(wanted, torch.from_numpy(logits[:, : shape.vocabulary]), strict=True))
+
+    def row(self, place: int, mask: Mask | None = None) -> torch.Tensor:
+        self.prepare({place: None})
+        return self._rows[place]
+
+
+def _phase(operation: int, source: Floats, target: Floats, more: Mapping[int, int]) -> list[int]:
+    fields = {
+        at.OPERATION: operation,
+        at.SOURCE: address(source),
+        at.SOURCE_WIDTH: source.shape[1],
+        at.TARGET: address(target),
+        at.TARGET_WIDTH: target.shape[1],
+        **more,
+    }
+    return [fields.get(each, 0) for each in range(at.PHASE_FIELDS)]
+
+
+def _norm(source: Floats, target: Floats, weights: Floats, width: int) -> list[int]:
+    return _phase(at.NORM, source, target, {at.WEIGHTS: address(weights), at.DEPTH: width})
+
+
+def _product(operation: int, source: Floats, target: Floats, matrix: Matrix) -> list[int]:
+    fields = {
+        at.WEIGHTS: matrix.weights.data_ptr(),
+        at.BIAS: address(matrix.bias),
+        at.KIND: matrix.kind,
+        at.DEPTH: matrix.weights.shape[1],
+        at.PANELS: target.shape[1] // at.PANEL,
+    }
+    return _phase(operation, source, target, fields)
+
+
+def _places(positions: Floats, spans: Sequence[Span]) -> Floats:
+    """A tree's nodes are numbered in preorder, so that each one's descendants are a range."""
+    places = np.stack([positions, positions, np.full_like(positions, np.inf)], 1)
+    for span in spans:
+        if (nodes := len(span.parents)) > 1:
+            sizes, orders, free = [1] * nodes, [0] * nodes, [1] * nodes
+            for node in range(nodes - 1, 0, -1):
+                sizes[span.parents[node]] += sizes[node]
+            for node, parent in enumerate(span.parents[1:], 1):
+                orders[node] = orders[parent] + free[parent]
+                free[parent] += sizes[node]
+            tree = places[span.end - nodes : span.end]
+            tree[:, at.ORDER] = tree[0, at.POSITION] + orders
+            tree[:, at.ORDER_END] = tree[:, at.ORDER] + sizes
+    return places
+
+
+def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Zeros that start on a line of the processor's cache."""
+    flat = np.zeros(int(np.prod(shape)) + 16, np.float32)
+    start = -address(flat) % 64 // 4
+    return flat[start : len(flat) - 16 + start].reshape(shape)

@@ -1,0 +1,148 @@
+"""Reads a checkpoint into the order in which the kernels stream it, in the bits that it has."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+from .architecture import Architecture, Unsupported, frequencies
+from .layout import BFLOAT16, FLOAT16, FLOAT32, LANES, PANEL, WIDENS_HALVES
+
+Floats = NDArray[np.float32]
+
+_KINDS = {"BF16": BFLOAT16, "F32": FLOAT32} | ({"F16": FLOAT16} if WIDENS_HALVES else {})
+_ROWS_READ = 128 * PANEL
+_EMBEDDING, _HEAD = "model.embed_tokens", "lm_head"
+
+
+class Matrix(NamedTuple):
+    """`weights[panel, input]` holds PANEL outputs. In bfloat16, the two halves of a panel are
+    interleaved, so that a shift and a mask widen them."""
+
+    weights: torch.Tensor
+    kind: int
+    bias: Floats
+
+    def rows(self, outputs: NDArray[np.int64]) -> Floats:
+        lanes = outputs % PANEL
+        lanes = lanes % LANES * 2 + lanes // LANES if self.kind == BFLOAT16 else lanes
+        bits = self.weights.view(torch.int32 if self.kind == FLOAT32 else torch.int16).numpy()
+        found = bits[outputs // PANEL, :, lanes]
+        if self.kind == FLOAT16:
+            return found.view(np.float16).astype(np.float32)
+        return (found.astype(np.int32) << 16 * (self.kind == BFLOAT16)).view(np.float32)
+
+
+class Layer(NamedTuple):
+    attention_norm: Floats
+    projection: Matrix
+    head_norms: list[Floats]
+    output: Matrix
+    feeding_norm: Floats
+    gated: Matrix
+    down: Matrix
+
+
+class Weights:
+    def __init__(self, config: Any, files: list[Path]) -> None:
+        """Raises `Unsupported` unless the files hold just what the configuration asks for."""
+        self.architecture = shape = Architecture.of(config)
+        self.frequencies, self.rotary_factor = frequencies(config, shape.head_size)
+        self._homes: dict[str, tuple[Path, str, list[int]]] = {}
+        for file in files:
+            with safe_open(file, "pt") as opened:
+                for name in opened.keys():  # noqa: SIM118 (it is no dict)
+                    part = opened.get_slice(name)
+                    self._homes[name] = file, part.get_dtype(), part.get_shape()
+        self.layers = [self._layer(f"model.layers.{at}.") for at in range(len(shape.windows))]
+        self.norm = self._vector("model.norm.weight", shape.width)
+        self.embedding = self.head = self._matrix({_EMBEDDING: shape.vocabulary}, shape.width)
+        # transformers too leaves a stored head untied, where it differs.
+        if not shape.is_tied or f"{_HEAD}.weight" in self._homes:
+            self.head = self._matrix({_HEAD: shape.vocabulary}, shape.width)
+        if shape.is_tied and torch.equal(self.head.weights, self.embedding.weights):
+            self.head = self.embedding
+        for name in self._homes:
+            if not name.endswith("rotary_emb.inv_freq"):
+                raise Unsupported(f"its checkpoint also has {name}")
+
+    def _layer(self, prefix: str) -> Layer:
+        shape, attention, mlp = self.architecture, f"{prefix}self_attn.", f"{prefix}mlp."
+        queries, keys = shape.heads * shape.head_size, shape.key_heads * shape.head_size
+        projections = {f"{attention}q_proj": queries, f"{attention}k_proj": keys, f"{attention}v_proj": keys}
+        norms = [f"{attention}{each}_norm.weight" for each in "qk" if shape.norms_heads]
+        gated = dict.fromkeys((f"{mlp}gate_proj", f"{mlp}up_proj"), shape.inner_width)
+        return Layer(
+            self._vector(f"{prefix}input_layernorm.weight", shape.width),
+            self._matrix(projections, shape.width),
+            [self._vector(each, shape.head_size) for each in norms],
+            self._matrix({f"{attention}o_proj": shape.width}, queries),
+            self._vector(f"{prefix}post_attention_layernorm.weight", shape.width),
+            self._matrix(gated, shape.width, alternates=True),
+            self._matrix({f"{mlp}down_proj": shape.width}, shape.inner_width),
+        )
+
+    def _matrix(self, parts: dict[str, int], depth: int, alternates: bool = False) -> Matrix:
+        """The parts' outputs follow one another, or else their panels alternate."""
+        homes = [self._take(f"{name}.weight", [size, depth]) for name, size in parts.items()]
+        if len({kind for _, kind in homes}) > 1:
+            raise Unsupported(f"{' and '.join(parts)} have different types")
+        kind, sizes = _KINDS[homes[0][1]], list(parts.values())
+        outputs = len(sizes) * padded(sizes[0]) if alternates else padded(sum(sizes))
+        dtype = {BFLOAT16: torch.bfloat16, FLOAT16: torch.float16, FLOAT32: torch.float32}[kind]
+        weights, bias = torch.zeros(outputs // PANEL, depth, PANEL, dtype=dtype), np.zeros(outputs, np.float32)
+        for number, ((name, size), (file, _)) in enumerate(zip(parts.items(), homes, strict=True)):
+            places = np.arange(size) + (0 if alternates else sum(sizes[:number]))
+            if alternates:
+                places += (places // PANEL + number) * PANEL
+            if name.endswith(self.architecture.biased):
+                bias[places] = self._vector(f"{name}.bias", size)[:size]
+            lanes = places % PANEL
+            lanes = lanes % LANES * 2 + lanes // LANES if kind == BFLOAT16 else lanes
+            for start in range(0, size, _ROWS_READ):
+                rows = slice(start, min(start + _ROWS_READ, size))
+                with safe_open(file, "pt") as opened:  # A file that stayed mapped would be a copy.
+                    weights[places[rows] // PANEL, :, lanes[rows]] = opened.get_slice(f"{name}.weight")[rows]
+        return Matrix(weights, kind, bias)
+
+    def _vector(self, name: str, size: int) -> Floats:
+        found = np.zeros(padded(size), np.float32)
+        with safe_open(self._take(name, [size])[0], "pt") as opened:
+            found[:size] = opened.get_tensor(name).float().numpy()
+        return found
+
+    def _take(self, name: str, shape: list[int]) -> tuple[Path, str]:
+        file, kind, stored = self._homes.pop(name, (Path(), "", None))
+        if stored != shape or kind not in _KINDS:
+            raise Unsupported(f"its checkpoint has no {name} of the shape {shape}, in floats")
+        return file, kind
+
+
+def padded(size: int) -> int:
+    return -(-size // PANEL) * PANEL
+
+
+def weight_files(name: str, revision: str | None) -> list[Path]:
+    from transformers.utils import cached_file
+
+    def find(file: str) -> str | None:
+        try:
+            found: str | None = cached_file(name, file, revision=revision)
+        except OSError:
+            return None
+        return found
+
+    if Path(name, "adapter_config.json").exists():
+        raise Unsupported("it has an adapter")
+    files = [find("model.safetensors")]
+    if files[0] is None and (index := find("model.safetensors.index.json")):
+        files = list(map(find, sorted(set(json.loads(Path(index).read_bytes())["weight_map"].values()))))
+    if None in files:
+        raise Unsupported("its weights are not in safetensors files")
+    return [Path(each) for each in files if each]
