@@ -122,7 +122,11 @@ def _facts_of(code: CodeType) -> object:
 
 
 def _is_plain(value: object) -> bool:
-    return all(map(_is_plain, value)) if type(value) is tuple else isinstance(value, int | float | bytes)
+    return (
+        all(map(_is_plain, value))
+        if type(value) is tuple
+        else isinstance(value, int | float | bytes)
+    )
 
 
 @cache

@@ -93,7 +93,9 @@ class Speculation:
 
     def _warn_of(self, model: Model, deployment: Deployment) -> None:
         abilities = deployment.abilities
-        if abilities.cause and (hasattr(weights := model.weights(), "generate") or not self._is_auto):
+        if abilities.cause and (
+            hasattr(weights := model.weights(), "generate") or not self._is_auto
+        ):
             instead = "drafts are chains" if abilities.drafting == "chain" else "nothing is drafted"
             cause = f"cannot score trees or share passes, as {abilities.cause}"
             warnings.warn(f"{type(weights).__name__} {cause}: {instead}", stacklevel=1)

@@ -41,11 +41,16 @@ class Checkpoint:
         trust_remote_code: bool = False,
         revision: str | None = None,
         runner: RunnerName = "auto",
+        quantize: Literal["int8"] | None = None,
     ) -> None:
+        if quantize not in (None, "int8"):
+            raise UsageError(f'must be "int8" or None, not {quantize!r:.60}', "quantize")
+        if quantize and runner == "transformers":
+            raise UsageError('needs the native runner, not runner="transformers"', "quantize")
         if runner not in get_args(RunnerName):
             cause = f'must be "auto", "native" or "transformers", not {runner!r:.60}'
             raise UsageError(cause, "runner")
-        self._runner = runner
+        self._runner, self._quantize = "native" if quantize else runner, quantize
         # With None, transformers would ask at the terminal, and "no" would count as true.
         if not isinstance(trust_remote_code, bool):
             cause = f"must be True or False, not {trust_remote_code!r}"

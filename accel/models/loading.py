@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ...sampler.errors import UsageError
 from .checkpoint import Checkpoint, RunnerName, folder_state
@@ -27,6 +27,7 @@ def load(
     revision: str | None = None,
     cache_bytes: int | None = None,
     runner: RunnerName = "auto",
+    quantize: Literal["int8"] | None = None,
 ) -> Model:
     """Loads a causal, masked or diffusion model from the Hugging Face Hub or a folder.
 
@@ -34,9 +35,12 @@ def load(
     Python code that comes with a model runs only with `trust_remote_code=True`.
     `revision` is a branch, a tag or a commit on the Hub. `cache_bytes` is as for `Model`.
     On a CPU, a Llama-shaped model runs on gramrail's own kernels, unless `runner` is
-    "transformers"; "native" insists on them.
+    "transformers"; "native" insists on them. `quantize="int8"` makes them faster, and
+    changes the model's scores a little.
     """
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision, runner)
+    checkpoint = Checkpoint(
+        name_or_path, device, dtype, trust_remote_code, revision, runner, quantize
+    )
     model = Model(checkpoint, checkpoint.tokenizer, cache_bytes=cache_bytes)
     model.read_weights()  # Last, since what is refused need not wait for them.
     return model
@@ -49,9 +53,12 @@ def open_model(
     trust_remote_code: bool = False,
     revision: str | None = None,
     runner: RunnerName = "auto",
+    quantize: Literal["int8"] | None = None,
 ) -> Model:
     """Like `load`, but the weights wait until a prompt has passed its checks."""
-    checkpoint = Checkpoint(name_or_path, device, dtype, trust_remote_code, revision, runner)
+    checkpoint = Checkpoint(
+        name_or_path, device, dtype, trust_remote_code, revision, runner, quantize
+    )
     return Model(checkpoint, checkpoint.tokenizer)
 
 

@@ -118,7 +118,9 @@ class Model:
         is_watched = self._is_within_reach and not self.is_diffusion
         found = fingerprint(self.weights()) if is_watched else Fingerprint()
         setting = os.getpid(), autocast_of(self.device)
-        is_stored = isinstance(self._source, Checkpoint) and (not is_watched or found == self._as_stored)
+        is_stored = isinstance(self._source, Checkpoint) and (
+            not is_watched or found == self._as_stored
+        )
         is_plain = is_stored and setting[1] is None
         with self._lock:
             earlier, current = self._deployment or (None, None)

@@ -87,7 +87,7 @@ class CachedText:
         return length
 
     def _can_crop(self) -> bool:
-        return all(
+        return type(self._cache) is cache_utils.DynamicCache and all(
             type(layer) is cache_utils.DynamicLayer
             or (
                 type(layer) is cache_utils.DynamicSlidingWindowLayer

@@ -135,6 +135,7 @@ class _FastLoop:
         if generator is None or generator.model.hf_model is not hf_model:
             generator = self._generator = Generator(
                 Model(hf_model, self._setup.tokenizer),
+                sampler="mask",  # Callers take the ids for the model's own, as in training.
                 draft=self._draft,
                 fast_forward=self._fast_forward,
                 show_schema=False,

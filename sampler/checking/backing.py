@@ -56,8 +56,7 @@ class Backing:
 
     def forget(self) -> None:
         """The checkpoint has moved to the end of the text."""
-        self._trail.clear()
-        self._window, self._probed, self._covered = None, None, self._sequence.final_bytes
+        self.start_after(self._sequence.final_bytes)
         self._streaks[None] = 0
 
     def restart(self, size: int) -> None:
@@ -66,8 +65,12 @@ class Backing:
         size = max(size, sequence.final_bytes)
         while len(sequence.text) > size:
             sequence.cut(len(sequence.origins) - 1)
+        self.start_after(len(sequence.text))
+
+    def start_after(self, size: int) -> None:
+        """Starts a new trail, which knows nothing of the choices in so many bytes."""
         self._trail.clear()
-        self._window, self._probed, self._covered = None, None, len(sequence.text)
+        self._window, self._probed, self._covered = None, None, size
 
     def back_up(self, fault: Fault, is_tight: bool) -> list[int] | None:
         """Moves the sequence, and gives the tokens to write there. None if nothing is left."""

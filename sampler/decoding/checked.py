@@ -23,6 +23,7 @@ from ..encoding import unfinished_bytes
 from ..errors import CheckError
 from ..fast_forward import forced_tokens
 from ..mending.mender import Mender
+from ..mending.written import Rewrite
 from ..protocols import Mask
 from ..queries import Task
 from ..results import FinishReason, Origin
@@ -128,10 +129,12 @@ class CheckedDecoding(Decoding):
                 (self._checker.fault(text) if self._state.is_complete else None) or Fault()
             )
 
-    def _reopen(self, length: int) -> None:
-        super()._reopen(length)
+    def _reopen(self, rewrite: Rewrite) -> None:
+        super()._reopen(rewrite)
         self._is_safe = len(self._sequence.checkpoints) > 1
-        self._backing.restart(len(self._sequence.text))
+        self._backing.start_after(
+            len(self._sequence.text) + len(self._encoder.bytes_of(rewrite.tokens))
+        )
 
     def _end(self) -> Task[None]:
         if (fault := self._checker.fault(self.text)) is None:

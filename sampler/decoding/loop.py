@@ -24,6 +24,7 @@ from ..budget.sequence import RESERVE, Checkpoint, TokenSequence
 from ..encoding import unfinished_bytes
 from ..fast_forward import forced_tokens
 from ..mending.mender import Mender
+from ..mending.written import Rewrite
 from ..queries import Task
 from ..results import FinishReason, Origin
 from ..speculation.verifier import Verifier
@@ -162,7 +163,7 @@ class Decoding:
             yield from self._take(tokens, origin)
             return
         self._was_mended = True
-        self._reopen(rewrite.length)
+        self._reopen(rewrite)
         if rewrite.tokens:
             yield from self._write(rewrite.tokens, "sampled", rewrite.own)
         is_written = sequence.length == rewrite.length + len(rewrite.tokens) and not self._overran
@@ -176,9 +177,9 @@ class Decoding:
         self._finish()
         yield from ()
 
-    def _reopen(self, length: int) -> None:
-        self._sequence.cut(length)
-        while self._deferred and self._deferred[-1] >= length:
+    def _reopen(self, rewrite: Rewrite) -> None:
+        self._sequence.cut(rewrite.length)
+        while self._deferred and self._deferred[-1] >= rewrite.length:
             self._deferred.pop()
 
     def _choose(self) -> Task[tuple[int, Origin] | None]:

@@ -48,8 +48,6 @@ class Mender:
         self._respeller = Respeller(written, self._places, verifier, evidence)
         self._mask = np.empty(self._encoder.vocab.mask_words, np.int32)
         self._done: set[tuple[Path, int]] = set()
-        self._searched = 0
-        """No search goes back before this many tokens, where the last one ended."""
         self.mends: list[Mend] = []
         self.refused: Refused | None = None
         verifier.watch()
@@ -126,25 +124,23 @@ class Mender:
             if outcome is not None and (removed >= _SURE or not outcome.is_missing):
                 self._refuse(leaf, outcome)
                 return None
-        anchor = max(anchor, self._searched, self._sequence.length - _LAST_TOKENS)
+        anchor = max(anchor, self._sequence.length - _LAST_TOKENS)
         if is_allowed and is_whole and leaf.is_member and os.environ.get("X_KEY", "1") == "1":
-            anchor = max(self._written.boundary(leaf.lead)[0], self._searched)
+            anchor = self._written.boundary(leaf.lead)[0]
         elif not text[leaf.start :].lstrip(b'" \t\r\n') and not is_allowed:
             return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
         if not is_allowed and set(self._sequence.origins[anchor:]) <= {"forced"}:
             return None
         path = [*self._sequence.tokens[anchor:], masked]
         search = ValueSearch(self._written, self._places, self._verifier, leaf, anchor, path)
-        if (found := (yield from search.run())) is None:
+        self._done.add((leaf.path, leaf.start))
+        if (rewrite := (yield from search.run())) is None:
             return None
-        rewrite, is_whole = found
-        if not is_whole:
-            self._searched = anchor + len(rewrite.tokens)
         text = self._written.text_after(rewrite)
         sizes = range(len(text), leaf.lead, -1)
         last = next(filter(None, (self._places.at(text[:size]).leaf for size in sizes)), None)
         if last is not None and last.lead >= leaf.lead:
-            self._note(text[: last.end], "searched", is_whole)
+            self._note(text[: last.end], "searched", is_whole=True)
         return rewrite
 
     def _leaf(self) -> Leaf | None:

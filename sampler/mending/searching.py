@@ -78,8 +78,8 @@ class ValueSearch:
         self._before = written.text[: leaf.lead]
         self._best: _Text | None = None
 
-    def run(self) -> Task[tuple[Rewrite, bool] | None]:
-        """The likeliest text, and whether the value ends in it."""
+    def run(self) -> Task[Rewrite | None]:
+        """The likeliest text, unless masking writes that anyway."""
         beam = [self._root]
         for _ in range(len(self._masked) + _HORIZON):
             beam = [
@@ -87,6 +87,11 @@ class ValueSearch:
                 for each in beam
                 if len(self._context) + len(each.tokens) <= self._written.window
             ]
+            if (
+                all(each.is_masked for each in filter(None, (self._best, *beam)))
+                and self._root not in beam
+            ):
+                return None
             if not beam:
                 break
             queries = [
@@ -95,10 +100,10 @@ class ValueSearch:
             yield from ask(queries, self._verifier.stats)
             beam = self._step(beam, queries)
         best = max(filter(None, (self._best, *beam)), key=self._worth, default=None)
-        if best is None:
+        if best is None or best.is_masked:
             return None
         ends = bool(best.tokens) and best.tokens[-1] in self._encoder.vocab.eos_ids
-        return Rewrite(self._length, best.tokens[: -1 if ends else None], None, ends), best.is_whole
+        return Rewrite(self._length, best.tokens[: -1 if ends else None], None, ends)
 
     def _step(self, beam: list[_Text], queries: list[Query]) -> list[_Text]:
         children: dict[bytes, _Text] = {}

@@ -69,7 +69,7 @@ def test_a_copy_is_found_far_back_in_a_long_prompt(model):
 
 
 def test_a_corpus_is_copied_from(model):
-    options = {"regex": "[a-z]{40}", "draft": "copy", "chat": False}
+    options = {"regex": "[a-z]{40}", "draft": "copy", "chat": False, "sampler": "mask"}
     alone = Generator(model, **options)("Hi")
     helped = Generator(model, corpus=["no", json.dumps(alone.text)], **options)("Hi")
     assert helped == alone
@@ -77,7 +77,9 @@ def test_a_corpus_is_copied_from(model):
 
 
 def test_ngrams_are_learnt_across_calls():
-    generator = Generator(random_model(), regex="[a-z]{60}", draft="ngram", chat=False)
+    generator = Generator(
+        random_model(), sampler="mask", regex="[a-z]{60}", draft="ngram", chat=False
+    )
     first, second = generator("Hi"), generator("Hi")
     assert first == second
     assert second.stats.model_passes < first.stats.model_passes / 2

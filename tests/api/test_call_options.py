@@ -76,7 +76,9 @@ def test_presence_frequency_and_bias_are_those_of_openai(draft):
         "frequency_penalty": 0.7,
         "logit_bias": {str(letters[0]): 2},
     }
-    out = gramrail.generate("no", model, regex="[qzx]{25}", chat=False, draft=draft, **penalties)
+    out = gramrail.generate(
+        "no", model, sampler="mask", regex="[qzx]{25}", chat=False, draft=draft, **penalties
+    )
     assert out.tokens == written
 
 

@@ -200,7 +200,9 @@ def test_a_completion_needs_no_grammar_beside_a_check():
 )
 def test_logprob_is_the_models_own_with_forced_tokens_and_the_end(options):
     model = random_model()
-    result = gramrail.generate("yes", model, regex="hello world [a-z]{1,6}", chat=False, **options)
+    result = gramrail.generate(
+        "yes", model, sampler="mask", regex="hello world [a-z]{1,6}", chat=False, **options
+    )
     ids = [*model.tokenizer.encode("yes"), *result.tokens, model.tokenizer.eos_token_id]
     rows = model.hf_model(torch.tensor([ids])).logits[0].log_softmax(-1).detach()
     expected = sum(rows[n - 1, ids[n]] for n in range(result.stats.prompt_tokens, len(ids)))

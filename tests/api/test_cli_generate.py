@@ -44,7 +44,7 @@ def run(monkeypatch, capsys):
 
 def test_the_result_is_alone_on_stdout(run, model_dir, tmp_path):
     schema = tmp_path / "schema.json"
-    schema.write_text(json.dumps({"type": "string", "minLength": 4}))
+    schema.write_text(json.dumps({"type": "string", "minLength": 14}))
     arguments = ("Hi", "--schema", schema, "--model", model_dir, "--max-tokens", 6)
     code, out, err = run(*arguments)
     assert (code, out) == (1, "") and "--max-tokens" in err.splitlines()[-1]
@@ -126,7 +126,7 @@ def test_a_folder_without_a_tokenizer_is_named(weightless_dir):
 
 
 def test_drafts_leave_the_result_and_the_trace_marks_each_token(run, model_dir):
-    options = ("Hi", "--regex", "hello [a-z]{12}", "--model", model_dir)
+    options = ("Hi", "--regex", "hello [a-z]{12}", "--model", model_dir, "--sampler", "mask")
     plain = run(*options, "--draft", "none")[1]
     code, out, err = run(*options, "--draft", f"recycle+{model_dir}", "--trace")
     assert (code, out) == (0, plain)

@@ -89,9 +89,9 @@ def test_greedy_free_text_equals_transformers():
 def test_fast_forward_saves_passes_and_spells_as_the_tokenizer_does():
     model = reciting(json.dumps(ADA))
     grammar = Grammar.from_json_schema(Person, "declared", "spaced", extra_keys=False)
-    plain = gramrail.generate("Hi", model, grammar=grammar, fast_forward=False)
+    plain = gramrail.generate("Hi", model, sampler="mask", grammar=grammar, fast_forward=False)
     model.hf_model.inputs.clear()
-    fast = gramrail.generate("Hi", model, grammar=grammar)
+    fast = gramrail.generate("Hi", model, sampler="mask", grammar=grammar)
     assert fast.tokens == model.tokenizer.encode(json.dumps(ADA))
     assert (plain.stats.forced_tokens, plain.stats.model_passes) == (0, len(plain.tokens))
     assert fast.stats.forced_tokens >= 5

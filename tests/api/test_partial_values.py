@@ -98,7 +98,9 @@ def test_the_value_of_other_answers_is_the_text_so_far():
 
 
 def test_a_number_that_stands_alone_comes_with_the_last_piece():
-    assert [piece.value for piece in gramrail.stream("Hi", reciting("25"), schema=int)] == [
+    assert [
+        piece.value for piece in gramrail.stream("Hi", reciting("25"), sampler="mask", schema=int)
+    ] == [
         None,
         25,
     ]

@@ -220,7 +220,7 @@ def test_a_bad_reward_is_named(sampler, reward, cause):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sampler": "best"}, 'sampler: must be "mask", .* or "first-finish"'),
+        ({"sampler": "best"}, 'sampler: must be "auto", .* or "first-finish"'),
         ({"sampler": "smc", "particles": 0}, "particles: must be an integer"),
         ({"sampler": "cars", "particles": 8}, 'particles: does not go with sampler="cars"'),
         ({"reward": len}, 'reward: .* only with "smc" or "beam"'),

@@ -33,7 +33,7 @@ class Trap:
 @pytest.mark.parametrize("is_streamed", [True, False])
 def test_a_dead_end_is_undone_before_any_of_it_is_streamed(is_streamed):
     model = fond_of("x", "c")
-    generator = Generator(model, regex="ab", chat=False, fast_forward=False)
+    generator = Generator(model, sampler="mask", regex="ab", chat=False, fast_forward=False)
     options, answering = generator._options({}), generator._answering
     start = replace(
         answering.prepare("!", options), state=Trap(model.vocabulary), is_streamed=is_streamed

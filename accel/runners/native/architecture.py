@@ -16,7 +16,12 @@ max_window_layers no_rope_layer_interval output_attentions output_hidden_states 
 pretraining_tp problem_type return_dict transformers.js_config transformers_version unsloth_fixed
 unsloth_version use_cache use_sliding_window"""
 """They change no logit, or only through an entry that is read."""
-_ONLY = {"hidden_act": "silu", "is_encoder_decoder": False, "rope_interleaved": False, "use_mrope": False}
+_ONLY = {
+    "hidden_act": "silu",
+    "is_encoder_decoder": False,
+    "rope_interleaved": False,
+    "use_mrope": False,
+}
 
 
 class Unsupported(Exception):
@@ -96,7 +101,9 @@ def _require_known(config: Any) -> None:
         raise Unsupported(f"it is a {type(config).__name__.removesuffix('Config')} model")
     known = {*_READ.split(), *_IDLE.split()}
     # These two have one kind of layer, whatever a file says.
-    known -= {"llama": {"layer_types", "sliding_window"}, "mistral": {"layer_types"}}.get(family, set())
+    known -= {"llama": {"layer_types", "sliding_window"}, "mistral": {"layer_types"}}.get(
+        family, set()
+    )
     for name, value in config.to_dict().items():
         if name not in known and value is not None and _ONLY.get(name, ...) != value:
             raise Unsupported(f"its configuration has {name}={value!r:.60}")

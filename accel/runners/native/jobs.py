@@ -29,7 +29,9 @@ def address(array: NDArray[np.generic]) -> int:
     return found
 
 
-def run_program(program: Table, tokens: int, epsilon: float, given: Mapping[int, int], tiles: int = 0) -> None:
+def run_program(
+    program: Table, tokens: int, epsilon: float, given: Mapping[int, int], tiles: int = 0
+) -> None:
     """`given` has the job's fields that attention needs, for so many `tiles`."""
     size = tokens * at.PANEL * int(program[:, at.DEPTH] @ program[:, at.PANELS])
     threads = torch.get_num_threads() if size >= _LEAST_SHARED else 1

@@ -92,8 +92,16 @@ def _norm(job: int, phase: int, token: int) -> None:
 @inner
 def _product(job: int, phase: int, task: int, scratch: int) -> None:
     """Some panels, for a block of tokens. A gated matrix has gates and values in turn."""
-    operation, kind, depth = field(phase, at.OPERATION), field(phase, at.KIND), field(phase, at.DEPTH)
-    parts, panels, pair = field(job, at.PARTS), field(phase, at.PANELS), 1 + (operation == at.GATED_PRODUCT)
+    operation, kind, depth = (
+        field(phase, at.OPERATION),
+        field(phase, at.KIND),
+        field(phase, at.DEPTH),
+    )
+    parts, panels, pair = (
+        field(job, at.PARTS),
+        field(phase, at.PANELS),
+        1 + (operation == at.GATED_PRODUCT),
+    )
     first, part = task // parts * at.TOKENS_OF_A_PRODUCT, task % parts
     tokens = min(field(job, at.TOKENS) - first, at.TOKENS_OF_A_PRODUCT)
     tiles, step = (tokens + TILE - 1) // TILE, PANEL * (4 if kind == at.FLOAT32 else 2)
@@ -140,18 +148,28 @@ def _add(target: int, stride: int, rows: int, bias: int) -> None:
 def _gate(gates: int, stride: int, rows: int, values: int) -> None:
     for row in range(rows):
         for offset in range(0, 4 * PANEL, _VECTOR):
-            gate, value = load(gates + row * stride + offset), load(values + row * 4 * PANEL + offset)
+            gate, value = (
+                load(gates + row * stride + offset),
+                load(values + row * 4 * PANEL + offset),
+            )
             store(gates + row * stride + offset, gate / (splat(1) + exp(splat(0) - gate)) * value)
 
 
 @inner
 def _store(job: int, phase: int, token: int) -> None:
     """Norms and turns a token's queries and keys, and puts its keys and values in their block."""
-    heads, key_heads, size = field(job, at.HEADS), field(job, at.KEY_HEADS), 4 * field(job, at.HEAD_SIZE)
+    heads, key_heads, size = (
+        field(job, at.HEADS),
+        field(job, at.KEY_HEADS),
+        4 * field(job, at.HEAD_SIZE),
+    )
     row = field(phase, at.SOURCE) + 4 * token * field(phase, at.SOURCE_WIDTH)
     angles, half = field(job, at.ANGLES) + token * size, size // 2
     for head in range(heads + key_heads):
-        own, weights = row + head * size, field(phase, at.WEIGHTS if head < heads else at.KEY_WEIGHTS)
+        own, weights = (
+            row + head * size,
+            field(phase, at.WEIGHTS if head < heads else at.KEY_WEIGHTS),
+        )
         if weights:
             squares = 0.0
             for offset in range(0, size, 4):
@@ -177,30 +195,52 @@ def _attend(job: int, phase: int, task: int, scratch: int) -> None:
     key_heads, size = field(job, at.KEY_HEADS), field(job, at.HEAD_SIZE)
     tile, head = field(job, at.TILES) + task // key_heads * 8 * at.TILE_FIELDS, task % key_heads
     group, first_token = field(job, at.HEADS) // key_heads, field(tile, at.FIRST_TOKEN)
-    first, lanes, cached = field(tile, at.FIRST_QUERY), field(tile, at.QUERIES), field(tile, at.CACHED)
+    first, lanes, cached = (
+        field(tile, at.FIRST_QUERY),
+        field(tile, at.QUERIES),
+        field(tile, at.CACHED),
+    )
     queries, sums, scores = scratch, scratch + size * _VECTOR, scratch + 2 * size * _VECTOR
-    places, scale = field(job, at.PLACES) + first_token * 4 * at.PLACE_FIELDS, np.float32(size**-0.5)
+    places, scale = (
+        field(job, at.PLACES) + first_token * 4 * at.PLACE_FIELDS,
+        np.float32(size**-0.5),
+    )
     for offset in range(0, (2 * size + 2) * _VECTOR, _VECTOR):
         store(scratch + offset, splat(0))
     for lane in range(lanes):
         token, own = (first + lane) // group, head * group + (first + lane) % group
-        query = field(phase, at.SOURCE) + 4 * ((first_token + token) * field(phase, at.SOURCE_WIDTH) + own * size)
+        query = field(phase, at.SOURCE) + 4 * (
+            (first_token + token) * field(phase, at.SOURCE_WIDTH) + own * size
+        )
         for dimension in range(size):
             poke(queries + dimension * _VECTOR + 4 * lane, peek(query + 4 * dimension) * scale)
         poke(scores + 4 * lane, peek(places + 4 * (token * at.PLACE_FIELDS + at.POSITION)))
         poke(scores + _VECTOR + 4 * lane, peek(places + 4 * (token * at.PLACE_FIELDS + at.ORDER)))
     positions, orders, window = load(scores), load(scores + _VECTOR), field(phase, at.WINDOW)
-    cache, end = field(phase, at.CACHE) + head * field(job, at.HEAD_BYTES), cached + (first + lanes - 1) // group + 1
-    peak, mass, far = splat(HIDDEN / 10), splat(0), max(cached - window, 0) // KEYS_AT_ONCE * KEYS_AT_ONCE
+    cache, end = (
+        field(phase, at.CACHE) + head * field(job, at.HEAD_BYTES),
+        cached + (first + lanes - 1) // group + 1,
+    )
+    peak, mass, far = (
+        splat(HIDDEN / 10),
+        splat(0),
+        max(cached - window, 0) // KEYS_AT_ONCE * KEYS_AT_ONCE,
+    )
     for start in range(far if window else 0, end, KEYS_AT_ONCE):
-        keys, slots, earlier = min(end - start, KEYS_AT_ONCE), field(tile, at.KEYS) + 8 * start, peak
+        keys, slots, earlier = (
+            min(end - start, KEYS_AT_ONCE),
+            field(tile, at.KEYS) + 8 * start,
+            peak,
+        )
         for key in range(0, keys, ROWS_AT_ONCE):
             score_keys(cache, slots + 8 * key, queries, size, scores + key * _VECTOR)
         for key in range(keys):
             found, position = load(scores + key * _VECTOR), np.float32(start + key)
             if start + key >= cached:
                 place = places + (start + key - cached) * 4 * at.PLACE_FIELDS
-                found = seen(found, orders, peek(place + 4 * at.ORDER), peek(place + 4 * at.ORDER_END))
+                found = seen(
+                    found, orders, peek(place + 4 * at.ORDER), peek(place + 4 * at.ORDER_END)
+                )
                 position = peek(place + 4 * at.POSITION)
             if window:
                 found = seen(found, positions, position, position + window)
@@ -213,7 +253,14 @@ def _attend(job: int, phase: int, task: int, scratch: int) -> None:
             store(scores + key * _VECTOR, weight)
             mass = mass + weight
         for dimension in range(0, size, ROWS_AT_ONCE):
-            mix_values(cache + 4 * (size + dimension), slots, keys, scores, sums + dimension * _VECTOR, fading)
+            mix_values(
+                cache + 4 * (size + dimension),
+                slots,
+                keys,
+                scores,
+                sums + dimension * _VECTOR,
+                fading,
+            )
     for dimension in range(size):
         store(sums + dimension * _VECTOR, load(sums + dimension * _VECTOR) / mass)
     for lane in range(lanes):

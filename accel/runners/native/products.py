@@ -16,7 +16,10 @@ _VECTOR_BYTES = 4 * LANES
 
 
 def _sums(
-    builder: Any, starts: list[list[Any]], steps: Any, operands: Callable[[Any], tuple[list[Any], list[Any]]]
+    builder: Any,
+    starts: list[list[Any]],
+    steps: Any,
+    operands: Callable[[Any], tuple[list[Any], list[Any]]],
 ) -> list[list[Any]]:
     """`operands` gives a step's vectors, and the address of each row's number."""
     slots = [[cgutils.alloca_once_value(builder, each) for each in row] for row in starts]
@@ -40,9 +43,15 @@ def _widened(builder: Any, kind: int, panel: Any, step: Any) -> list[Any]:
         return [read(builder, address, FLOATS, half * _VECTOR_BYTES) for half in range(2)]
     if kind == FLOAT16:
         halves = ir.VectorType(ir.HalfType(), LANES)
-        return [builder.fpext(read(builder, address, halves, half * 2 * LANES), FLOATS) for half in range(2)]
+        return [
+            builder.fpext(read(builder, address, halves, half * 2 * LANES), FLOATS)
+            for half in range(2)
+        ]
     pairs = read(builder, address, WORDS)  # A bfloat16 is the upper half of a float.
-    low, high = builder.shl(pairs, WORDS([16] * LANES)), builder.and_(pairs, WORDS([-65536] * LANES))
+    low, high = (
+        builder.shl(pairs, WORDS([16] * LANES)),
+        builder.and_(pairs, WORDS([-65536] * LANES)),
+    )
     return [builder.bitcast(low, FLOATS), builder.bitcast(high, FLOATS)]
 
 
@@ -56,12 +65,18 @@ def multiply(builder: Any, kind: Any, tokens: Any, *arguments: Any) -> None:
         def operands(step: Any) -> tuple[list[Any], list[Any]]:
             wanted = builder.inttoptr(_at(builder, ahead, step, ahead_step), cgutils.voidptr_t)
             call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, WORD(0), WORD(2), WORD(1))
-            return _widened(builder, stored, panel, step), [_at(builder, each, step, 4) for each in sources]
+            return _widened(builder, stored, panel, step), [
+                _at(builder, each, step, 4) for each in sources
+            ]
 
         sources = [_at(builder, source, row, source_stride) for row in range(rows)]
         places = [(row, half * _VECTOR_BYTES) for row in range(rows) for half in range(2)]
-        firsts = [read(builder, _at(builder, start, row, start_stride), FLOATS, at) for row, at in places]
-        found = _sums(builder, [firsts[2 * row : 2 * row + 2] for row in range(rows)], depth, operands)
+        firsts = [
+            read(builder, _at(builder, start, row, start_stride), FLOATS, at) for row, at in places
+        ]
+        found = _sums(
+            builder, [firsts[2 * row : 2 * row + 2] for row in range(rows)], depth, operands
+        )
         for row, at in places:
             write(builder, _at(builder, target, row, target_stride), found[row][at > 0], at)
 
@@ -90,7 +105,9 @@ def score_keys(builder: Any, cache: Any, slots: Any, queries: Any, size: Any, sc
 
 
 @instruction("iiiiiv", "")
-def mix_values(builder: Any, cache: Any, slots: Any, keys: Any, weights: Any, sums: Any, fading: Any) -> None:
+def mix_values(
+    builder: Any, cache: Any, slots: Any, keys: Any, weights: Any, sums: Any, fading: Any
+) -> None:
     """Adds ROWS_AT_ONCE dimensions of the values to `sums`, which first fade."""
 
     def operands(step: Any) -> tuple[list[Any], list[Any]]:

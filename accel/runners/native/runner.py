@@ -42,15 +42,26 @@ class NativeRunner:
         states, positions = self._states[:count], np.array(batch.positions, np.float32)
         states[:, : shape.width] = self._weights.embedding.rows(np.array(batch.tokens))
         turns = positions[:, None] * self._weights.frequencies
-        angles = np.concatenate([np.cos(turns), np.sin(turns)], 1) * np.float32(self._weights.rotary_factor)
+        angles = np.concatenate([np.cos(turns), np.sin(turns)], 1) * np.float32(
+            self._weights.rotary_factor
+        )
         slots, places = self._slots(batch.blocks), _places(positions, batch.spans)
         # The kernel reads keys by the handful, so each list has some to spare.
         spare = np.zeros(at.ROWS_AT_ONCE, np.int64)
-        keys = [np.concatenate([self._slots(span.context), slots[span.start : span.end], spare]) for span in batch.spans]
+        keys = [
+            np.concatenate([self._slots(span.context), slots[span.start : span.end], spare])
+            for span in batch.spans
+        ]
         group = shape.heads // shape.key_heads
         tiles = np.array(
             [
-                (start, first, min((end - start) * group - first, at.LANES), address(own), len(context))
+                (
+                    start,
+                    first,
+                    min((end - start) * group - first, at.LANES),
+                    address(own),
+                    len(context),
+                )
                 for (context, start, end, _), own in zip(batch.spans, keys, strict=True)
                 for first in range(0, (end - start) * group, at.LANES)[::-1]
             ],
@@ -96,7 +107,9 @@ class NativeRunner:
         shape, phases = self._shape, []
         heads = shape.heads + 2 * shape.key_heads
         widths = (shape.width, shape.width, heads * shape.head_size, shape.inner_width)
-        self._buffers = [_aligned((tokens, padded(each))) for each in (*widths, shape.heads * shape.head_size)]
+        self._buffers = [
+            _aligned((tokens, padded(each))) for each in (*widths, shape.heads * shape.head_size)
+        ]
         self._states, normed, projected, inner, mixed = self._buffers
         states = self._states
         for number, layer in enumerate(self._weights.layers):
@@ -136,7 +149,10 @@ class NativeLogits:
             wanted = list(range(len(self._states)))
         weights, shape, states = self._weights, self._weights.architecture, self._states[wanted]
         logits = np.empty((len(wanted), padded(shape.vocabulary)), np.float32)
-        phases = [_norm(states, states, weights.norm, shape.width), _product(at.PRODUCT, states, logits, weights.head)]
+        phases = [
+            _norm(states, states, weights.norm, shape.width),
+            _product(at.PRODUCT, states, logits, weights.head),
+        ]
         run_program(np.array(phases, np.int64), len(wanted), shape.epsilon, {})
         self._rows.update(zip(wanted, torch.from_numpy(logits[:, : shape.vocabulary]), strict=True))
 

@@ -134,7 +134,9 @@ splat, total = instruction("f", "v")(spread), instruction("v", "f")(_total)
 exp, larger = instruction("v", "v")(_exp), instruction("vv", "v")(_larger)
 seen = instruction("vvff", "v")(_seen)
 count = instruction("i", "i")(lambda b, at: b.load_atomic(_counter(b, at), "acquire", 8, typ=INT))
-raise_count = instruction("i", "i")(lambda b, at: b.atomic_rmw("add", _counter(b, at), INT(1), "acq_rel"))
+raise_count = instruction("i", "i")(
+    lambda b, at: b.atomic_rmw("add", _counter(b, at), INT(1), "acq_rel")
+)
 claim, run_function = instruction("ii", "i")(_claim), instruction("i", "")(_run)
 
 
@@ -147,5 +149,9 @@ def _define(operation: Any, name: str) -> None:
     overload(operation)(typed)
 
 
-for _pair in zip((operator.add, operator.sub, operator.mul, operator.truediv), ("fadd", "fsub", "fmul", "fdiv"), strict=True):
+for _pair in zip(
+    (operator.add, operator.sub, operator.mul, operator.truediv),
+    ("fadd", "fsub", "fmul", "fdiv"),
+    strict=True,
+):
     _define(*_pair)

@@ -75,7 +75,11 @@ class Weights:
     def _layer(self, prefix: str) -> Layer:
         shape, attention, mlp = self.architecture, f"{prefix}self_attn.", f"{prefix}mlp."
         queries, keys = shape.heads * shape.head_size, shape.key_heads * shape.head_size
-        projections = {f"{attention}q_proj": queries, f"{attention}k_proj": keys, f"{attention}v_proj": keys}
+        projections = {
+            f"{attention}q_proj": queries,
+            f"{attention}k_proj": keys,
+            f"{attention}v_proj": keys,
+        }
         norms = [f"{attention}{each}_norm.weight" for each in "qk" if shape.norms_heads]
         gated = dict.fromkeys((f"{mlp}gate_proj", f"{mlp}up_proj"), shape.inner_width)
         return Layer(
@@ -96,7 +100,10 @@ class Weights:
         kind, sizes = _KINDS[homes[0][1]], list(parts.values())
         outputs = len(sizes) * padded(sizes[0]) if alternates else padded(sum(sizes))
         dtype = {BFLOAT16: torch.bfloat16, FLOAT16: torch.float16, FLOAT32: torch.float32}[kind]
-        weights, bias = torch.zeros(outputs // PANEL, depth, PANEL, dtype=dtype), np.zeros(outputs, np.float32)
+        weights, bias = (
+            torch.zeros(outputs // PANEL, depth, PANEL, dtype=dtype),
+            np.zeros(outputs, np.float32),
+        )
         for number, ((name, size), (file, _)) in enumerate(zip(parts.items(), homes, strict=True)):
             places = np.arange(size) + (0 if alternates else sum(sizes[:number]))
             if alternates:
@@ -108,7 +115,9 @@ class Weights:
             for start in range(0, size, _ROWS_READ):
                 rows = slice(start, min(start + _ROWS_READ, size))
                 with safe_open(file, "pt") as opened:  # A file that stayed mapped would be a copy.
-                    weights[places[rows] // PANEL, :, lanes[rows]] = opened.get_slice(f"{name}.weight")[rows]
+                    weights[places[rows] // PANEL, :, lanes[rows]] = opened.get_slice(
+                        f"{name}.weight"
+                    )[rows]
         return Matrix(weights, kind, bias)
 
     def _vector(self, name: str, size: int) -> Floats:
@@ -142,7 +151,9 @@ def weight_files(name: str, revision: str | None) -> list[Path]:
         raise Unsupported("it has an adapter")
     files = [find("model.safetensors")]
     if files[0] is None and (index := find("model.safetensors.index.json")):
-        files = list(map(find, sorted(set(json.loads(Path(index).read_bytes())["weight_map"].values()))))
+        files = list(
+            map(find, sorted(set(json.loads(Path(index).read_bytes())["weight_map"].values())))
+        )
     if None in files:
         raise Unsupported("its weights are not in safetensors files")
     return [Path(each) for each in files if each]

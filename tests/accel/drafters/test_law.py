@@ -58,7 +58,7 @@ SAMPLED = {
 
 def sample(draft, count, **options):
     generator = gramrail.Generator(
-        enumerable_model(), regex=PATTERN, draft=draft, fast_forward=False
+        enumerable_model(), regex=PATTERN, sampler="mask", draft=draft, fast_forward=False
     )
     return generator.sample(PROMPT, count, seed=0, **options)
 

@@ -24,7 +24,9 @@ DIGITS = "[0-9]{24}"
 
 
 def answer(model, draft, prompt="hello world", max_tokens=48, **constraint):
-    return gramrail.generate(prompt, model, draft=draft, max_tokens=max_tokens, **constraint)
+    return gramrail.generate(
+        prompt, model, sampler="mask", draft=draft, max_tokens=max_tokens, **constraint
+    )
 
 
 def confident_model(**overrides):

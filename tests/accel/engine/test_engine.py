@@ -125,7 +125,7 @@ def end(engine, request, task):
 
 
 def test_a_batch_feeds_each_token_once_and_no_padding(passes):
-    generator = Generator(fresh(), regex="[a-z]{9}", chat=False, draft=None)
+    generator = Generator(fresh(), sampler="mask", regex="[a-z]{9}", chat=False, draft=None)
     generator.model.deployment()
     passes.clear()
     results = generator.batch(PROMPTS)

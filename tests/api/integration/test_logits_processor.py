@@ -65,7 +65,7 @@ def write(model, tokenizer):
 
 def test_greedy_output_is_that_of_plain_masking(write, model, tokenizer):
     own = gramrail.Generator(
-        gramrail.Model(model, tokenizer), regex=CODE, fast_forward=False, chat=False
+        gramrail.Model(model, tokenizer), sampler="mask", regex=CODE, fast_forward=False, chat=False
     )
     prompts = ["hello world", "no", "the answer is here"]
     assert write(prompts, LogitsProcessor(tokenizer, regex=CODE)) == [own(p).text for p in prompts]

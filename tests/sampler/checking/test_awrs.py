@@ -67,7 +67,9 @@ def test_the_lazy_order_equals_a_stable_sort():
 )
 def test_a_check_gives_the_law_of_masks(options):
     model = enumerable_model()
-    results = gramrail.Generator(model, chat=False, **options).sample("a", 200, seed=0)
+    results = gramrail.Generator(model, chat=False, **{"sampler": "mask"} | options).sample(
+        "a", 200, seed=0
+    )
     assert {result.guarantee for result in results} == {"local"}
     assert p_value([each.tokens for each in results], masked_law(model, "a", PATTERN)) > 0.001
     if options.get("sampler") == "awrs":

@@ -58,7 +58,7 @@ def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family
         random_model(**settings),
         {"max_tokens": 20, "best_effort": True, "temperature": 1, "seed": 3},
     )
-    constraint = {"regex": "[a-z ]{30,}", "chat": False}
+    constraint = {"regex": "[a-z ]{30,}", "chat": False, "sampler": "mask"}
     plain = Generator(model, draft=None, **constraint)("Hi", **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -96,14 +96,14 @@ def test_one_pass_crosses_several_fields():
     schema = {"properties": {name: {"type": "boolean"} for name in names}, "required": names}
     model = random_model()
     grammar = Grammar.from_json_schema({"type": "object", **schema}, "declared", "spaced", False)
-    plain = Generator(model, grammar=grammar, draft=None)("Hi")
+    plain = Generator(model, sampler="mask", grammar=grammar, draft=None)("Hi")
     choices = plain.origins.count("sampled")
 
     class Sure(knowing(plain.tokens)):
         def propose(self, place):
             return [guess._replace(chance=1) for guess in super().propose(place)[:1]]
 
-    result = Generator(model, grammar=grammar, draft=Sure)("Hi")
+    result = Generator(model, sampler="mask", grammar=grammar, draft=Sure)("Hi")
     assert plain.stats.model_passes == choices >= 3
     assert (result.tokens, result.stats.model_passes) == (plain.tokens, 1)
     assert result.stats.forced_tokens == plain.stats.forced_tokens > 0
@@ -128,7 +128,7 @@ def test_drafts_drawn_without_replacement_leave_the_targets_law():
 
 def test_a_narrow_mask_reads_only_its_own_rows_of_the_head(monkeypatch):
     model, rows, linear = random_model(), [], torch.nn.functional.linear
-    generator = Generator(model, regex="[01]{8}", chat=False, draft=None)
+    generator = Generator(model, sampler="mask", regex="[01]{8}", chat=False, draft=None)
     expected = generator("Hi")
     monkeypatch.setattr(
         torch.nn.functional, "linear", lambda x, w, b: rows.append(len(w)) or linear(x, w, b)
