@@ -103,16 +103,22 @@ class Checkpoint:
         import torch
 
         from ..runners.native.architecture import Architecture, Unsupported
+        from ..runners.native.layout import BFLOAT16, BFLOAT16_PAIRS, HAS_BFLOAT16_DOTS, INT8
         from ..runners.native.weights import Weights, weight_files
 
         try:
-            if self.device.type != "cpu" or self.dtype != torch.float32 or self.family != "causal":
-                raise Unsupported("it is not a causal model in float32 on the processor")
+            kinds = {
+                torch.float32: None,
+                torch.bfloat16: BFLOAT16_PAIRS if HAS_BFLOAT16_DOTS else BFLOAT16,
+            }
+            if self.device.type != "cpu" or self.dtype not in kinds or self.family != "causal":
+                raise Unsupported("it runs causal models on a CPU, in float32 or bfloat16")
             if numba.config.DISABLE_JIT:
                 raise Unsupported("NUMBA_DISABLE_JIT is set")
             Architecture.of(self.config)
             with self._reading("weights", but=Unsupported):
-                return Weights(self.config, weight_files(self._weights_at, self._given["revision"]))
+                files = weight_files(self._weights_at, self._given["revision"])
+                return Weights(self.config, files, INT8 if self._quantize else kinds[self.dtype])
         except Unsupported as reason:
             if self._runner == "native":
                 raise ModelError(f"the native runner cannot take it: {reason}", self.name) from None

@@ -21,7 +21,7 @@ from .kernels import work
 Table = NDArray[np.int64]
 
 _LEAST_SHARED = 2**20
-"""Multiplications, below which waking a thread costs more than it saves."""
+"""Bytes of weights times tokens, below which waking a thread costs more than it saves."""
 
 
 def address(array: NDArray[np.generic]) -> int:
@@ -33,11 +33,11 @@ def run_program(
     program: Table, tokens: int, epsilon: float, given: Mapping[int, int], tiles: int = 0
 ) -> None:
     """`given` has the job's fields that attention needs, for so many `tiles`."""
-    size = tokens * at.PANEL * int(program[:, at.DEPTH] @ program[:, at.PANELS])
+    size = tokens * int(program[:, at.DEPTH] * program[:, at.STEP_BYTES] @ program[:, at.PANELS])
     threads = torch.get_num_threads() if size >= _LEAST_SHARED else 1
-    by_token = -(-tokens // at.TOKENS_OF_A_TASK)
     tasks = np.full(at.ATTEND + 1, threads * -(-tokens // at.TOKENS_OF_A_PRODUCT))
-    tasks[[at.NORM, at.STORE, at.ATTEND]] = by_token, by_token, tiles * given.get(at.KEY_HEADS, 0)
+    tasks[at.NORM :] = -(-tokens // at.TOKENS_OF_A_TASK)
+    tasks[at.ATTEND] = tiles * given.get(at.KEY_HEADS, 0)
     firsts = np.concatenate([[0], tasks[program[:, at.OPERATION]].cumsum()])
     vectors = 2 * given.get(at.HEAD_SIZE, 0) + at.KEYS_AT_ONCE
     scratch = np.empty((threads + 1, vectors * at.LANES), np.float32)

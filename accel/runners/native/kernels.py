@@ -12,7 +12,7 @@ import numpy as np
 from ....automata.jit import inner
 from . import layout as at
 from .layout import KEYS_AT_ONCE, LANES, PANEL, ROWS_AT_ONCE, TILE
-from .products import mix_values, multiply, score_keys
+from .products import mix_values, multiply, narrow_to_bfloat16, narrow_to_int8, score_keys
 from .vectors import (
     HIDDEN,
     claim,
@@ -65,11 +65,13 @@ def _run(job: int, phase: int, task: int, scratch: int) -> None:
     operation = field(phase, at.OPERATION)
     if operation == at.ATTEND:
         _attend(job, phase, task, scratch)
-    elif operation in (at.NORM, at.STORE):
+    elif operation >= at.NORM:
         first = task * at.TOKENS_OF_A_TASK
         for token in range(first, min(first + at.TOKENS_OF_A_TASK, field(job, at.TOKENS))):
             if operation == at.NORM:
                 _norm(job, phase, token)
+            elif operation == at.NARROW:
+                _narrow(phase, token)
             else:
                 _store(job, phase, token)
     else:
@@ -90,6 +92,18 @@ def _norm(job: int, phase: int, token: int) -> None:
 
 
 @inner
+def _narrow(phase: int, token: int) -> None:
+    width = field(phase, at.SOURCE_WIDTH)
+    source = field(phase, at.SOURCE) + 4 * token * width
+    target = field(phase, at.TARGET) + 4 * token * field(phase, at.TARGET_WIDTH)
+    for block in range(width // at.BLOCK):
+        if field(phase, at.KIND) == at.INT8:
+            narrow_to_int8(source + 4 * at.BLOCK * block, target + at.BLOCK_BYTES * block)
+        else:
+            narrow_to_bfloat16(source + 4 * at.BLOCK * block, target + 2 * at.BLOCK * block)
+
+
+@inner
 def _product(job: int, phase: int, task: int, scratch: int) -> None:
     """Some panels, for a block of tokens. A gated matrix has gates and values in turn."""
     operation, kind, depth = (
@@ -104,7 +118,8 @@ def _product(job: int, phase: int, task: int, scratch: int) -> None:
     )
     first, part = task // parts * at.TOKENS_OF_A_PRODUCT, task % parts
     tokens = min(field(job, at.TOKENS) - first, at.TOKENS_OF_A_PRODUCT)
-    tiles, step = (tokens + TILE - 1) // TILE, PANEL * (4 if kind == at.FLOAT32 else 2)
+    most = TILE // 2 if kind == at.INT8 else TILE  # It keeps two sums for each output.
+    tiles, step = (tokens + most - 1) // most, field(phase, at.STEP_BYTES)
     source_stride, stride = 4 * field(phase, at.SOURCE_WIDTH), 4 * field(phase, at.TARGET_WIDTH)
     for panel in range(panels * part // parts * pair, panels * (part + 1) // parts * pair):
         weights, is_value = field(phase, at.WEIGHTS) + panel * depth * step, panel % pair

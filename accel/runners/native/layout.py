@@ -16,17 +16,23 @@ PANEL = 2 * LANES
 TILE = 12 if LANES == 16 or _IS_ARM else 6
 """Tokens whose sums for a panel fit the registers."""
 WIDENS_HALVES = _IS_ARM or "+f16c" in _FEATURES
+HAS_BFLOAT16_DOTS = LANES == 16 and "+avx512bf16" in _FEATURES
+HAS_INT8_DOTS = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
+BLOCK = 32
+"""In int8, so many inputs share a scale."""
+BLOCK_BYTES = BLOCK + 8
+"""Of a token's inputs in int8, with their scale and what makes up for the weights' offset."""
 
 TOKENS_OF_A_PRODUCT, TOKENS_OF_A_TASK = 96, 16
 KEYS_AT_ONCE, ROWS_AT_ONCE = 64, 8
 
-# How a matrix is stored.
-BFLOAT16, FLOAT16, FLOAT32 = range(3)
+# How a matrix is stored. The last two multiply inputs that are narrowed as they are.
+BFLOAT16, FLOAT16, FLOAT32, BFLOAT16_PAIRS, INT8 = range(5)
 
 # A program has a row for each phase, whose tasks may run side by side.
-NORM, PRODUCT, ADDED_PRODUCT, GATED_PRODUCT, STORE, ATTEND = range(6)
+PRODUCT, ADDED_PRODUCT, GATED_PRODUCT, NORM, NARROW, STORE, ATTEND = range(7)
 OPERATION, SOURCE, SOURCE_WIDTH, TARGET, WEIGHTS, BIAS, KIND, DEPTH, PANELS = range(9)
-CACHE, WINDOW, ROTATES, KEY_WEIGHTS, TARGET_WIDTH, PHASE_FIELDS = range(9, 15)
+CACHE, WINDOW, ROTATES, KEY_WEIGHTS, TARGET_WIDTH, STEP_BYTES, PHASE_FIELDS = range(9, 16)
 
 # A job is one run of a program. The first fields are written by all threads, and lie apart.
 NEXT, DONE = 0, 16

@@ -13,7 +13,8 @@ from ....sampler.protocols import Mask
 from ...engine.protocols import Batch, Layers, Span
 from . import layout as at
 from .jobs import Table, address, run_program
-from .weights import Floats, Matrix, Weights, padded
+from .matrices import Floats, Matrix, padded
+from .weights import Weights
 
 _PAGE = 64
 """Blocks whose keys and values lie together for each head, so that attention streams them."""
@@ -40,7 +41,9 @@ class NativeRunner:
         shape, count = self._shape, len(batch.tokens)
         self._make_room(count, batch.extent)
         states, positions = self._states[:count], np.array(batch.positions, np.float32)
-        states[:, : shape.width] = self._weights.embedding.rows(np.array(batch.tokens))
+        states[:, : shape.width] = self._weights.embedding.rows(np.array(batch.tokens))[
+            :, : shape.width
+        ]
         turns = positions[:, None] * self._weights.frequencies
         angles = np.concatenate([np.cos(turns), np.sin(turns)], 1) * np.float32(
             self._weights.rotary_factor
@@ -79,7 +82,7 @@ class NativeRunner:
         }
         run_program(self._program, count, shape.epsilon, fields, len(tiles))
         if not np.isfinite(states).all():
-            self._states = _aligned((0, 0))
+            self._states = _aligned((0, 0))  # A NaN in its padding would stay.
             raise ModelError("the model's logits hold nan; its weights may be damaged")
         return NativeLogits(states[batch.scored], self._weights)
 
@@ -111,7 +114,10 @@ class NativeRunner:
             _aligned((tokens, padded(each))) for each in (*widths, shape.heads * shape.head_size)
         ]
         self._states, normed, projected, inner, mixed = self._buffers
-        states = self._states
+        states, self._narrowed = (
+            self._states,
+            _aligned((tokens, max(each.shape[1] for each in self._buffers) // 2)),
+        )
         for number, layer in enumerate(self._weights.layers):
             norms = [*map(address, layer.head_norms), 0, 0]
             attention = {
@@ -123,13 +129,13 @@ class NativeRunner:
             }
             phases += [
                 _norm(states, normed, layer.attention_norm, shape.width),
-                _product(at.PRODUCT, normed, projected, layer.projection),
+                *_product(at.PRODUCT, normed, self._narrowed, projected, layer.projection),
                 _phase(at.STORE, projected, projected, attention),
                 _phase(at.ATTEND, projected, mixed, attention),
-                _product(at.ADDED_PRODUCT, mixed, states, layer.output),
+                *_product(at.ADDED_PRODUCT, mixed, self._narrowed, states, layer.output),
                 _norm(states, normed, layer.feeding_norm, shape.width),
-                _product(at.GATED_PRODUCT, normed, inner, layer.gated),
-                _product(at.ADDED_PRODUCT, inner, states, layer.down),
+                *_product(at.GATED_PRODUCT, normed, self._narrowed, inner, layer.gated),
+                *_product(at.ADDED_PRODUCT, inner, self._narrowed, states, layer.down),
             ]
         self._program = np.array(phases, np.int64)
 
@@ -148,10 +154,11 @@ class NativeLogits:
         if len(self._states) <= _FREE_ROWS:
             wanted = list(range(len(self._states)))
         weights, shape, states = self._weights, self._weights.architecture, self._states[wanted]
+        narrowed = np.empty_like(states)
         logits = np.empty((len(wanted), padded(shape.vocabulary)), np.float32)
         phases = [
             _norm(states, states, weights.norm, shape.width),
-            _product(at.PRODUCT, states, logits, weights.head),
+            *_product(at.PRODUCT, states, narrowed, logits, weights.head),
         ]
         run_program(np.array(phases, np.int64), len(wanted), shape.epsilon, {})
         self._rows.update(zip(wanted, torch.from_numpy(logits[:, : shape.vocabulary]), strict=True))
@@ -177,15 +184,21 @@ def _norm(source: Floats, target: Floats, weights: Floats, width: int) -> list[i
     return _phase(at.NORM, source, target, {at.WEIGHTS: address(weights), at.DEPTH: width})
 
 
-def _product(operation: int, source: Floats, target: Floats, matrix: Matrix) -> list[int]:
+def _product(
+    operation: int, source: Floats, narrowed: Floats, target: Floats, matrix: Matrix
+) -> list[list[int]]:
     fields = {
         at.WEIGHTS: matrix.weights.data_ptr(),
         at.BIAS: address(matrix.bias),
         at.KIND: matrix.kind,
         at.DEPTH: matrix.weights.shape[1],
+        at.STEP_BYTES: matrix.weights.shape[2],
         at.PANELS: target.shape[1] // at.PANEL,
     }
-    return _phase(operation, source, target, fields)
+    if matrix.kind < at.BFLOAT16_PAIRS:
+        return [_phase(operation, source, target, fields)]
+    narrowing = _phase(at.NARROW, source, narrowed, {at.KIND: matrix.kind})
+    return [narrowing, _phase(operation, narrowed, target, fields)]
 
 
 def _places(positions: Floats, spans: Sequence[Span]) -> Floats:

@@ -8,35 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from safetensors import safe_open
 
 from .architecture import Architecture, Unsupported, frequencies
-from .layout import BFLOAT16, FLOAT16, FLOAT32, LANES, PANEL, WIDENS_HALVES
+from .layout import BFLOAT16, FLOAT16, FLOAT32, PANEL, WIDENS_HALVES
+from .matrices import Floats, Matrix, packed, padded
 
-Floats = NDArray[np.float32]
-
-_KINDS = {"BF16": BFLOAT16, "F32": FLOAT32} | ({"F16": FLOAT16} if WIDENS_HALVES else {})
-_ROWS_READ = 128 * PANEL
+_KINDS = {"BF16": BFLOAT16, "F16": FLOAT16 if WIDENS_HALVES else FLOAT32, "F32": FLOAT32}
+_ROWS_READ = 4096
 _EMBEDDING, _HEAD = "model.embed_tokens", "lm_head"
-
-
-class Matrix(NamedTuple):
-    """`weights[panel, input]` holds PANEL outputs. In bfloat16, the two halves of a panel are
-    interleaved, so that a shift and a mask widen them."""
-
-    weights: torch.Tensor
-    kind: int
-    bias: Floats
-
-    def rows(self, outputs: NDArray[np.int64]) -> Floats:
-        lanes = outputs % PANEL
-        lanes = lanes % LANES * 2 + lanes // LANES if self.kind == BFLOAT16 else lanes
-        bits = self.weights.view(torch.int32 if self.kind == FLOAT32 else torch.int16).numpy()
-        found = bits[outputs // PANEL, :, lanes]
-        if self.kind == FLOAT16:
-            return found.view(np.float16).astype(np.float32)
-        return (found.astype(np.int32) << 16 * (self.kind == BFLOAT16)).view(np.float32)
 
 
 class Layer(NamedTuple):
@@ -50,8 +30,10 @@ class Layer(NamedTuple):
 
 
 class Weights:
-    def __init__(self, config: Any, files: list[Path]) -> None:
-        """Raises `Unsupported` unless the files hold just what the configuration asks for."""
+    def __init__(self, config: Any, files: list[Path], kind: int | None = None) -> None:
+        """Raises `Unsupported` unless the files hold just what the configuration asks for.
+        `kind` is how to store the matrices, if not as they are."""
+        self._kind = kind
         self.architecture = shape = Architecture.of(config)
         self.frequencies, self.rotary_factor = frequencies(config, shape.head_size)
         self._homes: dict[str, tuple[Path, str, list[int]]] = {}
@@ -97,27 +79,28 @@ class Weights:
         homes = [self._take(f"{name}.weight", [size, depth]) for name, size in parts.items()]
         if len({kind for _, kind in homes}) > 1:
             raise Unsupported(f"{' and '.join(parts)} have different types")
-        kind, sizes = _KINDS[homes[0][1]], list(parts.values())
-        outputs = len(sizes) * padded(sizes[0]) if alternates else padded(sum(sizes))
-        dtype = {BFLOAT16: torch.bfloat16, FLOAT16: torch.float16, FLOAT32: torch.float32}[kind]
-        weights, bias = (
-            torch.zeros(outputs // PANEL, depth, PANEL, dtype=dtype),
-            np.zeros(outputs, np.float32),
-        )
-        for number, ((name, size), (file, _)) in enumerate(zip(parts.items(), homes, strict=True)):
-            places = np.arange(size) + (0 if alternates else sum(sizes[:number]))
-            if alternates:
-                places += (places // PANEL + number) * PANEL
-            if name.endswith(self.architecture.biased):
-                bias[places] = self._vector(f"{name}.bias", size)[:size]
-            lanes = places % PANEL
-            lanes = lanes % LANES * 2 + lanes // LANES if kind == BFLOAT16 else lanes
-            for start in range(0, size, _ROWS_READ):
-                rows = slice(start, min(start + _ROWS_READ, size))
+        kind = _KINDS[homes[0][1]] if self._kind is None else self._kind
+        biases = [
+            torch.from_numpy(self._vector(f"{name}.bias", size)[:size])
+            if name.endswith(self.architecture.biased)
+            else torch.zeros(size)
+            for name, size in parts.items()
+        ]
+        bias = _joined([each[:, None] for each in biases], alternates)[:, 0].contiguous().numpy()
+        step = _ROWS_READ if len(parts) == 1 else len(bias)
+        for start in range(0, len(bias), step):
+            rows = []
+            for name, (file, _) in zip(parts, homes, strict=True):
                 with safe_open(file, "pt") as opened:  # A file that stayed mapped would be a copy.
-                    weights[places[rows] // PANEL, :, lanes[rows]] = opened.get_slice(
-                        f"{name}.weight"
-                    )[rows]
+                    rows.append(
+                        opened.get_slice(f"{name}.weight")[start : min(start + step, parts[name])]
+                    )
+            some = packed(
+                torch.nn.functional.pad(_joined(rows, alternates), (0, padded(depth) - depth)), kind
+            )
+            if not start:
+                weights = some.new_empty(len(bias) // PANEL, *some.shape[1:])
+            weights[start // PANEL :][: len(some)] = some
         return Matrix(weights, kind, bias)
 
     def _vector(self, name: str, size: int) -> Floats:
@@ -133,8 +116,12 @@ class Weights:
         return file, kind
 
 
-def padded(size: int) -> int:
-    return -(-size // PANEL) * PANEL
+def _joined(parts: list[torch.Tensor], alternates: bool) -> torch.Tensor:
+    if alternates:
+        panels = [_joined([each], False).unflatten(0, (-1, PANEL)) for each in parts]
+        return torch.stack(panels, 1).flatten(0, 2)
+    size = sum(map(len, parts))
+    return torch.cat([*parts, parts[0].new_zeros(padded(size) - size, parts[0].shape[1])])
 
 
 def weight_files(name: str, revision: str | None) -> list[Path]:
