@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from ...sampler.queries import Query, Scores
+from ...sampler.stats import Drafting
 from .request import Request
 
 if TYPE_CHECKING:
@@ -87,3 +89,22 @@ class Scheduler(Protocol):
     def release(self, request: Request, /) -> None: ...
     def forget(self, root: int, /) -> None: ...
     def cached(self, request: Request, tokens: Sequence[int], /) -> Layers: ...
+
+
+@dataclass(frozen=True)
+class Abilities:
+    drafting: Drafting
+    """"tree" if the model can be packed, and "chain" if its own cache can take tokens back."""
+    cause: str = ""
+    """Why it cannot be packed."""
+    splits: bool = False
+    """Whether its logits are one linear layer over its body's output."""
+    windows: dict[int, int] = field(default_factory=dict)
+    """By the number of each layer that slides."""
+    bytes_per_token: int = 0
+
+    @property
+    def draft_window(self) -> int:
+        """A model's own cache can take drafts back only while the text is shorter than this."""
+        sizes = () if self.drafting == "tree" else self.windows.values()
+        return min(sizes, default=sys.maxsize)

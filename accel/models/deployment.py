@@ -10,11 +10,9 @@ from ...sampler.speculation.costs import Costs
 from ..engine.engine import Engine
 from ..engine.in_turn import InTurn
 from ..engine.packing import Packing
-from ..runners.abilities import Abilities, find_abilities
+from ..engine.protocols import Abilities
 from ..runners.denoiser import Denoiser
 from ..runners.fingerprint import Fingerprint
-from ..runners.packed import PackedRunner
-from ..runners.unpacked import DenoisingRunner, OwnCacheRunner
 
 if TYPE_CHECKING:
     from ..runners.native.weights import Weights
@@ -35,6 +33,11 @@ class Deployment(NamedTuple):
 def deploy(
     hf_model: Any, found: Fingerprint, cache_bytes: int | None, earlier: Deployment | None
 ) -> Deployment:
+    # These import transformers' modeling code, which takes seconds.
+    from ..runners.abilities import find_abilities
+    from ..runners.packed import PackedRunner
+    from ..runners.unpacked import OwnCacheRunner
+
     device = hf_model.device
     if earlier and earlier.runner != "native" and earlier.fingerprint.structure == found.structure:
         abilities, costs = earlier.abilities, earlier.engine.costs
@@ -59,6 +62,8 @@ def deploy_native(weights: Weights, found: Fingerprint, cache_bytes: int | None)
 
 
 def deploy_denoiser(denoiser: Denoiser) -> Deployment:
+    from ..runners.unpacked import DenoisingRunner
+
     return Deployment(
         Engine(InTurn(DenoisingRunner(denoiser)), Costs(0)), Abilities("plain"), Fingerprint()
     )

@@ -3,40 +3,19 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from array import array
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel, cache_utils
 
-from ...sampler.stats import Drafting
-from ..engine.protocols import Batch, Span
+from ..engine.protocols import Abilities, Batch, Span
 from .cached_text import ATTENTION_LAYERS, cache_of
 from .fingerprint import autocast_of, hooks_of
 from .packed import PackedRunner
 
 _PACKED_LAYERS = {"full_attention", "sliding_attention"}
-
-
-@dataclass(frozen=True)
-class Abilities:
-    drafting: Drafting
-    """"tree" if the model can be packed, and "chain" if its own cache can take tokens back."""
-    cause: str = ""
-    """Why it cannot be packed."""
-    splits: bool = False
-    """Whether its logits are one linear layer over its body's output."""
-    windows: dict[int, int] = field(default_factory=dict)
-    """By the number of each layer that slides."""
-    bytes_per_token: int = 0
-
-    @property
-    def draft_window(self) -> int:
-        """A model's own cache can take drafts back only while the text is shorter than this."""
-        sizes = () if self.drafting == "tree" else self.windows.values()
-        return min(sizes, default=sys.maxsize)
 
 
 @torch.inference_mode()

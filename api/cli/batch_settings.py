@@ -14,9 +14,17 @@ from ..schemas.python_types import enforced_schema_of
 from .generation_options import GeneratorFlags
 from .named_types import NamedType
 
-_FREE_TO_CHANGE = ("device", "draft", "timeout", "trust_remote_code", "best_effort", "retries")
+_FREE_TO_CHANGE = (
+    "device",
+    "runner",
+    "draft",
+    "timeout",
+    "trust_remote_code",
+    "best_effort",
+    "retries",
+)
 """The last two change only the rows that would fail without them."""
-_KNOWN_BY_NAME = ("regex", "choice", "database", "stop", "revision", "grounded_field")
+_KNOWN_BY_NAME = ("regex", "choice", "database", "stop", "revision", "quantize", "grounded_field")
 """Any other option that names a file is known by its content."""
 
 

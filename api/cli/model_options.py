@@ -1,6 +1,6 @@
 """The options that every command which runs a model shares."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -74,6 +74,21 @@ class ModelFlags:
         str | None,
         Option(help="A branch, a tag or a commit on the Hub.", rich_help_panel=MODEL_PANEL),
     ] = None
+    runner: Annotated[
+        str,
+        Option(
+            help="auto, native or transformers. auto is native for a Llama-shaped model on a CPU.",
+            rich_help_panel=MODEL_PANEL,
+        ),
+    ] = "auto"
+    quantize: Annotated[
+        str | None,
+        Option(
+            metavar="int8",
+            help="Faster on the native runner, and answers may differ.",
+            rich_help_panel=MODEL_PANEL,
+        ),
+    ] = None
 
     @property
     def name(self) -> str:
@@ -85,7 +100,9 @@ class ModelFlags:
         """The model, whose weights wait until a prompt has passed its checks."""
         from ..accel.models.loading import open_model
 
-        return open_model(self.name, self.device, self.dtype, self.trust_remote_code, self.revision)
+        given = asdict(self)
+        del given["model"]
+        return open_model(self.name, **given)
 
     def drafts(self, text: str) -> "DraftLike":
         from ..accel.drafters.from_text import read_draft

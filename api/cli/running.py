@@ -26,6 +26,7 @@ def summary(result: Result, closed: str = "closed early to fit the token budget"
     stats = result.stats
     ending = "stop" if result.finish_reason == "stop" else closed
     return (
-        f"{stats.tokens} tokens ({stats.forced_tokens} forced), {stats.model_passes} model passes,"
-        f" {stats.seconds:.2f} s ({stats.mask_seconds * 1000:.1f} ms on masks), {ending}"
+        f"{stats.tokens} tokens ({stats.forced_tokens} forced), {stats.model_passes} model passes"
+        f" on the {stats.runner} runner, {stats.seconds:.2f} s"
+        f" ({stats.mask_seconds * 1000:.1f} ms on masks), {ending}"
     )
