@@ -30,7 +30,7 @@ class Stats:
     drafting: Drafting = "plain"
     """The shape that drafts could take."""
     runner: str = "transformers"
-    """What ran the model: "native" or "transformers"."""
+    """What ran the model: "native", "transformers" or "llama.cpp"."""
     dead_ends: int = 0
     checks: int = 0
     """Calls of `check=` and of validators."""

@@ -11,10 +11,12 @@ from ..engine.engine import Engine
 from ..engine.in_turn import InTurn
 from ..engine.packing import Packing
 from ..engine.protocols import Abilities
+from ..engine.together import Together
 from ..runners.denoiser import Denoiser
 from ..runners.fingerprint import Fingerprint
 
 if TYPE_CHECKING:
+    from ..runners.gguf.library import LlamaModel
     from ..runners.native.weights import Weights
 
 _CACHE_BYTES = 2**30
@@ -59,6 +61,14 @@ def deploy_native(weights: Weights, found: Fingerprint, cache_bytes: int | None)
 
     runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes)
     return Deployment(Engine(Packing(runner), Costs(0.04)), Abilities("tree"), found, "native")
+
+
+def deploy_gguf(model: LlamaModel, cache_bytes: int | None) -> Deployment:
+    from ..runners.gguf.runner import GgufRunner
+
+    runner = GgufRunner(model, _CACHE_BYTES if cache_bytes is None else cache_bytes)
+    engine = Engine(Together(runner), Costs(0.1))
+    return Deployment(engine, Abilities("tree"), Fingerprint(), "llama.cpp")
 
 
 def deploy_denoiser(denoiser: Denoiser) -> Deployment:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ...sampler.errors import UsageError
 from .checkpoint import Checkpoint, RunnerName, folder_state
-from .model import Model
+from .gguf_file import GgufFile
+from .gguf_names import find_gguf
+from .model import Model, Stored
 
 if TYPE_CHECKING:
     import torch
@@ -37,11 +39,10 @@ def load(
     On a CPU, a Llama-shaped model runs on gramrail's own kernels, unless `runner` is
     "transformers"; "native" insists on them. `quantize="int8"` makes them faster, and
     changes the model's scores a little.
+    A GGUF file runs on llama.cpp. Name it by its path, or as `org/repo:Q8_0` on the Hub.
     """
-    checkpoint = Checkpoint(
-        name_or_path, device, dtype, trust_remote_code, revision, runner, quantize
-    )
-    model = Model(checkpoint, checkpoint.tokenizer, cache_bytes=cache_bytes)
+    stored = open_stored(name_or_path, device, dtype, trust_remote_code, revision, runner, quantize)
+    model = Model(stored, stored.tokenizer, cache_bytes=cache_bytes)
     model.read_weights()  # Last, since what is refused need not wait for them.
     return model
 
@@ -56,15 +57,43 @@ def open_model(
     quantize: Literal["int8"] | None = None,
 ) -> Model:
     """Like `load`, but the weights wait until a prompt has passed its checks."""
-    checkpoint = Checkpoint(
-        name_or_path, device, dtype, trust_remote_code, revision, runner, quantize
-    )
-    return Model(checkpoint, checkpoint.tokenizer)
+    stored = open_stored(name_or_path, device, dtype, trust_remote_code, revision, runner, quantize)
+    return Model(stored, stored.tokenizer)
+
+
+def open_stored(
+    name_or_path: str | os.PathLike[str],
+    device: Any = None,
+    dtype: Any = None,
+    trust_remote_code: bool = False,
+    revision: str | None = None,
+    runner: RunnerName = "auto",
+    quantize: Literal["int8"] | None = None,
+) -> Stored:
+    name = os.fspath(name_or_path)
+    if not (find_path := find_gguf(name, revision)):
+        return Checkpoint(name, device, dtype, trust_remote_code, revision, runner, quantize)
+    for option, is_given in (
+        ("dtype", dtype),
+        ("quantize", quantize),
+        ("runner", runner != "auto"),
+    ):
+        if is_given:
+            cause = "is not for a GGUF model, which runs on llama.cpp as it is stored"
+            raise UsageError(cause, option)
+    return GgufFile(find_path, name, device)
 
 
 @lru_cache(maxsize=1)
 def _open_latest(name: str, state: object) -> Model:
     return open_model(name)
+
+
+def _file_state(name: str) -> tuple[object, ...]:
+    if not os.path.isfile(path := os.path.expanduser(name)):
+        return ()
+    found = os.stat(path)
+    return os.path.abspath(path), found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def resolve_model(model: ModelLike) -> Model:
@@ -73,7 +102,7 @@ def resolve_model(model: ModelLike) -> Model:
         return model
     if model is None or isinstance(model, str | os.PathLike):
         name = DEFAULT_MODEL if model is None else os.fspath(model)
-        return _open_latest(name, folder_state(name))
+        return _open_latest(name, folder_state(name) or _file_state(name))
     raise UsageError(
         f"must be a name, a folder or Model(hf_model, tokenizer), not {type(model).__name__}",
         "model",

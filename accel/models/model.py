@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...automata import Vocabulary
 from ...automata.locks import FreedByFork
@@ -17,10 +17,13 @@ from ...sampler.prompts import Prompt
 from ..runners.denoiser import Denoiser
 from .checkpoint import Checkpoint
 from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
+from .gguf_file import GgufFile
 from .scored import scored_vocabulary
 
 if TYPE_CHECKING:
     from .deployment import Deployment
+
+Stored: TypeAlias = Checkpoint | GgufFile
 
 _RESERVED_POSITIONS = 2
 """RoBERTa and its kin count these among their positions, but keep them for padding."""
@@ -40,7 +43,7 @@ class Model:
             raise ModelError(f"takes a transformers model and its tokenizer, not {found}", "Model")
         if getattr(hf_model.config, "is_encoder_decoder", False):
             raise ModelError("encoder-decoder models are not supported; use a causal one", "Model")
-        is_stored = isinstance(hf_model, Checkpoint)
+        is_stored = isinstance(hf_model, Stored)
         self.family = hf_model.family if is_stored else family_of_loaded(hf_model)
         self.is_diffusion = self.family != "causal"
         self._source = hf_model if is_stored else hf_model.eval()
@@ -72,10 +75,12 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         """A copy has weights of its own, and no cache."""
         own = {name: each for name, each in vars(self).items() if not hasattr(Model, name)}
-        return own | {"_source": self.weights(), "_deployment": None, "_lock": None}
+        source = self._source if isinstance(self._source, GgufFile) else self.weights()
+        return own | {"_source": source, "_deployment": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=FreedByFork(), _is_within_reach=True)
+        is_within_reach = not isinstance(state["_source"], GgufFile)
+        vars(self).update(state, _lock=FreedByFork(), _is_within_reach=is_within_reach)
 
     @property
     def hf_model(self) -> Any:
@@ -91,11 +96,11 @@ class Model:
 
     def weights(self) -> Any:
         """`hf_model`, for a caller that will neither change it nor hand it on."""
-        return self._source.weights() if isinstance(self._source, Checkpoint) else self._source
+        return self._source.weights() if isinstance(self._source, Stored) else self._source
 
     def read_weights(self) -> None:
         """Loads them now, in the form that calls will use."""
-        if not (isinstance(self._source, Checkpoint) and self._source.native_weights()):
+        if isinstance(self._source, Checkpoint) and not self._source.native_weights():
             self.weights()
 
     @property
@@ -108,12 +113,12 @@ class Model:
 
     @property
     def _is_unread(self) -> bool:
-        return isinstance(self._source, Checkpoint) and not self._is_within_reach
+        return isinstance(self._source, Stored) and not self._is_within_reach
 
     def deployment(self) -> Deployment:
         """The engine for a call that begins now. A changed model gets a new one, as does a fork."""
         from ..runners.fingerprint import Fingerprint, autocast_of, fingerprint  # imports torch
-        from .deployment import deploy, deploy_denoiser, deploy_native
+        from .deployment import deploy, deploy_denoiser, deploy_gguf, deploy_native
 
         is_watched = self._is_within_reach and not self.is_diffusion
         found = fingerprint(self.weights()) if is_watched else Fingerprint()
@@ -127,6 +132,8 @@ class Model:
             if current is None or earlier != setting or current.fingerprint != found:
                 if self.is_diffusion:
                     current = deploy_denoiser(self.denoiser)
+                elif isinstance(self._source, GgufFile):
+                    current = deploy_gguf(self._source.llama, self._cache_bytes)
                 elif is_plain and (native := self._source.native_weights()):
                     current = deploy_native(native, found, self._cache_bytes)
                 else:

@@ -158,7 +158,7 @@ def batch(
 def _with_whole_path(flags: GeneratorFlags) -> GeneratorFlags:
     """A worker, or a later run, may stand in another folder."""
     name = os.path.expanduser(flags.source.name)
-    if not os.path.isdir(name):
+    if not os.path.exists(name):
         return flags
     return replace(flags, source=replace(flags.source, model=os.path.abspath(name)))
 

@@ -20,7 +20,7 @@ from .generation_options import GeneratorFlags
 from .named_types import NamedType
 
 _MODEL_FILES = (
-    *("*.safetensors", "pytorch_model*.bin", "*config.json", "modeling*.py"),
+    *("*.safetensors", "*.gguf", "pytorch_model*.bin", "*config.json", "modeling*.py"),
     *("tokenizer*", "*.model", "vocab.*", "merges.txt", "*_tokens*.json", "*.jinja"),
 )
 """A folder may also hold an optimiser's state, logs, or the job's own files."""
@@ -46,6 +46,8 @@ def _sources(flags: GeneratorFlags, keywords: dict[str, Any]) -> Iterator[tuple[
     if os.path.isdir(folder := Path(flags.source.name)):
         files = {file for pattern in _MODEL_FILES for file in folder.glob(pattern)}
         yield "the model in the folder of --model", _hashes(sorted(files))
+    elif os.path.isfile(folder):
+        yield "the file of --model", _hashes([folder])
 
 
 def _grammar_sources(grammar: Grammar) -> Iterator[tuple[str, Any]]:

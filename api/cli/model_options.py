@@ -17,7 +17,7 @@ SPEED_PANEL = "Speed"
 ModelName = Annotated[
     str | None,
     Option(
-        help="A Hugging Face name or a folder.",
+        help="A Hugging Face name, a folder or a GGUF file.",
         show_default="SmolLM2-360M-Instruct",
         rich_help_panel=MODEL_PANEL,
     ),

@@ -80,6 +80,11 @@ def _unmappable(reason: str) -> GrammarError:
 def _read_transformers(tokenizer: Any) -> TokenTable:
     if hasattr(tokenizer, "backend_tokenizer"):
         table = _read_tokenizers(tokenizer.backend_tokenizer)
+    elif hasattr(tokenizer, "token_bytes"):  # That of a GGUF file.
+        table = TokenTable(list(tokenizer.token_bytes))
+        for token_id, added in tokenizer.added_tokens_decoder.items():
+            if added.special:
+                table.mark_special(added.content, token_id)
     else:
         table = _read_slow(tokenizer)
     for token_id in tokenizer.all_special_ids:
