@@ -20,6 +20,7 @@ _MODEL = "With a model"
 _SPEED = "The speed table"
 _ACCURACY = "The accuracy table"
 _WIDTH_WHEN_PIPED = 120
+_ACCURACY_WIDTH_WHEN_PIPED = 160
 _OUR_OPENING = re.compile(rb'\{\s*"format": ?\d+,\s*"settings":')
 
 
@@ -123,11 +124,23 @@ def bench(
     lanes: Annotated[
         str | None,
         Option(
-            help="Any of free, xgrammar, grounded, a sampler, and SAMPLER-grounded.",
-            show_default="free,xgrammar,mask,auto,grounded",
+            help="Any of free, xgrammar, ollama, grounded, a sampler, SAMPLER-grounded, "
+            "transformers, int8, bfloat16 and gguf.",
+            show_default="free,xgrammar,mask,auto,grounded; with --gguf also gguf,ollama",
             rich_help_panel=_ACCURACY,
         ),
     ] = None,
+    gguf: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="The same model as a GGUF file, for the lanes gguf and ollama.",
+            rich_help_panel=_ACCURACY,
+        ),
+    ] = None,
+    at_once: Annotated[
+        int, Option(min=1, help="Requests that a lane is sent at once.", rich_help_panel=_ACCURACY)
+    ] = 1,
     skip: Annotated[
         int, Option(min=0, help="Examples of each task to pass over.", rich_help_panel=_ACCURACY)
     ] = 0,
@@ -157,22 +170,25 @@ def bench(
             dtype=dtype,
             trust_remote_code=trust_remote_code,
             tasks=scoring.AccuracyOptions.tasks if tasks is None else _names(tasks),
-            lanes=scoring.AccuracyOptions.lanes if lanes is None else _names(lanes),
+            lanes=None if lanes is None else _names(lanes),
+            gguf=gguf,
+            at_once=at_once,
             auroc=_names(auroc),
             seed=seed,
             skip=skip,
             examples=model_sample,
             max_tokens=max_tokens,
-            timeout=model_timeout,
+            caps=Caps(model_timeout, memory),
             minutes=minutes,
             resume=resume,
         )
         _require_ours(out / scoring.RECORDS)
         _require_ours(out / scoring.PLOT, out / scoring.RECORDS)
-        _show(scoring.run(chosen, notes))
+        _show(scoring.run(chosen, notes), _ACCURACY_WIDTH_WHEN_PIPED)
         return
-    if skip or auroc or (tasks, lanes) != (None, None):
-        raise UsageError("--tasks, --lanes, --skip and --auroc need it", "--accuracy")
+    if skip or auroc or at_once > 1 or (tasks, lanes, gguf) != (None, None, None):
+        needing = "--tasks, --lanes, --gguf, --at-once, --skip and --auroc"
+        raise UsageError(f"{needing} need it", "--accuracy")
     if speed:
         from ..bench.speed import figures
         from ..bench.speed import run as timing
@@ -258,11 +274,11 @@ def _names(listed: str) -> list[str]:
     return listed.replace(",", " ").split()
 
 
-def _show(tables: "Iterable[Table]") -> None:
+def _show(tables: "Iterable[Table]", width_when_piped: int = _WIDTH_WHEN_PIPED) -> None:
     from rich.console import Console
 
     screen = Console(highlight=False)
     if not screen.is_terminal:
-        screen.width = _WIDTH_WHEN_PIPED
+        screen.width = width_when_piped
     for table in tables:
         screen.print(table)

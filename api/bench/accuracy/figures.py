@@ -11,6 +11,7 @@ from rich.table import Table
 from ..journal import Record
 from ..tables import new_table
 from .lanes import MASK
+from .ollama import OLLAMA
 
 MEASURES = {"snips": "slot F1", "bfcl": "calls right", "extraction": "fields right"}
 _RESAMPLES = 2000
@@ -36,6 +37,11 @@ class LaneFigures(NamedTuple):
     seconds: float
     errors: int
     auroc: float | None
+    load_seconds: float
+    first_token_seconds: float | None
+    speed: float
+    """Characters other than whitespace a second, over all requests that run at once."""
+    times_ollama: float | None
     gain: Estimate | None = None
     times_mask: float | None = None
     harmed_answers: Harm | None = None
@@ -47,8 +53,10 @@ def summarise(
 ) -> dict[str, LaneFigures]:
     """Every lane has a record of the same examples, in the same order."""
     scores = {lane: _scores(task, records, seed) for lane, records in lanes.items()}
+    speeds = {lane: _speed(records) for lane, records in lanes.items()}
     figures = {}
     for lane, records in lanes.items():
+        waits = [wait for each in records if (wait := each["first_token_seconds"]) is not None]
         figures[lane] = row = LaneFigures(
             examples=len(records),
             score=_estimate(scores[lane]),
@@ -56,6 +64,10 @@ def summarise(
             seconds=_mean(records, "seconds"),
             errors=sum(record["error"] is not None for record in records),
             auroc=auroc(records),
+            load_seconds=records[0]["load_seconds"],
+            first_token_seconds=float(np.mean(waits)) if waits else None,
+            speed=speeds[lane],
+            times_ollama=speeds[lane] / speeds[OLLAMA] if speeds.get(OLLAMA) else None,
         )
         if lane != MASK and MASK in lanes:
             pairs = list(zip(lanes[MASK], records, strict=True))
@@ -89,6 +101,12 @@ def _mean(records: Sequence[Record], name: str) -> float:
     return float(np.mean([record[name] for record in records]))
 
 
+def _speed(records: Sequence[Record]) -> float:
+    """Tokens would reward an engine for writing indentation."""
+    characters = sum(len(word) for record in records for word in record["text"].split())
+    return float(characters / sum(record["share_of_seconds"] for record in records))
+
+
 def _scores(task: str, records: Sequence[Record], seed: int) -> np.ndarray:
     """The score, and then that of each resample. Lanes share those, so differences are paired."""
     count = len(records)
@@ -116,6 +134,10 @@ _COLUMNS = {
     "whole": ("wholly\nright", "{:.1%}"),
     "seconds": ("seconds\na call", "{:.2f}"),
     "times_mask": ("against\nmask", "{:.2f}x"),
+    "load_seconds": ("load\n(s)", "{:.2f}"),
+    "first_token_seconds": ("first\ntoken (s)", "{:.3f}"),
+    "speed": ("characters\na second", "{:,.0f}"),
+    "times_ollama": ("against\nOllama", "{:.2f}x"),
     "errors": ("no\nanswer", "{}"),
     "harmed_answers": ("answers\nharmed", "{0.lost}/{0.right_under_mask}"),
     "harmed_fields": ("fields\nharmed", "{0.lost}/{0.right_under_mask}"),
@@ -124,9 +146,14 @@ _COLUMNS = {
 
 
 def table(task: str, lanes: Mapping[str, LaneFigures]) -> Table:
-    headings = [heading.format(measure=MEASURES[task]) for heading, _ in _COLUMNS.values()]
+    columns = {
+        name: column
+        for name, column in _COLUMNS.items()
+        if any(getattr(row, name) is not None for row in lanes.values())
+    }
+    headings = [heading.format(measure=MEASURES[task]) for heading, _ in columns.values()]
     shown = new_table(f"{task}, examples: {next(iter(lanes.values())).examples}", ("",), headings)
     for lane, row in lanes.items():
-        cells = ((getattr(row, name), layout) for name, (_, layout) in _COLUMNS.items())
+        cells = ((getattr(row, name), layout) for name, (_, layout) in columns.items())
         shown.add_row(lane, *("-" if cell is None else form.format(cell) for cell, form in cells))
     return shown

@@ -1,17 +1,20 @@
-"""The ways to answer an example. They share the weights, and no cache or drafter's memory."""
+"""The ways to answer an example. They share no cache and no drafter's memory."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import islice
+from operator import call
 from time import perf_counter
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Protocol, get_args
 
 from ...accel.models.checkpoint import Checkpoint
-from ...accel.models.model import Model
+from ...accel.models.model import Model, Stored
 from ...generator import Generator
 from ...grammar import LimitError
 from ...sampler.errors import OutputError
@@ -27,15 +30,24 @@ from ..speed.lanes import XGRAMMAR
 from ..tokenizer import from_transformers
 from ..workers import describe
 from .examples import Example
+from .ollama import OLLAMA, OllamaFault, OllamaServer
 
 MASK = "mask"
+GGUF = "gguf"
+LOADS: dict[str, dict[str, Any]] = {
+    "transformers": {"runner": "transformers"},
+    "int8": {"quantize": "int8", "dtype": None},
+    "bfloat16": {"dtype": "bfloat16"},
+}
+"""The lanes that load the model in a way of their own, with their keywords of `load`."""
 _SAMPLERS = get_args(SamplerName)
 KEYWORDS: dict[str, dict[str, Any]] = {
     **{name: {"sampler": name} for name in _SAMPLERS},
     "grounded": {"grounded": True},
     **{f"{name}-grounded": {"sampler": name, "grounded": True} for name in _SAMPLERS},
+    **{name: {} for name in (*LOADS, GGUF)},
 }
-LANES = (FREE, XGRAMMAR, *KEYWORDS)
+LANES = (FREE, XGRAMMAR, OLLAMA, *KEYWORDS)
 _CACHE_BYTES = 2**29
 """Less than usual, since a dozen lanes may each fill theirs."""
 
@@ -46,34 +58,65 @@ class LaneAnswer(NamedTuple):
     value: Any = None
     error: str | None = None
     result: Result | None = None
+    first_token_seconds: float | None = None
 
 
-def own_model(checkpoint: Checkpoint) -> Model:
+class Lane(Protocol):
+    takes_many: bool
+    """Whether threads may call it at once."""
+
+    def prepare(self, example: Example, seed: int, /) -> Callable[[], LaneAnswer]:
+        """Does the work that is not timed, and returns the call that is."""
+
+
+def answer_at_once(
+    lane: Lane, asked: Sequence[tuple[Example, int]]
+) -> tuple[list[LaneAnswer], float]:
+    """The answers to examples with their seeds, and the seconds until the last one ended."""
+    calls = [lane.prepare(example, seed) for example, seed in asked]
+    if len(calls) == 1 or not lane.takes_many:
+        answers = list(map(call, calls))
+        return answers, sum(answer.seconds for answer in answers)
+    with ThreadPoolExecutor(len(calls)) as threads:
+        start = perf_counter()
+        return list(threads.map(call, calls)), perf_counter() - start
+
+
+def own_model(stored: Stored) -> Model:
     """Given the weights themselves, a `Model` would check them for changes at every call."""
-    return Model(checkpoint, checkpoint.tokenizer, cache_bytes=_CACHE_BYTES)
+    return Model(stored, stored.tokenizer, cache_bytes=_CACHE_BYTES)
 
 
 class GramrailLane:
-    def __init__(self, checkpoint: Checkpoint, keywords: Mapping[str, Any]) -> None:
-        self._model, self._keywords = own_model(checkpoint), keywords
+    takes_many = True
+
+    def __init__(self, stored: Stored, keywords: Mapping[str, Any]) -> None:
+        self._model, self._keywords = own_model(stored), keywords
         # A seed holds drafts back in half precision, and a user of these would give none.
         self._is_seeded = keywords.get("sampler") not in (None, "auto", MASK)
 
-    def __call__(self, example: Example, seed: int) -> LaneAnswer:
+    def prepare(self, example: Example, seed: int) -> Callable[[], LaneAnswer]:
+        return partial(self._answer, example, seed if self._is_seeded else None)
+
+    def _answer(self, example: Example, seed: int | None) -> LaneAnswer:
         start = perf_counter()
         try:
             generator = Generator(self._model, **example.constraint, **self._keywords)
-            result = generator(example.prompt, seed=seed if self._is_seeded else None)
+            result = generator(example.prompt, seed=seed)
         except (OutputError, LimitError) as error:
             text = getattr(getattr(error, "result", None), "text", "")
             return LaneAnswer(perf_counter() - start, text, error=describe(error))
         seconds = perf_counter() - start
-        calls = [{"name": call.name, "arguments": call.arguments} for call in result.tool_calls]
-        return LaneAnswer(seconds, result.text, calls or result.value, result=result)
+        # The call's own clock starts after the schema is compiled and the prompt encoded.
+        first = seconds - result.stats.seconds + result.stats.first_token_seconds
+        calls = [{"name": each.name, "arguments": each.arguments} for each in result.tool_calls]
+        return LaneAnswer(seconds, result.text, calls or result.value, None, result, first)
 
 
 class PlainLane:
     """Free text or a peer's masks, after the prompt that gramrail renders."""
+
+    takes_many = False
 
     def __init__(self, checkpoint: Checkpoint, name: str, max_tokens: int) -> None:
         from ...accel.runners.cached_text import CachedText  # imports torch
@@ -83,23 +126,58 @@ class PlainLane:
         self._tokenizer = from_transformers(checkpoint.tokenizer, self._model.vocabulary)
         self._engine = None if name == FREE else ENGINES[name](self._tokenizer)
 
-    def __call__(self, example: Example, seed: int) -> LaneAnswer:
-        generator = Generator(self._model, **example.constraint, max_tokens=self._max_tokens)
-        prompt, engine, start = generator.render(example.prompt), self._engine, perf_counter()
+    def prepare(self, example: Example, seed: int) -> Callable[[], LaneAnswer]:
+        return partial(self._answer, example, _rendered(self._model, example, self._max_tokens))
+
+    def _answer(self, example: Example, prompt: str) -> LaneAnswer:
+        engine, start = self._engine, perf_counter()
         ids = self._model.tokenizer.encode(prompt, add_special_tokens=False)
         faults: tuple[type[Exception], ...] = (EngineFault, *(engine.refusals if engine else ()))
         try:
             cursor = engine.start(engine.compile(json.dumps(example.schema))) if engine else None
             choices = greedy_tokens(self._text, self._tokenizer, ids, engine, cursor)
-            tokens = list(islice(choices, self._max_tokens))
+            tokens, first = [next(choices)], perf_counter() - start
+            tokens += islice(choices, self._max_tokens - 1)
         except faults as error:
             return LaneAnswer(perf_counter() - start, error=describe(error))
         written = [token for token in tokens if token not in self._tokenizer.eos_ids]
         text = self._tokenizer.decode(written).decode(errors="replace")
-        seconds = perf_counter() - start
-        with suppress(ValueError, RecursionError):
-            return LaneAnswer(seconds, text, json.loads(json_part(text)))
-        return LaneAnswer(seconds, text, error="no JSON value")
+        return _parsed(text, perf_counter() - start, first)
+
+
+class OllamaLane:
+    """Ollama with the schema as its `format`, after the prompt that gramrail renders."""
+
+    takes_many = True
+
+    def __init__(self, stored: Stored, server: OllamaServer, max_tokens: int) -> None:
+        self._model, self._server, self._max_tokens = own_model(stored), server, max_tokens
+
+    def prepare(self, example: Example, seed: int) -> Callable[[], LaneAnswer]:
+        prompt = _rendered(self._model, example, self._max_tokens)
+        greedy = {"temperature": 0, "repeat_penalty": 1, "num_predict": self._max_tokens}
+        request = {"prompt": prompt, "raw": True, "format": example.schema, "options": greedy}
+        return partial(self._answer, request)
+
+    def _answer(self, request: Mapping[str, Any]) -> LaneAnswer:
+        start, text, first = perf_counter(), "", None
+        try:
+            for piece in self._server.generate(request):
+                text, first = text + piece, first or perf_counter() - start
+        except OllamaFault as fault:
+            return LaneAnswer(perf_counter() - start, text, error=describe(fault))
+        return _parsed(text, perf_counter() - start, first)
+
+
+def _rendered(model: Model, example: Example, max_tokens: int) -> str:
+    return Generator(model, **example.constraint, max_tokens=max_tokens).render(example.prompt)
+
+
+def _parsed(text: str, seconds: float, first_token_seconds: float | None) -> LaneAnswer:
+    answer = LaneAnswer(seconds, text, first_token_seconds=first_token_seconds)
+    with suppress(ValueError, RecursionError):
+        return answer._replace(value=json.loads(json_part(text)))
+    return answer._replace(error="no JSON value")
 
 
 def marked(example: Example, answer: LaneAnswer, with_probabilities: bool) -> Record:
@@ -111,6 +189,8 @@ def marked(example: Example, answer: LaneAnswer, with_probabilities: bool) -> Re
         "text": answer.text,
         "error": answer.error,
         "seconds": answer.seconds,
+        "first_token_seconds": answer.first_token_seconds,
+        "runner": answer.result.stats.runner if answer.result else None,
         **marks._asdict(),
     }
     if with_probabilities:

@@ -13,7 +13,6 @@ from time import monotonic
 from rich.console import Console
 from rich.table import Table
 
-from ...accel.models.checkpoint import Checkpoint
 from ...accel.models.loading import DEFAULT_MODEL
 from ...grammar import GramrailError
 from ..archives import as_folder
@@ -21,11 +20,14 @@ from ..engines import installed_version
 from ..journal import Journal, Record
 from ..run import machine
 from ..speed.lanes import XGRAMMAR
+from ..workers import Caps
 from .bfcl import bfcl_examples
 from .examples import Example
 from .extraction import extraction_examples
 from .figures import summarise, table
-from .lanes import KEYWORDS, LANES, GramrailLane, PlainLane, marked, own_model
+from .lanes import GGUF, KEYWORDS, LANES, Lane, answer_at_once, marked
+from .ollama import OLLAMA, is_installed
+from .opening import LaneOpener
 from .snips import snips_examples
 
 RECORDS, PLOT = "accuracy.jsonl", "accuracy.svg"
@@ -34,6 +36,8 @@ TASKS: dict[str, Callable[[Path, int], list[Example]]] = {
     "bfcl": bfcl_examples,
     "extraction": lambda _, seed: extraction_examples(seed),
 }
+_USUAL_LANES = ("free", XGRAMMAR, "mask", "auto", "grounded")
+_GGUF_LANES = (GGUF, OLLAMA)
 _BLOCK = 2
 
 
@@ -45,13 +49,15 @@ class AccuracyOptions:
     dtype: str | None
     trust_remote_code: bool
     tasks: Sequence[str] = tuple(TASKS)
-    lanes: Sequence[str] = ("free", XGRAMMAR, "mask", "auto", "grounded")
+    lanes: Sequence[str] | None
+    gguf: str | None
+    at_once: int
     auroc: Sequence[str]
     seed: int
     skip: int
     examples: int
     max_tokens: int
-    timeout: float
+    caps: Caps
     minutes: float | None
     resume: bool
 
@@ -61,12 +67,20 @@ def run(options: AccuracyOptions, console: Console) -> list[Table]:
     names = _lane_names(options, console)
     with as_folder(options.path) as folder:
         tasks = {task: _chosen(task, folder, options) for task in options.tasks}
-    checkpoint = Checkpoint(options.model, None, options.dtype, options.trust_remote_code, None)
-    own_model(checkpoint).require_causal()
-    settings = {name: getattr(options, name) for name in ("model", "dtype", "max_tokens", "seed")}
-    settings["machine"] = machine()
-    with Journal(options.out / RECORDS, settings, options.resume) as journal:
-        turns = _Turns(options, names, checkpoint, journal)
+    model = {
+        "name_or_path": options.model,
+        "dtype": options.dtype,
+        "trust_remote_code": options.trust_remote_code,
+    }
+    shared = ("model", "dtype", "max_tokens", "seed", "gguf", "at_once")
+    settings = {name: getattr(options, name) for name in shared} | {"machine": machine()}
+    with (
+        LaneOpener(
+            names, model, options.gguf, options.caps, options.max_tokens, options.at_once
+        ) as opener,
+        Journal(options.out / RECORDS, settings, options.resume) as journal,
+    ):
+        turns = _Turns(options, names, opener, journal)
         try:
             for task, (trial, examples) in tasks.items():
                 turns.measure(task, trial, examples, console)
@@ -89,10 +103,14 @@ def run(options: AccuracyOptions, console: Console) -> list[Table]:
 
 
 def _lane_names(options: AccuracyOptions, console: Console) -> list[str]:
-    names = list(dict.fromkeys(options.lanes))
-    if XGRAMMAR in names and installed_version(XGRAMMAR) is None:
-        console.print(f"Leaving out {XGRAMMAR}: it is not installed.")
-        names.remove(XGRAMMAR)
+    usual = (*_USUAL_LANES, *(() if options.gguf is None else _GGUF_LANES))
+    names = list(dict.fromkeys(usual if options.lanes is None else options.lanes))
+    if (options.gguf is None) != set(_GGUF_LANES).isdisjoint(names):
+        raise GramrailError(f"goes with the lanes {GGUF} and {OLLAMA}, which need it", "--gguf")
+    for peer, is_there in ((XGRAMMAR, installed_version(XGRAMMAR)), (OLLAMA, is_installed())):
+        if peer in names and not is_there:
+            console.print(f"Leaving out {peer}: it is not installed.")
+            names.remove(peer)
     for option, given, known in (
         ("--tasks", options.tasks, list(TASKS)),
         ("--lanes", names, list(LANES)),
@@ -118,30 +136,28 @@ def _chosen(task: str, folder: Path, options: AccuracyOptions) -> tuple[Example,
 
 class _Turns:
     def __init__(
-        self, options: AccuracyOptions, names: list[str], checkpoint: Checkpoint, journal: Journal
+        self, options: AccuracyOptions, names: list[str], opener: LaneOpener, journal: Journal
     ) -> None:
         self._options, self._names = options, names
-        self._checkpoint, self._journal = checkpoint, journal
+        self._opener, self._journal = opener, journal
         self._deadline = monotonic() + 60 * (options.minutes or float("inf"))
 
     def measure(self, task: str, trial: Example, examples: list[Example], console: Console) -> None:
-        lanes: dict[str, GramrailLane | PlainLane] = {}
-        for turn, start in enumerate(range(0, len(examples), _BLOCK)):
+        lanes: dict[str, tuple[Lane, float]] = {}
+        at_once = self._options.at_once
+        size = max(at_once, _BLOCK)
+        for turn, start in enumerate(range(0, len(examples), size)):
             if monotonic() > self._deadline:
                 console.print(f"Out of time before example {start + 1} of {task}.")
                 return
-            first, block = turn % len(self._names), examples[start : start + _BLOCK]
+            first, block = turn % len(self._names), examples[start : start + size]
             for name in self._names[first:] + self._names[:first]:
-                for example in (each for each in block if not self._find(task, name, each)):
-                    if name not in lanes:
-                        lanes[name] = self._open(name)
-                        lanes[name](trial, 0)
-                    seed = zlib.crc32(f"{self._options.seed} {example.name}".encode())
-                    record = marked(
-                        example, lanes[name](example, seed), name in self._options.auroc
-                    )
-                    place = {"side": task, "engine": name, "case": example.name}
-                    self._journal.add({**place, **record, "digest": _digest(example)})
+                lacking = [each for each in block if not self._find(task, name, each)]
+                if lacking and name not in lanes:
+                    lanes[name] = self._opener.open(name)
+                    answer_at_once(lanes[name][0], [(trial, 0)])
+                for place in range(0, len(lacking), at_once):
+                    self._record(task, name, *lanes[name], lacking[place : place + at_once])
             console.print(f"{task}: {start + len(block)}/{len(examples)}")
 
     def answered_by_all(self, task: str, examples: list[Example]) -> Mapping[str, list[Record]]:
@@ -160,11 +176,16 @@ class _Turns:
         is_lacking = record and name in self._options.auroc and "probabilities" not in record
         return None if is_lacking else record
 
-    def _open(self, name: str) -> GramrailLane | PlainLane:
-        if name not in KEYWORDS:
-            return PlainLane(self._checkpoint, name, self._options.max_tokens)
-        caps = {"max_tokens": self._options.max_tokens, "timeout": self._options.timeout}
-        return GramrailLane(self._checkpoint, KEYWORDS[name] | caps)
+    def _record(
+        self, task: str, name: str, lane: Lane, load_seconds: float, examples: list[Example]
+    ) -> None:
+        seeds = [zlib.crc32(f"{self._options.seed} {each.name}".encode()) for each in examples]
+        answers, seconds = answer_at_once(lane, list(zip(examples, seeds, strict=True)))
+        times = {"load_seconds": load_seconds, "share_of_seconds": seconds / len(examples)}
+        for example, answer in zip(examples, answers, strict=True):
+            record = marked(example, answer, name in self._options.auroc)
+            place = {"side": task, "engine": name, "case": example.name}
+            self._journal.add({**place, **record, **times, "digest": _digest(example)})
 
 
 def _digest(example: Example) -> str:

@@ -1,17 +1,28 @@
 import json
+import os
 import shutil
+import sys
+import threading
+from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
+import torch
 from typer.testing import CliRunner
 
+import fake_ollama
+from gramrail import GramrailError
 from gramrail.bench.accuracy import lanes
 from gramrail.bench.accuracy.bfcl import bfcl_examples
 from gramrail.bench.accuracy.extraction import extraction_examples
 from gramrail.bench.accuracy.figures import auroc, summarise
+from gramrail.bench.accuracy.ollama import OllamaFault, OllamaServer
 from gramrail.bench.accuracy.snips import snips_examples
 from gramrail.bench.validation import judge
+from gramrail.bench.workers import Caps
 from gramrail.cli import app
+from gramrail.sampler.stats import Stats
 from toy_models import random_model
 
 BFCL = "BFCL_v4_simple_python.json"
@@ -77,6 +88,71 @@ def test_a_run_reads_an_archive_and_resumes(bench, tmp_path, monkeypatch):
     assert records(tmp_path) == first
 
 
+def test_lanes_load_the_model_in_their_own_ways_and_take_requests_at_once(
+    bench, tmp_path, monkeypatch
+):
+    loads, together, make = set(), threading.Barrier(2), lanes.Generator
+
+    def generator(model, **keywords):
+        loads.add((model.deployment().runner, model.dtype))
+        if threading.current_thread() is not threading.main_thread():
+            together.wait(timeout=60)
+        return make(model, **keywords)
+
+    monkeypatch.setattr(lanes, "Generator", generator)
+    done = bench("data --accuracy --tasks snips --lanes transformers,bfloat16 --at-once 2")
+    assert done.exit_code == 0, done.exception
+    assert ("transformers", torch.float32) in loads
+    assert {dtype for _, dtype in loads} == {torch.float32, torch.bfloat16}
+    one, other, *_ = records(tmp_path)
+    assert one["share_of_seconds"] == other["share_of_seconds"] >= one["seconds"] / 2
+
+
+@pytest.fixture
+def ollama(tmp_path, monkeypatch):
+    """Puts a stand-in for Ollama on the path. Returns what it has been asked."""
+    program, diary = tmp_path / "bin" / "ollama", tmp_path / "asked.jsonl"
+    program.parent.mkdir()
+    program.write_text(f"#!{sys.executable}\n{Path(fake_ollama.__file__).read_text()}")
+    program.chmod(0o755)
+    (tmp_path / "a.gguf").write_bytes(b"GGUF")
+    monkeypatch.setenv("PATH", str(program.parent), prepend=os.pathsep)
+    monkeypatch.setenv("FAKE_OLLAMA_DIARY", str(diary))
+    return lambda: [json.loads(line) for line in diary.read_text().splitlines()]
+
+
+def test_ollama_gets_the_same_prompt_on_a_server_of_its_own(bench, ollama, tmp_path, monkeypatch):
+    monkeypatch.setenv("OLLAMA_KV_CACHE_TYPE", "q4_0")
+    done = bench("data --accuracy --tasks snips --lanes mask,ollama --gguf a.gguf --at-once 2")
+    assert done.exit_code == 0, done.exception
+    assert "Ollama" in done.stdout
+    server, _, *requests = ollama()
+    assert server["OLLAMA_HOST"].startswith("127.0.0.1:")
+    assert server["OLLAMA_NUM_PARALLEL"] == "2"
+    assert "OLLAMA_KV_CACHE_TYPE" not in server
+    assert not psutil.pid_exists(server["pid"])
+    assert not Path(server["HOME"]).exists()
+    for record in (each for each in records(tmp_path) if each["engine"] == "ollama"):
+        (request,) = (each for each in requests if record["question"] in each["prompt"])
+        assert request["prompt"].endswith("assistant:\n")
+        assert "track" in request["format"]["properties"]
+        assert (record["text"], record["fields"]) == ('{"track": "x"}', {"/track": False})
+
+
+@pytest.mark.parametrize(("prompt", "fault"), [("hang", "over 2 s"), ("refuse", "refused")])
+def test_ollamas_failure_costs_one_answer(ollama, tmp_path, prompt, fault):
+    with OllamaServer(tmp_path / "a.gguf", Caps(seconds=2), at_once=1) as server:
+        with pytest.raises(OllamaFault, match=fault):
+            list(server.generate({"prompt": prompt}))
+        assert "".join(server.generate({"prompt": "go on"})) == '{"track": "x"}'
+
+
+def test_ollama_is_stopped_at_its_memory_cap(ollama, tmp_path):
+    capped = OllamaServer(tmp_path / "a.gguf", Caps(megabytes=1), at_once=1)
+    with pytest.raises(GramrailError, match="--memory"), capped as server:
+        list(server.generate({"prompt": "hang"}))
+
+
 def test_skipped_examples_are_other_ones(bench, tmp_path):
     for skip in (0, 2):
         bench(f"data --accuracy --tasks snips --skip {skip} --resume")
@@ -96,6 +172,10 @@ def test_skipped_examples_are_other_ones(bench, tmp_path):
         ("model --accuracy --tasks bfcl", "of BFCL"),
         ("nowhere --accuracy", "no such file"),
         ("data", "need it"),
+        ("data --accuracy --lanes ollama", "--gguf"),
+        ("data --accuracy --gguf a.gguf", "goes with the lanes"),
+        ("data --accuracy --lanes gguf --gguf a.gguf", "no such file"),
+        ("data --accuracy --lanes gguf --gguf model", "not a GGUF model"),
     ],
 )
 def test_bad_arguments_are_named_before_any_work(bench, tmp_path, line, message):
@@ -159,7 +239,8 @@ def test_scores_and_harm_are_counted_against_masking():
     def record(fields, seconds, error=None):
         whole = fields == {"/a": True, "/b": True}
         marks = {"answer": {"a": 1, "b": 2}, "fields": fields, "whole": whole}
-        return marks | {"seconds": seconds, "error": error}
+        times = {"seconds": seconds, "share_of_seconds": seconds / 2, "load_seconds": 3}
+        return marks | times | {"error": error, "text": "{ a\n}", "first_token_seconds": 0.5}
 
     right, half = {"/a": True, "/b": True}, {"/a": True, "/c": False, "/d": False}
     mask = [record(right, 1), record(half, 1)]
@@ -173,6 +254,10 @@ def test_scores_and_harm_are_counted_against_masking():
     assert summarise("extraction", found, seed=0)["mask"].score.value == 3 / 4
     assert summarise("bfcl", found, seed=0)["mask"].score.value == 1 / 2
 
+    rivals = summarise("snips", {"auto": mask, "ollama": found["other"]}, seed=0)
+    assert (rivals["auto"].speed, rivals["auto"].times_ollama) == (6, 2.5)
+    assert figures["mask"].times_ollama is None
+
 
 def test_auroc_counts_a_tie_as_half():
     marks = {"/a": True, "/b": True, "/c": False}
@@ -184,6 +269,6 @@ def test_an_argument_has_the_product_of_its_leaves_probabilities(data):
     leaves = {"at/0": 0.5, "at/1": 0.5, "ate": 0.1}
     fields = {f"/0/arguments/{key}": SimpleNamespace(probability=p) for key, p in leaves.items()}
     call = {"name": "f", "arguments": {"at": [1, 2], "ate": 3}}
-    answer = lanes.LaneAnswer(1, value=[call], result=SimpleNamespace(fields=fields))
+    answer = lanes.LaneAnswer(1, value=[call], result=SimpleNamespace(fields=fields, stats=Stats()))
     record = lanes.marked(bfcl_examples(data, seed=0)[0], answer, with_probabilities=True)
     assert record["probabilities"] == {"/0/arguments/at": 0.25, "/0/arguments/ate": 0.1}
