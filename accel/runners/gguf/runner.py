@@ -106,6 +106,8 @@ class GgufRunner:
 
     def _plan(self, request: Request, query: Query) -> None:
         tokens, tree = query.tokens, query.tree or DraftTree(len(query.tokens), query.tokens[-1:])
+        if len(tokens) + query.nodes - 1 > self._context.cells:
+            raise _OutOfCells  # Now, and not after reading most of it.
         leaves = sorted(set(range(len(tree))) - set(tree.parents))
         self._free_sequences(len(leaves))
         known, source = self._longest_start(request, query)

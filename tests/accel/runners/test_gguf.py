@@ -107,6 +107,14 @@ def test_a_draft_that_came_true_is_not_read_again_except_under_another_root(mode
     assert (second.reused, private.reused) == (len(known), 0)
 
 
+def test_a_text_longer_than_the_cache_is_let_past_its_limit(model, reference):
+    runner, tokens = GgufRunner(model._source.llama, 0), [*range(2, 302)] * 3
+    runner.answer(Request(), [query := Query(tokens)])
+    assert len(tokens) > runner.token_limit
+    expected = reference.weights()(torch.tensor([tokens])).logits[0, -1]
+    assert torch.allclose(query.row(), expected, atol=0.02)
+
+
 def test_the_vocabulary_is_the_files_own(model, reference):
     for name in ("tokens", "eos_ids", "special_tokens"):
         assert getattr(model.vocabulary, name) == getattr(reference.vocabulary, name)
