@@ -67,7 +67,7 @@ def deploy_gguf(model: LlamaModel, cache_bytes: int | None) -> Deployment:
     from ..runners.gguf.runner import GgufRunner
 
     runner = GgufRunner(model, _CACHE_BYTES if cache_bytes is None else cache_bytes)
-    engine = Engine(Together(runner), Costs(0.1))
+    engine = Engine(Together(runner), Costs(0.25))
     return Deployment(engine, Abilities("tree"), Fingerprint(), "llama.cpp")
 
 
