@@ -15,7 +15,7 @@ import torch
 
 from gramrail.accel import apply_mask
 
-ALLOWED_SHARES = (0.001, 0.5, 0.95, 0.99, 1)
+ALLOWED_SHARES = (0.001, 0.5, 0.97, 0.999, 1)
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 

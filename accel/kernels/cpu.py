@@ -1,6 +1,7 @@
-"""Masks logits in host memory, 32 at a time and without a branch.
+"""Masks logits in host memory, 32 at a time.
 
-A mask word is the predicate of one vector select, so the time does not depend on the mask.
+A mask word is the predicate of one vector select. Where most words allow all their tokens, as
+inside a string, only the others are visited.
 Logits are handled as integers of their own width, which spares numba the half-precision types.
 """
 
@@ -20,6 +21,8 @@ from ...automata.jit import Words, inner, unchecked
 
 _SINGLE_FILLER, _HALF_FILLER, _BRAIN_FILLER = 0xFF800000, 0xFC00, 0xFF80
 """The bits of minus infinity in float32, float16 and bfloat16."""
+_BLOCK, _MOST_VISITED = 32, 24
+"""Words looked at together. If more of them forbid a token, a straight run is faster."""
 
 
 @cache
@@ -28,7 +31,11 @@ def kernel_for(dtype: torch.dtype) -> Callable[[int, int, int, Words], None] | N
 
     The words must be adjacent, aligned and writable.
     """
-    kernels = {torch.float32: _float32, torch.float16: _float16, torch.bfloat16: _bfloat16}
+    kernels = {
+        torch.float32: mask_float32,
+        torch.float16: mask_float16,
+        torch.bfloat16: mask_bfloat16,
+    }
     return None if dtype not in kernels or numba.config.DISABLE_JIT else unchecked(kernels[dtype])
 
 
@@ -54,33 +61,71 @@ def _selector(bits: int, lanes: int) -> Any:
     return intrinsic(select)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _forbidding(context: Any, address: Any) -> Any:
+    """A bit for each of the `_BLOCK` words at `address` that forbids a token."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(32), _BLOCK)
+        words = builder.load(
+            builder.inttoptr(arguments[0], vector.as_pointer()), align=4, typ=vector
+        )
+        flags = builder.icmp_signed("!=", words, vector([-1] * _BLOCK))
+        return builder.zext(builder.bitcast(flags, ir.IntType(_BLOCK)), ir.IntType(64))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_bits(context: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
 _select_singles, _select_single = _selector(32, 32), _selector(32, 1)
 _select_halves, _select_half = _selector(16, 32), _selector(16, 1)
 
 
-def _float32(address: int, offset: int, width: int, words: Words) -> None:
-    start, whole = address + 4 * offset, width >> 5
-    for place in range(whole):
-        _select_singles(start + 128 * place, _word(words, place), _SINGLE_FILLER)
-    for token in range(32 * whole, width):
-        _select_single(start + 4 * token, _word(words, whole) >> (token & 31), _SINGLE_FILLER)
+def mask_float32(address: int, offset: int, width: int, words: Words) -> None:
+    _mask(address + 4 * offset, 4, width, words, words.ctypes.data, _SINGLE_FILLER)
 
 
-def _float16(address: int, offset: int, width: int, words: Words) -> None:
-    _mask_halves(address + 2 * offset, width, words, _HALF_FILLER)
+def mask_float16(address: int, offset: int, width: int, words: Words) -> None:
+    _mask(address + 2 * offset, 2, width, words, words.ctypes.data, _HALF_FILLER)
 
 
-def _bfloat16(address: int, offset: int, width: int, words: Words) -> None:
-    _mask_halves(address + 2 * offset, width, words, _BRAIN_FILLER)
+def mask_bfloat16(address: int, offset: int, width: int, words: Words) -> None:
+    _mask(address + 2 * offset, 2, width, words, words.ctypes.data, _BRAIN_FILLER)
 
 
 @inner
-def _mask_halves(start: int, width: int, words: Words, filler: int) -> None:
+def _mask(start: int, size: int, width: int, words: Words, words_at: int, filler: int) -> None:
     whole = width >> 5
-    for place in range(whole):
-        _select_halves(start + 64 * place, _word(words, place), filler)
+    in_blocks = min(whole, len(words)) // _BLOCK * _BLOCK
+    for first in range(0, in_blocks, _BLOCK):
+        forbidding = _forbidding(words_at + 4 * first)
+        if _count_bits(forbidding) > _MOST_VISITED:
+            for place in range(first, first + _BLOCK):
+                _select(start, size, place, words[place], filler)
+            continue
+        while forbidding:
+            place = first + _count_bits(~forbidding & (forbidding - 1))
+            _select(start, size, place, words[place], filler)
+            forbidding &= forbidding - 1
+    for place in range(in_blocks, whole):
+        _select(start, size, place, _word(words, place), filler)
     for token in range(32 * whole, width):
-        _select_half(start + 2 * token, _word(words, whole) >> (token & 31), filler)
+        if size == 4:
+            _select_single(start + 4 * token, _word(words, whole) >> (token & 31), filler)
+        else:
+            _select_half(start + 2 * token, _word(words, whole) >> (token & 31), filler)
+
+
+@inner
+def _select(start: int, size: int, place: int, word: int, filler: int) -> None:
+    if size == 4:
+        _select_singles(start + 128 * place, word, filler)
+    else:
+        _select_halves(start + 64 * place, word, filler)
 
 
 @inner

@@ -36,6 +36,18 @@ def test_a_view_is_masked_at_its_indices_and_nothing_around_it(dtype, indices, w
     assert torch.equal(table, expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("share", [0, 0.5, 0.96, 0.999, 1])
+@pytest.mark.parametrize("width", [2048, 4000, 4200, 6000])
+def test_long_rows_are_masked_at_any_density(dtype, share, width):
+    allowed = np.random.default_rng(0).random((2, 4160)) < share
+    logits = torch.randn(2, width).to(dtype)
+    forbidden = torch.from_numpy(~np.pad(allowed, [(0, 0), (0, width)])[:, :width])
+    expected = logits.masked_fill(forbidden, -torch.inf)
+    apply_mask(logits, np.packbits(allowed, axis=1, bitorder="little").view(np.int32))
+    assert torch.equal(logits, expected)
+
+
 def test_a_read_only_mask_and_an_empty_one_are_taken():
     logits = torch.zeros(2, 3)
     apply_mask(logits, np.broadcast_to(np.int32(0b101), (2, 1)))
