@@ -11,27 +11,23 @@ from array import array
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ...automata.jit import compiled
 from ...sampler.speculation.drafter import Drafter, Guess, Place
+from . import copy_kernel as at
 from .grammar import Continuations
+from .lexicon import lexicon_of
 from .setting import Setting
-from .sources import LONGEST_RUN, Source, lexicon_of
 
 _NEAR = 4096
-_FARTHEST = 400
-"""Beyond this, one distance is as good as another."""
 _MOST_GUESSES = 4
-_LEAST_CHANCE, _WORTH_CLOSING = 0.02, 0.2
+_WORTH_CLOSING = 0.2
 _FAR_MATCHES = {12: 0.85, 6: 0.7, 3: 0.4, 2: 0.2}
 """The chance of a copy, by the length of the match."""
 _STARTED, _CONTINUED, _CLOSED, _FAR = range(4)
+_OFFER = np.dtype("i4,f4,i4")
+"""It reads as a `Guess` of one of the first two kinds."""
 
-# Log odds that a position is copied next, against no copy; fitted by logistic regression.
-_BY_RUN = np.array([-10.0, -2.9, *(-2.7 + 1.6 * np.log(np.arange(2, LONGEST_RUN + 1) / 2))])
-_BY_EVIDENCE = np.array([[1.2, 0.8, 0.6, -2.4, -1.2, 0.6], [0.8, 1.1, 0.1, -2.0, 0.2, 1.3]])
-"""To start a copy, and to go on with one: by the pull of words and of pairs, by distance, for
-lying in the answer, for having been copied before, and for being a word."""
 _NUMBER_BYTES = 20
 """No more kinds of byte than this may follow a digit of a number."""
 
@@ -44,6 +40,10 @@ class Copy(Drafter):
         self._corpus = setting.corpus
         self._prompt_length = len(setting.prompt)
         self._text: list[int] = []
+        self._weigh = compiled(at.weigh)  # Now, or loading it would count as time spent guessing.
+        self._marks = np.zeros(len(setting.encoder.vocab), np.int32)
+        self._scratch = np.empty(at.SCRATCH_ROWS * _NEAR, np.int32)
+        self._offers = np.empty(_NEAR + 1, _OFFER)
 
     def propose(self, place: Place) -> Sequence[Guess]:
         if place.depth == 0 and place.sequence != self._text:
@@ -53,45 +53,29 @@ class Copy(Drafter):
     def _read(self, text: list[int]) -> None:
         self._text = list(text)
         self._far = array("i", text[:-_NEAR]).tobytes()
-        source = self._source = Source(text[-_NEAR:], self._lexicon)
-        tokens, lexicon = source.tokens, self._lexicon
-        answer = max(len(tokens) - (len(text) - self._prompt_length), 0)
-        places = np.arange(len(tokens))
-        pairs = lexicon.keys[tokens] * len(lexicon.keys) + np.roll(lexicon.keys[tokens], -1)
-        in_answer = places >= answer
-        distance = np.log(np.minimum(len(tokens) - places, _FARTHEST)) - 4
-        copied = np.isin(pairs, pairs[answer:]) & ~in_answer
-        self._standing = np.stack([distance, in_answer, copied, lexicon.is_word[tokens]])
-        self._ends_clause = lexicon.is_stop[tokens] & np.roll(lexicon.starts_blank[tokens], -1)
-
-    def _offers(
-        self, place: Place, runs: NDArray[np.intp]
-    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """The token that each position would give, and whether it can be copied here."""
-        tokens, state = self._source.tokens, place.state
-        last = self._encoder.bytes_of([min(place.sequence[-1], len(self._lexicon.keys) - 1)])
-        if last.endswith((b'"', b" ")):  # A value starts without the space that prose gave it.
-            tokens = np.where(runs == 0, self._lexicon.bare[tokens], tokens)
-        allowed = place.mask[tokens >> 5] >> (tokens & 31) & 1 == 1
-        if last[-1:].isdigit() and len(state.next_bytes()) <= _NUMBER_BYTES:
-            allowed &= ~self._ends_clause
-        return tokens, allowed
-
-    def _evidence(self, place: Place) -> NDArray[np.float64]:
-        pulls = np.log(self._source.pulls(place.sequence) + 0.05) + 1.5
-        return np.concatenate([pulls, self._standing])
+        self._near = np.array(text[-_NEAR:], np.int32)
+        self._answer = max(len(self._near) - (len(text) - self._prompt_length), 0)
 
     def _near_guesses(self, place: Place) -> list[Guess]:
-        runs = self._source.runs(place.sequence)
-        tokens, allowed = self._offers(place, runs)
-        to_start, to_go_on = _BY_EVIDENCE @ self._evidence(place)
-        weights = np.exp(_BY_RUN[runs] + np.where(runs > 1, to_go_on, to_start))
-        stopped = weights[~allowed & (runs > 0)].sum()
-        total = 1 + stopped + weights[allowed].sum()
-        guesses = _likeliest(tokens[allowed], weights[allowed] / total, runs[allowed])
-        if stopped > 0.25 * total:
+        last = self._encoder.bytes_of([min(place.sequence[-1], len(self._marks) - 1)])
+        count = self._weigh(
+            self._lexicon,
+            self._near,
+            self._answer,
+            np.array(place.sequence[-at.RECENT_TOKENS :], np.int32),
+            place.mask,
+            last.endswith((b'"', b" ")),
+            last[-1:].isdigit() and len(place.state.next_bytes()) <= _NUMBER_BYTES,
+            self._marks,
+            self._scratch,
+            self._offers.view(np.int32),
+        )
+        (_, stopped, _), *offers = self._offers[:count].tolist()
+        offers.sort(key=lambda offer: -offer[at.CHANCE])
+        guesses = list(map(Guess._make, offers[:_MOST_GUESSES]))
+        if stopped > 0.25:
             ends = self._grammar.closers(place).items()
-            guesses += [Guess(token, share * stopped / total, _CLOSED) for token, share in ends]
+            guesses += [Guess(token, share * stopped, _CLOSED) for token, share in ends]
         for token, chance, _ in guesses[:1]:
             if self._encoder.bytes_of([token]) == b"." and chance > _WORTH_CLOSING:
                 ends = self._grammar.closers_after(place, b".").items()
@@ -107,20 +91,6 @@ class Copy(Drafter):
                 if token is not None and place.allows(token):
                     return [Guess(token, chance, _FAR)]
         return []
-
-
-def _likeliest(
-    tokens: NDArray[np.intp], chances: NDArray[np.float64], runs: NDArray[np.intp]
-) -> list[Guess]:
-    kept = np.flatnonzero(chances > _LEAST_CHANCE / 20)
-    found: dict[int, Guess] = {}
-    for token, chance, run in zip(
-        *(part[kept].tolist() for part in (tokens, chances, runs)), strict=True
-    ):
-        _, before, kind = found.get(token, (token, 0, _STARTED))
-        found[token] = Guess(token, before + chance, _CONTINUED if run > 1 else kind)
-    best = sorted(found.values(), key=lambda guess: -guess.chance)[:_MOST_GUESSES]
-    return [guess for guess in best if guess.chance >= _LEAST_CHANCE]
 
 
 def _follower(text: bytes, ending: bytes) -> int | None:

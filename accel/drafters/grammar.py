@@ -20,7 +20,8 @@ Texts = list[tuple[bytes, float]]
 _FEW = 16
 _MOST_FORKS = 3
 _LEAST_SHARE = 0.03
-_NUMERIC = b"0123456789.eE"
+_DIGITS = b"0123456789"
+_NUMERIC = _DIGITS + b".eE"
 _TOKENS_READ = 256
 """How far back the layout is looked for."""
 _OWN_HABIT = 0.6
@@ -42,6 +43,8 @@ class Continuations(Drafter):
         ]
         self._habits = self._priors
         self._closers: dict[bytes, dict[int, float]] = {}
+        self._ahead: dict[bytes, tuple[bytes, bytes]] = {}
+        """The nodes of one tree look ahead to the same texts."""
         self._read: tuple[list[int], bytes] = ([], self._prompt)
         """The answer's last tokens at the last place, and the last bytes of the whole text."""
 
@@ -78,7 +81,7 @@ class Continuations(Drafter):
     def _find_closers(self, place: Place, starts: bytes) -> dict[int, float]:
         if len(starts) > _FEW and not starts.startswith(JSON_BLANKS):
             return self._first_tokens(place, place.state.completion()[:1])
-        is_number = sum(byte in _NUMERIC for byte in starts) > _FEW // 4
+        is_number = _count(_NUMERIC, starts) > _FEW // 4
         return self._first_tokens(place, starts.translate(None, _NUMERIC if is_number else b".eE"))
 
     def _first_tokens(self, place: Place, starts: bytes) -> dict[int, float]:
@@ -93,7 +96,7 @@ class Continuations(Drafter):
         """After `data`: each of `starts`, behind the whitespace that is likely to come first."""
         is_gap = starts.startswith(JSON_BLANKS)
         starts = starts.removeprefix(JSON_BLANKS)
-        has_numbers = sum(chr(byte).isdigit() for byte in starts) > _FEW // 4
+        has_numbers = _count(_DIGITS, starts) > _FEW // 4
         if has_numbers:  # A number could be anything, so one digit stands for them all.
             starts = starts.translate(None, _NUMERIC + b"-" * is_gap) + b"1" * is_gap
         if not is_gap:
@@ -122,32 +125,44 @@ class Continuations(Drafter):
             own, shown = own.after(text), shown.after(text)
             self._habits = [(own, 1)] if own == shown else [(own, weight), (shown, rest)]
             if not place.depth:
-                self._memory["layout"], self._closers = own, {}
+                self._memory["layout"], self._closers, self._ahead = own, {}, {}
         return self._read[1]
 
     def _bytes_of(self, tokens: Sequence[int]) -> bytes:
         size = len(self._encoder.vocab)
         return self._encoder.bytes_of([token for token in tokens if token < size])
 
+    def _forced(self, place: Place, data: bytes) -> tuple[bytes, bytes]:
+        """What is allowed of `data`, with the text that it forces; and the bytes that may
+        follow."""
+        text, state = self._text_before(place) + data, place.state
+        if (known := self._ahead.get(text)) is not None:
+            return data + known[0], known[1]
+        taken = state.advance_bytes(data)
+        forced = state.forced_bytes()
+        steps = (taken > 0) + (state.advance_bytes(forced) > 0)
+        ahead = state.next_bytes()
+        state.rollback(steps)
+        if taken == len(data):
+            self._ahead[text] = forced, ahead
+        return data[:taken] + forced, ahead
+
     def _spell(
         self, place: Place, data: bytes, share: float, forks: int
     ) -> Iterator[tuple[int, float]]:
         """The first token of each likely text that starts with `data`, and its part of `share`."""
-        state, encoder = place.state, self._encoder
-        taken = state.advance_bytes(data)
-        forced = state.forced_bytes()
-        steps = (taken > 0) + (state.advance_bytes(forced) > 0)
-        data, ahead = data[:taken] + forced, state.next_bytes()
-        state.rollback(steps)
-        longer = encoder.extensions(data)
-        is_open = (place.mask[longer >> 5] >> (longer & 31) & 1).any()
-        is_few = len(ahead) <= _FEW // 2 or ahead.startswith(JSON_BLANKS)
-        texts = (
-            self._texts(place, data, ahead) if is_open and is_few and forks < _MOST_FORKS else []
-        )
+        encoder, (data, ahead), texts = self._encoder, self._forced(place, data), []
+        if forks < _MOST_FORKS and (len(ahead) <= _FEW // 2 or ahead.startswith(JSON_BLANKS)):
+            longer = encoder.extensions(data)
+            if len(longer) and (place.mask[longer >> 5] >> (longer & 31) & 1).any():
+                texts = self._texts(place, data, ahead)
         for text, part in texts:
             if share * part >= _LEAST_SHARE:
                 yield from self._spell(place, data + text, share * part, forks + 1)
         if not texts and (whole := data[: len(data) - unfinished_bytes(data)]):
             first = encoder.canonical(place.sequence, whole)[:1] or [*encoder.prefixes(whole)][-1:]
             yield from ((token, share) for token in first)
+
+
+def _count(kinds: bytes, among: bytes) -> int:
+    return len(among) - len(among.translate(None, kinds))

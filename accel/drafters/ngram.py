@@ -28,7 +28,9 @@ class Ngrams(Drafter):
         found: dict[int, Guess] = {}
         share = 1.0
         for length in range(min(_LONGEST, len(place.sequence)), 0, -1):
-            followers = self._counts.get(tuple(place.sequence[-length:]), {})
+            followers = self._counts.get(tuple(place.sequence[-length:]))
+            if not followers:
+                continue
             allowed = {token: count for token, count in followers.items() if place.allows(token)}
             share /= sum(allowed.values()) + _DOUBT[length]
             for token, count in allowed.items():

@@ -60,7 +60,9 @@ def deploy_native(weights: Weights, found: Fingerprint, cache_bytes: int | None)
     from ..runners.native.runner import NativeRunner
 
     runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes)
-    return Deployment(Engine(Packing(runner), Costs(0.04)), Abilities("tree"), found, "native")
+    return Deployment(
+        Engine(Packing(runner), Costs(0.04, step=0)), Abilities("tree"), found, "native"
+    )
 
 
 def deploy_gguf(model: LlamaModel, cache_bytes: int | None) -> Deployment:

@@ -15,12 +15,17 @@ class Costs:
     """Times are in one-token passes. The curve's shape is learnt slowly and its level fast, so
     that a longer context or a busy machine is not mistaken for the cost of a width."""
 
-    def __init__(self, per_token: float) -> None:
-        self._shape = [math.log(1 + per_token * (width - 1 + 8 * (width > 1))) for width in _WIDTHS]
+    def __init__(self, per_token: float, step: int = 8) -> None:
+        """A first guess. Going from one token to several costs `step` tokens more, as a library
+        then turns to another product."""
+        self._shape = [
+            math.log(1 + per_token * (width - 1 + step * (width > 1))) for width in _WIDTHS
+        ]
         self._guess = list(self._shape)
         self._seen = [0.0] * len(_WIDTHS)
         self._level: float | None = None
         self._width, self._waste, self._choices = 4.0, 0.0, 1.5
+        self._growing, self._grown = 0.0, 1.0
         self.company = 1
         """How many requests share the passes at present."""
 
@@ -33,6 +38,11 @@ class Costs:
     def per_token(self) -> float:
         """The cost of one more token in a wide pass."""
         return max((self.of(32) - self.of(4)) / 28, 0.002)
+
+    @property
+    def per_node(self) -> float:
+        """The cost of one more drafted token: its part of a pass, and the host's time for it."""
+        return self.per_token + self._growing / self._grown
 
     @property
     def per_choice(self) -> float:
@@ -54,6 +64,13 @@ class Costs:
         """One request's part of a pass settled `choices`, and so many of its drafts were wrong."""
         self._waste += 0.1 * (wasted - self._waste)
         self._choices += 0.1 * (choices - self._choices)
+
+    def record_growth(self, nodes: int, seconds: float) -> None:
+        """A tree of so many nodes, its root included, took so long to grow."""
+        if self.seconds:
+            # A tree grows for one pass's time at most, unless it had to load or build something.
+            self._growing += 0.05 * (min(seconds / self.seconds, 1) - self._growing)
+            self._grown += 0.05 * (nodes - self._grown)
 
     def record_pass(self, width: int, seconds: float) -> None:
         if not 0 < width <= _WIDTHS[-1] or seconds <= 0:

@@ -45,9 +45,10 @@ class MeasuredSize(FixedSize):
 
     def __init__(self, costs: Costs) -> None:
         self._costs = costs
-        self._debt = 0.0
-        """Passes' worth of time that drafting has cost and not won back."""
-        self._rest = 0
+        self._debt = -math.inf
+        """Passes' worth of time that drafting has cost and not won back. The first tree is free,
+        since it builds parts of the grammar that the text would need anyway."""
+        self._rest = self._grown = 0
 
     @property
     def seconds(self) -> float:
@@ -57,13 +58,13 @@ class MeasuredSize(FixedSize):
         if self._rest:
             self._rest -= 1
             return 1
-        per_token = self._costs.per_token
-        return max(per_token / (per_token + self._costs.per_choice), 0.02)
+        per_node = self._costs.per_node
+        return max(per_node / (per_node + self._costs.per_choice), 0.02)
 
     def trim(self, growth: Growth, unseen: int) -> None:
         costs, choices = self._costs, growth.tree.choices
         per_token, per_choice, unseen = costs.per_token, costs.per_choice, unseen + costs.others
-        best, best_gain, saving = 0, 0.0, 0.0
+        best, best_gain, saving, self._grown = 0, 0.0, 0.0, len(growth.tree)
         for before, node in pairwise(choices):
             saving += growth.chances[node] * (per_choice + per_token * (node - before))
             gain = saving - costs.of(unseen + node) + costs.of(unseen)
@@ -74,6 +75,7 @@ class MeasuredSize(FixedSize):
     def record(self, wasted: int, choices: int, drafting: float) -> None:
         costs = self._costs
         costs.record_tree(wasted, choices)
+        costs.record_growth(max(self._grown, 1), drafting)
         if share := costs.seconds / max(costs.company, 1):
             # Guessing may take a hundredth of the time for nothing. Beyond that, it pauses.
             self._debt = max(self._debt + drafting / share - (choices - 1) - 0.01, -2)

@@ -180,6 +180,24 @@ def test_the_bar_for_a_draft_follows_the_measured_cost_of_width(per_token, low, 
     assert sizing.least_chance() > min(3 * alone, 0.9)
 
 
+def test_the_bar_for_a_draft_counts_the_time_to_guess_it():
+    def bar(drafting):
+        sizing = MeasuredSize(costs := Costs(per_token=0.04))
+        for _ in range(100):
+            costs.record_pass(1, 0.01)
+            sizing.record(wasted=0, choices=2, drafting=drafting)
+        return sizing.least_chance()
+
+    assert 1.5 * bar(0) < bar(0.001) < 1
+
+
+def test_a_slow_first_tree_does_not_pause_guessing():
+    sizing = MeasuredSize(costs := Costs(per_token=0.04))
+    costs.record_pass(1, 0.01)
+    sizing.record(wasted=0, choices=1, drafting=0.05)
+    assert sizing.least_chance() < 1
+
+
 def test_guessing_that_costs_time_and_wins_nothing_is_paused():
     sizing, tries = MeasuredSize(costs := Costs(per_token=0.04)), 0
     for _ in range(200):
