@@ -2,9 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
+from importlib import import_module
+from types import ModuleType
 from typing import Any
+
+_ACTIVATIONS = "transformers.activations"
+
+
+class _Activations(Mapping[str, Any]):
+    """transformers' table of activations, imported when it is first read."""
+
+    def __getitem__(self, name: str) -> Any:
+        return import_module(_ACTIVATIONS).ACT2FN[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from import_module(_ACTIVATIONS).ACT2FN
+
+    def __len__(self) -> int:
+        return len(import_module(_ACTIVATIONS).ACT2FN)
+
+
+def import_validators_alone() -> None:
+    """Llama's configuration imports these validators. One that it does not use imports the table
+    of activations, and that imports torch.distributed and sympy, which take a second."""
+    if _ACTIVATIONS in sys.modules or threading.active_count() > 1:
+        return  # Another thread might come upon the stand-in.
+    stand_in = ModuleType(_ACTIVATIONS)
+    vars(stand_in)["ACT2FN"] = _Activations()
+    import_module("transformers")
+    try:
+        sys.modules[_ACTIVATIONS] = stand_in
+        with suppress(ImportError):  # The usual import follows, and says what is wrong.
+            import_module("transformers.utils.type_validators")
+    finally:
+        sys.modules.pop(_ACTIVATIONS, None)
+
+
+def pinned(name: str, revision: str | None) -> str | None:
+    """The revision with its commit, so that the Hub is not asked for that with each file."""
+    resolve = getattr(import_module("transformers.utils"), "resolve_revision", None)
+    found: str | None = resolve(name, revision) if resolve else revision
+    return found
 
 
 def with_attention(config: Any, name: str) -> Any:

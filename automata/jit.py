@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 from . import spans
 from .interrupts import interrupts_between_passes
 from .locks import awaited_by_fork
-from .numba_internals import COMPILER_LOCKS, NO_ALLOCATION, cache_in, type_calls_as
+from .numba_internals import COMPILER_LOCKS, NO_ALLOCATION, cache_in, is_on_disk, type_calls_as
 
 Words = NDArray[np.int32]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -65,10 +65,8 @@ def in_python(function: Function) -> Function:
 def compiled(function: Function) -> Function:
     """The kernel for a function, typed by its annotations. Other arguments raise TypeError."""
     with _compiling, interrupts_between_passes():
-        dispatcher = numba.njit(**_OPTIONS)(function)
+        dispatcher = _dispatcher(function)
         if not numba.config.DISABLE_JIT:
-            if root := _cache_root():
-                cache_in(root / f"kernels-{_checksum(function.__module__):08x}", dispatcher)
             with event.install_listener("numba:compile", _notice):
                 dispatcher.compile(_signature(function, _ARGUMENT_TYPES))
             dispatcher.disable_compile()
@@ -82,6 +80,19 @@ def unchecked(function: Function) -> Function:
     return cast(
         Function, kernel.get_overload(kernel.signatures[0]) if kernel is not function else kernel
     )
+
+
+def is_stored(function: Callable[..., Any]) -> bool:
+    """Whether `compiled` would find the kernel on disk."""
+    with _compiling, interrupts_between_passes():
+        return is_on_disk(_dispatcher(function), _signature(function, _ARGUMENT_TYPES))
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT and (root := cache_root()):
+        cache_in(root / f"kernels-{_checksum(function.__module__):08x}", dispatcher)
+    return dispatcher
 
 
 def _signature(function: Callable[..., Any], known: dict[str, Any]) -> tuple[Any, ...]:
@@ -130,7 +141,7 @@ def _is_plain(value: object) -> bool:
 
 
 @cache
-def _cache_root() -> Path | None:
+def cache_root() -> Path | None:
     user_cache = Path(
         os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gramrail"
     )
@@ -152,7 +163,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         if not self.given:
             self.given = True
             later = "Later runs load them from disk."
-            if _cache_root() is None:
+            if cache_root() is None:
                 later = "Set NUMBA_CACHE_DIR to a writable folder to keep them."
             _log.warning("gramrail is compiling its kernels (some seconds). %s", later)
 

@@ -45,6 +45,16 @@ def cache_in(folder: Path, dispatcher: Any) -> None:
     stamp = (folder.name, kept._impl.locator.get_source_stamp())
     kept._cache_file = _CheckedFiles(Path(kept.cache_path, kept._impl.filename_base), stamp)
     kept._impl.locator.ensure_cache_path = lambda: None  # `save` does it, and survives a failure
+    # Loading would first import all that the compiler knows, which these kernels never call.
+    kept.load_overload = kept._load_overload
+
+
+def is_on_disk(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """For a dispatcher that has been through `cache_in`."""
+    kept = dispatcher._cache
+    if not isinstance(files := getattr(kept, "_cache_file", None), _CheckedFiles):
+        return False
+    return files.load(kept._index_key(signature, dispatcher.targetctx.codegen())) is not None
 
 
 class _CheckedFiles:

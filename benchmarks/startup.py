@@ -1,6 +1,7 @@
 """Times the way from `import gramrail` to a first mask, in new processes, and weighs the indexes.
 
 The first process starts with an empty kernel cache; the later ones reuse what it compiled.
+With --model, it times a warm `gramrail generate` to its first token instead.
 """
 
 from __future__ import annotations
@@ -95,13 +96,58 @@ def show(label: str, runs: list[dict[str, Any]]) -> None:
     print(f"{label}: {', '.join(times)}")
 
 
+def first_token(python: str, model: str, scratch: Path) -> float:
+    """The answer is one token, so it is printed as soon as that is known."""
+    (scratch / "schema.json").write_text('{"type": "boolean"}')
+    command = [python, "-m", "gramrail", "generate", "Is 7 a prime? Say true or false."]
+    # An installed package has its bytecode, so a checkout gets that too.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as notes,
+        subprocess.Popen(
+            [*command, "--schema", "schema.json", "--model", model],
+            cwd=scratch,
+            env=os.environ | bytecode,
+            stdout=subprocess.PIPE,
+            stderr=notes,
+        ) as process,
+    ):
+        process.stdout.read(1)
+        seconds = time.perf_counter() - start
+        process.communicate()
+        if process.returncode:
+            notes.seek(0)
+            sys.exit(notes.read())
+    return seconds
+
+
+def show_first_tokens(pythons: list[str], model: str, runs: int) -> None:
+    """The installations take turns, and the first round only warms the caches."""
+    model = os.path.abspath(model) if os.path.isdir(model) else model
+    with tempfile.TemporaryDirectory() as scratch:
+        rounds = [
+            [first_token(python, model, Path(scratch)) for python in pythons]
+            for _ in range(runs + 1)
+        ]
+    for python, times in zip(pythons, zip(*rounds[1:], strict=True), strict=True):
+        spread = f"{min(times):.2f} to {max(times):.2f}"
+        print(f"{python}: first token after {median(times):.2f} s (median of {runs}, {spread})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5, help="how many later processes")
+    parser.add_argument("--model", help="a Hub name or a folder")
+    parser.add_argument("--beside", metavar="PYTHON", help="with --model, another installation")
     parser.add_argument("--probe", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.probe:
         print(json.dumps(probe(arguments.probe)))
+        return
+    if arguments.model:
+        others = [os.path.abspath(arguments.beside)] if arguments.beside else []
+        show_first_tokens([sys.executable, *others], arguments.model, max(arguments.runs, 1))
         return
 
     from gramrail import GramrailError

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ...automata.locks import FreedByFork
 from ...sampler.errors import ModelError, UsageError, first_line
+from ..transformers_internals import import_validators_alone, pinned
 from .families import Family, family_of
 
 if TYPE_CHECKING:
@@ -57,7 +58,6 @@ class Checkpoint:
             raise UsageError(cause, "trust_remote_code")
         self._trusted = trust_remote_code
         self.name = _locate(name_or_path, revision)
-        self._given: dict[str, Any] = {"trust_remote_code": trust_remote_code, "revision": revision}
         # The weights are read later, perhaps from another working folder.
         self._weights_at = os.path.abspath(self.name) if os.path.isdir(self.name) else self.name
 
@@ -70,6 +70,9 @@ class Checkpoint:
         self._weights: Any = None
         self._native: list[Weights | None] = []
         self._lock = FreedByFork()
+        import_validators_alone()
+        revision = pinned(self.name, revision)
+        self._given: dict[str, Any] = {"trust_remote_code": trust_remote_code, "revision": revision}
         with self._reading("configuration"):
             self.config = transformers.AutoConfig.from_pretrained(self.name, **self._given)
         self.family = self._find_family(transformers)
@@ -102,6 +105,7 @@ class Checkpoint:
         import numba
         import torch
 
+        from ..compiling import compiling_beside
         from ..runners.native.architecture import Architecture, Unsupported
         from ..runners.native.layout import BFLOAT16, BFLOAT16_PAIRS, HAS_BFLOAT16_DOTS, INT8
         from ..runners.native.weights import Weights, weight_files
@@ -116,7 +120,7 @@ class Checkpoint:
             if numba.config.DISABLE_JIT:
                 raise Unsupported("NUMBA_DISABLE_JIT is set")
             Architecture.of(self.config)
-            with self._reading("weights", but=Unsupported):
+            with compiling_beside(["the native runner"]), self._reading("weights", but=Unsupported):
                 files = weight_files(self._weights_at, self._given["revision"])
                 return Weights(self.config, files, INT8 if self._quantize else kinds[self.dtype])
         except Unsupported as reason:

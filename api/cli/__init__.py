@@ -1,5 +1,6 @@
 """The `gramrail` command. A `GramrailError` ends it with one line on stderr and status 1."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -9,11 +10,15 @@ from ..grammar import GramrailError
 from .batch import BatchCommand, batch
 from .bench import bench
 from .check import check
+from .compile import compile_kernels
 from .complete import complete
 from .examples import examples
 from .generate import generate
 from .infill import infill
 from .train_filter import train_filter
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""Imports make a million that all stay. At Python's default, searching them takes a second."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(generate)
@@ -22,6 +27,7 @@ app.command()(complete)
 app.command()(infill)
 app.command()(check)
 app.command()(examples)
+app.command("compile")(compile_kernels)
 app.command()(bench)
 app.command()(train_filter)
 
@@ -47,8 +53,13 @@ def _describe(
 
 
 def main() -> None:
+    thresholds = gc.get_threshold()
+    if sys.argv[1:2] != ["bench"]:  # It times what a library's user would get.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app(prog_name="gramrail")
     except GramrailError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.set_threshold(*thresholds)

@@ -179,4 +179,4 @@ def _value_node(keywords: dict[str, Any]) -> "Node":
 def _open_generator(flags: GeneratorFlags, keywords: dict[str, Any]) -> "Generator":
     from .running import open_notes_and_model
 
-    return flags.generator(open_notes_and_model(flags.source)[1], keywords)
+    return flags.generator(open_notes_and_model(flags.source, keywords)[1], keywords)

@@ -80,7 +80,7 @@ def generate(
     options, keywords = flags.call.keywords(), flags.keywords()
     options["logprobs"], text = logprobs, with_system(_read_prompt(prompt), system)
 
-    notes, model = open_notes_and_model(flags.source)
+    notes, model = open_notes_and_model(flags.source, keywords)
     generator = flags.generator(model, keywords)
     generator._answering.prepare(text, Options.from_call(options))  # before the weights are read
     if show_prompt:

@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from rich.console import Console
 
+from ..accel.compiling import compiling_beside
 from ..accel.models.model import Model
+from ..automata.earley.matcher import CfgLanguage
+from ..automata.json.matcher import JsonLanguage
+from ..automata.text.matcher import TextLanguage
+from ..sampler.errors import ModelError
 from ..sampler.results import Result
 from .model_options import ModelFlags
 
+_KERNELS: dict[type, list[str]] = {
+    JsonLanguage: ["JSON", "patterns"],
+    TextLanguage: ["patterns"],
+    CfgLanguage: ["grammars"],
+}
 
-def open_notes_and_model(source: ModelFlags) -> tuple[Console, Model]:
+
+def open_notes_and_model(
+    source: ModelFlags, keywords: Mapping[str, Any] | None = None
+) -> tuple[Console, Model]:
+    """On first use, the kernels for a `Generator` with these `keywords` compile meanwhile."""
     notes = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, style="dim")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
@@ -19,7 +36,19 @@ def open_notes_and_model(source: ModelFlags) -> tuple[Console, Model]:
         notes.print(f"Loading {source.name}")
     else:  # In a log, bad input leaves its error and nothing else.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    return notes, source.open()
+    with compiling_beside(() if keywords is None else _kernels_for(keywords)) as is_compiling:
+        model = source.open()
+        if is_compiling:
+            with suppress(ModelError):  # It is raised again once the prompt has passed its checks.
+                model.read_weights()
+    return notes, model
+
+
+def _kernels_for(keywords: Mapping[str, Any]) -> list[str]:
+    grammar = keywords.get("grammar")
+    if "schema" in keywords or "tools" in keywords:
+        return ["JSON", "patterns", "drafts"]
+    return [*_KERNELS.get(type(grammar and grammar._language), ()), "drafts"]
 
 
 def summary(result: Result, closed: str = "closed early to fit the token budget") -> str:

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 import torch
+import transformers
 
 import gramrail
 from gramrail.cli import main
-from toy_models import random_model
+from toy_models import byte_level_tokenizer, random_model, tiny_config
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +176,46 @@ def test_a_system_message_a_stop_and_biases_reach_the_model(run, model_dir):
         1,
         "error: --logit-bias: must be ID=BIAS, as in 42=-5, not 'x'\n",
     )
+
+
+@pytest.fixture(scope="module")
+def llama_dir(tmp_path_factory):
+    folder, tokenizer = tmp_path_factory.mktemp("llama"), byte_level_tokenizer()
+    config = tiny_config(tokenizer, transformers.LlamaConfig)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ((), "on the native runner"),
+        (("--runner", "transformers"), "on the transformers runner"),
+        (("--quantize", "int8"), "on the native runner"),
+        (("--runner", "fast"), "error: runner: must be"),
+        (("--quantize", "int4"), "error: quantize: must be"),
+        (("--quantize", "int8", "--runner", "transformers"), "error: quantize: needs the native"),
+    ],
+)
+def test_the_runner_is_chosen_and_named(run, llama_dir, options, said):
+    code, _, err = run("Hi", "--regex", "[a-z]{5}", "--no-chat", "--model", llama_dir, *options)
+    assert code == said.startswith("error") and said in err.splitlines()[-1]
+
+
+def test_the_native_runner_imports_no_modeling_code(llama_dir):
+    script = """if True:
+        import sys, gramrail
+        model = gramrail.load(sys.argv[1], device="cpu")
+        gramrail.generate("Hi", model, regex="[a-z]{5}", chat=False)
+        heavy = {"torch._dynamo", "transformers.modeling_utils", "transformers.activations"}
+        assert not heavy & set(sys.modules), heavy & set(sys.modules)
+        from transformers.utils.type_validators import ACT2FN
+        assert "silu" in ACT2FN and "no such" not in ACT2FN
+        assert type(model.hf_model).__name__ == "LlamaForCausalLM"
+    """
+    done = subprocess.run([sys.executable, "-c", script, llama_dir], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_version_is_printed():

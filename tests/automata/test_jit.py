@@ -31,7 +31,7 @@ def tripled(number: int) -> int:
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(jit, "_cache_root", lambda: tmp_path)
+    monkeypatch.setattr(jit, "cache_root", lambda: tmp_path)
     return tmp_path
 
 
@@ -76,19 +76,20 @@ def test_a_folder_in_the_place_of_a_file_costs_only_the_cache(folder):
 
 @pytest.mark.parametrize("is_cached", [False, True])
 def test_ctrl_c_waits_until_numba_can_take_it(is_cached, folder, monkeypatch):
-    def interrupted_refresh():
+    def interrupted_codegen():
         signal.raise_signal(signal.SIGINT)
-        refreshed.append(refresh())
+        reached.append(codegen())
+        return reached[-1]
 
     if is_cached:
         is_loaded_from_disk()
-    context, refreshed = cpu_target.target_context, []
-    refresh, previous = context.refresh, signal.signal(signal.SIGINT, signal.default_int_handler)
+    context, reached = cpu_target.target_context, []
+    codegen, previous = context.codegen, signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(context, "refresh", interrupted_refresh)
+        patch.setattr(context, "codegen", interrupted_codegen)
         is_loaded_from_disk()
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
-    assert refreshed
+    assert reached
     assert is_loaded_from_disk() == is_cached  # The compilation did not run to its end.
 
 
@@ -99,6 +100,7 @@ def test_numba_has_the_private_names_that_we_use():
     assert "tripled" in kept._impl.filename_base and Path(kept.cache_path).is_dir()
     assert kept._impl.locator.get_source_stamp() and callable(kept._impl.locator.ensure_cache_path)
     assert callable(dispatcher.get_call_template)
+    assert callable(kept._load_overload) and callable(kept._index_key)
     for lock in (ffi.lib._lock._lock, global_compiler_lock._lock):
         assert isinstance(lock, type(threading.RLock()))
 

@@ -69,7 +69,11 @@ def packed(rows: torch.Tensor, kind: int) -> torch.Tensor:
 
 def _interleaved(panels: torch.Tensor) -> torch.Tensor:
     """A word holds an output of each half of the panel, so that a shift and a mask widen them."""
-    return torch.unflatten(panels, 1, (2, LANES)).permute(0, 3, 2, 1).contiguous().flatten(2)
+    halves = panels.view(torch.uint16).numpy()
+    words = halves[:, LANES:].astype(np.uint32)
+    words <<= 16
+    words |= halves[:, :LANES]
+    return torch.from_numpy(words.transpose(0, 2, 1).copy()).view(panels.dtype)
 
 
 def _widened(bits: NDArray[np.uint16]) -> Floats:

@@ -86,7 +86,7 @@ class Weights:
             else torch.zeros(size)
             for name, size in parts.items()
         ]
-        bias = _joined([each[:, None] for each in biases], alternates)[:, 0].contiguous().numpy()
+        bias = _joined([each[:, None] for each in biases], alternates, 1)[:, 0].numpy()
         step = _ROWS_READ if len(parts) == 1 else len(bias)
         for start in range(0, len(bias), step):
             rows = []
@@ -95,12 +95,10 @@ class Weights:
                     rows.append(
                         opened.get_slice(f"{name}.weight")[start : min(start + step, parts[name])]
                     )
-            some = packed(
-                torch.nn.functional.pad(_joined(rows, alternates), (0, padded(depth) - depth)), kind
-            )
+            some = packed(_joined(rows, alternates, padded(depth)), kind)
             if not start:
                 weights = some.new_empty(len(bias) // PANEL, *some.shape[1:])
-            weights[start // PANEL :][: len(some)] = some
+            weights.numpy()[start // PANEL :][: len(some)] = some.numpy()
         return Matrix(weights, kind, bias)
 
     def _vector(self, name: str, size: int) -> Floats:
@@ -116,12 +114,16 @@ class Weights:
         return file, kind
 
 
-def _joined(parts: list[torch.Tensor], alternates: bool) -> torch.Tensor:
-    if alternates:
-        panels = [_joined([each], False).unflatten(0, (-1, PANEL)) for each in parts]
-        return torch.stack(panels, 1).flatten(0, 2)
-    size = sum(map(len, parts))
-    return torch.cat([*parts, parts[0].new_zeros(padded(size) - size, parts[0].shape[1])])
+def _joined(parts: list[torch.Tensor], alternates: bool, depth: int) -> torch.Tensor:
+    """Padded with zeros. numpy copies, since torch's threads spin where cores are shared."""
+    sizes = list(map(len, parts))
+    outputs = len(parts) * padded(sizes[0]) if alternates else padded(sum(sizes))
+    joined = np.zeros((outputs, depth * parts[0].itemsize), np.uint8)
+    for number, part in enumerate(parts):
+        places, rows = np.arange(len(part)), part.view(torch.uint8).numpy()
+        places += (places // PANEL + number) * PANEL if alternates else sum(sizes[:number])
+        joined[places, : rows.shape[1]] = rows
+    return torch.from_numpy(joined).view(parts[0].dtype)
 
 
 def weight_files(name: str, revision: str | None) -> list[Path]:

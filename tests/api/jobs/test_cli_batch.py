@@ -116,7 +116,8 @@ def test_an_interrupted_job_ends_as_a_whole_one(batch, write_rows, tiny_dir, mon
 
 def test_a_batch_too_large_for_memory_is_split(batch, write_rows, monkeypatch):
     write_rows([{"prompt": prompt} for prompt in ("a", "b", "huge" * 99, "d")])
-    job, forward = (*SAMPLED, "--batch-size", 2), PackedRunner.forward
+    job = (*SAMPLED, "--batch-size", 2, "--runner", "transformers")
+    forward = PackedRunner.forward
     batch(*job, "-o", "whole.jsonl")
 
     def cramped(self, batch):
@@ -139,8 +140,14 @@ def test_only_options_that_change_answers_bar_resuming(batch, write_rows):
     before, schema = Path("out.jsonl").read_bytes(), json.loads(Path("schema.json").read_text())
     Path("same.json").write_text(json.dumps(schema, indent=2))
     same = ("--schema", "same.json", "--batch-size", 2, "--device", "cpu", "--draft", "none")
+    same += ("--runner", "transformers")
     assert batch("in.jsonl", *same, "-o", "out.jsonl") == (0, "1 of 1 rows are in out.jsonl\n")
-    for other in (("--top-k", 2), ("--no-chat",), ("--model", "other/model")):
+    for other in (
+        ("--top-k", 2),
+        ("--no-chat",),
+        ("--model", "other/model"),
+        ("--quantize", "int8"),
+    ):
         code, err = batch(*JOB, *other, "-o", "out.jsonl")
         assert code == 1 and "was begun with" in err and other[0].replace("no-", "") in err
     Path("schema.json").write_text(json.dumps(schema | {"required": []}))
