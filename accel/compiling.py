@@ -72,7 +72,7 @@ def compiling_beside(groups: Iterable[str]) -> Iterator[bool]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
     def start_more() -> None:
-        while waiting and len(running) < (cores or 1):
+        while waiting and len(running) <= (cores or 1):  # One more, since some groups are small.
             group, nowhere = waiting.pop(0), subprocess.DEVNULL
             command = [sys.executable, "-c", _CHILD, group, *map(str, sys.path)]
             with suppress(OSError):
