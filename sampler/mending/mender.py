@@ -134,8 +134,13 @@ class Mender:
         path = [*self._sequence.tokens[anchor:], masked]
         search = ValueSearch(self._written, self._places, self._verifier, leaf, anchor, path)
         self._done.add((leaf.path, leaf.start))
-        if (rewrite := (yield from search.run())) is None:
+        if (found := (yield from search.run())) is None:
             return None
+        rewrite, is_masked = found
+        if is_masked:  # What it has found out need not be found again, unless that is to be drawn.
+            length, rest = self._sequence.length, rewrite.tokens[len(path) - 1 :]
+            is_of_use = self._verifier.sampler.is_greedy and len(rest) > 1
+            return rewrite._replace(length=length, tokens=rest) if is_of_use else None
         text = self._written.text_after(rewrite)
         sizes = range(len(text), leaf.lead, -1)
         last = next(filter(None, (self._places.at(text[:size]).leaf for size in sizes)), None)
