@@ -26,12 +26,9 @@ from .written import Rewrite, Written
 if TYPE_CHECKING:
     from torch import Tensor
 
-import os
-
-_A_FAVOURITE = float(os.environ.get("X_FAV", 0.1))
+_A_FAVOURITE = 0.1
 """A model whose best token has less has nothing in mind that could be bent."""
-_MOST_REMOVED = float(os.environ.get("X_REMOVED", 0.5))
-_SURE = 0.75
+_MOST, _SURE = 0.5, 0.75
 _WHOLE_TOKENS, _LAST_TOKENS = 32, 12
 """A string is mended from its start while it is this short, and then only in its last tokens."""
 _KEPT_BYTES = 16
@@ -68,7 +65,7 @@ class Mender:
         """How many bytes of the answer no mend will take back."""
         written, text = self._written, self._written.text
         place = self._places.at(text)
-        offsets = [place.lead if place.wants in ("key", "colon", "value") else len(text)]
+        offsets = [len(text) if place.wants == "nothing" else place.lead]
         if (leaf := place.leaf) is not None and (leaf.path, leaf.start) not in self._done:
             anchor, is_whole = self._anchor(leaf)
             offsets += [written.size_after(anchor), self._respeller.undecided(leaf) or len(text)]
@@ -113,27 +110,44 @@ class Mender:
         if is_allowed and not self._written.is_misquote(text + self._encoder.bytes_of([wish])):
             return None
         chances = row.softmax(-1).cpu().numpy()
-        removed = 1 - float(chances[allowed_ids(self._mask)].sum()) + chances[wish] * is_allowed
-        if not (chances[wish] >= _A_FAVOURITE and (is_allowed or removed >= _MOST_REMOVED)):
+        if not chances[wish] >= _A_FAVOURITE:
             return None
         anchor, is_whole = self._anchor(leaf)
-        if not is_allowed:
-            outcome = yield from self._respeller.read(leaf, wish, masked, is_whole)
-            if isinstance(outcome, Respelled):
-                return self._respelled(outcome)
-            if outcome is not None and (removed >= _SURE or not outcome.is_missing):
-                self._refuse(leaf, outcome)
-                return None
-        anchor = max(anchor, self._sequence.length - _LAST_TOKENS)
-        if is_allowed and is_whole and leaf.is_member and os.environ.get("X_KEY", "1") == "1":
-            anchor = self._written.boundary(leaf.lead)[0]
-        elif not text[leaf.start :].lstrip(b'" \t\r\n') and not is_allowed:
-            return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
-        if not is_allowed and set(self._sequence.origins[anchor:]) <= {"forced"}:
+        if is_allowed:  # Another key, or none, may serve better than another span.
+            may_drop = is_whole and leaf.is_member
+            start = self._written.boundary(leaf.lead)[0] if may_drop else self._last_tokens(anchor)
+            return (yield from self._search(leaf, start, masked))
+        removed = 1 - float(chances[allowed_ids(self._mask)].sum())
+        # At the end of a line, a model often wavers between closing a string and copying on.
+        is_wavering = (
+            self._encoder.bytes_of([wish]).isspace() or not self._verifier.sampler.is_greedy
+        )
+        if removed < _MOST and is_wavering:
             return None
+        outcome = yield from self._respeller.read(leaf, wish, masked, is_whole)
+        if isinstance(outcome, Respelled):
+            return self._respelled(outcome)
+        if removed < _MOST:
+            return None
+        if outcome is not None and (
+            not outcome.is_missing or (removed >= _SURE and chances[wish] >= _MOST)
+        ):
+            self._refuse(leaf, outcome)
+            return None
+        anchor = self._last_tokens(anchor)
+        has_chosen = set(self._sequence.origins[anchor:]) - {"forced"}
+        if has_chosen and text[leaf.start :].lstrip(b'" \t\r\n'):
+            return (yield from self._search(leaf, anchor, masked))
+        return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
+
+    def _last_tokens(self, anchor: int) -> int:
+        return max(anchor, self._sequence.length - _LAST_TOKENS)
+
+    def _search(self, leaf: Leaf, anchor: int, masked: int) -> Task[Rewrite | None]:
+        """A value is searched for once."""
+        self._done.add((leaf.path, leaf.start))
         path = [*self._sequence.tokens[anchor:], masked]
         search = ValueSearch(self._written, self._places, self._verifier, leaf, anchor, path)
-        self._done.add((leaf.path, leaf.start))
         if (found := (yield from search.run())) is None:
             return None
         rewrite, is_masked = found
@@ -142,10 +156,10 @@ class Mender:
             is_of_use = self._verifier.sampler.is_greedy and len(rest) > 1
             return rewrite._replace(length=length, tokens=rest) if is_of_use else None
         text = self._written.text_after(rewrite)
-        sizes = range(len(text), leaf.lead, -1)
-        last = next(filter(None, (self._places.at(text[:size]).leaf for size in sizes)), None)
-        if last is not None and last.lead >= leaf.lead:
-            self._note(text[: last.end], "searched", is_whole=True)
+        for size in range(len(text), leaf.lead, -1):
+            if (last := self._places.at(text[:size]).leaf) and last.lead >= leaf.lead:
+                self._note(text[: last.end or size], "searched", is_whole=True)
+                break
         return rewrite
 
     def _leaf(self) -> Leaf | None:

@@ -272,11 +272,11 @@ class Respeller:
         outer, *members = values_of("{" + _text(rest))
         if any(each.path == leaf.path[-1:] and each.start < (outer.end or 0) for each in members):
             return None
-        if leaf.path in self._dropped:  # The model has nothing else to say here.
+        if (leaf.path, leaf.lead) in self._dropped:  # The model has nothing else to say here.
             rewrite = self._written.rewrite(head + re.split(rb'(?<="):|(?<=\})', rest)[0], None)
         else:
             rewrite = self._with_tail(own, head, tail)
-        self._dropped.add(leaf.path)
+        self._dropped.add((leaf.path, leaf.lead))
         return rewrite and Respelled(rewrite)
 
     def _joined(self, own: _Own, start: int) -> Respelled | None:

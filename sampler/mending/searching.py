@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -33,16 +33,16 @@ if TYPE_CHECKING:
 Ids = NDArray[np.intp]
 Logs = NDArray[np.float32]
 
-import os
-_WIDTH = int(os.environ.get("X_WIDTH", 6))
+_WIDTH = 6
 _MOST_PASSES = 32
-_GUESSED_TOKENS = int(os.environ.get("X_GUESS", 4))
-_HOPELESS = float(os.environ.get("X_HOPELESS", 10.0))
+_GUESSED_TOKENS = 4
+_HOPELESS = 10.0
 """In log-probability, behind the best text of the same length."""
-_MARGIN = float(os.environ.get("X_MARGIN", 1.0))
+_MARGIN = 1.0
 """By which another value must beat the one that masking gives."""
 _RUNNING_TEXT = 1000
-"""Where so many tokens are allowed, the model's usual doubt does not count against a longer text."""
+"""Where so many tokens are allowed, the model's usual doubt does not count against a longer
+text."""
 _EMPTY = re.compile(rb'(?<![^\s:\[,])""')
 _GAP = re.compile(rb'"\s*:\s*"?\Z')
 
@@ -69,7 +69,13 @@ class ValueSearch:
     """Keeps `length` tokens of the answer. `masked` are those that masking has put after them."""
 
     def __init__(
-        self, written: Written, places: Places, verifier: Verifier, leaf: Leaf, length: int, masked: Sequence[int]
+        self,
+        written: Written,
+        places: Places,
+        verifier: Verifier,
+        leaf: Leaf,
+        length: int,
+        masked: Sequence[int],
     ) -> None:
         self._written, self._places, self._verifier = written, places, verifier
         self._lead, self._length, self._masked = leaf.lead, length, masked
@@ -83,15 +89,28 @@ class ValueSearch:
         self._best: _Text | None = None
         self._leading: dict[int, float] = {}
         self._relief: dict[int, float] = {}
-        self._taken = Counter[int]()
+        self._taken = defaultdict[int, list[float]](list)
+        """The scores of the texts of each length that have gone on."""
 
     def run(self) -> Task[tuple[Rewrite, bool] | None]:
         """The likeliest text, and whether that is the start of what masking writes."""
         written, length = self._written, self._length
-        waiting = [_Text([], written.text[: written.size_after(length)], written.state_after(length), 0.0, True)]
+        waiting = [
+            _Text(
+                [],
+                written.text[: written.size_after(length)],
+                written.state_after(length),
+                0.0,
+                True,
+            )
+        ]
         for _ in range(_MOST_PASSES):
             beam, waiting = self._next(waiting)
-            rivals = [each for each in (self._best, *beam) if each and not (each.is_masked and each.tokens)]
+            rivals = [
+                each
+                for each in (self._best, *beam)
+                if each and not (each.is_masked and each.tokens)
+            ]
             if not beam or not rivals:
                 waiting = beam
                 break
@@ -102,7 +121,9 @@ class ValueSearch:
             for text, query in zip(beam, queries, strict=True):
                 text.rows = query.rows()
             while beam:
-                children = [child for text in beam if self._may_win(text) for child in self._children(text)]
+                children = [
+                    child for text in beam if self._may_win(text) for child in self._children(text)
+                ]
                 beam = [each for each in children if each.rows]
                 waiting += [each for each in children if not each.rows]
         longest = max((len(each.tokens) for each in waiting), default=0)
@@ -120,11 +141,12 @@ class ValueSearch:
             size, settled = len(text.tokens), text.text + text.state.forced_bytes()
             if len(self._context) + size > self._written.window:
                 continue
-            if not text.is_masked and (settled in seen or self._taken[size] >= _WIDTH):
+            better = sum(each >= text.score for each in self._taken[size])
+            if not text.is_masked and (settled in seen or better >= _WIDTH):
                 continue
             seen.add(settled)
             if text.is_masked or len(beam) < _WIDTH:
-                self._taken[size] += 1
+                self._taken[size].append(text.score)
                 beam.append(text)
             else:
                 later.append(text)
@@ -154,13 +176,21 @@ class ValueSearch:
         score = parent.score + self._relief.setdefault(size, -float(logps.max()) * is_running)
         enders = self._closers(parent.text, ids)
         masked = self._masked_token(parent, ids, logps) if parent.is_masked else None
-        for token in dict.fromkeys([*self._choices(parent, row, ids, logps + score, enders), masked]):
+        for token in dict.fromkeys(
+            [*self._choices(parent, row, ids, logps + score, enders), masked]
+        ):
             if token is None:
                 continue
             gain = np.logaddexp.reduce(logps[enders]) if token in enders else logps[token]
             is_end = token in self._encoder.vocab.eos_ids
             text = parent.text + (b"" if is_end else self._encoder.bytes_of([token]))
-            child = _Text([*parent.tokens, token], text, parent.state.fork(), score + float(gain) + self._noise(), token == masked)
+            child = _Text(
+                [*parent.tokens, token],
+                text,
+                parent.state.fork(),
+                score + float(gain) + self._noise(),
+                token == masked,
+            )
             child.state.advance(token)
             child.is_whole = is_end or self._is_whole(text)
             if not (self._may_win(child) and (child.is_masked or self._is_wanted(child))):
@@ -174,7 +204,9 @@ class ValueSearch:
                 self._leading[size + 1] = max(self._leading.get(size + 1, -math.inf), child.score)
             yield child
 
-    def _choices(self, parent: _Text, row: Tensor, ids: Ids, scores: Logs, enders: Ids) -> list[int]:
+    def _choices(
+        self, parent: _Text, row: Tensor, ids: Ids, scores: Logs, enders: Ids
+    ) -> list[int]:
         if forced := self._forced(parent):
             return forced
         ending = self._likeliest(parent, np.intersect1d(enders, ids, assume_unique=True), scores, 1)
@@ -192,7 +224,11 @@ class ValueSearch:
     def _forced(self, text: _Text) -> list[int]:
         before = [*self._context[-8:], *text.tokens]
         tokens = forced_tokens(text.state, self._encoder, before)[:1]
-        return tokens if tokens and self._written.passes_checks(text.text + self._encoder.bytes_of(tokens)) else []
+        return (
+            tokens
+            if tokens and self._written.passes_checks(text.text + self._encoder.bytes_of(tokens))
+            else []
+        )
 
     def _likeliest(self, parent: _Text, ids: Ids, scores: Logs, count: int) -> list[int]:
         checker, own = self._written.checker, scores[ids].astype(np.float64)
@@ -235,10 +271,17 @@ class ValueSearch:
     def _noise(self) -> float:
         """Under a temperature, the search draws among likely texts."""
         sampler = self._sampler
-        return 0 if sampler.is_greedy else sampler.options.temperature * (sampler.rng.gumbel() - np.euler_gamma)
+        return (
+            0
+            if sampler.is_greedy
+            else sampler.options.temperature * (sampler.rng.gumbel() - np.euler_gamma)
+        )
 
     def _bar(self, size: int) -> float:
-        return max(self._best.worth if self._best else -math.inf, self._leading.get(size, -math.inf) - _HOPELESS)
+        return max(
+            self._best.worth if self._best else -math.inf,
+            self._leading.get(size, -math.inf) - _HOPELESS,
+        )
 
     def _may_win(self, text: _Text) -> bool:
         if text.is_masked or text.is_whole:

@@ -11,6 +11,9 @@ from ..checking.checker import Checker
 from ..encoding import shared_length
 from ..protocols import State
 
+_MOST_UNWRITTEN = 1024
+"""Tokens beyond the budget that the model may be shown, such as those of members left out."""
+
 
 class Rewrite(NamedTuple):
     """Keeps `length` tokens of the answer, and goes on with others."""
@@ -100,5 +103,6 @@ class Written:
             return Rewrite(length, tokens, None, ends)
         own = [*sequence.own_from(length), *more]
         room = sequence.room + sequence.length - length - len(tokens)
-        fits = len(sequence.context) + len(more) + room <= self.window
+        most = min(self.window, len(sequence.ids) + sequence.room + _MOST_UNWRITTEN)
+        fits = len(sequence.context) + len(more) + room <= most
         return Rewrite(length, tokens, own if fits else None, ends)

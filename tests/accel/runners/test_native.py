@@ -123,7 +123,10 @@ def test_older_processors(features):
 
 @pytest.mark.parametrize("draft", ["auto", "skip", "recycle"])
 def test_calls_are_those_of_transformers(draft, tmp_path):
-    folder, prompts = saved(tmp_path, num_hidden_layers=4), ["yes", "hello world " * 200, "hello no"]
+    folder, prompts = (
+        saved(tmp_path, num_hidden_layers=4),
+        ["yes", "hello world " * 200, "hello no"],
+    )
     native, plain = (
         gramrail.Generator(
             gramrail.load(folder, runner=runner, cache_bytes=2**17), draft=draft, **WORDS
