@@ -1,7 +1,7 @@
 """Times one greedy call, from the schema and the prompt to the text.
 
 A lane is one way to answer: transformers' own `generate`, free or with XGrammar's processor, or
-gramrail with one setting of `draft`. All share the weights. Each gramrail lane has a `Model` of
+gramrail with one setting of `draft`, on its default runner. Each gramrail lane has a `Model` of
 its own, so none can reuse a prompt or an answer that another has seen.
 """
 
@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from ...accel.drafters.from_text import read_draft
-from ...accel.models.loading import load
+from ...accel.models.loading import open_stored
 from ...accel.models.model import Model
 from ...sampler.prompts import Prompt
 from ..generation import FREE, score_fields
@@ -57,7 +57,8 @@ class Lanes:
         max_tokens: int,
         trusted: bool = False,
     ) -> None:
-        self._model = load(model_name, dtype=dtype, trust_remote_code=trusted)
+        self._stored = open_stored(model_name, dtype=dtype, trust_remote_code=trusted)
+        self._model = Model(self._stored, self._stored.tokenizer)
         self._trusted = trusted
         self._max_tokens = max_tokens
         self._ours = {lane: self._own(lane) for lane in lanes if lane not in (FREE, XGRAMMAR)}
@@ -80,9 +81,9 @@ class Lanes:
         )
 
     def _own(self, lane: str) -> tuple[Model, Any]:
-        model = Model(self._model.hf_model, self._model.tokenizer)
+        model = Model(self._stored, self._model.tokenizer)
         model.vocabulary = self._model.vocabulary
-        return model, read_draft(lane, None, self._model.hf_model.dtype, self._trusted)
+        return model, read_draft(lane, None, model.dtype, self._trusted)
 
     def _warm_up(self, lane: str, job: Job) -> None:
         """Loads kernels and the bundled grammar, on a prompt that is never timed."""
@@ -124,7 +125,7 @@ class Lanes:
 
             compiled = self._compiler.compile_json_schema(job.case.schema_text)
             processors.append(LogitsProcessor(compiled))
-        hf_model, tokenizer = self._model.hf_model, self._model.tokenizer
+        hf_model, tokenizer = self._model.weights(), self._model.tokenizer
         eos_ids = list(self._model.vocabulary.eos_ids)
         ids = torch.tensor(
             [Prompt.read(job.prompt).encode(tokenizer, chat=True)], device=hf_model.device

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.engines import installed_version
-from gramrail.bench.speed import lanes, run
+from gramrail.bench.speed import run
 from gramrail.bench.speed.figures import summarise
 from gramrail.bench.speed.workloads import WORKLOADS, rounds
 from gramrail.cli import app
@@ -41,12 +41,13 @@ def bench(tmp_path, monkeypatch):
     model = random_model()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(run, "Worker", InProcess)
-    monkeypatch.setattr(run, "open_model", lambda *_, **__: model)
-    monkeypatch.setattr(lanes, "load", lambda *_, **__: model)
+    model.hf_model.save_pretrained("model")
+    model.tokenizer.save_pretrained("model")
     (tmp_path / "mine").mkdir()
     for name in ("JME_1", "JME_2"):
         (tmp_path / "mine" / f"{name}.json").write_text(json.dumps(RECORD))
-    return lambda line: CliRunner().invoke(app, ["bench", "mine", "--out", ".", *line.split()])
+    command = ["bench", "mine", "--out", ".", "--model", "model"]
+    return lambda line: CliRunner().invoke(app, [*command, *line.split()])
 
 
 def test_every_lane_answers_the_same_prompts(bench, tmp_path):
@@ -61,7 +62,8 @@ def test_every_lane_answers_the_same_prompts(bench, tmp_path):
     extraction = results["workloads"]["extraction"]
     assert (extraction["free"]["valid"], extraction["none"]["valid"]) == (0, 1)
     assert extraction["none"]["field_accuracy"] >= 0.5
-    assert extraction["free"]["tokens_per_pass"] <= 1 < extraction["none"]["tokens_per_pass"]
+    passes = {(call["workload"], call["lane"]): call["passes"] for call in results["calls"]}
+    assert passes["text", "free"] == 30 and passes["text", "recycle"] < passes["text", "none"]
     if installed_version("xgrammar"):
         assert texts["extraction", "xgrammar"].startswith('{"kind": "pet", "ok": ')
     assert "draft recycle" in done.stdout
