@@ -16,7 +16,8 @@ Kind = Literal["string", "bare", "text"]
 _PATTERNS: dict[Kind, re.Pattern[bytes]] = {
     "string": re.compile(rb'"(?:\Z|[\s,}\]])'),
     "bare": re.compile(rb" *[,}\]\r\n]"),
-    "text": re.compile(rb"[.,;!]*[\r\n]|[.,;!]+\Z"),
+    # An answer is often followed by prose, as in "B) Paris" and "42 is the answer".
+    "text": re.compile(rb'[\s.,;:!?)\]/*"]'),
 }
 _KNOWN: WeakKeyDictionary[Vocabulary, dict[Kind, NDArray[np.intp]]] = WeakKeyDictionary()
 

@@ -174,7 +174,7 @@ class ValueSearch:
         ids = allowed_ids(self._mask)
         is_running = len(ids) > _RUNNING_TEXT and not self._written.is_guided
         score = parent.score + self._relief.setdefault(size, -float(logps.max()) * is_running)
-        enders = self._closers(parent.text, ids)
+        enders = self._closers(parent, ids)
         masked = self._masked_token(parent, ids, logps) if parent.is_masked else None
         for token in dict.fromkeys(
             [*self._choices(parent, row, ids, logps + score, enders), masked]
@@ -259,10 +259,11 @@ class ValueSearch:
         leaf = self._places.at(text).leaf
         return leaf if leaf and leaf.end is None and leaf.lead == self._lead else None
 
-    def _closers(self, text: bytes, allowed: Ids) -> Ids:
-        vocab = self._encoder.vocab
+    def _closers(self, parent: _Text, allowed: Ids) -> Ids:
+        vocab, text = self._encoder.vocab, parent.text
         if not self._is_json:  # In a text, a mark that the grammar takes is no end.
-            return np.union1d(np.setdiff1d(closers(vocab, "text"), allowed), vocab.eos_ids)
+            marks = closers(vocab, "text") if parent.state.is_complete else allowed[:0]
+            return np.union1d(marks[~np.isin(marks, allowed)], vocab.eos_ids)
         if (leaf := self._open_leaf(text)) is None:
             return np.empty(0, np.intp)
         kind: Kind = "string" if text.startswith(b'"', leaf.start) else "bare"

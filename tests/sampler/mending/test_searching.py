@@ -63,6 +63,21 @@ def test_choices_that_share_a_start():
     assert gramrail.generate("Go", model, choices=["refuse", "other"]).text == "other"
 
 
+@pytest.mark.parametrize(
+    ("constraint", "said", "rival", "meant"),
+    [
+        ({"choices": ["A", "B"]}, "B) Paris", "A", "B"),
+        ({"choices": ["OK", "No"]}, "OK - it is", "No", "OK"),
+        ({"choices": ["good", "bad"]}, "good service", "bad", "good"),
+        ({"choices": ["3", "4"]}, "4/5", "3", "4"),
+        ({"regex": r"\d+"}, "42 is the answer", "7", "42"),
+    ],
+)
+def test_prose_after_an_answer_does_not_count_against_it(constraint, said, rival, meant):
+    result = gramrail.generate("Go", believing({said: 0.9, rival: 0.1}), **constraint)
+    assert result.text == meant and result.fields[""].probability == pytest.approx(0.9, abs=1e-3)
+
+
 def test_a_search_under_a_temperature_draws():
     model = believing({"250": 0.8, "42": 0.1, "71": 0.1})
     generator = gramrail.Generator(model, schema={"type": "integer", "maximum": 99})
