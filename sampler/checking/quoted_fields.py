@@ -10,6 +10,7 @@ from typing import Any
 
 from ...automata import Matcher, byte_vocabulary
 from ...automata.matcher import HasLanguage
+from ..encoding import shared_length
 from ..errors import UsageError
 from .check import HOPELESS, VALID, Check, Verdict
 from .json_values import Value, values_of
@@ -30,16 +31,20 @@ class QuotedFields(Check):
     def __init__(self, quote: Quote, names: tuple[str, ...]) -> None:
         self._quote, self._names = quote, names
         self.characters = quote.characters
+        self._passed = ""
+        """The last text whose closed strings were all spans."""
 
     def __call__(self, text: str) -> Verdict:
-        for value in self._strings(text):
+        for value in self._strings(text, shared_length(text, self._passed)):
             content, escape = _content(text, value)
             if value.end is None:
+                self._passed = text
                 if escape:
                     return Verdict(self._can_go_on(content, escape), False)
                 return Verdict(self._quote(content).can_become_valid, False)
             if escape or not self._quote(content).is_valid:
                 return HOPELESS
+        self._passed = text
         return VALID
 
     def forced(self, text: str) -> str:
@@ -52,8 +57,8 @@ class QuotedFields(Check):
 
     def mend(self, text: str, ending: str) -> str:
         whole = text + ending
-        for value in reversed(self._strings(whole)):
-            if value.end is not None and value.end > len(text):
+        for value in reversed(self._strings(whole, len(text))):
+            if value.end is not None:
                 cut = max(value.start + 1, len(text))
                 written, escape = _content(whole[:cut], value._replace(end=None))
                 if not escape:
@@ -76,17 +81,19 @@ class QuotedFields(Check):
             for spelling in _escapes(character)
         )
 
-    def _strings(self, text: str) -> list[Value]:
-        return [each for each in values_of(text) if text[each.start] == '"' and self._holds(each)]
+    def _strings(self, text: str, after: int) -> list[Value]:
+        """Those that are open, or end after this offset."""
+        later = (each for each in values_of(text) if each.end is None or each.end > after)
+        return [each for each in later if text[each.start] == '"' and self._holds(each)]
 
     def _holds(self, value: Value) -> bool:
         keys = [step for step in value.path if isinstance(step, str)]
         return any(".".join(keys[start:]) in self._names for start in range(len(keys)))
 
     def _open_content(self, text: str) -> str | None:
-        for value in self._strings(text)[-1:]:
+        for value in self._strings(text, len(text)):
             content, escape = _content(text, value)
-            if value.end is None and not escape:
+            if not escape:
                 return content
         return None
 
@@ -108,12 +115,12 @@ class GroundedStrings(QuotedFields):
         self._origin, self._start = origin, Matcher(grammar, byte_vocabulary())
         self._is_free = lru_cache(maxsize=1024)(self._takes_any_start)
 
-    def _strings(self, text: str) -> list[Value]:
+    def _strings(self, text: str, after: int) -> list[Value]:
         data = text.encode()
         if (origin := self._origin(data)) is None:
             return []
         blanked = " " * len(data[:origin].decode()) + data[origin:].decode()
-        found = super()._strings(blanked)
+        found = super()._strings(blanked, after)
         return [
             each
             for each in found
@@ -121,7 +128,10 @@ class GroundedStrings(QuotedFields):
         ]
 
     def _holds(self, value: Value) -> bool:
-        return not self._names or super()._holds(value)
+        """A key that has an object under it holds all the strings in that."""
+        holds, path = super()._holds, value.path
+        above = (value._replace(path=path[:depth]) for depth in range(len(path), 0, -1))
+        return not self._names or any(map(holds, above))
 
     def _takes_any_start(self, opened: str) -> bool:
         state, data = self._start.fork(), opened.encode()

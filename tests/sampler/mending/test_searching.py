@@ -149,6 +149,23 @@ def test_grounded_strings_are_spans_of_the_last_user_message(beliefs, grounded, 
     assert generator.batch([prompt, prompt], grounded=[grounded, False])[0].value == value
 
 
+def test_a_grounded_key_holds_the_strings_of_its_object():
+    beliefs = {'{"to": {"city": "Rome"}}': 0.9, '{"to": {"city": "Oslo"}}': 0.1}
+    schema = record(to=record(city=STRING))
+    result = gramrail.generate("Oslo", believing(beliefs), schema=schema, grounded=["to"])
+    assert result.value == {"to": {"city": "Oslo"}}
+
+
+def test_a_quoted_string_is_looked_up_once(monkeypatch):
+    check, text, asked = quote("ab cd", field="k"), '{"k": [' + '"ab", ' * 50, []
+    assert check(text).can_become_valid
+    monkeypatch.setattr(
+        check, "_quote", lambda span, own=check._quote: asked.append(span) or own(span)
+    )
+    assert check(text + '"cd"]}').is_valid and asked == ["cd"]
+    assert not check(text.replace("ab", "xy", 1)).can_become_valid
+
+
 def test_grounded_holds_tool_arguments_and_free_text():
     call = '<tool_call>\n{"name": "go", "arguments": {"city": "Rome"}}\n</tool_call>'
     tools = [{"name": "go", "parameters": record(city=STRING)}]
