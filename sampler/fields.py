@@ -35,11 +35,13 @@ class Part(NamedTuple):
 
 def unscored_fields(whole: Result, leaves: Sequence[Part]) -> dict[str, Field]:
     text, ends = whole.text.encode(), [leaf.end for leaf in leaves]
-    sources: dict[int, Source] = {
-        bisect_right(ends, mend.offset): mend.source
-        for mend in whole._mending.mends
-        if text.endswith(mend.before, 0, mend.offset)
-    }
+    sources: dict[int, Source] = {}
+    for offset, before, source in whole._mending.mends:
+        number = bisect_right(ends, offset)
+        # A tool's name may be mended too, and is no leaf. A refusal stands before its value.
+        is_inside = number < len(leaves) and leaves[number].start <= offset
+        if text.endswith(before, 0, offset) and (is_inside or source == "filler"):
+            sources[number] = source
     if whole._unfinished is not None and whole.finish_reason == "closed":
         own = shared_length(text, whole._unfinished.encode())
         is_cut = whole._unfinished.encode()[own : own + 1] not in b",]} \t\r\n" or own == len(text)

@@ -200,6 +200,13 @@ def test_tool_arguments_are_mended_after_reasoning_and_prose():
     assert result.fields["/0/arguments/sum"][::2] == ("12500", "respelled")
 
 
+def test_a_mended_tool_name_is_not_laid_to_its_argument():
+    call = '<tool_call>\n{"name": "Pay", "arguments": {"sum": 5}}\n</tool_call>'
+    tools = [{"name": name, "parameters": record(sum=NUMBER)} for name in ("pay", "ask")]
+    result = gramrail.generate("Go", scripted(HERMES, call), tools=tools)
+    assert (result.tool_calls[0].name, result.fields["/0/arguments/sum"].source) == ("pay", "model")
+
+
 def test_a_check_sees_the_mended_text_and_may_refuse_it():
     text, schema = '{"v": 12,500, "n": 7}', record(v=NUMBER, n=INTEGER)
     assert answer(text, schema=schema, check=lambda text: True).value["v"] == 12500
