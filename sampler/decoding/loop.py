@@ -216,17 +216,18 @@ class Decoding:
     def _catch_up(self) -> None:
         """Puts the checkpoint where moving it at every step would have, and does so from now on."""
         sequence, steps, self._deferred = self._sequence, self._deferred or [], None
-        undone: list[tuple[list[int], Origin]] = []
+        undone: list[tuple[list[int], Origin, list[int] | None]] = []
         while steps:
             completion = None if unfinished_bytes(sequence.text) else sequence.find_completion()
             if completion is not None and sequence.fits(completion, RESERVE):
                 sequence.commit(completion)
                 break
-            undone.append((sequence.ids[steps[-1] - sequence.length :], sequence.origins[-1]))
+            tokens, own = sequence.ids[steps[-1] - sequence.length :], sequence.own_from(steps[-1])
+            undone.append((tokens, sequence.origins[-1], None if own == tokens else own))
             sequence.cut(steps.pop())
-        for step in reversed(undone):
-            sequence.extend(*step)
-            self._move_checkpoint(*step)
+        for tokens, origin, seen in reversed(undone):
+            sequence.extend(tokens, origin, seen)
+            self._move_checkpoint(tokens, origin)
 
     def _ends_at_a_stop(self, tokens: list[int]) -> bool:
         if self._start.stops is None or self._overran:

@@ -45,6 +45,8 @@ class Mender:
         self._respeller = Respeller(written, self._places, verifier, evidence)
         self._mask = np.empty(self._encoder.vocab.mask_words, np.int32)
         self._done: set[tuple[Path, int]] = set()
+        if (given := self._places.at(written.prefill).leaf) and given.end is not None:
+            self._done.add((given.path, given.start))  # The prefill's values are not the model's.
         self.mends: list[Mend] = []
         self.refused: Refused | None = None
         verifier.watch()

@@ -225,6 +225,20 @@ def test_a_prefill_is_never_changed():
     )
 
 
+@pytest.mark.parametrize(("prefill", "rest"), [('{"a": "x"', "}"), ('{"a": "x",', " b: 1}")])
+def test_a_value_that_the_prefill_has_closed_is_left_alone(prefill, rest):
+    prompt = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": prefill}]
+    options = {"schema": record(a=STRING, b=BOOLEAN), "best_effort": True, "max_tokens": 20}
+    assert answer(prefill + rest, prompt, **options).value["a"] == "x"
+
+
+@pytest.mark.parametrize("budget", range(18, 25))
+def test_the_model_sees_its_own_spelling_while_the_text_is_closed(budget):
+    text, schema = '{"a": 1,500, "b": "xyzxyzxyzxyzxyz"}', record(a=NUMBER, b=STRING)
+    result = answer(text, schema=schema, best_effort=True, max_tokens=budget)
+    assert result.value["a"] == 1500 and result.fields["/a"].probability > 0.01
+
+
 def test_a_stream_holds_back_only_what_may_change():
     text = '{"poem": "roses are red\nviolets are blue", "day": "12 May 2023", "n": 1,500}'
     model = reciting(text)
