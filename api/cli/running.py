@@ -54,6 +54,8 @@ def _kernels_for(keywords: Mapping[str, Any]) -> list[str]:
 def summary(result: Result, closed: str = "closed early to fit the token budget") -> str:
     stats = result.stats
     ending = "stop" if result.finish_reason == "stop" else closed
+    if result._mending.refused is not None:
+        ending = "with filler for a value that the constraint rules out"
     return (
         f"{stats.tokens} tokens ({stats.forced_tokens} forced), {stats.model_passes} model passes"
         f" on the {stats.runner} runner, {stats.seconds:.2f} s"

@@ -12,7 +12,8 @@ import transformers
 
 import gramrail
 from gramrail.cli import main
-from toy_models import byte_level_tokenizer, random_model, tiny_config
+from gramrail.cli.model_options import ModelFlags
+from toy_models import byte_level_tokenizer, random_model, reciting, tiny_config
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,12 @@ def test_the_result_is_alone_on_stdout(run, model_dir, tmp_path):
     assert (code, out) == (0, expected.text + "\n")
     assert err.splitlines()[-1].startswith(f"{len(expected.tokens)} tokens")
     assert err.endswith("closed early to fit the token budget\n")
+
+
+def test_a_ruled_out_value_is_not_blamed_on_the_budget(run, monkeypatch):
+    monkeypatch.setattr(ModelFlags, "open", lambda _: reciting("250"))
+    code, _, err = run("250", "--regex", "[0-9]{2}", "--model", "toy", "--best-effort")
+    assert code == 0 and err.endswith("with filler for a value that the constraint rules out\n")
 
 
 def test_a_prompt_from_stdin_equals_one_given_as_an_argument(run, model_dir):
