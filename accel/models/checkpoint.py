@@ -122,7 +122,9 @@ class Checkpoint:
             Architecture.of(self.config)
             with compiling_beside(["the native runner"]), self._reading("weights", but=Unsupported):
                 files = weight_files(self._weights_at, self._given["revision"])
-                return Weights(self.config, files, INT8 if self._quantize else kinds[self.dtype])
+                kind = INT8 if self._quantize else kinds[self.dtype]
+                with torch.device("cpu"):  # The program may have another default.
+                    return Weights(self.config, files, kind)
         except Unsupported as reason:
             if self._runner == "native":
                 raise ModelError(f"the native runner cannot take it: {reason}", self.name) from None

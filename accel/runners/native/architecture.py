@@ -92,7 +92,7 @@ def frequencies(config: Any, head_size: int) -> tuple[Any, float]:
     from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
     found, factor = ROPE_INIT_FUNCTIONS[rope["rope_type"]](config)
-    return found.numpy(), factor
+    return found.float().numpy(), factor
 
 
 def _require_known(config: Any) -> None:

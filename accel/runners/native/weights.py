@@ -83,7 +83,7 @@ class Weights:
         biases = [
             torch.from_numpy(self._vector(f"{name}.bias", size)[:size])
             if name.endswith(self.architecture.biased)
-            else torch.zeros(size)
+            else torch.from_numpy(np.zeros(size, np.float32))
             for name, size in parts.items()
         ]
         bias = _joined([each[:, None] for each in biases], alternates, 1)[:, 0].numpy()

@@ -200,3 +200,15 @@ def test_a_sharded_checkpoint_is_read(tmp_path):
 def test_a_wrong_option_is_named(options, tmp_path):
     with pytest.raises(gramrail.GramrailError, match=next(iter(options))):
         gramrail.load(tmp_path, **options)
+
+
+@pytest.mark.parametrize("default", [torch.float16, torch.bfloat16, torch.float64])
+def test_the_defaults_of_torch_change_nothing(default, tmp_path):
+    wanted = gramrail.generate("yes", saved(tmp_path, rope_parameters=YARN), **WORDS)
+    torch.set_default_dtype(default)
+    try:
+        with torch.device("meta"):
+            model = gramrail.load(tmp_path, device="cpu")
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert gramrail.generate("yes", model, **WORDS).logprob == pytest.approx(wanted.logprob)
