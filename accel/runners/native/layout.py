@@ -6,7 +6,10 @@ import numba
 from llvmlite import binding
 
 _FEATURES = numba.config.CPU_FEATURES
-_FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+    if not numba.config.ENABLE_AVX:  # LLVM aborts on an instruction that numba has turned off.
+        _FEATURES = _FEATURES.replace("+avx", "-avx")
 _IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
 
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4

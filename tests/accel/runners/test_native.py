@@ -212,3 +212,10 @@ def test_the_defaults_of_torch_change_nothing(default, tmp_path):
     finally:
         torch.set_default_dtype(torch.float32)
     assert gramrail.generate("yes", model, **WORDS).logprob == pytest.approx(wanted.logprob)
+
+
+def test_what_numba_turns_off_is_not_used():
+    code = "from gramrail.accel.runners.native.layout import *; exit(LANES + HAS_INT8_DOTS)"
+    env = os.environ | {"NUMBA_ENABLE_AVX": "0"}
+    env.pop("NUMBA_CPU_FEATURES", None)
+    assert subprocess.run([sys.executable, "-c", code], env=env, check=False).returncode == 4
