@@ -56,10 +56,12 @@ def deploy(
     return Deployment(Engine(Packing(packed), costs), abilities, found)
 
 
-def deploy_native(weights: Weights, found: Fingerprint, cache_bytes: int | None) -> Deployment:
+def deploy_native(
+    weights: Weights, dtype: torch.dtype, found: Fingerprint, cache_bytes: int | None
+) -> Deployment:
     from ..runners.native.runner import NativeRunner
 
-    runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes)
+    runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes, dtype)
     return Deployment(
         Engine(Packing(runner), Costs(0.04, step=0)), Abilities("tree"), found, "native"
     )

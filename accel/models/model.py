@@ -135,7 +135,7 @@ class Model:
                 elif isinstance(self._source, GgufFile):
                     current = deploy_gguf(self._source.llama, self._cache_bytes)
                 elif is_plain and (native := self._source.native_weights()):
-                    current = deploy_native(native, found, self._cache_bytes)
+                    current = deploy_native(native, self.dtype, found, self._cache_bytes)
                 else:
                     current = deploy(self.weights(), found, self._cache_bytes, current)
                 self._deployment = setting, current

@@ -26,8 +26,9 @@ _FREE_ROWS = 2 * at.TILE
 class NativeRunner:
     pass_tokens = 4 * at.TOKENS_OF_A_PRODUCT
 
-    def __init__(self, weights: Weights, cache_bytes: int) -> None:
-        self._weights, self._shape = weights, weights.architecture
+    def __init__(self, weights: Weights, cache_bytes: int, dtype: torch.dtype) -> None:
+        """`dtype` is that of the transformers model, whose drafts read this cache."""
+        self._weights, self._shape, self._dtype = weights, weights.architecture, dtype
         shape = self._shape
         self._page_shape = (len(weights.layers), shape.key_heads, _PAGE, 2, shape.head_size)
         self.block_limit = max(cache_bytes * _PAGE // (4 * int(np.prod(self._page_shape))), 1)
@@ -89,7 +90,7 @@ class NativeRunner:
     def read(self, blocks: Sequence[int]) -> Layers:
         pages, places = np.divmod(blocks, _PAGE)
         found = torch.from_numpy(self._cache[pages, :, :, places]).permute(1, 3, 2, 0, 4)
-        return [(keys[None], values[None]) for keys, values in found]
+        return [(keys[None], values[None]) for keys, values in found.to(self._dtype)]
 
     def _slots(self, blocks: Sequence[int]) -> Table:
         pages, places = np.divmod(np.asarray(blocks, np.int64), _PAGE)

@@ -63,7 +63,7 @@ def saved(folder, family=transformers.LlamaConfig, stored=torch.bfloat16, **sett
 def largest_error(folder, **loading):
     """Of a long text in two passes, the second with a tree and beside another text."""
     model = gramrail.load(folder, runner="native", **loading)
-    runner = NativeRunner(model._source.native_weights(), 2**24)
+    runner = NativeRunner(model._source.native_weights(), 2**24, model.dtype)
     oracle = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     generator = torch.Generator().manual_seed(0)
     text = torch.randint(len(model.vocabulary), (230,), generator=generator).tolist()
@@ -219,3 +219,8 @@ def test_what_numba_turns_off_is_not_used():
     env = os.environ | {"NUMBA_ENABLE_AVX": "0"}
     env.pop("NUMBA_CPU_FEATURES", None)
     assert subprocess.run([sys.executable, "-c", code], env=env, check=False).returncode == 4
+
+
+def test_a_bfloat16_model_drafts_for_itself(tmp_path):
+    model = gramrail.load(saved(tmp_path, num_hidden_layers=4), dtype="bfloat16")
+    assert gramrail.generate("yes", model, draft="skip", **WORDS).stats.runner == "native"
