@@ -40,6 +40,8 @@ class NativeRunner:
 
     def forward(self, batch: Batch) -> NativeLogits:
         shape, count = self._shape, len(batch.tokens)
+        if (last := max(batch.tokens)) >= shape.vocabulary:  # It would read as padding.
+            raise ModelError(f"the tokenizer gave the id {last}, for which the model has no row")
         self._make_room(count, batch.extent)
         states, positions = self._states[:count], np.array(batch.positions, np.float32)
         states[:, : shape.width] = self._weights.embedding.rows(np.array(batch.tokens))[

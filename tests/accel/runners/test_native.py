@@ -224,3 +224,12 @@ def test_what_numba_turns_off_is_not_used():
 def test_a_bfloat16_model_drafts_for_itself(tmp_path):
     model = gramrail.load(saved(tmp_path, num_hidden_layers=4), dtype="bfloat16")
     assert gramrail.generate("yes", model, draft="skip", **WORDS).stats.runner == "native"
+
+
+def test_a_token_that_the_model_lacks_is_refused(tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(saved(tmp_path))
+    saved(tmp_path, vocab_size=len(tokenizer))
+    tokenizer.add_tokens(["<new>"])
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(gramrail.ModelError, match="has no row"):
+        gramrail.generate("a <new>" + " hello world" * 50, tmp_path, **WORDS)
