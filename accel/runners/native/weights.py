@@ -16,6 +16,7 @@ from .matrices import Floats, Matrix, packed, padded
 
 _KINDS = {"BF16": BFLOAT16, "F16": FLOAT16 if WIDENS_HALVES else FLOAT32, "F32": FLOAT32}
 _ROWS_READ = 4096
+_ADAPTER = "adapter_config.json"
 _EMBEDDING, _HEAD = "model.embed_tokens", "lm_head"
 
 
@@ -127,7 +128,7 @@ def _joined(parts: list[torch.Tensor], alternates: bool, depth: int) -> torch.Te
 
 
 def weight_files(name: str, revision: str | None) -> list[Path]:
-    from transformers.utils import cached_file
+    from transformers.utils import cached_file, is_peft_available
 
     def find(file: str) -> str | None:
         try:
@@ -136,7 +137,8 @@ def weight_files(name: str, revision: str | None) -> list[Path]:
             return None
         return found
 
-    if Path(name, "adapter_config.json").exists():
+    # With peft, transformers applies an adapter that a repository on the Hub has too.
+    if Path(name, _ADAPTER).exists() or (is_peft_available() and find(_ADAPTER)):
         raise Unsupported("it has an adapter")
     files = [find("model.safetensors")]
     if files[0] is None and (index := find("model.safetensors.index.json")):

@@ -16,7 +16,9 @@ from safetensors.torch import load_file, save_file
 import gramrail
 from gramrail.accel.engine.protocols import Batch, Span
 from gramrail.accel.runners.native import jobs
+from gramrail.accel.runners.native.architecture import Unsupported
 from gramrail.accel.runners.native.runner import NativeRunner
+from gramrail.accel.runners.native.weights import weight_files
 from toy_models import byte_level_tokenizer, tiny_config
 
 SHAPE = {
@@ -233,3 +235,10 @@ def test_a_token_that_the_model_lacks_is_refused(tmp_path):
     tokenizer.save_pretrained(tmp_path)
     with pytest.raises(gramrail.ModelError, match="has no row"):
         gramrail.generate("a <new>" + " hello world" * 50, tmp_path, **WORDS)
+
+
+def test_an_adapter_on_the_hub_is_left_to_transformers(monkeypatch):
+    monkeypatch.setattr(transformers.utils, "is_peft_available", lambda: True)
+    monkeypatch.setattr(transformers.utils, "cached_file", lambda _, file, revision: file)
+    with pytest.raises(Unsupported, match="adapter"):
+        weight_files("some/model", None)
