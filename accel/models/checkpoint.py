@@ -27,6 +27,7 @@ _LOADERS: dict[Family, str] = {
 }
 _LISTED_FAULTS = 3
 _OUTPUT_SUFFIXES = (".csv", ".jsonl", ".log")
+_WEIGHT_FILES = ("config.json", "adapter_config.json", "model*.safetensors*")
 _NEEDS_TRUST = (
     "it comes with Python code of its own, which would run on this machine; if you trust that"
     " code, use load(name, trust_remote_code=True), or --trust-remote-code on the command line"
@@ -69,6 +70,8 @@ class Checkpoint:
         self.dtype = choose_dtype(dtype, self.device)
         self._weights: Any = None
         self._native: list[Weights | None] = []
+        self._as_read: object = None
+        """The state of the files when the native runner read them."""
         self._lock = FreedByFork()
         import_validators_alone()
         revision = pinned(self.name, revision)
@@ -91,6 +94,12 @@ class Checkpoint:
         """The transformers model, loaded on first use."""
         with self._lock:
             if self._weights is None:
+                if any(self._native) and self._as_read != _weights_state(self._weights_at):
+                    cause = (
+                        "its files have changed or gone since it was loaded, and this needs them"
+                    )
+                    advice = 'load it again, or with runner="transformers" from the start'
+                    raise ModelError(f"{cause}; {advice}", self.name)
                 self._weights = self._read_weights()
         return self._weights
 
@@ -120,6 +129,7 @@ class Checkpoint:
             if numba.config.DISABLE_JIT:
                 raise Unsupported("NUMBA_DISABLE_JIT is set")
             Architecture.of(self.config)
+            self._as_read = _weights_state(self._weights_at)
             with compiling_beside(["the native runner"]), self._reading("weights", but=Unsupported):
                 files = weight_files(self._weights_at, self._given["revision"])
                 kind = INT8 if self._quantize else kinds[self.dtype]
@@ -195,6 +205,12 @@ def folder_state(name: str) -> tuple[object, ...]:
                         (file.absolute(), found.st_size, found.st_mtime_ns, found.st_ctime_ns)
                     )
     return tuple(state)
+
+
+def _weights_state(name: str) -> object:
+    """Of the files that the weights are read from. Others, such as a user's outputs, may change."""
+    files = (each for pattern in _WEIGHT_FILES for each in Path(name).glob(pattern))
+    return {file: (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()}
 
 
 def _locate(name_or_path: str | os.PathLike[str], revision: str | None) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from array import array
@@ -242,3 +243,14 @@ def test_an_adapter_on_the_hub_is_left_to_transformers(monkeypatch):
     monkeypatch.setattr(transformers.utils, "cached_file", lambda _, file, revision: file)
     with pytest.raises(Unsupported, match="adapter"):
         weight_files("some/model", None)
+
+
+@pytest.mark.parametrize("change", [shutil.rmtree, lambda at: saved(at, initializer_range=0.5)])
+def test_the_transformers_model_is_not_built_from_other_files(change, tmp_path):
+    model, other = (gramrail.load(saved(tmp_path)), gramrail.load(tmp_path))
+    (tmp_path / "answers.json").write_text("[]")
+    before = gramrail.generate("yes", gramrail.Model(other.hf_model, other.tokenizer), **WORDS)
+    change(tmp_path)
+    with pytest.raises(gramrail.ModelError, match="changed or gone"):
+        _ = model.hf_model
+    assert gramrail.generate("yes", model, **WORDS) == before
