@@ -60,12 +60,15 @@ def missing(groups: Iterable[str]) -> list[str]:
     return [group for group in groups if not all(map(is_stored, kernels_of(group)))]
 
 
+def can_start_python() -> bool:
+    """In a frozen or an embedding program, the executable is no interpreter."""
+    return Path(sys.executable or "").name.lower().startswith("python")
+
+
 @contextmanager
 def compiling_beside(groups: Iterable[str]) -> Iterator[bool]:
     """Compiles while the block runs, and waits at its end. Gives whether there is work to do."""
-    # In a frozen or an embedding program, the executable is no interpreter.
-    can_start = Path(sys.executable or "").name.lower().startswith("python")
-    can_help = can_start and not numba.config.DISABLE_JIT and cache_root() is not None
+    can_help = can_start_python() and not numba.config.DISABLE_JIT and cache_root() is not None
     waiting = missing(groups) if can_help else []
     total, started = len(waiting), monotonic()
     running: dict[str, subprocess.Popen[bytes]] = {}

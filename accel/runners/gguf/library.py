@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....sampler.errors import ModelError
+from ...compiling import can_start_python
 
 SEQUENCES = 256
 """The most that llama.cpp allows."""
@@ -68,7 +69,8 @@ def _require_survivable(path: str, name: str) -> None:
 class LlamaModel:
     def __init__(self, path: str, name: str, offloads: bool) -> None:
         self.name, self._recipe = name, (path, name, offloads)
-        _require_survivable(path, name)
+        if can_start_python():
+            _require_survivable(path, name)
         _start()
         _errors.clear()
         settings = llama_cpp.llama_model_default_params()

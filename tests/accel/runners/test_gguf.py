@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import random
+import sys
 
 import pytest
 import torch
@@ -193,3 +194,8 @@ def test_a_batch_job_takes_a_file(file, tmp_path, monkeypatch):
     assert done.exit_code == 0, done.exception
     rows = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
     assert [row["value"] in ("yes", "no") for row in rows] == [True, True]
+
+
+def test_a_program_that_is_no_interpreter_is_not_started(file, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/opt/frozen-app")
+    assert gramrail.generate("a", gramrail.load(file), grammar=SCHEMA).stats.runner == "llama.cpp"
