@@ -111,9 +111,10 @@ class Speculation:
 
 
 def must_repeat(model: Model, options: Options) -> bool:
-    """In half precision, a pass's width changes its scores enough to change a choice. So a call
-    with a seed must not depend on a clock or on earlier calls."""
-    return options.seed is not None and getattr(model.dtype, "itemsize", 4) < 4
+    """In half precision or int8, a pass's shape changes its scores enough to change a choice. So a
+    call with a seed must not depend on a clock or on earlier calls."""
+    is_coarse = model.is_quantized or getattr(model.dtype, "itemsize", 4) < 4
+    return options.seed is not None and is_coarse
 
 
 def _read_corpus(corpus: Iterable[str] | None) -> list[str]:

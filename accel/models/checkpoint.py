@@ -52,7 +52,7 @@ class Checkpoint:
         if runner not in get_args(RunnerName):
             cause = f'must be "auto", "native" or "transformers", not {runner!r:.60}'
             raise UsageError(cause, "runner")
-        self._runner, self._quantize = "native" if quantize else runner, quantize
+        self._runner, self.quantize = "native" if quantize else runner, quantize
         # With None, transformers would ask at the terminal, and "no" would count as true.
         if not isinstance(trust_remote_code, bool):
             cause = f"must be True or False, not {trust_remote_code!r}"
@@ -132,7 +132,7 @@ class Checkpoint:
             self._as_read = _weights_state(self._weights_at)
             with compiling_beside(["the native runner"]), self._reading("weights", but=Unsupported):
                 files = weight_files(self._weights_at, self._given["revision"])
-                kind = INT8 if self._quantize else kinds[self.dtype]
+                kind = INT8 if self.quantize else kinds[self.dtype]
                 with torch.device("cpu"):  # The program may have another default.
                     return Weights(self.config, files, kind)
         except Unsupported as reason:

@@ -112,6 +112,10 @@ class Model:
         return getattr(self._source if self._is_unread else self.weights(), "dtype", None)
 
     @property
+    def is_quantized(self) -> bool:
+        return isinstance(self._source, Checkpoint) and self._source.quantize is not None
+
+    @property
     def _is_unread(self) -> bool:
         return isinstance(self._source, Stored) and not self._is_within_reach
 

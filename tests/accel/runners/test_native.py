@@ -254,3 +254,11 @@ def test_the_transformers_model_is_not_built_from_other_files(change, tmp_path):
     with pytest.raises(gramrail.ModelError, match="changed or gone"):
         _ = model.hf_model
     assert gramrail.generate("yes", model, **WORDS) == before
+
+
+def test_a_seeded_call_in_int8_takes_nothing_from_earlier_ones(tmp_path):
+    model, prompt = gramrail.load(saved(tmp_path), quantize="int8"), "hello world " * 20
+    first, second = (
+        gramrail.generate(prompt, model, seed=1, temperature=1, **WORDS) for _ in range(2)
+    )
+    assert first == second and first.stats.reused_tokens == second.stats.reused_tokens
