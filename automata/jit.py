@@ -21,7 +21,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import event
+from numba.core import caching, event
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
@@ -89,10 +89,34 @@ def is_stored(function: Callable[..., Any]) -> bool:
 
 
 def _dispatcher(function: Callable[..., Any]) -> Any:
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    if not numba.config.DISABLE_JIT and (root := cache_root()):
-        cache_in(root / f"kernels-{_checksum(function.__module__):08x}", dispatcher)
+    make = numba.njit(**_OPTIONS)
+    if numba.config.DISABLE_JIT:
+        return make(function)
+    folder = f"kernels-{_checksum(function.__module__):08x}"
+    # An image may have compiled its kernels as another user, or be mounted read-only.
+    for root in _roots():
+        if os.path.isdir(root / folder) and not os.access(root, os.W_OK):
+            _read_from(root / folder, dispatcher := make(function))
+            if is_on_disk(dispatcher, _signature(function, _ARGUMENT_TYPES)):
+                return dispatcher
+    dispatcher = make(function)
+    if writable := cache_root():
+        cache_in(writable / folder, dispatcher)
     return dispatcher
+
+
+class _ReadingLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        """numba's own locators pass over a folder that they cannot write to."""
+
+
+def _read_from(folder: Path, dispatcher: Any) -> None:
+    configured = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{_ReadingLocator.__name__}"
+    try:
+        cache_in(folder, dispatcher)
+    finally:
+        numba.config.CACHE_LOCATOR_CLASSES = configured
 
 
 def _signature(function: Callable[..., Any], known: dict[str, Any]) -> tuple[Any, ...]:
@@ -140,17 +164,22 @@ def _is_plain(value: object) -> bool:
     )
 
 
-@cache
-def cache_root() -> Path | None:
+def _roots() -> list[Path]:
     user_cache = Path(
         os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gramrail"
     )
-    for root in (numba.config.CACHE_DIR, user_cache, Path(__file__).parent / "__pycache__"):
-        if root:
-            with suppress(OSError):
-                Path(root).mkdir(parents=True, exist_ok=True)
-                if os.access(root, os.W_OK):
-                    return Path(root)
+    roots = (numba.config.CACHE_DIR, user_cache, Path(__file__).parent / "__pycache__")
+    return [Path(root) for root in roots if root]
+
+
+@cache
+def cache_root() -> Path | None:
+    """Where new kernels are kept."""
+    for root in _roots():
+        with suppress(OSError):
+            root.mkdir(parents=True, exist_ok=True)
+            if os.access(root, os.W_OK):
+                return root
     return None
 
 

@@ -56,6 +56,14 @@ def test_a_damaged_file_is_compiled_again_and_replaced(folder):
         assert [is_loaded_from_disk(), is_loaded_from_disk()] == [False, True]
 
 
+def test_kernels_are_read_from_a_folder_that_is_not_writable(folder, monkeypatch):
+    assert not is_loaded_from_disk()
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(folder))
+    monkeypatch.setattr(jit, "cache_root", lambda: None)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert jit.is_stored(tripled) and is_loaded_from_disk()
+
+
 def test_a_full_disk_costs_only_the_cache(folder, monkeypatch):
     def write_some(path, _):
         path.touch()
