@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from .content_parts import shaped
 from .control_tokens import PromptEncoder, shown
 from .errors import UsageError, first_line
 
@@ -77,7 +78,7 @@ class Chat:
             messages.append(fields)
         try:
             text: str = self.tokenizer.apply_chat_template(
-                messages,
+                shaped(self.tokenizer, messages),
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=self.thinking,

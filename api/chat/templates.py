@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..sampler.chat_template import template_source as template_source
+from ..sampler.content_parts import shaped
 from .formats import CallFormat, Hermes, Llama
 
 _TOOL, _ARGUMENT, _RESULT = "probed_tool", "probed_argument", "probed_result"
@@ -67,5 +68,6 @@ def _format(rendered: str, source: str, shows: bool, lists: bool) -> CallFormat 
 
 def _rendered(tokenizer: Any, messages: list[Any], tools: list[Any] | None) -> str:
     with suppress(Exception):  # A template is a program, and may raise anything.
+        messages = shaped(tokenizer, messages)
         return str(tokenizer.apply_chat_template(messages, tools=tools, tokenize=False))
     return ""

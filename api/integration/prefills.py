@@ -11,6 +11,7 @@ from typing import Any
 
 from ..calls.constraints import Constraint
 from ..grammar import GramrailError
+from ..sampler.content_parts import shaped
 from ..sampler.encoding import TokenEncoder, shared_length
 from ..sampler.errors import UsageError
 
@@ -21,12 +22,12 @@ _BRACKET = re.compile(rb"""(?<!["'])[{\[]""")
 
 def turn_openings(tokenizer: Any) -> list[str]:
     """The texts with which the template opens the assistant's turn, longest first."""
-    found = set()
+    found, question = set(), shaped(tokenizer, _QUESTION)
     for thinking in (False, True):
         with suppress(Exception):  # A template is a program, and may raise anything.
             closed, opened = (
                 tokenizer.apply_chat_template(
-                    _QUESTION, tokenize=False, add_generation_prompt=opens, enable_thinking=thinking
+                    question, tokenize=False, add_generation_prompt=opens, enable_thinking=thinking
                 )
                 for opens in (False, True)
             )
