@@ -148,10 +148,9 @@ class Cursor:
             spare = window - min(budget, window // 2) - _MARKER_TOKENS
             context_tokens = max(min(context_tokens, spare), 1)
 
-        stats, started = Stats(), perf_counter()
-        frame = frame_gap(self._prefix, self._suffix, model.tokenizer, encoder, context_tokens, fim)
+        stats, started, sides = Stats(), perf_counter(), (self._prefix, self._suffix)
+        frame = frame_gap(self._grammar, *sides, model.tokenizer, encoder, context_tokens, fim)
         prefix = self._prefix.encode()
-        state = self._state_after(prefix.removesuffix(frame.healed), model)
         sampler = Sampler(options, options.rng(), backend.draw_tokens)
         cuts, room, parse = Cuts(prefix, self._gap.suffix), window or math.inf, self._parse
         middle: bytes | None
@@ -162,15 +161,13 @@ class Cursor:
                 gap,
                 Filling(gap, cuts, encoder, budget, room),
                 picker,
-                lambda: CheckedContinuation(
-                    gap, frame, state.fork(), backend, sampler, stats, picker
-                ),
+                lambda: CheckedContinuation(gap, frame, backend, sampler, stats, picker),
                 fallback,
                 stats,
             )
             parse = gap.checker.parser(gap.lead + middle + gap.suffix, parse)
         else:
-            written = Continuation(self._gap, frame, state, backend, sampler, stats)
+            written = Continuation(self._gap, frame, backend, sampler, stats)
             filling = Filling(self._gap, cuts, encoder, budget, room)
             middle, finish_reason = yield from filling.run(written, fallback)
         if middle is None:
@@ -219,7 +216,8 @@ class Cursor:
         if self._completion is None or encoder.fits(self._completion, budget):
             return self._completion
         if not self._suffix:
-            state = self._state_after(self._prefix.encode(), model)
+            state = Matcher(self._grammar, model.vocabulary)
+            state.advance_bytes(self._prefix.encode())
             return first_completion(state, encoder, budget, self._gap.limits, room)
         tokens = encoder.fewest(self._completion)
         if tokens is None:
@@ -227,11 +225,6 @@ class Cursor:
         raise LimitError(
             f"{room} is too small: the shortest valid middle found takes {len(tokens):,} tokens"
         )
-
-    def _state_after(self, data: bytes, model: Model) -> Matcher:
-        state = Matcher(self._grammar, model.vocabulary)
-        state.advance_bytes(data)
-        return state
 
 
 def _prefix_error(grammar: Grammar, prefix: bytes, name: str) -> GrammarError:

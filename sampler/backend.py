@@ -44,6 +44,8 @@ class Start:
     window: float = math.inf
     """The most tokens that the model can be given."""
     stops: Stops | None = None
+    drops_space: bool = False
+    """Whether a first space is no part of the answer; see `first_space`."""
     is_streamed: bool = False
     is_final_as_written: bool = False
     """Whether nothing that was streamed could have to be taken back: its masks have no dead end,

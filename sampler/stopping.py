@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 
 class Stops:
-    def __init__(self, texts: Sequence[str], may_end: Callable[[bytes], bool]) -> None:
+    def __init__(
+        self, texts: Sequence[str], may_end: Callable[[bytes], bool], drops_space: bool = False
+    ) -> None:
+        self._drops_space = drops_space
         self._texts = [text.encode(errors="surrogatepass") for text in texts]
         self._any = re.compile(b"(?=" + b"|".join(map(re.escape, self._texts)) + b")")
         self._longest = max(map(len, self._texts))
@@ -15,7 +18,8 @@ class Stops:
 
     def places(self, text: bytes, fresh: int) -> Iterator[int]:
         """Where `text` may end, for a stop that its last `fresh` bytes can have finished."""
-        for found in self._any.finditer(text, max(len(text) - fresh - self._longest + 1, 0)):
+        first = int(self._drops_space and text.startswith(b" "))
+        for found in self._any.finditer(text, max(len(text) - fresh - self._longest + 1, first)):
             if self._may_end(text[: found.start()]):
                 yield found.start()
 

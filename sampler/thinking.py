@@ -9,9 +9,8 @@ from __future__ import annotations
 from copy import copy
 from typing import NamedTuple, Self
 
-from ..automata import Matcher
 from .encoding import TokenEncoder, shared_length
-from .protocols import Mask, allow_only
+from .protocols import Mask, State, allow_only
 
 
 class _Block(NamedTuple):
@@ -25,7 +24,7 @@ class Thinking:
 
     def __init__(
         self,
-        matcher: Matcher,
+        matcher: State,
         encoder: TokenEncoder,
         marker: bytes,
         tokens: int,
@@ -40,10 +39,6 @@ class Thinking:
     @property
     def is_complete(self) -> bool:
         return self._matcher.is_complete
-
-    @property
-    def is_finished(self) -> bool:
-        return self._matcher.is_finished
 
     def fill_mask(self, row: Mask) -> None:
         self._matcher.fill_mask(row)

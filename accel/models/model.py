@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...automata import Vocabulary
 from ...automata.locks import FreedByFork
 from ...grammar import GrammarError
+from ...sampler.chat_template import template_source
 from ...sampler.control_tokens import PromptEncoder
 from ...sampler.encoding import TokenEncoder
 from ...sampler.errors import ModelError, UsageError
+from ...sampler.first_space import Spacing, decoded_spacing, template_spaces_answers
 from ...sampler.options import require_integer
 from ...sampler.prompts import Prompt
 from ..runners.denoiser import Denoiser
@@ -203,6 +205,19 @@ class Model:
 
     def encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
         return self.without_closing(prompt.encode(self.tokenizer, chat, self.reserved_ids))
+
+    def spacing_after(self, prompt_ids: list[int], chat: bool) -> Spacing:
+        """What becomes of a space with which the answer to this prompt starts."""
+        if self.is_diffusion:
+            return "kept"
+        is_turn = chat and bool(template_source(self.tokenizer))
+        if is_turn and self._template_spaces_answers:
+            return "dropped"
+        return decoded_spacing(self.tokenizer, self.encoder, prompt_ids, is_turn)
+
+    @cached_property
+    def _template_spaces_answers(self) -> bool:
+        return template_spaces_answers(partial(self.encode_prompt, chat=True), self.encoder)
 
     def without_closing(self, ids: list[int]) -> list[int]:
         """A masked model's closing token goes after the canvas, and not after the prompt."""

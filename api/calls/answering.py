@@ -10,6 +10,7 @@ import numpy as np
 from ..accel.serving import Begin
 from ..sampler.backend import Backend
 from ..sampler.fields import Part, scored_fields, unscored_fields
+from ..sampler.first_space import unspaced_pieces, unspaced_result
 from ..sampler.methods.named import Sampling
 from ..sampler.options import Options
 from ..sampler.prompts import PromptLike
@@ -71,7 +72,9 @@ class Answering:
                 found = yield from self.denoising.prepare_answer(model, *given, options).run(rng)
                 return replace(found, _fields=partial(unscored_fields, found, leaves(found)))
             result = first if start.asked is prepared.asked else None
-            result = result or (yield from self.sampling.answer(backend, start, options, rng))
+            task = self.sampling.answer(backend, start, options, rng)
+            result = result or (yield from unspaced_pieces(task) if start.drops_space else task)
+            result = unspaced_result(result) if start.drops_space else result
             whole = yield from with_logprobs(result, model.encoder, start.prompt_ids, options)
             prompt = start.prompt_ids
             fields = backend.later(

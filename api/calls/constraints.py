@@ -17,6 +17,7 @@ from ..grammar_object import Grammar, assemble, writing_grammar
 from ..sampler.checking.check import Check, CheckLike, read_checks
 from ..sampler.checking.validators import validators_of
 from ..sampler.errors import UsageError
+from ..sampler.first_space import Spacing, first_state
 from ..sampler.free_text import FreeText
 from ..sampler.protocols import State
 from ..schemas.intent import warn_of_slips
@@ -95,6 +96,11 @@ class Constraint:
             state = Matcher(self.loosened(), vocab)
             taken = state.advance_bytes(text)
         return state, taken
+
+    def start(self, vocab: Vocabulary, prefill: str, spacing: Spacing) -> tuple[State, bool]:
+        """The state before the model's first token, and whether it drops a first space."""
+        start = partial(self.state_after, prefill=prefill.encode())
+        return first_state(start, vocab, "kept" if prefill else spacing)
 
     def state_after(self, vocab: Vocabulary, prefill: bytes) -> State:
         state, taken = self.reach(vocab, prefill)

@@ -16,6 +16,7 @@ from ..sampler.backend import Backend
 from ..sampler.checking.awrs import log_sum
 from ..sampler.checking.check import Fault
 from ..sampler.errors import UsageError
+from ..sampler.first_space import Spacing
 from ..sampler.methods.choices import score_texts
 from ..sampler.methods.search import Search
 from ..sampler.options import Options
@@ -65,12 +66,18 @@ class _Scoring:
 
     def task(self, prompt: PromptLike) -> Begin[Shares]:
         start = self._writer.prepare(prompt, self.options)
-        state = self._only_these.state_after(self._writer.model.vocabulary, start.prefill.encode())
-        return partial(self._score, replace(start, state=state))
+        spacing: Spacing = "dropped" if start.drops_space else "kept"
+        state, drops = self._only_these.start(self._writer.model.vocabulary, start.prefill, spacing)
+        return partial(self._score, replace(start, state=state, drops_space=drops))
 
     def _score(self, start: Prepared, backend: Backend) -> Task[Shares]:
-        whole = sorted(text for text in self._texts if text.startswith(start.prefill))
-        rests = [text.removeprefix(start.prefill).encode() for text in whole]
+        prefill = start.prefill
+        written = {text[len(prefill) :]: text for text in self._texts if text.startswith(prefill)}
+        if start.drops_space:
+            written = {rest: text for rest, text in written.items() if not rest.startswith(" ")}
+            written |= {f" {text}": text for text in self._texts}
+        whole = [written[rest] for rest in sorted(written)]
+        rests = [rest.encode() for rest in sorted(written)]
         search = Search(backend, start, self.options, self.options.rng(), fast_forward=True)
         logs = yield from score_texts(search.problem, rests)
         for place, (text, rest) in enumerate(zip(whole, rests, strict=True)):
@@ -78,10 +85,10 @@ class _Scoring:
                 logs[place] = -np.inf
         if (total := log_sum(logs)) == -math.inf:
             raise UsageError("the model or the check rules out every value", "probabilities")
-        shares = dict(zip(whole, np.exp(logs - total).tolist(), strict=True))
         found = dict.fromkeys(self._values.values(), 0.0)
-        for text, value in self._values.items():
-            found[value] += shares.get(text, 0.0)
+        for text, share in zip(whole, np.exp(logs - total).tolist(), strict=True):
+            if text in self._values:
+                found[self._values[text]] += share
         return found
 
 

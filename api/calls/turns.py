@@ -109,7 +109,6 @@ class Turn:
             tokens = self._reasoning.budget(total, len(shortest))
         if tokens is None:
             return state
-        assert isinstance(state, Matcher)
         return Thinking(state, encoder, self._reasoning.until.encode(), tokens, prefill)
 
     def answer_in(self, start: str) -> str | None:

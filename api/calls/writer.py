@@ -13,6 +13,7 @@ from ..sampler.backend import Start
 from ..sampler.budget.search import first_completion
 from ..sampler.checking.check import Check
 from ..sampler.errors import UsageError
+from ..sampler.first_space import Spacing, unspaced, unspaced_checks
 from ..sampler.options import Options
 from ..sampler.prompts import Prompt, PromptLike
 from ..sampler.protocols import State
@@ -82,13 +83,15 @@ class Writer:
     def _prepare(self, asked: Prompt, options: Options, grounding: tuple[Check, ...]) -> Prepared:
         prompt = self.turn.framed(asked)
         ids = self._encode(prompt, options.max_tokens)
-        prepared = self.prepare_ids(ids, prompt.prefill, options, grounding=grounding)
+        spacing = self.model.spacing_after(ids, self.chat)
+        prepared = self.prepare_ids(ids, prompt.prefill, spacing, options, grounding=grounding)
         return replace(prepared, asked=asked, sources=asked.sources)
 
     def prepare_ids(
         self,
         prompt_ids: list[int],
         prefill: str,
+        spacing: Spacing,
         options: Options,
         option: str = "max_tokens",
         grounding: tuple[Check, ...] = (),
@@ -107,7 +110,7 @@ class Writer:
             budget = window - len(prompt_ids)
             room = f"the room after this long prompt ({budget:,} of the model's {window:,} tokens)"
             remedy = "shorten the prompt"
-        state = self.constraint.state_after(self.model.vocabulary, prefill.encode())
+        state, drops_space = self.constraint.start(self.model.vocabulary, prefill, spacing)
         state = self.turn.budgeted(state, self.model.encoder, prefill.encode(), budget)
         completion = first_completion(
             state, self.model.encoder, budget, self.constraint.limits, room
@@ -123,15 +126,16 @@ class Writer:
             state_within=partial(self.constraint.state_after, self.model.vocabulary),
             budget=budget,
             completion=completion,
-            checks=held.checks,
+            checks=unspaced_checks(held.checks) if drops_space else held.checks,
             limits=held.limits,
             parse=held.parse,
-            shown=lambda whole: self.turn.split(whole)[1],
+            shown=lambda whole: self.turn.split(unspaced(whole) if drops_space else whole)[1],
             shape=self.turn.shape,
             sources=partial(self.model.tokenizer.decode, prompt_ids),
             window=window or math.inf,
             grounding=grounding,
-            stops=Stops(options.stop, may_end) if options.stop else None,
+            stops=Stops(options.stop, may_end, drops_space) if options.stop else None,
+            drops_space=drops_space,
             is_final_as_written=is_exact
             and not options.steers
             and self.model.encoder.writes_any_json,

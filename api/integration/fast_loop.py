@@ -126,7 +126,8 @@ class _FastLoop:
                 prefill = setup.prefill(number, prompt, generator.model.encoder)
                 own = generator._answering.under(setup.constraint(number))
                 options = replace(_options(config, budget), best_effort=self._best_effort)
-                prepared = own.writer.prepare_ids(prompt, prefill, options, "max_new_tokens")
+                start = prompt, prefill, setup.spacing(prompt, generator.model.encoder)
+                prepared = own.writer.prepare_ids(*start, options, "max_new_tokens")
                 tasks.append((options, own.task_for(prepared, options)))
         return all_answers(generator._serving.run(tasks, len(tasks)), "prompts")
 

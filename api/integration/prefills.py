@@ -53,7 +53,7 @@ def found_prefill(
     if constraint.grammar is None:
         return ""
     known = _known(prompt, encoder)
-    turn = _open_turn(tokenizer, openings, known, encoder)
+    turn = open_turn(tokenizer, openings, known, encoder)
     if turn is None:
         plain = list(takewhile(encoder.vocab.tokens.__getitem__, reversed(known)))
         return _open_value(encoder.bytes_of(plain[::-1]), constraint, encoder)
@@ -76,10 +76,11 @@ def found_prefill(
     )
 
 
-def _open_turn(
+def open_turn(
     tokenizer: Any, openings: list[str], prompt: list[int], encoder: TokenEncoder
 ) -> str | None:
     """What the assistant has written in a turn that the prompt leaves open, if it does."""
+    prompt = _known(prompt, encoder)
     text: str = tokenizer.decode(prompt, clean_up_tokenization_spaces=False) if openings else ""
     start = max((text.rfind(each) + len(each) for each in openings if each in text), default=None)
     # An end of text has no bytes, so a turn that it has closed is not the prompt's last bytes.

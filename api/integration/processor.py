@@ -128,13 +128,14 @@ class LogitsProcessor:
         turn, completion = self._setup.turn(number), b""
         with naming(self._setup.place(number)):
             prefill = self._setup.prefill(number, prompt, encoder)
-            state = turn.constraint.state_after(encoder.vocab, prefill.encode())
+            spacing = self._setup.spacing(prompt, encoder)
+            state, drops_space = turn.constraint.start(encoder.vocab, prefill, spacing)
             state = turn.budgeted(state, encoder, prefill.encode(), budget)
             if budget is not None:
                 room = f"{self._option(budget)}={budget}"
                 completion = first_completion(state, encoder, budget, turn.constraint.limits, room)
         kept_to = budget if self._best_effort else None
-        return Track(number, state, encoder, prompt, prefill, kept_to, completion)
+        return Track(number, state, encoder, prompt, prefill, drops_space, kept_to, completion)
 
     def _option(self, budget: int | None) -> str:
         return "max_tokens" if budget == self._max_tokens else "max_new_tokens"
@@ -147,7 +148,7 @@ class LogitsProcessor:
         track.follow(track.prompt + answer)
         has_ended = answer[-1] in encoder.vocab.eos_ids
         written = answer[:-1] if has_ended else answer
-        text = track.prefill + encoder.bytes_of(written).decode(errors="replace")
+        text = track.text_of(written)
         is_whole = not track.is_broken if has_ended else track.may_stop(self._best_effort)
         fits = is_whole and (budget is None or len(written) <= budget)
         try:

@@ -14,9 +14,10 @@ from ..calls.turns import Turn
 from ..sampler.control_tokens import PromptEncoder
 from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import UsageError
+from ..sampler.first_space import Spacing, decoded_spacing
 from ..sampler.prompts import checked_text
 from .calls import listed_ids
-from .prefills import found_prefill, require_ending, turn_openings
+from .prefills import found_prefill, open_turn, require_ending, turn_openings
 
 
 class Setup:
@@ -94,6 +95,11 @@ class Setup:
             return given
         constraint = self.turn(number).constraint
         return found_prefill(self.tokenizer, self._openings, prompt, constraint, encoder)
+
+    def spacing(self, prompt: list[int], encoder: TokenEncoder) -> Spacing:
+        """The caller decodes the answer's tokens, so only the decoder can drop a space."""
+        is_turn = open_turn(self.tokenizer, self._openings, prompt, encoder) == ""
+        return decoded_spacing(self.tokenizer, encoder, prompt, is_turn)
 
 
 def _read_prefills(given: Any) -> list[str | None]:

@@ -14,6 +14,7 @@ from itertools import islice
 from ..grammar import GramrailError, LimitError
 from ..sampler.budget.completions import shortest_completion
 from ..sampler.encoding import TokenEncoder, shared_length
+from ..sampler.first_space import unspaced
 from ..sampler.protocols import Mask, State
 
 
@@ -25,13 +26,14 @@ class Track:
         encoder: TokenEncoder,
         prompt: list[int],
         prefill: str,
+        drops_space: bool,
         budget: int | None,
         completion: bytes,
     ) -> None:
         self.number = number
         """That of its constraint."""
         self.prompt = prompt
-        self.prefill = prefill
+        self._prefill, self._drops_space = prefill, drops_space
         self.key = hash(tuple(prompt))
         self.answer: list[int] = []
         self.budget = budget
@@ -59,6 +61,10 @@ class Track:
             return False
         ending = self.answer[len(self._completions) - 1]
         return not (ending in self._encoder.vocab.eos_ids and self._state.is_complete)
+
+    def text_of(self, answer: list[int]) -> str:
+        text = self._prefill + self._encoder.bytes_of(answer).decode(errors="replace")
+        return unspaced(text) if self._drops_space else text
 
     def may_stop(self, is_wrapped_up: bool) -> bool:
         """Whether it is an answer without an end of text. If it could go on, it may be cut."""
@@ -90,7 +96,7 @@ class Track:
     def fill_mask(self, row: Mask) -> None:
         self._state.fill_mask(row)
         if not row.any():
-            text = self._encoder.bytes_of(self.answer).decode(errors="replace")
+            text = self.text_of(self.answer)
             raise GramrailError(f"no token of this model can follow {text[-60:]!r}")
 
     def finishing(self, ranked: Iterable[int], count: int) -> list[int]:

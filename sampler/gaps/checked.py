@@ -17,7 +17,8 @@ from ..checking.picking import Picker
 from ..checking.trail import Fork
 from ..encoding import unfinished_bytes
 from ..errors import CheckError
-from ..protocols import Mask, State
+from ..first_space import unspaced_checks
+from ..protocols import Mask
 from ..queries import Task
 from ..results import FinishReason
 from ..sampling import Sampler
@@ -39,10 +40,11 @@ class CheckedGap(Gap):
         prefix, before = gap._prefix, gap._prefix.removesuffix(frame.healed)
         before = before[: len(before) - unfinished_bytes(before)]
         around = [check.around(prefix.decode(), gap.suffix.decode()) for check in checks]
+        checks = unspaced_checks(around) if frame.drops_space else around
         self.checker = Checker(
-            around, backend.encoder, before.decode(), frame.prompt_ids, backend.require_alive
+            checks, backend.encoder, before.decode(), frame.prompt_ids, backend.require_alive
         )
-        self.lead = prefix[len(before) :]
+        self.lead = b" " if frame.drops_space else prefix[len(before) :]
         """The end of the prefix, which the checker reads as part of the answer."""
         self.refused: tuple[bytes, Fault] | None = None
         """The first middle of this continuation that only the checks refused."""
@@ -72,16 +74,15 @@ class CheckedContinuation(Continuation):
         self,
         gap: CheckedGap,
         frame: Frame,
-        state: State,
         backend: Backend,
         sampler: Sampler,
         stats: Stats,
         picker: Picker,
     ) -> None:
-        super().__init__(gap, frame, state, backend, sampler, stats)
+        super().__init__(gap, frame, backend, sampler, stats)
         self._verifier.defer_to(self._pick, needs_whole_rows=False)
         self._picker = picker
-        self._lead = gap.lead.removesuffix(frame.healed)
+        self._lead = b"" if frame.drops_space else gap.lead.removesuffix(frame.healed)
         self._script = [fork.lead for fork in reversed(picker.trail.path)]
         self.is_stuck = False
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backend import Backend
 from ..fast_forward import forced_tokens
-from ..protocols import Mask, State
+from ..protocols import Mask
 from ..queries import Task
 from ..sampling import Sampler
 from ..stats import Stats
@@ -25,20 +25,17 @@ class Opening(Protocol):
 
 
 class Continuation:
-    """`state` stands where the frame's prompt ends, before the healed bytes."""
-
     def __init__(
         self,
         gap: Opening,
         frame: Frame,
-        state: State,
         backend: Backend,
         sampler: Sampler,
         stats: Stats,
     ) -> None:
         self._gap = gap
         self._frame = frame
-        self._state = state
+        self._state = state = frame.state.fork()
         self._sampler = sampler
         self._encoder = encoder = backend.encoder
         # Forced text could run past the place where a model that sees the suffix would stop.
@@ -84,12 +81,20 @@ class Continuation:
         for token in tokens:
             accepted = self._state.advance(token)
             assert accepted, "a token was chosen outside the mask"
+            data = self._bytes_of(token)
             self.sequence.append(token)
-            data = self._encoder.bytes_of([token])
             fresh, self._unhealed = data[len(self._unhealed) :], self._unhealed[len(data) :]
             if fresh:
                 self.text += fresh
                 self.token_ends.append(len(self.text))
+
+    def _bytes_of(self, token: int) -> bytes:
+        """What it would add next."""
+        data, is_first = (
+            self._encoder.bytes_of([token]),
+            len(self.sequence) == len(self._frame.prompt_ids),
+        )
+        return data.removeprefix(b" ") if self._frame.drops_space and is_first else data
 
     def _fill_mask(self) -> bool:
         """Whether any text may follow."""

@@ -7,14 +7,19 @@ prefix are held back, and the model writes their bytes again in a spelling of it
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from ...automata import Matcher, Vocabulary
+from ...automata.matcher import HasLanguage
 from ..chat_template import template_source
 from ..control_tokens import PromptEncoder
 from ..encoding import TokenEncoder
+from ..first_space import decoded_spacing, first_state
 from ..prompts import opening_id
+from ..protocols import State
 
 _MARKERS = (
     ("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"),  # Qwen, CodeGemma
@@ -34,6 +39,8 @@ _ENDS = (
 )
 _HEALED_TOKENS = 3
 _STRIDES = 4
+_LONER = "☺"
+"""It joins no other character in a token."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +51,14 @@ class Frame:
     markers: tuple[int, ...]
     """The fill-in-the-middle ids in the prompt. Without them, the model does not see the suffix."""
     end_ids: tuple[int, ...]
+    state: State
+    """Where the prompt ends, before the healed bytes."""
+    drops_space: bool
+    """Whether the gap opens the text, and a first space is no part of that."""
 
 
 def frame_gap(
+    grammar: HasLanguage,
     prefix: str,
     suffix: str,
     tokenizer: Any,
@@ -61,9 +73,12 @@ def frame_gap(
     reserved = [*known.values(), *encoder.vocab.eos_ids]
     encode = PromptEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
     reach = size * encoder.longest
-    after = encode(suffix[:reach])[: size // 4] if markers else []
     # The start moves in strides, so that a keystroke leaves the rest of the prompt in the cache.
-    before, room = encode(prefix[max(len(prefix) // reach - 1, 0) * reach :]), size - len(after)
+    near = prefix[max(len(prefix) // reach - 1, 0) * reach :]
+    if encoder.bytes_of(encode("a")) == b" a":
+        encode, near = partial(_encode_inside, encode), near and f" {near}"
+    after = encode(suffix[:reach])[: size // 4] if markers else []
+    before, room = encode(near), size - len(after)
     stride = max(room // _STRIDES, 1)
     before = before[math.ceil(max(len(before) - room, 0) / stride) * stride :]
     kept = _settled_tokens(before, prefix.encode(), encoder)
@@ -76,7 +91,23 @@ def frame_gap(
     start = [token for token in tokenizer.encode("a")[:1] if token == tokenizer.bos_token_id]
     ends = [known[name] for name in _ENDS if markers and name in known]
     ids = [*(lead or start), *ids] or [opening_id(tokenizer)]
-    return Frame(ids, healed, markers, (*encoder.vocab.eos_ids, *ends))
+
+    def after_prompt(vocab: Vocabulary) -> State:
+        state = Matcher(grammar, vocab)
+        state.advance_bytes(prefix.encode().removesuffix(healed))
+        return state
+
+    opens = not lead or bool(template_source(tokenizer))
+    spacing = "kept" if prefix else decoded_spacing(tokenizer, encoder, ids, opens)
+    state, drops_space = first_state(after_prompt, encoder.vocab, spacing)
+    return Frame(ids, healed, markers, (*encoder.vocab.eos_ids, *ends), state, drops_space)
+
+
+def _encode_inside(encode: Callable[[str], list[int]], text: str) -> list[int]:
+    """Without the space that SentencePiece puts before a text, as Code Llama and Codestral do
+    it."""
+    lead, whole = encode(_LONER), encode(_LONER + text)
+    return whole[len(lead) :] if whole[: len(lead)] == lead else encode(text)
 
 
 def reads_suffixes(tokenizer: Any, encoder: TokenEncoder) -> bool:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ..backend import Backend
 from ..encoding import shared_length
-from ..protocols import Mask, State
+from ..protocols import Mask
 from ..queries import Task
 from ..sampling import Sampler
 from ..stats import Stats
@@ -42,14 +42,13 @@ class SteeredContinuation(Continuation):
         self,
         gap: TemplateGap,
         frame: Frame,
-        state: State,
         backend: Backend,
         sampler: Sampler,
         stats: Stats,
         cuts: Cuts | None,
         shunned: bytes | None,
     ) -> None:
-        super().__init__(gap, frame, state, backend, sampler, stats)
+        super().__init__(gap, frame, backend, sampler, stats)
         self._verifier.defer_to(self._pick, needs_whole_rows=True)
         self._cuts = cuts
         self._shunned = shunned
@@ -143,4 +142,4 @@ class SteeredContinuation(Continuation):
     def _text_with(self, token: int) -> bytes:
         if token in self._frame.end_ids:
             return self.text
-        return self.text + self._encoder.bytes_of([token])[len(self._unhealed) :]
+        return self.text + self._bytes_of(token)[len(self._unhealed) :]

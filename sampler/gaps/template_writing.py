@@ -12,7 +12,6 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from ...automata import Matcher
 from ...automata.matcher import HasLanguage
 from ...grammar import Limits
 from ..backend import Backend
@@ -67,13 +66,11 @@ def write_template(
     ) -> SteeredContinuation:
         sides = text.decode(), with_blanks(following)
         frame = frame_gap(
-            *sides, reading.tokenizer, encoder, reading.size, reading.fim, reading.lead
+            grammar, *sides, reading.tokenizer, encoder, reading.size, reading.fim, reading.lead
         )
-        state = Matcher(grammar, encoder.vocab)
-        state.advance_bytes(text.removesuffix(frame.healed))
         cuts = Cuts(text, gap.suffix) if reading.by_layout else None
         shunned = BLANK.encode() if reading.has_blanks else None
-        return SteeredContinuation(gap, frame, state, backend, sampler, stats, cuts, shunned)
+        return SteeredContinuation(gap, frame, backend, sampler, stats, cuts, shunned)
 
     def draw(options: Options) -> Task[bytes]:
         sampler = Sampler(options, rng, backend.draw_tokens)

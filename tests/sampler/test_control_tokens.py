@@ -204,7 +204,7 @@ def test_a_source_file_may_hold_the_markers_and_the_tokenizer_is_left_alone(spec
     tokenizer = copy.deepcopy(byte_level_tokenizer())
     tokenizer.add_tokens(markers, special_tokens=special)
     encoder, text = random_model(tokenizer).encoder, f"x = '<fim_middle>{END}'\n"
-    frame = frame_gap(text, text, tokenizer, encoder, 400, fim=True)
+    frame = frame_gap(gramrail.Grammar.free_text(), text, text, tokenizer, encoder, 400, fim=True)
     assert not tokenizer.backend_tokenizer.encode_special_tokens
     names = tokenizer.convert_ids_to_tokens(frame.prompt_ids)
     assert [name for name in names if name in (*markers, END)] == markers

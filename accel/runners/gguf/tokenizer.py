@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import llama_cpp
@@ -70,7 +71,13 @@ class GgufTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
 
     def convert_tokens_to_string(self, tokens: Iterable[str]) -> str:
         spellings = (self.token_bytes[self._ids[piece]] or piece.encode() for piece in tokens)
-        return b"".join(spellings).decode(errors="replace")
+        text = b"".join(spellings).decode(errors="replace")
+        return text.removeprefix(" ") if self._adds_space else text
+
+    @cached_property
+    def _adds_space(self) -> bool:
+        """As SentencePiece does, before a text."""
+        return self.token_bytes[self._ids[self.tokenize("a")[0]]].startswith(b" ")
 
     def _convert_token_to_id(self, token: str) -> int | None:
         return self._ids.get(token)
