@@ -63,10 +63,10 @@ def own_loop(hf_model: Any, has_beams: bool) -> Callable[..., Any]:
     return loop
 
 
-def end_and_padding(generation_config: Any) -> tuple[list[int], int]:
-    """The first end-of-text id, if any, and the padding id, as `generate` has settled them."""
+def ends_and_padding(generation_config: Any) -> tuple[list[int], int]:
+    """The end-of-text ids and the padding id, as `generate` has settled them."""
     end, pad = generation_config._eos_token_tensor, generation_config._pad_token_tensor
-    return [] if end is None else end[:1].tolist(), 0 if pad is None else int(pad)
+    return [] if end is None else end.tolist(), 0 if pad is None else int(pad)
 
 
 def is_users_cache(cache: Any) -> bool:

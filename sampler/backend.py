@@ -46,6 +46,8 @@ class Start:
     stops: Stops | None = None
     drops_space: bool = False
     """Whether a first space is no part of the answer; see `first_space`."""
+    chooses_end: bool = False
+    """Whether the model is asked which end of text it wants, even where nothing else can follow."""
     is_streamed: bool = False
     is_final_as_written: bool = False
     """Whether nothing that was streamed could have to be taken back: its masks have no dead end,

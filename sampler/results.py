@@ -67,6 +67,8 @@ class Result:
     _parse: Callable[[str], Any] = field(default=str, compare=False)
     _unfinished: str | None = field(default=None, compare=False)
     """The model's own text, as it stood when the budget ran out."""
+    _end: int | None = field(default=None, compare=False)
+    """The end-of-text id that was chosen, if one was."""
     _has_calls: bool = field(default=False, compare=False)
     _logprob: float | Callable[[], float] | None = field(default=None, compare=False)
     _mending: Mending = field(default=Mending(), compare=False)

@@ -7,12 +7,14 @@ draft. Nor do they show which ids end a text. Both stand in the frame of `genera
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from inspect import unwrap
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, cast
+
+from ..sampler.errors import UsageError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,19 +48,49 @@ class Call:
 
 def running_call() -> Call | None:
     """None in a loop of the user's own."""
-    frame: FrameType | None = sys._getframe(1)
     is_drafting = False
+    for names in _names_in_generate():
+        config, prompts = names.get("generation_config"), names.get("input_ids")
+        if getattr(config, "is_assistant", False):
+            is_drafting = True
+        elif config is not None and prompts is not None:
+            criteria = names.get("prepared_stopping_criteria", [])
+            return Call(config, prompts, names.get("streamer"), criteria, is_drafting)
+    return None
+
+
+@cache
+def refuse_paged_calls(kind: type) -> None:
+    """From now on, continuous batching raises if its call was given a constraint of this kind.
+
+    It would drop that without a look at it, so the check has to stand in transformers' own way.
+    """
+    from transformers import ContinuousMixin
+
+    unchecked = ContinuousMixin.generate_batch
+
+    @wraps(unchecked)
+    def generate_batch(*arguments: Any, **options: Any) -> Any:
+        for names in (options, *_names_in_generate()):
+            given = [*(names.get("logits_processor") or ()), names.get("custom_generate")]
+            if any(isinstance(each, kind) for each in given):
+                raise UsageError(
+                    "transformers' continuous batching would ignore the constraint; use another"
+                    " cache, or Generator.batch",
+                    "generate_batch" if names is options else 'cache_implementation="paged"',
+                )
+        return unchecked(*arguments, **options)
+
+    ContinuousMixin.generate_batch = generate_batch
+
+
+def _names_in_generate() -> Iterator[Mapping[str, Any]]:
+    """The local names of each running `generate`, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if frame.f_code is _generate_code():
-            names = frame.f_locals
-            config, prompts = names.get("generation_config"), names.get("input_ids")
-            if getattr(config, "is_assistant", False):
-                is_drafting = True
-            elif config is not None and prompts is not None:
-                criteria = names.get("prepared_stopping_criteria", [])
-                return Call(config, prompts, names.get("streamer"), criteria, is_drafting)
+            yield frame.f_locals
         frame = frame.f_back
-    return None
 
 
 def beam_scores() -> list[list[float]]:

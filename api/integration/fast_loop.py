@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ..accel.drafters.speculation import DraftLike, resolve_draft
 from ..accel.models.model import Model
-from ..accel.transformers_internals import end_and_padding, is_users_cache, own_loop
+from ..accel.transformers_internals import ends_and_padding, is_users_cache, own_loop
 from ..calls.answers import all_answers
 from ..calls.batches import RowConstraint, naming
 from ..calls.constraints import ConstraintKeywords
 from ..generator import Generator
 from ..sampler.options import Options
 from ..sampler.results import Result
-from .calls import eos_ids_of, running_call
+from .calls import eos_ids_of, refuse_paged_calls, running_call
 from .processor import LogitsProcessor
 from .setup import Setup
 
@@ -51,6 +51,7 @@ def custom_generate(
     refuse, raises `OutputError`, unless `best_effort=True`.
     """
     resolve_draft(draft)
+    refuse_paged_calls(_FastLoop)
     setup = Setup(tokenizer, constraint, constraints, prefill, ())
     return _FastLoop(setup, draft, fast_forward, best_effort)
 
@@ -128,6 +129,7 @@ class _FastLoop:
                 options = replace(_options(config, budget), best_effort=self._best_effort)
                 start = prompt, prefill, setup.spacing(prompt, generator.model.encoder)
                 prepared = own.writer.prepare_ids(*start, options, "max_new_tokens")
+                prepared = replace(prepared, chooses_end=len(set(eos_ids_of(config))) > 1)
                 tasks.append((options, own.task_for(prepared, options)))
         return all_answers(generator._serving.run(tasks, len(tasks)), "prompts")
 
@@ -186,6 +188,7 @@ def _padded(results: list[Result], config: Any, budget: int) -> Tensor:
     """The answers as `generate` gives them: ended where there is room, and then padded."""
     import torch
 
-    end, pad = end_and_padding(config)
-    rows = [torch.tensor((each.tokens + end)[:budget], dtype=torch.long) for each in results]
+    ends, pad = ends_and_padding(config)
+    ended = (each.tokens + ([each._end] if each._end in ends else ends[:1]) for each in results)
+    rows = [torch.tensor(tokens[:budget], dtype=torch.long) for tokens in ended]
     return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=pad)

@@ -18,7 +18,7 @@ from ..sampler.encoding import TokenEncoder
 from ..sampler.errors import OutputError, UsageError
 from ..sampler.options import require_integer
 from ..sampler.protocols import Mask, allow_only
-from .calls import Call, running_call
+from .calls import Call, refuse_paged_calls, running_call
 from .endings import Endings
 from .following import OwnLoops, followed
 from .setup import Setup
@@ -62,6 +62,7 @@ class LogitsProcessor:
             require_integer("max_tokens", max_tokens, least=0)
         setup = Setup(tokenizer, constraint, constraints, prefill, eos_ids)
         self._begin(setup, max_tokens, best_effort)
+        refuse_paged_calls(LogitsProcessor)
 
     @classmethod
     def _of(cls, setup: Setup, best_effort: bool) -> LogitsProcessor:

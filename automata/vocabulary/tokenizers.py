@@ -215,6 +215,8 @@ def _read_slow(tokenizer: Any) -> TokenTable:
     for token_id, added in added_tokens.items():
         if added.special:
             table.mark_special(added.content, token_id)
+        elif tokenizer.convert_tokens_to_string([added.content]) == added.content:
+            table.assign(token_id, added.content.encode())
         else:
             table.assign(token_id, _spell_added(added.content, spell))
     return table
@@ -303,6 +305,8 @@ def _spell_replacing(replacements: list[tuple[str, str]], then: _Spelling, piece
     return then(piece)
 
 
-def _spell_added(content: str, spell: _Spelling) -> bytes:
-    """An added token is stored as plain text, even where other pieces use a letter per byte."""
-    return content.encode() if spell in (_spell_byte_level, _spell_latin1) else spell(content)
+def _spell_added(content: str, spell: _Spelling) -> bytes | None:
+    """An added token is stored as plain text, but decoded like any piece. With a letter for each
+    byte, "café" comes out as no text at all, so it is never written."""
+    data = spell(content)
+    return data if data.decode(errors="ignore").encode() == data else None

@@ -110,7 +110,7 @@ class CheckedDecoding(Decoding):
         return self._checker.accepts(text)
 
     def _step(self) -> Task[None]:
-        if self._state.is_complete and not self._weighs and not self._state.next_bytes():
+        if not self._weighs and self._can_only_end():
             yield from self._offer([self._eos_ids[0]], "forced")
         elif self._fast_forward and (forced := self._forced()):
             yield from self._offer(forced, "forced")

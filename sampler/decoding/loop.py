@@ -59,6 +59,7 @@ class Decoding:
         self._deferred: list[int] | None = [] if defers else None
         """Where each step since the checkpoint began, while that is not being moved."""
         self._done = self._was_mended = False
+        self.end: int | None = None
         self.unfinished: bytes | None = None
         """The text as it stood when it first overran."""
         self._intended: bytes | None = None
@@ -136,7 +137,7 @@ class Decoding:
         return next(each for each in reversed(self._sequence.checkpoints) if each.size <= settled)
 
     def _step(self) -> Task[None]:
-        if self._state.is_complete and not self._state.next_bytes():
+        if self._can_only_end():
             yield from self._offer([self._eos_ids[0]], "forced")
         elif self._fast_forward and (
             forced := forced_tokens(self._state, self._encoder, self._sequence.ids)
@@ -150,6 +151,10 @@ class Decoding:
             yield from self._recover(closing=False)
         else:
             yield from self._offer([choice[0]], choice[1])
+
+    def _can_only_end(self) -> bool:
+        state = self._state
+        return state.is_complete and not self._start.chooses_end and not state.next_bytes()
 
     def _offer(self, tokens: list[int], origin: Origin) -> Task[None]:
         """Takes the tokens, unless they would bend a value."""
@@ -171,7 +176,8 @@ class Decoding:
             yield from self._end()
 
     def _take(self, tokens: list[int], origin: Origin) -> Task[None]:
-        yield from self._end() if tokens[0] in self._eos_ids else self._write(tokens, origin)
+        self.end = tokens[0] if tokens[0] in self._eos_ids else None
+        yield from self._write(tokens, origin) if self.end is None else self._end()
 
     def _end(self) -> Task[None]:
         self._finish()
@@ -270,6 +276,7 @@ class Decoding:
             if token in self._eos_ids:
                 if sequence.completion:  # A check wants more text, though the grammar does not.
                     continue
+                self.end = token
                 self._finish()
                 return
             sequence.extend([token], "forced" if forced else "sampled")

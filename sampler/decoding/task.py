@@ -69,6 +69,7 @@ def decode(
         log_weight=loop.log_weight,
         _logprob=later_logprob(backend, prompt, tokens),
         _unfinished=None if cut is None else prefill + cut.decode(errors="ignore"),
+        _end=loop.end,
         _mending=Mending(mender.mends, mender.refused, sequence.own) if mender else Mending(),
         _parse=loop.parser(start.parse),
     )

@@ -421,3 +421,25 @@ def test_validators_hold_on_every_loop(write, tokenizer):
     ):
         with warnings.catch_warnings(action="ignore"), pytest.raises(OutputError, match="no flag"):
             write(["no"], max_new_tokens=99, **options)
+
+
+@pytest.mark.parametrize("options", [{"regex": CODE}, {"regex": CODE, "check": lambda _: True}])
+def test_the_fast_loop_ends_with_the_id_that_the_model_chose(tokenizer, options):
+    ends = tokenizer.convert_tokens_to_ids([END, TURN_END])
+    model = random_model(eos_token_id=ends, pad_token_id=ends[0]).hf_model
+    inputs = tokenizer(list("abcdefgh"), return_tensors="pt") | {"max_new_tokens": 12}
+    plain = model.generate(**inputs, logits_processor=[LogitsProcessor(tokenizer, regex=CODE)])
+    fast = gramrail.custom_generate(tokenizer, fast_forward=False, **options)
+    assert {next(token for token in row if token in ends) for row in plain.tolist()} == {*ends}
+    assert model.generate(**inputs, custom_generate=fast).equal(plain)
+
+
+def test_continuous_batching_does_not_drop_a_constraint_in_silence(write, model, tokenizer):
+    processor = LogitsProcessor(tokenizer, regex=CODE)
+    fast = gramrail.custom_generate(tokenizer, regex=CODE)
+    for options in ({"processor": processor}, {"custom_generate": fast}):
+        with pytest.raises(GramrailError, match=r'"paged": .* would ignore the constraint'):
+            write(["a"], cache_implementation="paged", **options)
+    with pytest.raises(GramrailError, match="generate_batch: "):
+        model.generate_batch([[5]], logits_processor=[processor])
+    assert model.generate_batch([]) == {}

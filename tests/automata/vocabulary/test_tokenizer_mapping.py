@@ -1,5 +1,6 @@
 """Each tokenizer's own decoding is the oracle for the bytes of its tokens."""
 
+import copy
 import io
 import random
 
@@ -11,6 +12,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models
 
 from gramrail.automata.vocabulary.vocabulary import Vocabulary
 from gramrail.grammar import GrammarError
+from toy_models import byte_level_tokenizer
 
 TEXT = 'a {"naïve": [1,  2]}\n\t漢字 😀 , end .'
 
@@ -51,6 +53,18 @@ def test_pretrained_tokenizers(name):
     assert Vocabulary.from_tokenizer(tokenizer.backend_tokenizer).tokens == vocab.tokens
     if "t5" not in name:
         assert spelled(vocab, tokenizer.encode(TEXT)) == TEXT.encode()
+
+
+def test_an_added_token_has_the_bytes_that_it_decodes_to_or_is_never_written():
+    tokenizer = copy.deepcopy(byte_level_tokenizer())
+    tokenizer.add_tokens(["café", "Ġzebra", "naïve 漢字", "Ã©tÃ©"])
+    assert tokenizer.decode([len(tokenizer) - 4]) == "caf\ufffd"
+    vocab = Vocabulary.from_tokenizer(tokenizer)
+    assert vocab.tokens[-4:] == (None, b" zebra", "naïve 漢字".encode(), "été".encode())
+    assert_decodes_alike(vocab, tokenizer.decode)
+    slow = transformers.ByT5Tokenizer()
+    slow.add_tokens(["café"])
+    assert Vocabulary.from_tokenizer(slow).tokens[-1].decode() == slow.decode([len(slow) - 1])
 
 
 def test_given_end_ids_join_the_tokenizers_own():
