@@ -145,7 +145,7 @@ class TokenEncoder:
     def _canonical_run(self, before: Sequence[int], data: bytes) -> list[int]:
         context = b""
         for token in reversed(before[-_CONTEXT_TOKENS:]):
-            if (text := self.vocab.tokens[token]) is None:
+            if token >= len(self.vocab) or (text := self.vocab.tokens[token]) is None:
                 break
             context = text + context
         encode = self._encode_short if len(data) <= _SHORT_BYTES else self._encode

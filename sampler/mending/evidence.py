@@ -11,7 +11,7 @@ from functools import cached_property
 from .numbers import numbers_in
 
 _ESCAPED_JSON = re.compile(
-    r'((?:":|",|[\[{])\s*)("[^"\\\n]*+(?:(?:\\["\\/bfnrt]|\\u[\da-fA-F]{4})[^"\\\n]*+)++")'
+    r'((?:":|(?<=["\]}\del]),|[\[{])\s*)("[^"\\\n]*+(?:(?:\\["\\/bfnrt]|\\u[\da-fA-F]{4})[^"\\\n]*+)++")'
 )
 _GROUPED = re.compile(r"(?:([$€£¥₹]) ?)?(?<![\d,.])([1-9]\d{0,2}(?:,\d{3})+)(?!,?\d)")
 

@@ -17,8 +17,10 @@ _NOTHING = (*NULLS, "", "n/a", "unknown")
 _LITERALS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 _LITERALS |= dict.fromkeys(_NOTHING, "null")
 _BITS = {"1": "true", "0": "false"}
+_EMPTY = (b"[]", b"{}", *(f'"{each}"'.encode() for each in ("none", "None", "NONE", "null")))
+_NO_LETTERS = bytes(byte for byte in range(0x80) if not chr(byte).isalpha())
 _SOME_DATES = ("2024-05-01", "09:30")
-_LONGEST_DATE, _LONGEST_LIKENESS = 48, 200
+_LONGEST_DATE, _LONGEST_LIKENESS, _SHORTEST_STEM = 48, 200, 3
 
 
 def is_nothing(spelling: str) -> bool:
@@ -40,6 +42,10 @@ class Slot:
         return any(byte in b"-0123456789" for byte in starts)
 
     @cached_property
+    def takes_words(self) -> bool:
+        return self.takes_text and bool(self._inside.next_bytes().translate(None, _NO_LETTERS))
+
+    @cached_property
     def is_fixed(self) -> bool:
         """Whether there is only one value, so that what the model meant does not matter."""
         state = self._state.fork()
@@ -55,7 +61,7 @@ class Slot:
         word = start.strip().lower()
         if not self.takes_scalars:
             return not is_quoted and any(each.startswith(word) for each in NULLS)
-        if self._quote and any(each.startswith(word) for each in _LITERALS):
+        if self._quote and any(each.startswith(word) for each in _LITERALS | _BITS):
             return True
         if self.takes_digits and may_become_number(start.strip()):
             return True
@@ -70,6 +76,16 @@ class Slot:
     def meanings(self, spelling: str, is_quoted: bool) -> Iterator[bytes]:
         """Those that are whole values here, the plainest first."""
         return filter(self._takes, self._candidates(spelling.strip(), is_quoted))
+
+    def empty_values(self) -> Iterator[bytes]:
+        """Those that say what a null does, for a place that takes none."""
+        return filter(self._takes, _EMPTY[: 2 if self._takes(b'"any text"') else None])
+
+    def has_words_after(self, spelling: str) -> bool:
+        """Whether it is the first word of some value, as 2 is of "2 stars"."""
+        start = self._quote + spelling.encode()
+        is_word = any(self._begins(start + gap) for gap in (b" ", b"_"))
+        return self.takes_text and is_word and not self._begins(start + b"0")
 
     def start_of_time(self, spelling: str) -> bytes | None:
         """For a date or a time that lacks what the constraint wants after it."""
@@ -94,8 +110,20 @@ class Slot:
             if not (numbers and "." in numbers[0]) and len(spelling) <= _LONGEST_LIKENESS:
                 like = Likeness(self._inside, spelling, self._quote).find()
                 yield from [self._quote + like + self._quote] if like else ()
+            yield from self._in_full(spelling)
         if literal:
             yield literal
+
+    def _in_full(self, spelling: str) -> Iterator[bytes]:
+        """The one value that it abbreviates."""
+        state, data = self._inside.fork(), spelling.encode()
+        if (
+            len(data) >= _SHORTEST_STEM
+            and data.isalpha()
+            and state.advance_bytes(data) == len(data)
+        ):
+            rest, closer, _ = state.forced_bytes().partition(b'"')
+            yield self._quote + data + rest + closer
 
     def _written(self, text: str) -> bytes:
         return (json.dumps(text, ensure_ascii=False) if self._quote else text).encode(

@@ -31,7 +31,7 @@ _A_FAVOURITE = 0.1
 _MOST, _SURE = 0.5, 0.75
 _WHOLE_TOKENS, _LAST_TOKENS = 32, 12
 """A string is mended from its start while it is this short, and then only in its last tokens."""
-_KEPT_BYTES = 16
+_KEPT_BYTES, _FEW_STARTS = 16, 40
 _ANY_TEXT = " aZ9,é(".encode() * 10
 """A string that can go on so is neither patterned nor near its limit."""
 
@@ -129,7 +129,7 @@ class Mender:
         outcome = yield from self._respeller.read(leaf, wish, masked, is_whole)
         if isinstance(outcome, Respelled):
             return self._respelled(outcome)
-        if removed < _MOST:
+        if removed < _MOST or (is_whole and self._only_adds_words(leaf, wish)):
             return None
         if outcome is not None and (
             not outcome.is_missing or (removed >= _SURE and chances[wish] >= _MOST)
@@ -141,6 +141,14 @@ class Mender:
         if has_chosen and text[leaf.start :].lstrip(b'" \t\r\n'):
             return (yield from self._search(leaf, anchor, masked))
         return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
+
+    def _only_adds_words(self, leaf: Leaf, wish: int) -> bool:
+        """Whether the model has written a whole listed value, as in "New York City"."""
+        is_over = self._sequence.state.next_bytes() == b'"'
+        if not (is_over and self._encoder.bytes_of([wish]).startswith(b" ")):
+            return False
+        opened = self._written.state_at(leaf.start + 1)
+        return self._written.text[-1:].isalpha() and len(opened.next_bytes()) < _FEW_STARTS
 
     def _last_tokens(self, anchor: int) -> int:
         return max(anchor, self._sequence.length - _LAST_TOKENS)

@@ -24,6 +24,9 @@ _ITEM_END = re.compile(rb"[ \t]*(?:[}\]\r\n]|,(?=\D))")
 _NUMBER_END = re.compile(rb"[-+$\d.,]*\d(?=,\D)")
 _SENTENCE_END = re.compile(rb"[.,;:!]?\s*\n|[.,;:!]\s")
 _GLUED = re.compile(rb"(?<![\d.,])([1-9]\d{0,2}(?:,\d{3})+)(\.\d+)?(?=,\D|[\s\]])")
+_BLANK = re.compile(rb"(?<=\w) ")
+_SINGLY_QUOTED = re.compile(rb"'.*?'(?=\s*(?:[}\]\n]|,\s*[\"'\n]|,\s*\w+:))")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MAY_GLUE = re.compile(rb"\d,\d")
 _GLUE = b"0123456789,"
 _DELIMITER = re.compile(rb"[,}\]\s]")
@@ -86,6 +89,8 @@ class Respeller:
         text = self._written.text
         own = _Own(text, None if self._is_end(masked) else text + self._encoder.bytes_of([masked]))
         self._add(own, wish)
+        if self._is_json and own.text[leaf.start :] == b" ":  # A compact layout has no room for it.
+            yield from self._more(own)
         start = past_blanks(own.text, leaf.start)
         first = own.text[start : start + 1]
         if self._is_json and first == b'"':
@@ -143,6 +148,8 @@ class Respeller:
                     return None
                 if after.is_closed:
                     spelling = json.loads(_text(head[start:]))
+                    if _SURROGATE.search(spelling):
+                        return None
                     return self._meant(
                         own, leaf, *opening, spelling, True, own.text[after.offset :]
                     )
@@ -153,6 +160,12 @@ class Respeller:
         self, own: _Own, leaf: Leaf, start: int, head: bytes, slot: Slot
     ) -> Task[Outcome]:
         """A number, a literal, or words without their quotes."""
+        while own.text.startswith(b"'", start) and slot.takes_text:
+            if quoted := _SINGLY_QUOTED.match(own.text, start):
+                spelling, tail = _text(quoted[0][1:-1]), own.text[quoted.end() :]
+                return self._meant(own, leaf, head, slot, spelling, True, tail)
+            if b"\n" in own.text[start:] or not (yield from self._more(own)):
+                break
         while True:
             found = (_ITEM_END if leaf.is_item else _BARE_END).search(own.text, start)
             number = _NUMBER_END.match(own.text, start)
@@ -189,6 +202,11 @@ class Respeller:
             for each in dict.fromkeys((spelling, spelling.rstrip(".!"))):
                 if outcome := self._meant(own, leaf, head, slot, each, False, own.text[end:]):
                     return outcome
+        for blank in reversed([*_BLANK.finditer(own.text, max(sign, start))]):
+            spelling, tail = _text(own.text[start : blank.start()]), own.text[blank.start() :]
+            found = self._meant(own, leaf, head, slot, spelling, False, tail)
+            if isinstance(found, Respelled):
+                return found
         return None
 
     def _meant(
@@ -208,7 +226,10 @@ class Respeller:
             if found := self._without(own, leaf, tail):
                 return found
             is_null = spelling.lower() in NULLS and not is_quoted
-            is_missing = (is_null or not slot.takes_text) and not slot.is_fixed
+            for value in slot.empty_values() if is_null else ():
+                if rewrite := self._with_tail(own, head + value, tail):
+                    return Respelled(rewrite, len(head + value))
+            is_missing = (is_null or not slot.takes_words) and not slot.is_fixed
             return (
                 Refusal(json.dumps(spelling) if is_quoted else spelling, True)
                 if is_missing
@@ -218,6 +239,8 @@ class Respeller:
             rewrite := self._written.rewrite(head + start, None)
         ):
             return Respelled(rewrite, len(head + start))
+        if slot.has_words_after(spelling):
+            return None
         number = read_number(spelling)
         is_read = number is not None and number.digits in self._evidence.numbers
         if number and is_read and slot.takes_digits and not slot.is_fixed:

@@ -39,6 +39,9 @@ SPELLINGS = [
     (INTEGER, "45 kg", 45),
     (NUMBER | {"maximum": 1}, '"25%"', 0.25),
     (BOOLEAN, "True", True),
+    (BOOLEAN, "1", True),
+    ({"enum": ["none", "mild"]}, "null", "none"),
+    ({"type": "array"}, "null", []),
     (BOOLEAN, '"false"', False),
     (BOOLEAN, '"Yes"', True),
     ({"type": ["integer", "null"]}, "None", None),
@@ -151,6 +154,7 @@ def test_an_optional_key_without_a_value_is_left_out(written, meant):
         ({"choices": ["positive", "negative"]}, "Negative. It is rude.", "negative"),
         ({"choices": ["new_york", "new_jersey"]}, "New Jersey", "new_jersey"),
         ({"regex": r"\d+"}, "12,500", "12500"),
+        ({"regex": r"\d+"}, "12,500 tickets were sold", "12500"),
         ({"regex": r"\d{4}-\d\d-\d\d"}, "May 12, 2023.", "2023-05-12"),
         ({"regex": "[A-Z]{3}"}, "eur", "EUR"),
     ],
@@ -171,6 +175,7 @@ def test_choices_and_regexes(constraint, written, meant):
         ({"type": "string", "pattern": r"^\d{5}$"}, '"250"'),
         (INTEGER, "null"),
         (STRING, "None"),
+        (DATE, '"unknown"'),
     ],
 )
 def test_a_value_that_was_read_and_is_ruled_out_raises(schema, spelling):
@@ -184,6 +189,29 @@ def test_a_value_that_was_read_and_is_ruled_out_raises(schema, spelling):
     effort = generator(prompt, best_effort=True)
     jsonschema.validate(effort.value, schema)
     assert effort.finish_reason == "closed" and effort.fields["/a/v"].source == "filler"
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "meant"),
+    [
+        ({"type": "array"}, r'["x\ny", "one\ntwo"]', ["x\ny", "one\ntwo"]),
+        ({"type": "array"}, "['Paris, France', 'Rome']", ["Paris, France", "Rome"]),
+        ({"enum": ["1 star", "2 stars"]}, '"2"', "2 stars"),
+    ],
+)
+def test_a_copy_of_the_prompt_keeps_its_meaning(schema, written, meant):
+    text = f'{{"v": {written}}}'
+    assert answer(text, f"Copy {text}", schema=record(v=schema)).value == {"v": meant}
+
+
+def test_half_a_character_is_no_date():
+    result = answer(r'{"v": "\ud83d x"}', schema=record(v=DATE), best_effort=True)
+    assert result.fields["/v"].source != "respelled"
+
+
+def test_a_blank_that_the_layout_lacks_does_not_hide_the_value():
+    grammar = gramrail.Grammar.from_json_schema(record(v=INTEGER), whitespace="compact")
+    assert answer('{"v": 5}', grammar=grammar).text == '{"v":5}'
 
 
 def test_a_value_that_leaves_no_choice_is_not_the_models_to_refuse():

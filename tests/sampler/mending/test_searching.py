@@ -58,6 +58,13 @@ def test_a_made_up_value_is_chosen_again(schema, beliefs, masked, likeliest):
     assert field.probability == pytest.approx(beliefs[likeliest], abs=1e-3)
 
 
+@pytest.mark.parametrize("said", ["New York City", "New"])
+def test_a_listed_value_that_is_said_at_more_or_less_length_stays(said):
+    model = believing({json.dumps({"v": said}): 0.9, '{"v": "Boston"}': 0.1})
+    schema = record(v={"enum": ["New York", "Boston"]})
+    assert gramrail.generate("Go", model, schema=schema).value == {"v": "New York"}
+
+
 def test_choices_that_share_a_start():
     model = believing({"refund please": 0.6, "other": 0.4})
     assert gramrail.generate("Go", model, choices=["refuse", "other"]).text == "other"
