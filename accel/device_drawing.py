@@ -1,18 +1,48 @@
-"""Masks, tempers, truncates and draws on an accelerator, with one transfer for all rows."""
+"""Adjusts, masks, truncates and draws on an accelerator, for all the rows of a pass at once.
+
+One copy goes up and one comes down, and nothing waits for the device in between.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..sampler.queries import Draw
-from .kernels import cuda
+from ..sampler.errors import ModelError
+from ..sampler.protocols import Mask, allows
+from ..sampler.queries import Adjustment, Draw
+from ..sampler.sampling import adjust
+from .kernels.cuda import upload_all
 from .masking import apply_mask
 
 _FAILED = -1
+_BEST, _WHOLE, _CUT, _BY_ENTROPY = range(4)
+_CHUNK = 256
+_SETTINGS = 6
+
+
+class DeviceLogits:
+    """The `Scores` of a pass that may still be running. `witness` is NaN if any token failed."""
+
+    def __init__(self, table: Tensor, witness: Tensor) -> None:
+        self.table, self._witness = table, witness.to("cpu", non_blocking=table.is_cuda)
+
+    def wait(self) -> None:
+        if self.table.is_cuda:  # After `choose_on_device` it has nothing left to wait for.
+            torch.cuda.current_stream(self.table.device).synchronize()
+        # A mask hides no NaN, so blocks that hold one would spoil other texts.
+        if not np.isfinite(found := float(self._witness)):
+            raise ModelError(f"the model's logits hold {found}; try dtype='float32'")
+
+    def prepare(self, places: Mapping[int, Mask | None]) -> None:
+        """Nothing is left to compute."""
+
+    def row(self, place: int, mask: Mask | None = None) -> Tensor:
+        return self.table[place].float()
 
 
 def sharpness(temperature: float) -> float:
@@ -21,57 +51,97 @@ def sharpness(temperature: float) -> float:
 
 
 def draw_on_device(rows: Sequence[Tensor], draws: Sequence[Draw]) -> list[int | None]:
-    kinds: dict[str, list[int]] = {}
-    for place, (_, options, _) in enumerate(draws):
-        is_cut = options.truncates or options.top_p is not None
-        kind = "best" if options.temperature == 0 else "cut" if is_cut else "whole"
-        kinds.setdefault(kind, []).append(place)
-    found = [
-        _draw(kind, torch.stack([rows[at] for at in places]), [draws[at] for at in places])
-        for kind, places in kinds.items()
-    ]
-    order = (place for places in kinds.values() for place in places)
-    tokens = dict(zip(order, torch.cat(found).tolist(), strict=True))
-    return [None if tokens[place] == _FAILED else tokens[place] for place in range(len(rows))]
+    tokens = choose_on_device(torch.stack(list(rows)), dict(enumerate(draws)), {})[0]
+    return list(map(tokens.get, range(len(rows))))
 
 
-def _draw(kind: str, logits: Tensor, draws: Sequence[Draw]) -> Tensor:
-    """The rows of one kind. `logits` is overwritten."""
-    masks = cuda.upload(torch.from_numpy(np.stack([draw.mask for draw in draws])), logits.device)
-    if kind == "whole" and cuda.can_run(logits):
-        return cuda.draw(logits, masks, [(each.options.temperature, each.point) for each in draws])
-    apply_mask(logits, masks)
-    peak, tokens = logits.max(-1)
-    if kind != "best":
-        settings = cuda.upload(torch.tensor([_settings(each) for each in draws]), logits.device)
-        scale, point, top_k, top_p, min_p, top_h = settings.T[..., None]
-        weights, ids = ((logits - peak[:, None]) * scale).exp().nan_to_num(0, 0), None
-        if kind == "cut":
-            weights, ids = weights.sort(dim=-1, descending=True, stable=True)
-            weights = _truncated(weights, top_k, top_p, min_p, top_h)
-        mass = weights.cumsum(-1)
-        tokens = ((mass <= point * mass[:, -1:]) & (mass < mass[:, -1:])).sum(-1)
-        tokens = tokens if ids is None else ids.gather(-1, tokens[:, None])[:, 0]
-    return torch.where(peak.isfinite(), tokens, _FAILED)
+@torch.inference_mode()
+def choose_on_device(
+    logits: Tensor, draws: Mapping[int, Draw], adjustments: Mapping[int, Adjustment]
+) -> tuple[dict[int, int], list[int]]:
+    """By row, the token of each draw that has a finite best score, and the best before masking."""
+    kinds = {place: _kind(draw) for place, draw in draws.items()}
+    places, changes = sorted(draws, key=kinds.__getitem__), adjustments.values()
+    masks, order, settings, changed_rows, changed, penalties, shifts = upload_all(
+        logits.device,
+        [draws[place].mask for place in places],
+        [np.array(places, np.int32)],
+        [np.array([_settings(draws[at]) for at in places if kinds[at] != _BEST], np.float32)],
+        [np.full(len(each.tokens), place, np.int32) for place, each in adjustments.items()],
+        [each.tokens for each in changes],
+        [each.penalties for each in changes],
+        [each.shifts for each in changes],
+    )
+    if len(changed):
+        logits = logits.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+        adjust(logits.view(-1), changed_rows.long() * logits.shape[1] + changed, penalties, shifts)
+    found = [logits.argmax(-1)]
+    if places:
+        rows = logits.index_select(0, order)
+        apply_mask(rows, masks.view(len(places), -1))
+        peaks, tokens = rows.max(-1)
+        start, greedy = 0, sum(kind == _BEST for kind in kinds.values())
+        for kind, group in groupby(sorted(kinds.values())):
+            own = slice(start, start := start + len(list(group)))
+            if kind != _BEST:
+                its = settings.view(-1, _SETTINGS)[own.start - greedy : own.stop - greedy]
+                tokens[own] = _draw(kind, rows[own].float() - peaks[own, None], its)
+        found.append(torch.where(peaks.isfinite(), tokens, _FAILED))
+    listed = torch.cat(found).tolist()
+    drawn = zip(places, listed[len(logits) :], strict=True)
+    # Rounding in a parallel sum might land on a token of no weight. The host then draws.
+    valid = {at: token for at, token in drawn if token >= 0 and allows(draws[at].mask, token)}
+    return valid, listed[: len(logits)]
+
+
+def _kind(draw: Draw) -> int:
+    options = draw.options
+    if options.temperature == 0:
+        return _BEST
+    if options.top_h not in (None, 1):
+        return _BY_ENTROPY
+    return _CUT if options.truncates or options.top_p is not None else _WHOLE
 
 
 def _settings(draw: Draw) -> list[float]:
     options = draw.options
-    shares = [2.0 if each in (None, 1) else each or 0.0 for each in (options.top_p, options.top_h)]
-    top_k, min_p = float(options.top_k or 2**30), float(options.min_p or 0)
-    return [sharpness(options.temperature), draw.point, top_k, shares[0], min_p, shares[1]]
+    top_p = 2 if options.top_p in (None, 1) else options.top_p or 0
+    cuts = [options.top_k or 2**30, top_p, options.min_p or 0, options.top_h or 0]
+    return [sharpness(options.temperature), draw.point, *cuts]
 
 
-def _truncated(
-    falling: Tensor, top_k: Tensor, top_p: Tensor, min_p: Tensor, top_h: Tensor
-) -> Tensor:
-    """With zeros for what is left out. The first of each row always stays."""
-    ranks = torch.arange(falling.shape[1], device=falling.device)
-    falling = falling * (ranks < top_k)
-    mass = falling.cumsum(-1)
-    falling = falling * (
-        ((mass - falling < top_p * mass[:, -1:]) & (falling >= min_p)) | (ranks == 0)
-    )
-    mass = falling.cumsum(-1)
-    entropies = mass.log() - torch.xlogy(falling, falling).cumsum(-1) / mass
-    return falling * ((entropies <= top_h * entropies[:, -1:]) | (ranks == 0))
+def _draw(kind: int, scores: Tensor, settings: Tensor) -> Tensor:
+    """The best of each row of `scores` is 0, and always stays."""
+    scale, point, top_k, top_p, min_p, top_h = settings.T[..., None]
+    weights = (scores * scale).exp_().nan_to_num_(0, 0)
+    if kind == _WHOLE:
+        return _covering(weights, point)[:, 0]
+    weights, ids = weights.sort(dim=-1, descending=True, stable=True)
+    ranks = torch.arange(weights.shape[1], device=weights.device)
+    weights *= ranks < top_k
+    weights *= (ranks <= _covering(weights, top_p, "left")) & (weights >= min_p)
+    if kind == _BY_ENTROPY:
+        mass = weights.cumsum(-1)
+        entropies = mass.log() - torch.xlogy(weights, weights).cumsum(-1) / mass
+        weights *= (entropies <= top_h * entropies[:, -1:]) | (ranks == 0)
+    return ids.gather(-1, _covering(weights, point))[:, 0]
+
+
+def _covering(weights: Tensor, shares: Tensor, side: str = "right") -> Tensor:
+    """Where each row's sum reaches or passes its share. Summing by chunks is quick and precise."""
+    count, width = weights.shape
+    chunks = torch.nn.functional.pad(weights, (0, -width % _CHUNK)).view(count, -1, _CHUNK)
+    exact = torch.float32 if weights.is_mps else torch.float64
+    sums = chunks.sum(-1).to(exact)
+    mass = sums.cumsum(-1)
+    target = shares * mass[:, -1:]
+    chunk = _place(mass, target, side)
+    own = chunks.gather(1, chunk[..., None].expand(-1, 1, _CHUNK))[:, 0].cumsum(-1, dtype=exact)
+    inner = _place(own, target - (mass - sums).gather(-1, chunk), side)
+    return (chunk * _CHUNK + inner).clamp_(max=width - 1)
+
+
+def _place(mass: Tensor, target: Tensor, side: str) -> Tensor:
+    """No further than the last place that adds anything."""
+    is_before = mass < target if side == "left" else mass <= target.clamp(min=0)
+    return (is_before & (mass < mass[:, -1:])).sum(-1, keepdim=True)

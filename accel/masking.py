@@ -66,7 +66,8 @@ def _mask_on_device(
 ) -> None:
     words = bitmask if isinstance(bitmask, torch.Tensor) else torch.from_numpy(bitmask.copy())
     kernel = cuda.mask_rows if is_plain and cuda.can_run(logits) else portable.mask_rows
-    kernel(torch.atleast_2d(logits), cuda.upload(torch.atleast_2d(words), logits.device), rows)
+    logits, words = (each if each.ndim == 2 else each[None] for each in (logits, words))
+    kernel(logits, cuda.upload(words, logits.device), rows)
 
 
 def _row_count(shape: tuple[int, ...]) -> int | None:

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .draft_tree import ROOT, DraftTree
 from .options import Options
 from .protocols import Mask
@@ -40,6 +43,21 @@ class Draw(NamedTuple):
     """Uniform in [0, 1). The token is the one whose share of the distribution covers it."""
 
 
+class Adjustment(NamedTuple):
+    """The penalties and biases of one row. Each of the tokens is listed once."""
+
+    tokens: NDArray[np.int32]
+    penalties: NDArray[np.float32]
+    shifts: NDArray[np.float32]
+
+
+class Choices(NamedTuple):
+    """What a device is to work out from a query's rows, by node."""
+
+    draws: dict[int, Draw]
+    adjustments: dict[int, Adjustment]
+
+
 @dataclass(eq=False, slots=True)
 class Query:
     """Asks for the scores after `tokens`, and after each node of a tree below them."""
@@ -49,8 +67,8 @@ class Query:
     tree: DraftTree | None = None
     likely: Mapping[int, Mask | None] | None = None
     """The nodes whose rows will probably be read, with their masks. By default, all are."""
-    draw: Draw | None = None
-    """Asks for the next token too, which is then drawn along with those of other requests."""
+    choices: Callable[[], Choices] | None = None
+    """On a device, it is called while the pass runs, and its draws join those of other requests."""
     canvases: Sequence[Sequence[int]] = ()
     """For a diffusion model: texts with open slots, each of which follows `tokens`."""
     behind: int = 0
@@ -59,7 +77,9 @@ class Query:
     scores: Scores = field(init=False)
     first: int = field(default=-1, init=False)
     """The root's place in `scores`; negative until the query is answered."""
-    token: int | None = field(default=None, init=False)
+    drawn: dict[int, tuple[Draw, int]] = field(default_factory=dict, init=False)
+    favourites: Sequence[int] = field(default=(), init=False)
+    """From a device: the best token before masking, by place in `scores`."""
     passes: int = field(default=0, init=False)
     """Those that were run for it, and not for an earlier query of its list."""
     reused: int = field(default=0, init=False)

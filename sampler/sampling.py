@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .errors import ModelError
 from .options import Options
 from .protocols import Mask, allowed_ids
-from .queries import Draw
+from .queries import Adjustment, Draw
 from .truncation import best, truncate
 
 if TYPE_CHECKING:
@@ -34,6 +34,15 @@ class Sampler:
         self.rng = rng
         self.is_greedy = options.temperature == 0
         self._draw_tokens = draw_tokens
+
+    def next_points(self, count: int) -> list[float]:
+        """Those that the next draws will have, unless something else takes a random number."""
+        if self.is_greedy:
+            return [0.0] * count
+        state = self.rng.bit_generator.state
+        points: list[float] = self.rng.random(count).tolist()
+        self.rng.bit_generator.state = state
+        return points
 
     def draw(self, mask: Mask) -> Draw:
         return Draw(mask, self.options, 0.0 if self.is_greedy else self.rng.random())
@@ -87,23 +96,35 @@ class Sampler:
             return ids, (scores - peak) / (self.options.temperature or 1)
 
 
-def adjusted(logits: Tensor, ids: Sequence[int], start: int, options: Options) -> Tensor:
-    """The logits after `ids`, of which the answer begins at `start`, with penalties and biases.
+def adjustment(ids: Sequence[int], start: int, options: Options, width: int) -> Adjustment:
+    """For the row after `ids`, of which the answer begins at `start`.
 
     The repetition penalty is transformers', and counts the prompt. The other two are OpenAI's.
     """
-    if not options.adjusts:
-        return logits
-    import torch
-
-    logits, device = logits.clone(), logits.device
-    if (penalty := options.repetition_penalty) != 1:
-        seen = torch.tensor([each for each in set(ids) if each < len(logits)], device=device).long()
-        logits[seen] = torch.where(logits[seen] < 0, logits[seen] * penalty, logits[seen] / penalty)
     shifts = dict(options.logit_bias)
     for token, count in Counter(ids[start:]).items():
         cost = options.presence_penalty + count * options.frequency_penalty
         shifts[token] = shifts.get(token, 0) - cost
-    places = torch.tensor(list(shifts), dtype=torch.long, device=device)
-    logits[places] += logits.new_tensor(list(shifts.values()))
+    seen = set(ids) if options.repetition_penalty != 1 else set()
+    tokens = [each for each in seen | shifts.keys() if 0 <= each < width]
+    return Adjustment(
+        np.array(tokens, np.int32),
+        np.array([options.repetition_penalty if each in seen else 1 for each in tokens], np.float32),
+        np.array([shifts.get(each, 0) for each in tokens], np.float32),
+    )
+
+
+def adjusted(logits: Tensor, ids: Sequence[int], start: int, options: Options) -> Tensor:
+    if not options.adjusts:
+        return logits
+    import torch
+
+    parts = adjustment(ids, start, options, len(logits))
+    return adjust(logits.clone(), *(torch.from_numpy(each).to(logits.device) for each in parts))
+
+
+def adjust(logits: Tensor, places: Tensor, penalties: Tensor, shifts: Tensor) -> Tensor:
+    """In place."""
+    found = logits[places]
+    logits[places] = (found * penalties).where(found < 0, found / penalties) + shifts
     return logits

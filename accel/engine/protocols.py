@@ -102,6 +102,8 @@ class Abilities:
     windows: dict[int, int] = field(default_factory=dict)
     """By the number of each layer that slides."""
     bytes_per_token: int = 0
+    is_on_device: bool = False
+    """Whether a pass is only launched, and gives `DeviceLogits`."""
 
     @property
     def draft_window(self) -> int:

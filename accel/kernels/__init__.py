@@ -1,1 +1,1 @@
-"""The mask kernels of each device. They trust their arguments; `accel.masking` checks them."""
+"""The kernels of each device. They trust their arguments; `accel.masking` checks a user's."""

@@ -190,13 +190,7 @@ class Decoding:
 
     def _choose(self) -> Task[tuple[int, Origin] | None]:
         """None at a dead end."""
-        sequence, state = self._sequence, self._state
-        state.fill_mask(self._mask)
-        if not np.count_nonzero(self._mask):
-            return None
-        return (
-            yield from self._verifier.choose(sequence.context, state, sequence.room, self._mask)
-        )
+        return self._verifier.choose(self._sequence.context, self._state, self._sequence.room)
 
     def _write(self, tokens: list[int], origin: Origin, own: list[int] | None = None) -> Task[None]:
         sequence = self._sequence

@@ -15,16 +15,13 @@ from ..checking.json_values import Path
 from ..mends import Mend, Refused
 from ..protocols import allowed_ids, allows
 from ..queries import Task
-from ..speculation.verifier import Verifier
+from ..speculation.verifier import Verifier, Wish
 from ..turn_shape import TurnShape
 from .evidence import Evidence
 from .places import Leaf, Places
 from .respelling import Refusal, Respelled, Respeller
 from .searching import ValueSearch
 from .written import Rewrite, Written
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 _A_FAVOURITE = 0.1
 """A model whose best token has less has nothing in mind that could be bent."""
@@ -55,9 +52,9 @@ class Mender:
         """What to write instead of `tokens`, if anything. The sequence may have taken some."""
         sequence, length = self._sequence, self._sequence.length
         if is_forced or self._verifier.favourite != tokens[0]:
-            for index, row in (yield from self._rows(tokens, is_forced)):
+            for index, wish in (yield from self._wishes(tokens, is_forced)):
                 sequence.extend(tokens[sequence.length - length : index], "forced")
-                if rewrite := (yield from self._mend(row, tokens[index])):
+                if rewrite := (yield from self._mend(wish, tokens[index])):
                     return rewrite
             sequence.cut(length)
         found = yield from self._respeller.doubt(tokens)
@@ -78,8 +75,8 @@ class Mender:
                 )
         return max(min(offsets) - len(written.prefill), 0)
 
-    def _rows(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Tensor]]]:
-        """The model's scores before each token that is, or follows, a part of a value."""
+    def _wishes(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Wish]]]:
+        """What the model wants in place of each token that is, or follows, a part of a value."""
         sequence, eos_ids = self._sequence, self._encoder.vocab.eos_ids
         watched = list(self._watched(tokens))
         ahead = [token for token in tokens if token not in eos_ids] if is_forced else []
@@ -88,11 +85,11 @@ class Mender:
         context, length = list(sequence.context), sequence.length
         sequence.extend(ahead, "forced")
         places = [len(context) + index for index in watched]
-        rows = yield from self._verifier.rows(
+        wishes = yield from self._verifier.wishes(
             context + ahead, places, sequence.state, sequence.room
         )
         sequence.cut(length)
-        return list(zip(watched, rows, strict=True))
+        return list(zip(watched, wishes, strict=True))
 
     def _watched(self, tokens: list[int]) -> Iterator[int]:
         text = self._written.text
@@ -103,15 +100,15 @@ class Mender:
                 yield index
             text += self._encoder.bytes_of([token])
 
-    def _mend(self, row: Tensor, masked: int) -> Task[Rewrite | None]:
-        wish = int(row.argmax())
+    def _mend(self, wanted: Wish, masked: int) -> Task[Rewrite | None]:
+        wish = wanted.token
         if wish == masked or not self._is_writable(wish) or (leaf := self._leaf()) is None:
             return None
         self._sequence.state.fill_mask(self._mask)
         is_allowed, text = allows(self._mask, wish), self._written.text
         if is_allowed and not self._written.is_misquote(text + self._encoder.bytes_of([wish])):
             return None
-        chances = row.softmax(-1).cpu().numpy()
+        chances = wanted.row().softmax(-1).cpu().numpy()
         if not chances[wish] >= _A_FAVOURITE:
             return None
         anchor, is_whole = self._anchor(leaf)

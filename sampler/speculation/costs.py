@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 _WIDTHS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _LARGEST_ERROR = 0.3
@@ -15,9 +16,11 @@ class Costs:
     """Times are in one-token passes. The curve's shape is learnt slowly and its level fast, so
     that a longer context or a busy machine is not mistaken for the cost of a width."""
 
-    def __init__(self, per_token: float, step: int = 8) -> None:
+    def __init__(self, per_token: float, step: int = 8, sizes: Sequence[int] = ()) -> None:
         """A first guess. Going from one token to several costs `step` tokens more, as a library
-        then turns to another product."""
+        then turns to another product. A pass is padded to the next of `sizes`, so the nodes that
+        fill one up are free."""
+        self._sizes = sizes
         self._shape = [
             math.log(1 + per_token * (width - 1 + step * (width > 1))) for width in _WIDTHS
         ]
@@ -82,18 +85,18 @@ class Costs:
         self._level += 0.25 * error
         for knot, guess in enumerate(self._guess):
             self._shape[knot] += _FORGETTING * (guess - self._shape[knot])
-        below, share = _between(width)
+        below, share = self._between(width)
         for knot, weight in ((below, 1 - share), (below + 1, share)):
             self._seen[knot] += weight
             self._shape[knot] += weight * error * max(1 / (self._seen[knot] + 2), 0.08)
         self._width += 0.1 * (min(width, 32 * self.company) - self._width)
 
     def _log_time(self, width: int) -> float:
-        below, share = _between(width)
+        below, share = self._between(width)
         return self._shape[below] * (1 - share) + self._shape[below + 1] * share
 
-
-def _between(width: int) -> tuple[int, float]:
-    """The last listed width that is not above `width`, and how far it is on to the next."""
-    below = min(width.bit_length() - 1, len(_WIDTHS) - 2)
-    return below, math.log2(width / _WIDTHS[below])
+    def _between(self, width: int) -> tuple[int, float]:
+        """The last listed width that is not above the pass's, and how far it is on to the next."""
+        width = next((size for size in self._sizes if size >= width), width)
+        below = min(width.bit_length() - 1, len(_WIDTHS) - 2)
+        return below, math.log2(width / _WIDTHS[below])

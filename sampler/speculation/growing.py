@@ -55,6 +55,12 @@ class Means:
     """Whether the scores after an answer's last value are read, though no choice is left there."""
 
 
+def mask_at(state: State, encoder: TokenEncoder) -> Mask:
+    mask = np.empty(encoder.vocab.mask_words, np.int32)
+    state.fill_mask(mask)
+    return mask
+
+
 class Growth:
     """One tree, with the chance of reaching each choice and what was guessed there."""
 
@@ -66,6 +72,8 @@ class Growth:
         self._means = means
         self._sequence = list(sequence)
         self._slots: list[tuple[float, int, int]] = []
+        self._state: State | None = None
+        """At the end of `_sequence`, unless a step has failed."""
 
     def grow(self, state: State, bounds: Bounds) -> None:
         # A fork, since a guess may lead where the grammar's work is capped.
@@ -83,6 +91,16 @@ class Growth:
                 if token == _DRAW:
                     (token, chance), least = self._draw(parent, chance), 0
                 self._step(state, parent, token, chance, least, bounds)
+            self._state = state
+
+    def fill_masks(self) -> None:
+        """For the choices at which nothing was guessed."""
+        state, tree, self._state = self._state, self.tree, None
+        with suppress(LimitError):
+            for node in tree.choices:
+                if state is not None and node not in self.masks:
+                    self._walk(state, [tree.tokens[each] for each in tree.path(node)])
+                    self.masks[node] = mask_at(state, self._means.encoder)
 
     def _step(
         self, state: State, parent: int, token: int, chance: float, least: float, bounds: Bounds
@@ -126,8 +144,7 @@ class Growth:
 
     def _ask(self, node: int, state: State) -> None:
         means, chance = self._means, self.chances[node]
-        mask = self.masks[node] = np.empty(means.encoder.vocab.mask_words, np.int32)
-        state.fill_mask(mask)
+        mask = self.masks[node] = mask_at(state, means.encoder)
         place = Place(self._sequence, self.tree.depths[node], state, mask)
         guesses, draws = ask(means.drafters, place, may_draw=means.rng is not None)
         self.candidates[node] = means.odds.merge(guesses)

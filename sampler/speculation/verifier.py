@@ -7,22 +7,27 @@ deterministic drafts, nor does the use of the random generator.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..draft_tree import ROOT
+from ..errors import ModelError
 from ..free_text import FreeText
 from ..protocols import Mask, Pick, State, allows
-from ..queries import Query, Task, ask
+from ..queries import Choices, Query, Task, ask
 from ..results import Origin
 from ..sampling import Sampler, adjusted
 from ..stats import Stats
 from .acceptance import accept_or_redraw
+from .ahead import adjustments_ahead, draws_ahead
 from .drafter import Drafter
-from .growing import Bounds, Growth, Means
+from .growing import Bounds, Growth, Means, mask_at
 from .sizing import FixedSize
 
 if TYPE_CHECKING:
@@ -38,6 +43,15 @@ class DraftShape(NamedTuple):
     branches: bool
     window: int
     """There are none beyond this length of text."""
+    is_on_device: bool = False
+    """Whether the host is free during a pass, and reading a row afterwards is dear."""
+
+
+class Wish(NamedTuple):
+    """The best token before masking, and what reads the whole row."""
+
+    token: int
+    row: Callable[[], Tensor]
 
 
 class Verifier:
@@ -60,15 +74,13 @@ class Verifier:
         self._growth: Growth | None = None
         self._drafting = 0.0
         self._choices = self._depth = 0
-        self._any_text: Mask | None = None
+        self._watches = False
         self.favourite: int | None = None
-        """The best token before masking at the last choice, if that came to light anyway."""
+        """The best token before masking at the last choice, once it watches."""
 
     def watch(self) -> None:
         """From now on, what the model would write without the mask is wanted too."""
-        vocab = self._means.encoder.vocab
-        self._any_text, self._needs_whole_rows = np.empty(vocab.mask_words, np.int32), True
-        FreeText(vocab).fill_mask(self._any_text)
+        self._watches = self._needs_whole_rows = True
         self._means = replace(self._means, scores_ends=True)
 
     def defer_to(self, pick: Pick, needs_whole_rows: bool, drafter: Drafter | None = None) -> None:
@@ -81,26 +93,27 @@ class Verifier:
         self._needs_whole_rows |= needs_whole_rows
 
     def choose(
-        self, ids: list[int], state: State, room: int, mask: Mask
+        self, ids: list[int], state: State, room: int, mask: Mask | None = None
     ) -> Task[tuple[int, Origin] | None]:
-        """The token after `ids`, where `state` stands and `mask` holds. None if `pick` has none."""
-        node, draw, offered = self._node_at(ids), None, mask
-        is_watched = self._any_text is not None and self.sampler.is_greedy and self._pick is None
-        if self._any_text is not None and is_watched:  # Nearly always, one draw gives both.
-            offered = mask | self._any_text
+        """The token after `ids`, where `state` stands, under its mask or else the one given.
+        None if that is empty, or `pick` has no token."""
+        node, encoder = self._node_at(ids), self._means.encoder
         if node is None or (node and self._growth and node not in self._growth.chances):
-            node, asked = ROOT, self._next_query(ids, state, room, offered)
+            if mask is None and not self._shape.is_on_device:
+                mask = mask_at(state, encoder)
+            if mask is not None and not np.count_nonzero(mask):
+                return None
+            node, asked = ROOT, self._next_query(ids, state, room, mask)
             yield from self._ask(asked)
-            draw = asked.draw
+            if mask is None and ROOT in asked.drawn:
+                mask = asked.drawn[ROOT][0].mask
+        mask = mask_at(state, encoder) if mask is None else mask
+        if not np.count_nonzero(mask):
+            return None
         query, growth, started = self._query, self._growth, perf_counter()
         assert query is not None
-        if draw is None:
-            token = self._decide(ids, query, node, offered)
-        elif (token := query.token) is None:
-            token = self.sampler.settle(query.row(ROOT, mask), draw)
-        self.favourite = token if is_watched else None
-        if is_watched and token is not None and not allows(mask, token):
-            token = self._decide(ids, query, node, mask)
+        self.favourite = self._wish(query, node, ids).token if self._watches else None
+        token = self._decide(ids, query, node, mask)
         chosen = perf_counter()
         self.stats.model_seconds += chosen - started
         if token is None or growth is None:
@@ -114,21 +127,20 @@ class Verifier:
         return token, "drafted" if (node, token) in growth.tree.children else "sampled"
 
     def choose_freely(self, ids: list[int], room: int) -> Task[int]:
-        """For a verifier that watches: the token after `ids` under no constraint and no check."""
-        assert self._any_text is not None
+        """The token after `ids` under no constraint and no check."""
         state, pick, self._pick = FreeText(self._means.encoder.vocab), self._pick, None
         try:
-            choice = yield from self.choose(ids, state, room, self._any_text)
+            choice = yield from self.choose(ids, state, room)
         finally:
             self._pick = pick
         assert choice is not None
         return choice[0]
 
-    def rows(
+    def wishes(
         self, ids: list[int], lengths: list[int], state: State, room: int
-    ) -> Task[list[Tensor]]:
-        """The whole rows after these starts of `ids`. A pass, if one is needed, is that of the next
-        choice, where `state` stands."""
+    ) -> Task[list[Wish]]:
+        """After these starts of `ids`. A pass, if one is needed, is that of the next choice, where
+        `state` stands."""
         found = [self._node_at(ids[:length]) for length in lengths]
         nodes = [node for node in found if node is not None]
         if len(nodes) < len(found):
@@ -140,7 +152,7 @@ class Verifier:
         query = self._query
         query.scores.prepare(dict.fromkeys(query.first + node for node in nodes))
         return [
-            self.adjusted(query.row(node), ids[:length])
+            self._wish(query, node, ids[:length])
             for node, length in zip(nodes, lengths, strict=True)
         ]
 
@@ -155,14 +167,36 @@ class Verifier:
         assert self._query is not None
         return self.adjusted(self._query.row(node), ids)
 
+    def _wish(self, query: Query, node: int, ids: list[int]) -> Wish:
+        def row() -> Tensor:
+            return self.adjusted(query.row(node), ids)
+
+        if query.favourites:
+            return Wish(query.favourites[query.first + node], row)
+        scores = row().cpu().numpy()
+        best = int(scores.argmax())
+        if not scores.item(best) < math.inf:
+            raise ModelError(f"the model's logits hold {scores[best]}; try dtype='float32'")
+        return Wish(best, row)
+
     def _decide(self, ids: list[int], query: Query, node: int, mask: Mask) -> int | None:
-        row = query.row(node, None if self._needs_whole_rows else mask)
-        logits, sampler = self.adjusted(row, ids), self.sampler
+        def logits() -> Tensor:
+            return self.adjusted(query.row(node, None if self._needs_whole_rows else mask), ids)
+
         # Draws serve once: after a retreat, they are no longer independent of the text.
         draws = None if query.tree is None else query.tree.draws.pop(node, None)
+        sampler, best = self.sampler, self.favourite
         if draws is not None and draws.tokens and self._means.rng is not None:
-            return accept_or_redraw(*sampler.distribution(logits, mask), draws, self._means.rng)
-        return (self._pick or sampler.choose)(logits, mask)
+            return accept_or_redraw(*sampler.distribution(logits(), mask), draws, self._means.rng)
+        if self._pick is not None:
+            return self._pick(logits(), mask)
+        if sampler.is_greedy and best is not None and allows(mask, best):
+            return best
+        draw = sampler.draw(mask)
+        made, token = query.drawn.pop(node, (None, None))
+        if made and made.point == draw.point and np.array_equal(made.mask, mask):
+            return token
+        return sampler.settle(logits(), draw)
 
     def _node_at(self, ids: list[int]) -> int | None:
         """The node of the last pass at which `ids` end, if there is one."""
@@ -185,10 +219,14 @@ class Verifier:
                     likely[node] = growth.masks.get(node)
         if self._needs_whole_rows:
             query.likely = dict.fromkeys(likely)
-        has_draws = growth is not None and ROOT in growth.tree.draws
-        if not (mask is None or self._pick or has_draws or self.sampler.options.adjusts):
-            query.draw = self.sampler.draw(mask)
+        if self._shape.is_on_device:
+            query.choices = partial(self._ahead, query, state, mask)
         return query
+
+    def _ahead(self, query: Query, state: State, mask: Mask | None) -> Choices:
+        given = self.sampler, self._means.encoder
+        draws = {} if self._pick else draws_ahead(self._growth, state, mask, *given)
+        return Choices(draws, adjustments_ahead(query, self._start, *given))
 
     def _grow(self, ids: list[int], state: State, room: int) -> Growth | None:
         """None while drafting rests."""
