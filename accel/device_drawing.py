@@ -124,7 +124,7 @@ def _draw(kind: int, scores: Tensor, settings: Tensor) -> Tensor:
         mass = weights.cumsum(-1)
         entropies = mass.log() - torch.xlogy(weights, weights).cumsum(-1) / mass
         weights *= (entropies <= top_h * entropies[:, -1:]) | (ranks == 0)
-    return ids.gather(-1, _covering(weights, point))[:, 0]
+    return torch.gather(ids, -1, _covering(weights, point))[:, 0]
 
 
 def _covering(weights: Tensor, shares: Tensor, side: str = "right") -> Tensor:

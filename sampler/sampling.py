@@ -109,7 +109,9 @@ def adjustment(ids: Sequence[int], start: int, options: Options, width: int) -> 
     tokens = [each for each in seen | shifts.keys() if 0 <= each < width]
     return Adjustment(
         np.array(tokens, np.int32),
-        np.array([options.repetition_penalty if each in seen else 1 for each in tokens], np.float32),
+        np.array(
+            [options.repetition_penalty if each in seen else 1 for each in tokens], np.float32
+        ),
         np.array([shifts.get(each, 0) for each in tokens], np.float32),
     )
 

@@ -82,7 +82,9 @@ class Speculation:
         )
         is_timed = self._is_auto and not must_repeat(model, options)
         sizing = MeasuredSize(deployment.engine.costs) if is_timed else FixedSize()
-        shape = DraftShape(abilities.drafting == "tree", abilities.draft_window, abilities.is_on_device)
+        shape = DraftShape(
+            abilities.drafting == "tree", abilities.draft_window, abilities.is_on_device
+        )
         return Verifier(sampler, means, sizing, shape, len(prompt), stats)
 
     def is_alone(self, model: Model, options: Options) -> bool:

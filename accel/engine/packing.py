@@ -13,6 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import torch
+
+from ...grammar import LimitError
 from ...sampler.encoding import shared_length
 from ...sampler.queries import Query
 from .blocks import BlockCache
@@ -39,6 +42,14 @@ class _Text:
 def _unscored(query: Query) -> int:
     """The tokens after these are fed even if they are cached, since their logits are not."""
     return len(query.tokens) - 1 - query.behind
+
+
+def _as_refusal(error: Exception) -> Exception:
+    """A device that ran out of memory is as usable as before, so the other rows may go on."""
+    if not isinstance(error, torch.OutOfMemoryError):
+        return error
+    cause = "the device has too little free memory for this request alone"
+    return LimitError(f"{cause}; shorten it, or use a smaller model", "prompt")
 
 
 class Packing:
@@ -93,7 +104,7 @@ class Packing:
             self._crowd = max(len(step.requests) // 2, 1)
             # The first time, it may have been the blocks of others that left no memory.
             if not others and (first is self._failed_alone or self._texts.keys() <= {first}):
-                first.error, self._crowd = error, self.most_requests
+                first.error, self._crowd = _as_refusal(error), self.most_requests
             self._failed_alone = None if others else first
         self._clear()
 

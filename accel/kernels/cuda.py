@@ -37,7 +37,9 @@ def _triton_works(device: torch.device) -> bool:
     try:
         for token in (0, 1):  # The second launch goes past Triton's dispatch.
             logits = torch.zeros(1, 32, dtype=torch.float32, device=device)
-            mask_rows(logits, torch.full((1, 1), 1 << token, dtype=torch.int32, device=device), None)
+            mask_rows(
+                logits, torch.full((1, 1), 1 << token, dtype=torch.int32, device=device), None
+            )
             if logits.isfinite().nonzero().tolist() != [[0, token]]:
                 raise RuntimeError("its kernel gave a wrong result")
     except Exception as error:  # Each stage of its compiler has errors of its own.
@@ -82,8 +84,8 @@ def upload(values: torch.Tensor, device: torch.device) -> torch.Tensor:
 def mask_rows(logits: torch.Tensor, words: torch.Tensor, rows: list[int] | None) -> None:
     """`words` is contiguous and on the device of `logits`.
 
-    Triton's dispatch takes longer than the kernel does for a few rows. So its choice is kept, by all
-    that it goes by: the types, the numbers and the alignment.
+    Triton's dispatch takes longer than the kernel does for a few rows. So its choice is kept, by
+    all that it goes by: the types, the numbers and the alignment.
     """
     (count, width), device = logits.shape, logits.get_device()
     if device >= 0 and device != torch.cuda.current_device():

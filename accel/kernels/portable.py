@@ -21,8 +21,8 @@ def mask_rows(logits: torch.Tensor, words: torch.Tensor, rows: list[int] | None)
 
 
 def attend(queries: torch.Tensor, cache: torch.Tensor, plan: Plan, window: int) -> torch.Tensor:
-    """`queries` are `[tokens, heads, size]`, and a block of `cache` has its keys' heads and then its
-    values'. It reads the plan on the host, so it serves to check the kernel, and off a GPU."""
+    """`queries` are `[tokens, heads, size]`, and a block of `cache` has its keys' heads and then
+    its values'. It reads the plan on the host, so it serves to check the kernel, and off a GPU."""
     mixed = torch.zeros_like(queries)
     for first, count, start, cached, at in plan.tiles.tolist():
         if count:

@@ -18,8 +18,8 @@ def mask_logits(
 ):
     """One program takes `WORDS` words of one row.
 
-    It loads and stores a word's logits whole, since scattered stores are three times as slow. A word
-    that allows all is passed over, and one that allows nothing is not read.
+    It loads and stores a word's logits whole, since scattered stores are three times as slow. A
+    word that allows all is passed over, and one that allows nothing is not read.
     """
     row = tl.program_id(0).to(tl.int64)
     if INDEXED:
@@ -61,7 +61,11 @@ def attend(
     start, cached, blocks = tl.load(tile + 2), tl.load(tile + 3), keys + tl.load(tile + 4)
     key_heads = tl.num_programs(1)
     rows, inner = tl.arange(0, ROWS), tl.arange(0, PADDED)[None, :]
-    token, own_head, is_row = first + rows // GROUP, head * GROUP + rows % GROUP, rows < count * GROUP
+    token, own_head, is_row = (
+        first + rows // GROUP,
+        head * GROUP + rows % GROUP,
+        rows < count * GROUP,
+    )
     position = tl.load(places + 3 * token, mask=is_row, other=2**30)
     order = tl.load(places + 3 * token + 1, mask=is_row, other=0)[:, None]
     is_query = is_row[:, None] & (inner < SIZE)

@@ -14,7 +14,7 @@ from ..transformers_internals import import_validators_alone, pinned
 from .families import Family, family_of
 
 if TYPE_CHECKING:
-    from ..runners.native.weights import Weights
+    from .native_choice import NativeWeights
 
 RunnerName = Literal["auto", "native", "transformers"]
 
@@ -69,7 +69,7 @@ class Checkpoint:
         self.device = choose_device(device)
         self.dtype = choose_dtype(dtype, self.device)
         self._weights: Any = None
-        self._native: list[Weights | None] = []
+        self._native: list[NativeWeights | None] = []
         self._as_read: object = None
         """The state of the files when the native runner read them."""
         self._lock = FreedByFork()
@@ -103,38 +103,26 @@ class Checkpoint:
                 self._weights = self._read_weights()
         return self._weights
 
-    def native_weights(self) -> Weights | None:
+    def native_weights(self) -> NativeWeights | None:
         """Those for the native runner, loaded on first use. None if it does not take the model."""
         with self._lock:
             if not self._native:
                 self._native.append(None if self._runner == "transformers" else self._read_native())
         return self._native[0]
 
-    def _read_native(self) -> Weights | None:
-        import numba
-        import torch
-
-        from ..compiling import compiling_beside
+    def _read_native(self) -> NativeWeights | None:
         from ..runners.native.architecture import Architecture, Unsupported
-        from ..runners.native.layout import BFLOAT16, BFLOAT16_PAIRS, HAS_BFLOAT16_DOTS, INT8
-        from ..runners.native.weights import Weights, weight_files
+        from ..runners.native.stored import weight_files
+        from .native_choice import native_reader
 
         try:
-            kinds = {
-                torch.float32: None,
-                torch.bfloat16: BFLOAT16_PAIRS if HAS_BFLOAT16_DOTS else BFLOAT16,
-            }
-            if self.device.type != "cpu" or self.dtype not in kinds or self.family != "causal":
-                raise Unsupported("it runs causal models on a CPU, in float32 or bfloat16")
-            if numba.config.DISABLE_JIT:
-                raise Unsupported("NUMBA_DISABLE_JIT is set")
-            Architecture.of(self.config)
+            if self.family != "causal":
+                raise Unsupported("it runs causal models")
+            shape = Architecture.of(self.config)
             self._as_read = _weights_state(self._weights_at)
-            with compiling_beside(["the native runner"]), self._reading("weights", but=Unsupported):
-                files = weight_files(self._weights_at, self._given["revision"])
-                kind = INT8 if self.quantize else kinds[self.dtype]
-                with torch.device("cpu"):  # The program may have another default.
-                    return Weights(self.config, files, kind)
+            reader = native_reader(shape, self.device, self.dtype, self.quantize)
+            with reader as read, self._reading("weights", but=Unsupported):
+                return read(self.config, weight_files(self._weights_at, self._given["revision"]))
         except Unsupported as reason:
             if self._runner == "native":
                 raise ModelError(f"the native runner cannot take it: {reason}", self.name) from None

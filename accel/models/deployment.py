@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -17,7 +18,7 @@ from ..runners.fingerprint import Fingerprint
 
 if TYPE_CHECKING:
     from ..runners.gguf.library import LlamaModel
-    from ..runners.native.weights import Weights
+    from .native_choice import NativeWeights
 
 _CACHE_BYTES = 2**30
 _SHARE_OF_A_GPU = 0.25
@@ -48,23 +49,34 @@ def deploy(
     if abilities.drafting != "tree":
         runner = OwnCacheRunner(hf_model, reuses=abilities.drafting == "chain")
         return Deployment(Engine(InTurn(runner), costs), abilities, found)
-    if cache_bytes is None:
-        free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
-        cache_bytes = int(free * _SHARE_OF_A_GPU) or _CACHE_BYTES
-    blocks = max(cache_bytes // abilities.bytes_per_token, 1)
+    blocks = max(_limit(cache_bytes, device) // abilities.bytes_per_token, 1)
     packed = PackedRunner(hf_model, abilities.splits, abilities.windows, blocks)
+    abilities = replace(abilities, is_on_device=device.type != "cpu")
     return Deployment(Engine(Packing(packed), costs), abilities, found)
 
 
 def deploy_native(
-    weights: Weights, dtype: torch.dtype, found: Fingerprint, cache_bytes: int | None
+    weights: NativeWeights, dtype: torch.dtype, found: Fingerprint, cache_bytes: int | None
 ) -> Deployment:
+    from ..runners.captured.runner import CapturedRunner
+    from ..runners.captured.tables import SIZES
+    from ..runners.captured.weights import DeviceWeights
     from ..runners.native.runner import NativeRunner
 
-    runner = NativeRunner(weights, _CACHE_BYTES if cache_bytes is None else cache_bytes, dtype)
-    return Deployment(
-        Engine(Packing(runner), Costs(0.04, step=0)), Abilities("tree"), found, "native"
-    )
+    if isinstance(weights, DeviceWeights):
+        captured = CapturedRunner(weights, _limit(cache_bytes, weights.device))
+        engine = Engine(Packing(captured), Costs(0.004, step=0, sizes=SIZES))
+        return Deployment(engine, Abilities("tree", is_on_device=True), found, "native")
+    runner = NativeRunner(weights, _limit(cache_bytes, torch.device("cpu")), dtype)
+    engine = Engine(Packing(runner), Costs(0.04, step=0))
+    return Deployment(engine, Abilities("tree"), found, "native")
+
+
+def _limit(cache_bytes: int | None, device: torch.device) -> int:
+    if cache_bytes is not None:
+        return cache_bytes
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
+    return int(free * _SHARE_OF_A_GPU) or _CACHE_BYTES
 
 
 def deploy_gguf(model: LlamaModel, cache_bytes: int | None) -> Deployment:

@@ -15,6 +15,7 @@ import torch
 from transformers import cache_utils
 
 from ...sampler.encoding import shared_length
+from .cudnn import without_cudnn_attention
 
 ATTENTION_LAYERS = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
 
@@ -107,7 +108,7 @@ class CachedText:
             keywords["logits_to_keep"] = count
         if self._takes_positions:
             keywords["position_ids"] = position + torch.arange(len(tokens), device=device)[None]
-        with torch.inference_mode():
+        with torch.inference_mode(), without_cudnn_attention(device):
             input_ids = torch.tensor([tokens], device=device)
             output = self._model(input_ids=input_ids, use_cache=True, **keywords)
             self._cache_name, self._cache = cache_of(output)

@@ -60,7 +60,7 @@ class LateLogits:
             return row.index_copy_(0, ids, logits.float())
 
     def _is_narrow(self, mask: Mask | None) -> bool:
-        if mask is None or not self._states.is_cpu:
+        if mask is None:
             return False
         words = mask[mask != 0]
         count = np.count_nonzero(np.unpackbits(words.view(np.uint8)))

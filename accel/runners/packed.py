@@ -11,10 +11,12 @@ from transformers import PreTrainedConfig
 
 from ...sampler.errors import ModelError
 from ...sampler.queries import Scores
+from ..device_drawing import DeviceLogits
 from ..engine.protocols import Batch, Layers
 from ..transformers_internals import with_attention
 from . import attention
 from .attention import BlockAttention, BlockStore, current_pass
+from .cudnn import without_cudnn_attention
 from .fingerprint import autocast_of
 from .linear import fast_layers
 from .logits import LateLogits, Logits
@@ -49,7 +51,10 @@ class PackedRunner:
         picks = {"logits_to_keep": rows} if self._head is None and self._picks_rows else {}
         undo = current_pass.set(BlockAttention(self.store, batch, self._windows))
         try:
-            with torch.autocast(self._device.type, self._autocast, self._autocast is not None):
+            with (
+                torch.autocast(self._device.type, self._autocast, self._autocast is not None),
+                without_cudnn_attention(self._device),
+            ):
                 output = self._body(
                     input_ids=tokens, position_ids=positions, use_cache=False, **picks
                 )
@@ -57,6 +62,8 @@ class PackedRunner:
             current_pass.reset(undo)
         found = output.logits[0] if self._head is None else output.last_hidden_state[0]
         found = found if picks else found[rows]
+        if not found.is_cpu:
+            return DeviceLogits(found if self._head is None else self._head(found), found.max())
         # A mask hides no NaN, so blocks that hold one would spoil other texts.
         if not (best := found.max()).isfinite():
             raise ModelError(f"the model's logits hold {float(best)}; try dtype='float32'")

@@ -7,7 +7,7 @@ model's own spelling is read first. If that has no one meaning, the value is sea
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 

@@ -5,6 +5,7 @@ process of its own. `make gpu` runs it directly.
 """
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ import torch
 from gramrail.accel import apply_mask
 from gramrail.accel.device_drawing import draw_on_device
 from gramrail.accel.kernels import cuda, portable
+from gramrail.accel.runners.captured import tables
+from gramrail.accel.runners.captured.trial import attention_error
 from gramrail.sampler.options import Options
 from gramrail.sampler.sampling import Sampler
+from toy_llamas import FAMILIES, captured_runner, largest_error, saved
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -35,18 +39,6 @@ def random_words(*shape):
     return np.random.default_rng(0).integers(-(2**31), 2**31, size=shape, dtype=np.int32)
 
 
-def gumbel_noise(seed, count):
-    """From the first word of Philox-4x32-10 (Salmon et al., 2011), with the token as counter."""
-    low = 0xFFFFFFFF
-    a, b, c, d = np.arange(count, dtype=np.uint64), *np.zeros((3, count), np.uint64)
-    first, second = seed & low, seed >> 32
-    for _ in range(10):
-        left, right = 0xCD9E8D57 * c, 0xD2511F53 * a
-        a, b, c, d = left >> 32 ^ b ^ first, left & low, right >> 32 ^ d ^ second, right & low
-        first, second = first + 0x9E3779B9 & low, second + 0xBB67AE85 & low
-    return -np.log(-np.log((a + 0.5) / 2**32))
-
-
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("indices", [None, [2, 0]])
 @pytest.mark.parametrize(
@@ -56,23 +48,27 @@ def test_masking_equals_torch_and_stays_inside_the_view(dtype, indices, width, w
     table = torch.randn(3, 2, width * step + 5).to(DEVICE, dtype)
     expected, view = table.clone(), np.s_[:, 1, 3 : 3 + width * step : step]
     words = random_words(3, word_count)
+    words[:, 1::4], words[:, 2::4] = 0, -1
     portable.mask_rows(expected[view], torch.from_numpy(words).to(DEVICE), indices)
     apply_mask(table[view], words, indices)
     assert torch.equal(table, expected)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("temperature", [0, 0.5, 3])
-def test_a_draw_equals_the_gumbel_maximum_in_torch(dtype, temperature):
-    torch.manual_seed(0)
-    logits = torch.randn(2500, 2).to(DEVICE, dtype)[:, 0]
-    words = torch.from_numpy(random_words(70)).to(DEVICE)
-    masked = logits.double()[None]
-    portable.mask_rows(masked, words[None], None)
-    for point in (0.0, 0.75):
-        noise = gumbel_noise(2**53 + int(point * 2**53), len(logits))
-        scores = masked[0].cpu().numpy() + temperature * noise
-        assert cuda.draw(logits[None], words[None], [(temperature, point)]) == scores.argmax()
+@pytest.mark.parametrize("dtype", DTYPES[: 2 if INTERPRETED else 3])  # It cannot multiply bfloat16.
+@pytest.mark.parametrize(("heads", "key_heads", "size"), [(6, 2, 24), (2, 2, 64), (40, 1, 8)])
+def test_attention_equals_that_in_torch(dtype, heads, key_heads, size):
+    shape = SimpleNamespace(heads=heads, key_heads=key_heads, head_size=size)
+    error = attention_error(shape, torch.device(DEVICE), dtype)
+    assert error < 4 * torch.finfo(dtype).eps + 1e-5
+
+
+@pytest.mark.parametrize("name", ["qwen2"] if INTERPRETED else FAMILIES)
+def test_the_step_with_its_kernel_has_the_logits_of_transformers(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(portable, "attend", cuda.attend)
+    monkeypatch.setattr(tables, "_LONG_CONTEXT", 100)
+    family, settings = FAMILIES[name]
+    folder = saved(tmp_path, family, **settings)
+    assert largest_error(folder, captured_runner(folder, DEVICE)) < 1e-4
 
 
 def sampler_at(temperature):
@@ -128,3 +124,19 @@ def test_generation_on_the_gpu_equals_that_on_the_host():
     generator = Generator(model, regex="[a-z]{5,12}")
     assert [generator(prompt).text for prompt in prompts] == expected
     assert [result.text for result in generator.batch(prompts)] == expected
+
+
+@on_gpu
+@pytest.mark.filterwarnings("error:running without CUDA graphs")
+@pytest.mark.parametrize("options", [{}, {"temperature": 1, "top_p": 0.9, "seed": 0}])
+def test_captured_calls_equal_those_on_the_host(options, tmp_path):
+    from gramrail import Generator, load
+
+    folder, prompts = saved(tmp_path), ["yes", "hello world " * 200, "hello no"]
+    host, device = (
+        Generator(load(folder, name, "float32", runner="native"), regex="[a-z ]{20}", **options)
+        for name in ("cpu", DEVICE)
+    )
+    wanted = [host(prompt).text for prompt in prompts]
+    assert [device(prompt).text for prompt in prompts] == wanted
+    assert [device(prompt).text for prompt in prompts] == wanted

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from ....sampler.errors import ModelError
 from ....sampler.protocols import Mask
-from ...engine.protocols import Batch, Layers, Span
+from ...engine.protocols import Batch, Layers
 from . import layout as at
 from .jobs import Table, address, run_program
 from .matrices import Floats, Matrix, padded
+from .places import places_of
 from .weights import Weights
 
 _PAGE = 64
@@ -51,7 +52,10 @@ class NativeRunner:
         angles = np.concatenate([np.cos(turns), np.sin(turns)], 1) * np.float32(
             self._weights.rotary_factor
         )
-        slots, places = self._slots(batch.blocks), _places(positions, batch.spans)
+        slots, places = (
+            self._slots(batch.blocks),
+            places_of(batch.positions, batch.spans).astype(np.float32),
+        )
         # The kernel reads keys by the handful, so each list has some to spare.
         spare = np.zeros(at.ROWS_AT_ONCE, np.int64)
         keys = [
@@ -202,23 +206,6 @@ def _product(
         return [_phase(operation, source, target, fields)]
     narrowing = _phase(at.NARROW, source, narrowed, {at.KIND: matrix.kind})
     return [narrowing, _phase(operation, narrowed, target, fields)]
-
-
-def _places(positions: Floats, spans: Sequence[Span]) -> Floats:
-    """A tree's nodes are numbered in preorder, so that each one's descendants are a range."""
-    places = np.stack([positions, positions, np.full_like(positions, np.inf)], 1)
-    for span in spans:
-        if (nodes := len(span.parents)) > 1:
-            sizes, orders, free = [1] * nodes, [0] * nodes, [1] * nodes
-            for node in range(nodes - 1, 0, -1):
-                sizes[span.parents[node]] += sizes[node]
-            for node, parent in enumerate(span.parents[1:], 1):
-                orders[node] = orders[parent] + free[parent]
-                free[parent] += sizes[node]
-            tree = places[span.end - nodes : span.end]
-            tree[:, at.ORDER] = tree[0, at.POSITION] + orders
-            tree[:, at.ORDER_END] = tree[:, at.ORDER] + sizes
-    return places
 
 
 def _aligned(shape: tuple[int, ...]) -> NDArray[np.float32]:

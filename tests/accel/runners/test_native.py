@@ -6,7 +6,6 @@ import platform
 import shutil
 import subprocess
 import sys
-from array import array
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,99 +14,39 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import gramrail
-from gramrail.accel.engine.protocols import Batch, Span
 from gramrail.accel.runners.native import jobs
 from gramrail.accel.runners.native.architecture import Unsupported
 from gramrail.accel.runners.native.runner import NativeRunner
-from gramrail.accel.runners.native.weights import weight_files
-from toy_models import byte_level_tokenizer, tiny_config
+from gramrail.accel.runners.native.stored import weight_files
+from toy_llamas import FAMILIES, YARN, largest_error, saved
 
-SHAPE = {
-    "hidden_size": 48,
-    "intermediate_size": 72,
-    "num_hidden_layers": 2,
-    "initializer_range": 0.2,
-}
-HEADS = {"num_attention_heads": 6, "num_key_value_heads": 2}
-LLAMA3 = {"rope_type": "llama3", "rope_theta": 5e4, "factor": 8.0, "low_freq_factor": 1.0}
-LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 64}
-YARN = {
-    "rope_type": "yarn",
-    "rope_theta": 1e4,
-    "factor": 4.0,
-    "original_max_position_embeddings": 256,
-}
-SLIDING = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}
-FAMILIES = {
-    "llama": (transformers.LlamaConfig, {"tie_word_embeddings": True}),
-    "llama 3": (transformers.LlamaConfig, {"rope_parameters": LLAMA3, "num_key_value_heads": 6}),
-    "biased": (transformers.LlamaConfig, {"attention_bias": True, "mlp_bias": True}),
-    "mistral": (transformers.MistralConfig, {"sliding_window": 20, "head_dim": 16}),
-    "qwen2": (transformers.Qwen2Config, SLIDING),
-    "qwen3": (transformers.Qwen3Config, {"head_dim": 24, "rope_parameters": YARN}),
-    "smollm3": (transformers.SmolLM3Config, {"no_rope_layer_interval": 2}),
-}
 WORDS = {"regex": "[a-z ]{20}", "chat": False}
 
 
-def saved(folder, family=transformers.LlamaConfig, stored=torch.bfloat16, **settings):
-    tokenizer = byte_level_tokenizer()
-    torch.manual_seed(0)
-    config = tiny_config(tokenizer, family, **SHAPE | HEADS | settings)
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    for weight in model.parameters():
-        if weight.ndim == 1:  # Norms and biases start at values that would hide a fault.
-            weight.data += 0.3 * torch.randn_like(weight)
-    model.to(stored).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
-
-
-def largest_error(folder, **loading):
-    """Of a long text in two passes, the second with a tree and beside another text."""
+def native_error(folder, **loading):
     model = gramrail.load(folder, runner="native", **loading)
-    runner = NativeRunner(model._source.native_weights(), 2**24, model.dtype)
-    oracle = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    generator = torch.Generator().manual_seed(0)
-    text = torch.randint(len(model.vocabulary), (230,), generator=generator).tolist()
-    blocks = torch.randperm(300, generator=generator).tolist()
-    runner.forward(
-        Batch(text[:110], [*range(110)], blocks[:110], [Span(array("i"), 0, 110)], [], 300)
-    )
-    spans = [
-        Span(array("i", blocks[:110]), 0, 124, [-1, 0, 0, 1, 2]),
-        Span(array("i", blocks[:3]), 124, 125),
-    ]
-    tokens, positions = [*text[110:], 5, 6, 7, 8, 9], [*range(110, 230), 230, 230, 231, 231, 3]
-    scores = runner.forward(
-        Batch(tokens, positions, blocks[110:235], spans, [0, *range(119, 125)], 300)
-    )
-    texts = [text[:111], *(text + more for more in ([], [5], [6], [5, 7], [6, 8])), [*text[:3], 9]]
-    with torch.no_grad():
-        wanted = torch.stack([oracle(torch.tensor([each])).logits[0, -1] for each in texts])
-    found = torch.stack([scores.row(place) for place in range(len(texts))])
-    return float((found - wanted).abs().max() / wanted.abs().max())
+    return largest_error(folder, NativeRunner(model._source.native_weights(), 2**24, model.dtype))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_has_the_logits_of_transformers(name, tmp_path):
     family, settings = FAMILIES[name]
-    assert largest_error(saved(tmp_path, family, **settings)) < 2e-5
+    assert native_error(saved(tmp_path, family, **settings)) < 2e-5
 
 
 @pytest.mark.parametrize("stored", [torch.float16, torch.float32])
 def test_weights_keep_the_bits_that_they_have(stored, tmp_path):
-    assert largest_error(saved(tmp_path, stored=stored, tie_word_embeddings=True)) < 2e-5
+    assert native_error(saved(tmp_path, stored=stored, tie_word_embeddings=True)) < 2e-5
 
 
 @pytest.mark.parametrize("loading", [{"quantize": "int8"}, {"dtype": "bfloat16"}])
 def test_fewer_bits_stay_close(loading, tmp_path):
     folder = saved(tmp_path, stored=torch.float32, tie_word_embeddings=True, mlp_bias=True)
-    assert 1e-4 < largest_error(folder, **loading) < 0.08
+    assert 1e-4 < native_error(folder, **loading) < 0.08
 
 
 def test_more_threads_than_cores_give_the_same_bits(tmp_path, monkeypatch):
-    alone = largest_error(saved(tmp_path))
+    alone = native_error(saved(tmp_path))
     monkeypatch.setattr(jobs, "_LEAST_SHARED", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
     with ThreadPoolExecutor(1) as pool:
@@ -193,7 +132,7 @@ def test_a_sharded_checkpoint_is_read(tmp_path):
     whole.hf_model.save_pretrained(tmp_path / "shards", max_shard_size="60KB")
     whole.tokenizer.save_pretrained(tmp_path / "shards")
     assert len(list(tmp_path.glob("shards/*.safetensors"))) > 2
-    assert largest_error(tmp_path / "shards") < 2e-5
+    assert native_error(tmp_path / "shards") < 2e-5
 
 
 @pytest.mark.parametrize(

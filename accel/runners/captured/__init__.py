@@ -1,0 +1,1 @@
+"""Runs Llama-shaped models on CUDA, a whole pass in one launch of a captured graph."""
