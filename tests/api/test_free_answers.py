@@ -161,7 +161,12 @@ def test_reasoning_keeps_its_budget():
 
 @pytest.mark.parametrize(
     ("constraint", "text"),
-    [({}, " no"), ({"regex": "[a-z ]+"}, " no"), ({"choices": [" yes", " no"]}, " no"), ({"choices": ["yes", "no"]}, "no")],
+    [
+        ({}, " no"),
+        ({"regex": "[a-z ]+"}, " no"),
+        ({"choices": [" yes", " no"]}, " no"),
+        ({"choices": ["yes", "no"]}, "no"),
+    ],
 )
 def test_after_a_plain_prompt_the_space_is_text_if_the_constraint_takes_it(constraint, text):
     model = saying("no", prompt=sentencepiece_tokenizer().encode("Ada:"))

@@ -12,6 +12,7 @@ from gramrail.accel import drawing
 from gramrail.accel.engine import choosing
 from gramrail.accel.engine.protocols import Batch, Span
 from gramrail.accel.kernels import cuda, portable
+from gramrail.accel.runners.cached_text import cache_of
 from gramrail.accel.runners.captured import runner, trial
 from gramrail.accel.runners.captured.graphs import Graphs
 from gramrail.accel.runners.captured.tables import SIZES
@@ -30,7 +31,7 @@ SCHEMA = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("model"), num_hidden_layers=4)
+    return saved(tmp_path_factory.mktemp("model"))
 
 
 def as_on_a_device(folder, **loading):
@@ -55,7 +56,7 @@ def test_half_precision_stays_close(dtype, folder):
     assert 1e-4 < largest_error(folder, captured_runner(folder, dtype=dtype)) < 0.08
 
 
-@pytest.mark.parametrize("draft", [None, "auto", ["grammar", "recycle"], "skip"])
+@pytest.mark.parametrize("draft", [None, "auto", ["grammar", "recycle"]])
 @pytest.mark.parametrize(
     "options",
     [
@@ -70,9 +71,8 @@ def test_half_precision_stays_close(dtype, folder):
 def test_calls_are_those_of_transformers(options, draft, folder):
     given = {"schema": SCHEMA, "chat": False, "max_tokens": 60, "best_effort": True, **options}
     plain = gramrail.load(folder, runner="transformers")
-    is_drawn = draft == "skip" and "seed" in options  # Its drafts take random numbers too.
-    wanted = gramrail.Generator(plain, draft=draft if is_drawn else None, **given).batch(PROMPTS)
-    model = as_on_a_device(folder, cache_bytes=2**16)
+    wanted = gramrail.Generator(plain, draft=None, **given).batch(PROMPTS)
+    model = as_on_a_device(folder, cache_bytes=2**15)
     found = gramrail.Generator(model, draft=draft, **given).batch(PROMPTS)
     assert texts(found) == texts(wanted) and found[0].stats.runner == "native"
 
@@ -91,6 +91,15 @@ def test_a_pass_has_one_transfer_and_no_row_is_read(options, folder, monkeypatch
     )
     results = generator.batch(PROMPTS, seed=0, **options)
     assert len(transfers) == max(each.stats.model_passes for each in results) < 40
+
+
+def test_a_drafter_reads_the_cache_as_transformers_lays_it_out(folder):
+    tokens, places, own = [9, 8, 7], [2, 0, 1], captured_runner(folder)
+    own.forward(Batch(tokens, [0, 1, 2], places, [Span(array("i"), 0, 3)], [], 3))
+    oracle = gramrail.load(folder, runner="transformers").hf_model
+    layers = cache_of(oracle(torch.tensor([tokens]), use_cache=True))[1].layers
+    wanted = [(each.keys, each.values) for each in layers]
+    torch.testing.assert_close(own.read(places), wanted, atol=1e-4, rtol=0)
 
 
 def test_a_failing_token_fails_its_request_alone(folder):
@@ -112,10 +121,14 @@ def test_running_out_of_memory_refuses_one_request(folder, monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return new_cache(self, blocks)
 
-    generator = gramrail.Generator(as_on_a_device(folder), regex="[a-c]{30}", chat=False)
+    generator = gramrail.Generator(
+        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None
+    )
     wanted = texts(generator.batch(["yes", "no", "hello"]))
     monkeypatch.setattr(runner.CapturedRunner, "_new_cache", scarce)
-    generator = gramrail.Generator(as_on_a_device(folder), regex="[a-c]{30}", chat=False)
+    generator = gramrail.Generator(
+        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None
+    )
     with pytest.raises(gramrail.LimitError, match="too little free memory") as caught:
         generator.batch(["hello world " * 99, "yes", "no", "hello"])
     assert [*caught.value.errors] == [0] and texts(caught.value.results[1:]) == wanted

@@ -50,7 +50,7 @@ def test_more_threads_than_cores_give_the_same_bits(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "_LEAST_SHARED", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(largest_error, tmp_path).result(timeout=120) == alone
+        assert pool.submit(native_error, tmp_path).result(timeout=120) == alone
 
 
 @pytest.mark.slow
