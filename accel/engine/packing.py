@@ -103,7 +103,8 @@ class Packing:
             first, *others = step.requests
             self._crowd = max(len(step.requests) // 2, 1)
             # The first time, it may have been the blocks of others that left no memory.
-            if not others and (first is self._failed_alone or self._texts.keys() <= {first}):
+            is_own = self._texts.keys() <= {first} and not isinstance(error, torch.OutOfMemoryError)
+            if not others and (first is self._failed_alone or is_own):
                 first.error, self._crowd = _as_refusal(error), self.most_requests
             self._failed_alone = None if others else first
         self._clear()

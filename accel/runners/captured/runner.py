@@ -87,7 +87,8 @@ class CapturedRunner:
         return table_of(batch, shape, group, self._spare, self._device)
 
     def _make_room(self, extent: int) -> None:
-        """Where others have taken the memory meanwhile, it makes do with what this pass needs."""
+        """Where others have taken the memory meanwhile, it makes do with what this pass needs,
+        and lowers its limit for the engine's next cache."""
         if extent <= self._spare:
             return
         self._graphs.clear()
@@ -95,6 +96,7 @@ class CapturedRunner:
         try:
             cache = self._new_cache(ample if ample >= extent else extent * 5 // 4)
         except torch.OutOfMemoryError:
+            self.block_limit = max(min(self._spare, self.block_limit), self._first_blocks, 1)
             cache = self._new_cache(extent * 5 // 4)
         cache[:, : self._spare] = self._cache[:, :-1]
         self._cache = cache
