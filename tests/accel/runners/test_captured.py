@@ -122,12 +122,12 @@ def test_running_out_of_memory_refuses_one_request(folder, monkeypatch):
         return new_cache(self, blocks)
 
     generator = gramrail.Generator(
-        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None
+        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None, sampler="mask"
     )
     wanted = texts(generator.batch(["yes", "no", "hello"]))
     monkeypatch.setattr(runner.CapturedRunner, "_new_cache", scarce)
     generator = gramrail.Generator(
-        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None
+        as_on_a_device(folder), regex="[a-c]{40}", chat=False, draft=None, sampler="mask"
     )
     with pytest.raises(gramrail.LimitError, match="too little free memory") as caught:
         generator.batch(["hello world " * 99, "yes", "no", "hello"])
