@@ -13,6 +13,9 @@ from typing import Any
 
 _ACTIVATIONS = "transformers.activations"
 
+POSITION_SHIFT = "rope_deltas"
+"""Where Qwen-VL and its kin keep how far the positions after an image differ from the places."""
+
 
 class _Activations(Mapping[str, Any]):
     """transformers' table of activations, imported when it is first read."""
@@ -55,6 +58,14 @@ def with_attention(config: Any, name: str) -> Any:
     twin = deepcopy(config)
     twin._attn_implementation = name
     return twin
+
+
+def own_attention(module: Any) -> Callable[..., Any]:
+    """The function that an attention module calls. The eager one stands beside its class."""
+    eager = getattr(import_module(type(module).__module__), "eager_attention_forward", None)
+    known = import_module("transformers.modeling_utils").ALL_ATTENTION_FUNCTIONS
+    attend: Callable[..., Any] = known.get(module.config._attn_implementation, eager)
+    return attend
 
 
 def own_loop(hf_model: Any, has_beams: bool) -> Callable[..., Any]:

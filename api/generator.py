@@ -28,6 +28,7 @@ from .sampler.methods.named import RewardLike, SamplerName, Sampling
 from .sampler.options import CallOptions, Options, require_integer
 from .sampler.prompts import Prompt, PromptLike
 from .sampler.results import Result, weighted
+from .sampler.scenes import plain_ids
 from .streams import AsyncStream, Stream, in_a_thread
 
 _SAMPLES_AT_ONCE = 16
@@ -168,7 +169,7 @@ class Generator:
 
     def render(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
         """The text that the model is given, with its template, tools and outline."""
-        ids = self._answering.writer.prompt_ids(prompt, self._options(options))
+        ids = plain_ids(self._answering.writer.prompt_ids(prompt, self._options(options)))
         text: str = self.model.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
         return text
 

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from ..automata import Matcher, Vocabulary, byte_vocabulary
 from ..automata.matcher import HasLanguage
 from .chat_template import Chat, knows_role, template_source
+from .content_parts import IMAGE_MARK, words_of
 from .control_tokens import PromptEncoder, as_markup, shown
 from .encoding import TokenEncoder
 from .errors import UsageError
+from .images import Image, holds_an_image, is_image_part
 from .tool_calls import json_text, message_call
 
 PromptLike = str | Sequence[Mapping[str, Any]]
 
 _ROLES = ("system", "user", "assistant", "tool")
+
+
+class Sight(Protocol):
+    """What a model that reads images adds to its tokenizer."""
+
+    def with_images(
+        self,
+        text: str,
+        images: Sequence[Image],
+        encoder: PromptEncoder,
+        encode: Callable[[str], list[int]],
+    ) -> list[int]: ...
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,8 @@ class Prompt:
     """That of the whole turn, which the prefill begins."""
     other_roles: Mapping[str, str] = field(default_factory=dict)
     """The roles that only some templates know, each with a place where it was given."""
+    images: tuple[Image, ...] = ()
+    """In the order of their marks in the messages."""
 
     @classmethod
     def read(cls, prompt: PromptLike) -> Prompt:
@@ -40,19 +56,23 @@ class Prompt:
         if not isinstance(prompt, list | tuple) or not prompt:
             found = "an empty list" if prompt in ([], ()) else type(prompt).__name__
             raise UsageError(f"must be text or a list of chat messages, not {found}", "prompt")
-        messages = [_message(item, f"prompt[{index}]") for index, item in enumerate(prompt)]
+        images: list[Image] = []
+        messages = [_message(item, f"prompt[{at}]", images) for at, item in enumerate(prompt)]
         places = {message["role"]: f"prompt[{index}]" for index, message in enumerate(messages)}
         other_roles = {role: place for role, place in places.items() if role not in _ROLES}
+        prefill, last = "", f"prompt[{len(messages) - 1}]"
         if messages[-1]["role"] == "assistant":
             if "tool_calls" in messages[-1]:
                 cause = 'the calls of the last message need their results, in the role "tool"'
-                raise UsageError(cause, f"prompt[{len(messages) - 1}]")
-            return cls(tuple(messages[:-1]), messages[-1]["content"], other_roles=other_roles)
-        return cls(tuple(messages), other_roles=other_roles)
+                raise UsageError(cause, last)
+            if IMAGE_MARK in (prefill := messages.pop()["content"]):
+                raise UsageError("starts the answer, so it cannot hold an image", last)
+        return cls(tuple(messages), prefill, other_roles=other_roles, images=tuple(images))
 
     def sources(self) -> str:
         """What the model is given to read, as against what it is shown to have written."""
-        return "\n".join(each["content"] for each in self.messages if each["role"] != "assistant")
+        given = (each["content"] for each in self.messages if each["role"] != "assistant")
+        return words_of("\n".join(given))
 
     def with_note(self, note: str) -> Prompt:
         """The prompt with `note` after the user's last words."""
@@ -64,13 +84,22 @@ class Prompt:
             messages.append({"role": "user", "content": note})
         return replace(self, messages=tuple(messages))
 
-    def encode(self, tokenizer: Any, chat: bool, reserved: Iterable[int] = ()) -> list[int]:
+    def encode(
+        self, tokenizer: Any, chat: bool, reserved: Iterable[int] = (), sight: Sight | None = None
+    ) -> list[int]:
         """The ids, with the prefill. They are plain text unless there is a template to use.
 
         With `chat`, the user's text yields no control token, nor any of the `reserved` ids.
         """
         source = template_source(tokenizer)
         self._require_known_roles(source)
+        if self.images and sight is None:
+            cause = "is an image, and this model reads only text; use a vision-language model"
+            ways = "by its name or as Model(hf_model, processor)"
+            raise UsageError(f"{cause}, {ways}", self.images[0].place)
+        if self.images and not (chat and source):
+            cause = "the model has no chat template" if chat else "chat=False skips the template"
+            raise UsageError(f"an image needs a place in a chat, but {cause}", self.images[0].place)
         text = "\n\n".join(message["content"] for message in self.messages)
         if not chat:
             text = shown(text)
@@ -83,7 +112,17 @@ class Prompt:
         if source and self.messages:
             text = Chat(tokenizer, encoder, self.messages, self.tools, self.thinking).rendered()
             # Some templates trim the end of a message, so the prefill stays out of them.
-            ids = encoder.encode(checked_text(text, "prompt") + encoder.hide(prefill))
+            text = checked_text(text, "prompt") + encoder.hide(prefill)
+            # Unlike a tokenizer, a processor adds the first token that a template leaves out.
+            is_bare = sight is not None and not text.startswith(tokenizer.bos_token or "")
+
+            def encode(text: str) -> list[int]:
+                ids = encoder.encode(text)
+                return _as_a_document(ids, tokenizer) if is_bare else ids
+
+            if sight and self.images:
+                return sight.with_images(text, self.images, encoder, encode)
+            ids = encode(text)
         else:
             ids = _as_a_document(encoder.encode_plain(text + prefill), tokenizer)
         return ids or [opening_id(tokenizer)]
@@ -117,7 +156,8 @@ def _as_a_document(ids: list[int], tokenizer: Any) -> list[int]:
     return ids[:-1] if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id else ids
 
 
-def _message(message: object, place: str) -> dict[str, Any]:
+def _message(message: object, place: str, images: list[Image]) -> dict[str, Any]:
+    """Its images are added to `images`."""
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise UsageError('a chat message is a dict with a "role" and a "content"', place)
     read = dict(message)
@@ -130,13 +170,22 @@ def _message(message: object, place: str) -> dict[str, Any]:
             for number, call in enumerate(calls)
         ]
         content = content or ""
-    in_parts = isinstance(content, list) and all(_is_text_part(part) for part in content)
-    if read["role"] == "tool" and "content" in read and not (in_parts and content):
+    is_result = read["role"] == "tool" and "content" in read
+    is_image = holds_an_image if is_result else is_image_part
+    in_parts = isinstance(content, list) and all(
+        is_image(each) or _is_text_part(each) for each in content
+    )
+    if is_result and not (in_parts and content):
         content = json_text(content, place)
     elif in_parts and content is not None:
-        content = "".join(part["text"] for part in content)
+        images += (
+            Image.read(part, f"{place}, content[{at}]")
+            for at, part in enumerate(content)
+            if is_image(part)
+        )
+        content = "".join(IMAGE_MARK if is_image(part) else part["text"] for part in content)
     if not isinstance(content, str):
-        raise UsageError('"content" must be text, or a list of text parts', place)
+        raise UsageError('"content" must be text, or a list of text and image parts', place)
     return {**read, "content": checked_text(content, place)}
 
 

@@ -17,6 +17,7 @@ from .errors import ModelError
 from .options import Options
 from .protocols import Mask, allowed_ids
 from .queries import Adjustment, Draw
+from .scenes import plain_ids
 from .truncation import best, truncate
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def adjustment(ids: Sequence[int], start: int, options: Options, width: int) -> 
     for token, count in Counter(ids[start:]).items():
         cost = options.presence_penalty + count * options.frequency_penalty
         shifts[token] = shifts.get(token, 0) - cost
-    seen = set(ids) if options.repetition_penalty != 1 else set()
+    seen = set(plain_ids(ids)) if options.repetition_penalty != 1 else set()
     tokens = [each for each in seen | shifts.keys() if 0 <= each < width]
     return Adjustment(
         np.array(tokens, np.int32),

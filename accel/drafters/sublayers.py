@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
+from ..runners.cached_text import takes_positions
 from ..runners.views import with_modules
 
 Cached = Sequence[tuple[torch.Tensor, torch.Tensor]]
@@ -67,7 +68,10 @@ def score(view: Any, cached: Cached, length: int, tokens: Sequence[int], last: i
             layer = cache.layers[index]
             layer.keys, layer.values = keys[..., :length, :], values[..., :length, :]
         input_ids = torch.tensor([tokens[length:]], device=view.device)
-        output = view(input_ids=input_ids, use_cache=True, **{_cache_keyword(view): cache})
+        keywords: dict[str, Any] = {_cache_keyword(view): cache}
+        if takes_positions(view):
+            keywords["position_ids"] = torch.arange(length, len(tokens), device=view.device)[None]
+        output = view(input_ids=input_ids, use_cache=True, **keywords)
     logits: torch.Tensor = output.logits[0, -last:]
     return logits.float().cpu()
 

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...sampler.prompts import opening_id
+from ...sampler.scenes import plain_ids
 from ..models.model import Model
 
 NONE = -1
@@ -34,8 +35,9 @@ class Translation:
             self.to_target[list(small.vocabulary.eos_ids)] = target.vocabulary.eos_ids[0]
 
     def prompt(self, tokens: Sequence[int]) -> list[int]:
+        tokens = plain_ids(tokens)
         if self._same:
-            return list(tokens)
+            return tokens
         target, small = self._tokenizers
         return small.encode(target.decode(tokens), verbose=False) or [opening_id(small)]
 

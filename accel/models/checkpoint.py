@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -12,6 +13,7 @@ from ...automata.locks import FreedByFork
 from ...sampler.errors import ModelError, UsageError, first_line
 from ..transformers_internals import import_validators_alone, pinned
 from .families import Family, family_of
+from .vision import Vision, sees, stored_processor, stored_template, with_template
 
 if TYPE_CHECKING:
     from .native_choice import NativeWeights
@@ -81,6 +83,11 @@ class Checkpoint:
         self.family = self._find_family(transformers)
         with self._reading("tokenizer"):
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **self._given)
+            self.vision = None
+            if self.family == "causal" and sees(self.config):
+                template = stored_template(self._weights_at, **self._given)
+                self.tokenizer = with_template(self.tokenizer, template)
+                self.vision = Vision(partial(stored_processor, self._weights_at, **self._given))
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError("the tokenizer's files are missing", self.name)
         try:
@@ -132,7 +139,8 @@ class Checkpoint:
         import transformers
 
         with self._reading("weights"):
-            model, report = getattr(transformers, _LOADERS[self.family]).from_pretrained(
+            loader = "AutoModelForImageTextToText" if self.vision else _LOADERS[self.family]
+            model, report = getattr(transformers, loader).from_pretrained(
                 self._weights_at,
                 dtype=self.dtype,
                 **self._given,
@@ -145,7 +153,7 @@ class Checkpoint:
     def _find_family(self, transformers: Any) -> Family:
         config = self.config
         family = family_of(config, config.architectures or [])
-        is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or sees(config)
         is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
         if is_masked and not is_causal and not config.architectures:
             family = "masked"

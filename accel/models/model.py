@@ -21,6 +21,7 @@ from .checkpoint import Checkpoint
 from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
 from .gguf_file import GgufFile
 from .scored import scored_vocabulary
+from .vision import Vision, is_processor, reads_images, with_template
 
 if TYPE_CHECKING:
     from .deployment import Deployment
@@ -34,12 +35,17 @@ _RESERVED_POSITIONS = 2
 class Model:
     """Wraps a causal, masked or diffusion model of transformers, and puts it in evaluation mode.
 
-    `cache_bytes` limits the keys and values that its calls share.
+    For images, give its processor as the `tokenizer`. `cache_bytes` limits the keys and values that
+    its calls share.
     """
 
     def __init__(self, hf_model: Any, tokenizer: Any, *, cache_bytes: int | None = None) -> None:
         if cache_bytes is not None:
             require_integer("cache_bytes", cache_bytes, least=0)
+        self._vision = hf_model.vision if isinstance(hf_model, Checkpoint) else None
+        if hasattr(hf_model, "config") and is_processor(tokenizer):
+            self._vision = Vision(tokenizer) if reads_images(hf_model.config) else None
+            tokenizer = with_template(tokenizer.tokenizer, tokenizer.chat_template)
         if not hasattr(hf_model, "config") or not hasattr(tokenizer, "encode"):
             found = f"{type(hf_model).__name__} and {type(tokenizer).__name__}"
             raise ModelError(f"takes a transformers model and its tokenizer, not {found}", "Model")
@@ -95,6 +101,11 @@ class Model:
                     vars(self._deployment[1].fingerprint).update(vars(self._as_stored))
             self._is_within_reach = True
         return self.weights()
+
+    @property
+    def processor(self) -> Any:
+        """What prepares its images, or None if it reads only text."""
+        return self._vision and self._vision.processor
 
     def weights(self) -> Any:
         """`hf_model`, for a caller that will neither change it nor hand it on."""
@@ -181,7 +192,8 @@ class Model:
     @property
     def reserved_ids(self) -> list[int]:
         """They steer the model, whether or not the tokenizer calls them special."""
-        return [*self.vocabulary.eos_ids, *([] if self.mask_id is None else [self.mask_id])]
+        others = self.mask_id, getattr(self.config, "image_token_id", None)
+        return [*self.vocabulary.eos_ids, *(each for each in others if isinstance(each, int))]
 
     def require_causal(self) -> None:
         if self.is_diffusion:
@@ -204,7 +216,8 @@ class Model:
         )
 
     def encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
-        return self.without_closing(prompt.encode(self.tokenizer, chat, self.reserved_ids))
+        vision = None if self.is_diffusion else self._vision
+        return self.without_closing(prompt.encode(self.tokenizer, chat, self.reserved_ids, vision))
 
     def spacing_after(self, prompt_ids: list[int], chat: bool) -> Spacing:
         """What becomes of a space with which the answer to this prompt starts."""

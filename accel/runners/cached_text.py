@@ -12,10 +12,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
-from transformers import cache_utils
+from transformers import PreTrainedModel, cache_utils
 
 from ...sampler.encoding import shared_length
+from ...sampler.scenes import plain_ids, scene_of
 from .cudnn import without_cudnn_attention
+from .scene_reading import read_scene
 
 ATTENTION_LAYERS = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
 
@@ -29,6 +31,16 @@ def cache_of(output: Any) -> tuple[str, Any]:
     return name, fields.get(name)
 
 
+def takes_positions(hf_model: Any) -> bool:
+    """Whoever can must give them: left to itself, Bamba starts each pass at 0, and Qwen-VL goes by
+    the last image that anyone gave it. A wrapper, such as PEFT's, may pass them on unnamed."""
+    keywords = inspect.signature(hf_model.forward).parameters
+    inner = next((each for each in hf_model.modules() if isinstance(each, PreTrainedModel)), None)
+    if inner is not None and any(each.kind is each.VAR_KEYWORD for each in keywords.values()):
+        keywords = inspect.signature(inner.forward).parameters
+    return "position_ids" in keywords
+
+
 class CachedText:
     def __init__(self, hf_model: Any) -> None:
         self._model = hf_model
@@ -36,9 +48,10 @@ class CachedText:
         self._cache: Any = None
         self._cache_name = ""
         self._last: list[torch.Tensor] = []
-        keywords = inspect.signature(hf_model.forward).parameters
-        self._keeps_few = "logits_to_keep" in keywords
-        self._takes_positions = "position_ids" in keywords
+        self._keeps_few = "logits_to_keep" in inspect.signature(hf_model.forward).parameters
+        self._takes_positions = takes_positions(hf_model)
+        self._shift = 0
+        """That of the positions after the text's images."""
         self.passes = 0
 
     def logits(self, tokens: Sequence[int], count: int = 1) -> list[torch.Tensor]:
@@ -106,11 +119,19 @@ class CachedText:
         keywords = {} if self._cache is None else {self._cache_name: self._cache}
         if self._keeps_few:
             keywords["logits_to_keep"] = count
-        if self._takes_positions:
-            keywords["position_ids"] = position + torch.arange(len(tokens), device=device)[None]
         with torch.inference_mode(), without_cudnn_attention(device):
-            input_ids = torch.tensor([tokens], device=device)
-            output = self._model(input_ids=input_ids, use_cache=True, **keywords)
+            if scene := scene_of(tokens[0]):
+                assert position == 0, "texts that share a scene's first token share all of it"
+                output, self._shift = read_scene(
+                    self._model, scene, plain_ids(tokens), {}, use_cache=True, **keywords
+                )
+            else:
+                self._shift = self._shift if position else 0
+                if self._takes_positions:
+                    places = torch.arange(len(tokens), device=device)[None]
+                    keywords["position_ids"] = places + position + self._shift
+                input_ids = torch.tensor([tokens], device=device)
+                output = self._model(input_ids=input_ids, use_cache=True, **keywords)
             self._cache_name, self._cache = cache_of(output)
             self.passes += 1
             rows: torch.Tensor = output.logits[0, -count:].to(torch.float32, copy=True)

@@ -20,6 +20,7 @@ from .cudnn import without_cudnn_attention
 from .fingerprint import autocast_of
 from .linear import fast_layers
 from .logits import LateLogits, Logits
+from .scene_reading import SceneBlocks
 from .views import with_attributes
 
 _CPU_PASS_TOKENS, _DEVICE_PASS_TOKENS = 448, 2048
@@ -40,28 +41,19 @@ class PackedRunner:
         """That of the calls which it serves, whichever thread makes their pass."""
         self.block_limit = block_limit
         self.pass_tokens = _CPU_PASS_TOKENS if self._device.type == "cpu" else _DEVICE_PASS_TOKENS
-        self.store = BlockStore(block_limit)
+        self._model = hf_model
+        self.clear()
 
     @torch.inference_mode()
     def forward(self, batch: Batch) -> Scores:
-        tokens, positions = torch.tensor([[batch.tokens], [batch.positions]], device=self._device)
-        # Every token's keys reach the last one of its span, so a fault in any shows there.
-        wanted = list(dict.fromkeys([*batch.scored, *(span.end - 1 for span in batch.spans)]))
-        rows = torch.tensor(wanted, device=self._device)
-        picks = {"logits_to_keep": rows} if self._head is None and self._picks_rows else {}
-        undo = current_pass.set(BlockAttention(self.store, batch, self._windows))
-        try:
-            with (
-                torch.autocast(self._device.type, self._autocast, self._autocast is not None),
-                without_cudnn_attention(self._device),
-            ):
-                output = self._body(
-                    input_ids=tokens, position_ids=positions, use_cache=False, **picks
-                )
-        finally:
-            current_pass.reset(undo)
-        found = output.logits[0] if self._head is None else output.last_hidden_state[0]
-        found = found if picks else found[rows]
+        with (
+            torch.autocast(self._device.type, self._autocast, self._autocast is not None),
+            without_cudnn_attention(self._device),
+        ):
+            batch, shifted = self._scenes.take(batch, self.store)
+            if not batch.tokens:
+                return Logits([])
+            found = self._run(batch, shifted)
         if not found.is_cpu:
             return DeviceLogits(found if self._head is None else self._head(found), found.max())
         # A mask hides no NaN, so blocks that hold one would spoil other texts.
@@ -74,7 +66,22 @@ class PackedRunner:
         return self.store.read(list(blocks))
 
     def clear(self) -> None:
-        self.store = BlockStore(self.block_limit)
+        self.store, self._scenes = BlockStore(self.block_limit), SceneBlocks(self._model)
+
+    def _run(self, batch: Batch, shifted: list[int]) -> Any:
+        """The logits of the scored tokens, or what the head makes them of."""
+        tokens, positions = torch.tensor([[batch.tokens], [shifted]], device=self._device)
+        # Every token's keys reach the last one of its span, so a fault in any shows there.
+        wanted = list(dict.fromkeys([*batch.scored, *(span.end - 1 for span in batch.spans)]))
+        rows = torch.tensor(wanted, device=self._device)
+        picks = {"logits_to_keep": rows} if self._head is None and self._picks_rows else {}
+        undo = current_pass.set(BlockAttention(self.store, batch, self._windows))
+        try:
+            output = self._body(input_ids=tokens, position_ids=positions, use_cache=False, **picks)
+        finally:
+            current_pass.reset(undo)
+        found = output.logits[0] if self._head is None else output.last_hidden_state[0]
+        return found if picks else found[rows]
 
 
 def _changes(hf_model: Any) -> dict[torch.nn.Module, dict[str, object]]:

@@ -12,6 +12,7 @@ from ..grammar import LimitError
 from ..sampler.backend import Start
 from ..sampler.budget.search import first_completion
 from ..sampler.checking.check import Check
+from ..sampler.content_parts import words_of
 from ..sampler.errors import UsageError
 from ..sampler.first_space import Spacing, unspaced, unspaced_checks
 from ..sampler.options import Options
@@ -75,7 +76,7 @@ class Writer:
     def _grounding(self, asked: Prompt, options: Options) -> tuple[Check, ...]:
         if not options.grounded:
             return ()
-        said = [each["content"] for each in asked.messages if each["role"] == "user"]
+        said = [words_of(each["content"]) for each in asked.messages if each["role"] == "user"]
         if not said or not said[-1].strip():
             raise UsageError("needs a user message with text to quote", "grounded")
         return self.turn.grounding(said[-1], options.grounded)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -22,6 +23,7 @@ from .tool_options import printed_reply
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from ..sampler.prompts import PromptLike
     from ..sampler.results import Result
     from ..streams import Stream
 
@@ -34,6 +36,14 @@ def generate(
     *,
     flags: GeneratorFlags,
     system: System = None,
+    image: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="An image for a vision-language model, before the prompt. It may be repeated.",
+            rich_help_panel=MODEL_PANEL,
+        ),
+    ] = None,
     fields: ShowFields = False,
     show_prompt: Annotated[
         bool,
@@ -78,7 +88,7 @@ def generate(
     from .trace import print_trace, watching
 
     options, keywords = flags.call.keywords(), flags.keywords()
-    options["logprobs"], text = logprobs, with_system(_read_prompt(prompt), system)
+    options["logprobs"], text = logprobs, with_system(_asked(prompt, image or []), system)
 
     notes, model = open_notes_and_model(flags.source, keywords)
     generator = flags.generator(model, keywords)
@@ -108,6 +118,16 @@ def generate(
         if trace:
             print_trace(result, model.vocabulary, notes)
         notes.print(summary(result) if samples is None else _standing(result) + summary(result))
+
+
+def _asked(prompt: str | None, images: list[Path]) -> "PromptLike":
+    from ..sampler.images import Image
+
+    parts = [{"type": "image", "image": path} for path in images]
+    for path, part in zip(images, parts, strict=True):
+        Image.read(part, f"--image {path}")  # A bad file need not wait for the model.
+    text = _read_prompt(prompt)
+    return [{"role": "user", "content": [*parts, {"text": text}]}] if parts else text
 
 
 def _read_prompt(prompt: str | None) -> str:

@@ -14,6 +14,7 @@ import gramrail
 from gramrail.cli import main
 from gramrail.cli.model_options import ModelFlags
 from toy_models import byte_level_tokenizer, random_model, reciting, tiny_config
+from toy_vision import picture, user, vision_model
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,21 @@ def test_the_result_is_alone_on_stdout(run, model_dir, tmp_path):
     assert (code, out) == (0, expected.text + "\n")
     assert err.splitlines()[-1].startswith(f"{len(expected.tokens)} tokens")
     assert err.endswith("closed early to fit the token budget\n")
+
+
+def test_images_come_before_the_prompt(run, weightless_dir, tmp_path):
+    for part in vision_model("idefics3"):
+        part.save_pretrained(folder := tmp_path / "vision")
+    for seed in (1, 2):
+        picture(seed).save(tmp_path / f"{seed}.png")
+    images = ("--image", tmp_path / "1.png", "--image", tmp_path / "2.png")
+    code, out, _ = run("Alike?", *images, "--regex", "[a-z]{12}", "--model", folder)
+    asked = [user(picture(1), picture(2), "Alike?")]
+    assert (code, out) == (0, gramrail.generate(asked, folder, regex="[a-z]{12}").text + "\n")
+    code, out, err = run("Alike?", *images, "--model", weightless_dir)
+    assert code and not out and "reads only text" in err
+    code, out, err = run("Alike?", "--image", "lost.png", "--model", weightless_dir)
+    assert code and not out and "--image lost.png: no such image file" in err
 
 
 def test_a_ruled_out_value_is_not_blamed_on_the_budget(run, monkeypatch):
