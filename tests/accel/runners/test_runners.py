@@ -119,7 +119,7 @@ def test_the_private_names_of_transformers_are_there():
     assert transformers_internals.own_loop(hf_model, has_beams=False).__name__ == "_sample"
 
     def loop(model, input_ids, generation_config, **given):
-        seen["ids"] = transformers_internals.end_and_padding(generation_config)
+        seen["ids"] = transformers_internals.ends_and_padding(generation_config)
         seen["is_users"] = any(map(transformers_internals.is_users_cache, given.values()))
 
     cache = transformers.DynamicCache()
