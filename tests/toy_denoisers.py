@@ -34,7 +34,7 @@ def random_masked_lm(seed=0, family=transformers.ModernBertConfig, **overrides):
 
 
 class FunctionDenoiser(torch.nn.Module):
-    """Stands for remote code. `score(ids)` gives the logits of every position of one text."""
+    """`score(ids)` gives the logits of every position of one text."""
 
     device = torch.device("cpu")
 
@@ -43,16 +43,19 @@ class FunctionDenoiser(torch.nn.Module):
         self.config = config
         self.score = score
 
-    def forward(self, input_ids, use_cache):
-        rows = [torch.as_tensor(self.score(ids), dtype=torch.float32) for ids in input_ids.tolist()]
-        return SimpleNamespace(logits=torch.stack(rows))
+    def forward(self, input_ids, attention_mask):
+        texts = [
+            ids[kept.bool()].tolist() for ids, kept in zip(input_ids, attention_mask, strict=True)
+        ]
+        rows = [torch.as_tensor(self.score(ids), dtype=torch.float32) for ids in texts]
+        return SimpleNamespace(logits=torch.nn.utils.rnn.pad_sequence(rows, batch_first=True))
 
 
-def function_denoiser(score, model_type="llada", tokenizer=None):
+def function_denoiser(score, family="llada", tokenizer=None):
     """Its mask is one id past those of the tokenizer."""
     tokenizer = tokenizer or byte_level_tokenizer()
     config = tiny_config(tokenizer, vocab_size=len(tokenizer) + 1, mask_token_id=len(tokenizer))
-    config.model_type = model_type
+    config.diffusion_family = family
     return gramrail.Model(FunctionDenoiser(config, score), tokenizer)
 
 

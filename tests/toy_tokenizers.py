@@ -5,6 +5,8 @@ import copy
 import functools
 import json
 
+import pytest
+import transformers
 from tokenizers import decoders
 
 import gramrail
@@ -31,10 +33,11 @@ def sentencepiece_tokenizer():
     return tokenizer
 
 
-def write_tekken(folder, version="v7"):
+def write_tekken(folder):
     """A tekken.json with the tokens of the toy byte-level tokenizer."""
     known = gramrail.Vocabulary.from_tokenizer(byte_level_tokenizer()).tokens
     tokens = [bytes([byte]) for byte in range(256)] + [t for t in known if t and len(t) > 1]
+    tokens.append("☺".encode()[:2])  # mistral-common counts on two tokens for it.
     controls = len(_CONTROLS.split()) + 2
     tekken = {
         "config": {
@@ -42,7 +45,7 @@ def write_tekken(folder, version="v7"):
             "num_vocab_tokens": len(tokens),
             "default_vocab_size": len(tokens) + controls,
             "default_num_special_tokens": controls,
-            "version": version,
+            "version": "v7",
         },
         "vocab": [
             {"rank": rank, "token_bytes": base64.b64encode(token).decode(), "token_str": None}
@@ -55,3 +58,17 @@ def write_tekken(folder, version="v7"):
     }
     (folder / "tekken.json").write_text(json.dumps(tekken))
     return folder / "tekken.json"
+
+
+def converted_tekken(file):
+    """As transformers reads it without mistral-common."""
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(
+        file.parent, bos_token="<s>", eos_token="</s>"
+    )
+    tokenizer.chat_template = "<s>[INST]{{ messages[-1].content }}[/INST]"
+    return tokenizer
+
+
+def mistral_common_tokenizer(file):
+    pytest.importorskip("mistral_common")
+    return transformers.MistralCommonBackend(file)

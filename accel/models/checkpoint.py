@@ -13,6 +13,8 @@ from ...automata.locks import FreedByFork
 from ...sampler.errors import ModelError, UsageError, first_line
 from ..transformers_internals import import_validators_alone, pinned
 from .families import Family, family_of
+from .lookalikes import loading_options, lookalike_config
+from .tokenizers import stored_tokenizer
 from .vision import Vision, sees, stored_processor, stored_template, with_template
 
 if TYPE_CHECKING:
@@ -23,8 +25,8 @@ RunnerName = Literal["auto", "native", "transformers"]
 _LOADERS: dict[Family, str] = {
     "causal": "AutoModelForCausalLM",
     "masked": "AutoModelForMaskedLM",
-    "llada": "AutoModel",
-    "dream": "AutoModel",
+    "llada": "LlamaForCausalLM",
+    "dream": "Qwen2ForCausalLM",
     "diffusion_gemma": "DiffusionGemmaForBlockDiffusion",
 }
 _LISTED_FAULTS = 3
@@ -79,10 +81,12 @@ class Checkpoint:
         revision = pinned(self.name, revision)
         self._given: dict[str, Any] = {"trust_remote_code": trust_remote_code, "revision": revision}
         with self._reading("configuration"):
-            self.config = transformers.AutoConfig.from_pretrained(self.name, **self._given)
+            self.config = lookalike_config(self.name, revision)
+            if self.config is None:
+                self.config = transformers.AutoConfig.from_pretrained(self.name, **self._given)
         self.family = self._find_family(transformers)
         with self._reading("tokenizer"):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **self._given)
+            self.tokenizer = stored_tokenizer(self.name, self.family, self._given)
             self.vision = None
             if self.family == "causal" and sees(self.config):
                 template = stored_template(self._weights_at, **self._given)
@@ -144,6 +148,7 @@ class Checkpoint:
                 self._weights_at,
                 dtype=self.dtype,
                 **self._given,
+                **loading_options(self.family, self.config),
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # They are refused below, by name.
             )

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from ...sampler.errors import ModelError
+from .lookalikes import LOOKALIKES
 
 Family = Literal["causal", "masked", "llada", "dream", "diffusion_gemma"]
 
-_BY_MODEL_TYPE: dict[str, Family] = {
-    "llada": "llada",
-    "dream": "dream",
-    "diffusion_gemma": "diffusion_gemma",
-}
 _TURN_ENDS = ("<|eot_id|>", "<|im_end|>")
 
 
 def family_of(config: Any, class_names: list[str]) -> Family:
     """`class_names` settle it for BERT and its kin, whose configurations serve both ways."""
     model_type = str(getattr(config, "model_type", "")).lower()
-    if model_type in _BY_MODEL_TYPE:
-        return _BY_MODEL_TYPE[model_type]
+    if (named := getattr(config, "diffusion_family", None)) in LOOKALIKES:
+        return cast(Family, named)
+    if model_type == "diffusion_gemma":
+        return "diffusion_gemma"
+    if model_type in LOOKALIKES:
+        raise ModelError(f"{model_type} is not run on its own code; use load(name)", "model")
     if model_type.startswith("llada"):
         raise ModelError(f"{model_type} attends block by block, and has no adapter", "model")
     return "masked" if any(name.endswith("ForMaskedLM") for name in class_names) else "causal"
@@ -32,6 +32,18 @@ def family_of_loaded(hf_model: Any) -> Family:
     if "PreTrainedModel" not in names:
         names += getattr(hf_model.config, "architectures", None) or []
     return family_of(hf_model.config, names)
+
+
+def positions(config: Any) -> int | None:
+    """How many the model has. YaRN stretches them, and is often turned on with no other change."""
+    length = getattr(config, "max_position_embeddings", None)
+    if not isinstance(length, int) or length <= 0:
+        return None
+    given = getattr(config, "rope_parameters", None) or {}
+    for rope in (given, *given.values()):  # Each kind of layer may have its own.
+        if isinstance(rope, dict) and rope.get("rope_type") == "yarn" and rope.get("factor"):
+            length = max(length, int(rope["factor"] * rope["original_max_position_embeddings"]))
+    return length
 
 
 def mask_id(family: Family, config: Any, tokenizer: Any) -> int | None:

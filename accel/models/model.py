@@ -18,9 +18,10 @@ from ...sampler.options import require_integer
 from ...sampler.prompts import Prompt
 from ..runners.denoiser import Denoiser
 from .checkpoint import Checkpoint
-from .families import closing_ids, family_of_loaded, further_end_ids, mask_id
+from .families import closing_ids, family_of_loaded, further_end_ids, mask_id, positions
 from .gguf_file import GgufFile
 from .scored import scored_vocabulary
+from .tokenizers import usable_tokenizer
 from .vision import Vision, is_processor, reads_images, with_template
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Model:
         self._lock = FreedByFork()
         self.config = hf_model.config
         self.text_config = hf_model.config.get_text_config()
-        self.tokenizer = tokenizer
+        self.tokenizer = tokenizer = usable_tokenizer(tokenizer)
         self.memory: dict[str, Any] = {}
         """What drafters and the verifier learn across calls."""
         self.mask_id = mask_id(self.family, hf_model.config, tokenizer)
@@ -212,7 +213,6 @@ class Model:
             mask_id=self.mask_id,
             closing=self.closing_ids,
             shift=int(self.family == "dream"),
-            pads=self.family == "masked",
         )
 
     def encode_prompt(self, prompt: Prompt, chat: bool) -> list[int]:
@@ -243,10 +243,7 @@ class Model:
     @property
     def context_length(self) -> int | None:
         """How many tokens the model can attend to, if it has such a limit."""
-        length = getattr(self.text_config, "max_position_embeddings", None)
-        if self.family == "llada":
-            length = getattr(self.text_config, "max_sequence_length", length)
-        if not isinstance(length, int) or length <= 0:
+        if (length := positions(self.text_config)) is None:
             return None
         reserved = _RESERVED_POSITIONS if self.family == "masked" else 0
         return length - reserved - len(self.closing_ids)

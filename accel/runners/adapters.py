@@ -51,7 +51,7 @@ class _Adapter:
 
     def _batch_key(self, canvas: _Ids, wanted: _Ids) -> Hashable:
         """Canvases with equal keys share a pass."""
-        raise NotImplementedError
+        return None
 
     def _score(self, prompt: _Ids, canvases: list[_Ids], wanted: list[_Ids]) -> Tensor:
         raise NotImplementedError
@@ -85,9 +85,7 @@ class _Adapter:
 class MaskAdapter(_Adapter):
     """A model that reads the prompt and the canvas as one text, with masks in the open slots.
 
-    With a `shift` of 1, each position is predicted by the one before it, as in Dream. Unless the
-    model `pads`, only canvases of one length share a pass: the remote code of LLaDA and Dream
-    has no dependable way to ignore padding.
+    With a `shift` of 1, each position is predicted by the one before it, as in Dream.
     """
 
     def __init__(
@@ -99,26 +97,18 @@ class MaskAdapter(_Adapter):
         mask_id: int,
         closing: _Ids,
         shift: int,
-        pads: bool,
     ) -> None:
         super().__init__(hf_model, width, window)
         self._mask_id = mask_id
         self._closing = closing
         self._shift = shift
-        self._pads = pads
-
-    def _batch_key(self, canvas: _Ids, wanted: _Ids) -> Hashable:
-        return None if self._pads else len(canvas)
 
     def _score(self, prompt: _Ids, canvases: list[_Ids], wanted: list[_Ids]) -> Tensor:
         texts = [[*prompt, *canvas, *self._closing] for canvas in canvases]
         longest, padding = max(map(len, texts)), getattr(self._model.config, "pad_token_id", 0) or 0
         ids = self._tensor([text + [padding] * (longest - len(text)) for text in texts])
         inputs: dict[str, Any] = {"input_ids": ids.masked_fill_(ids == OPEN, self._mask_id)}
-        if self._pads:
-            inputs["attention_mask"] = self._tensor([np.arange(longest) < len(t) for t in texts])
-        else:
-            inputs["use_cache"] = False
+        inputs["attention_mask"] = self._tensor([np.arange(longest) < len(t) for t in texts])
         start = len(prompt) - self._shift
         scores = self._logits_at([[max(start + at, 0) for at in ats] for ats in wanted], **inputs)
         scores[:, self._mask_id : self._mask_id + 1] = -torch.inf

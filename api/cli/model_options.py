@@ -30,7 +30,7 @@ TrustRemoteCode = Annotated[
     bool,
     Option(
         "--trust-remote-code",
-        help="Run the Python code that comes with a model, as with LLaDA and Dream.",
+        help="Run the Python code that comes with a model.",
         rich_help_panel=MODEL_PANEL,
     ),
 ]

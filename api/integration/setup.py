@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..accel.models.scored import scored_vocabulary
+from ..accel.models.tokenizers import usable_tokenizer
 from ..automata import Vocabulary
 from ..calls.batches import RowConstraint, row_constraints
 from ..calls.constraints import Constraint, ConstraintKeywords, resolve_constraint
@@ -51,7 +52,7 @@ class Setup:
         if 0 in sizes or len(sizes) > 1:
             raise UsageError("needs as many entries as there are prompts", "prefill")
         self._count = max(sizes, default=1)
-        self.tokenizer = tokenizer
+        self.tokenizer = tokenizer = usable_tokenizer(tokenizer)
         if not hasattr(tokenizer, "all_special_ids"):
             cause = f"must be a transformers tokenizer, not {type(tokenizer).__name__}"
             raise UsageError(cause, "tokenizer")

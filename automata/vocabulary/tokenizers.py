@@ -80,11 +80,13 @@ def _unmappable(reason: str) -> GrammarError:
 def _read_transformers(tokenizer: Any) -> TokenTable:
     if hasattr(tokenizer, "backend_tokenizer"):
         table = _read_tokenizers(tokenizer.backend_tokenizer)
-    elif hasattr(tokenizer, "token_bytes"):  # That of a GGUF file.
+    elif hasattr(tokenizer, "token_bytes"):  # One of our own, as for a GGUF file.
         table = TokenTable(list(tokenizer.token_bytes))
         for token_id, added in tokenizer.added_tokens_decoder.items():
             if added.special:
                 table.mark_special(added.content, token_id)
+    elif (inner := mistral_common_inside(tokenizer)) is not None:
+        table = _read_mistral_common(inner)
     else:
         table = _read_slow(tokenizer)
     for token_id in tokenizer.all_special_ids:
@@ -95,6 +97,20 @@ def _read_transformers(tokenizer: Any) -> TokenTable:
             table.mark_special(name, token_id)
     if tokenizer.eos_token_id is not None:
         table.eos_ids = (tokenizer.eos_token_id,)
+    return table
+
+
+def mistral_common_inside(tokenizer: Any) -> Any:
+    """The tokenizer of plain text within transformers' `MistralCommonBackend`, or None."""
+    instruct = getattr(getattr(tokenizer, "tokenizer", None), "instruct_tokenizer", None)
+    return instruct and instruct.tokenizer
+
+
+def _read_mistral_common(inner: Any) -> TokenTable:
+    if hasattr(inner, "id_to_byte_piece"):  # Tekken.
+        return TokenTable([inner.id_to_byte_piece(each) for each in range(inner.n_words)])
+    table = TokenTable([_spell_marked_with_fallback(piece) for piece in inner.vocab()])
+    table.assign(inner.unk_id, None)
     return table
 
 
@@ -234,11 +250,10 @@ def _probed_spelling(tokenizer: Any, pieces: list[Any]) -> _Spelling:
         piece: tokenizer.convert_tokens_to_string([frame, piece, frame])
         for piece in (*_sample(telling), *_sample(pieces))
     }
-    marked_with_fallback = partial(_spell_replacing, [(_SPACE_MARKER, " ")], _spell_with_fallback)
     known: list[_Spelling] = [
         str.encode,
         _spell_marked,
-        marked_with_fallback,
+        _spell_marked_with_fallback,
         _spell_byte_level,
         _spell_latin1,
     ]
@@ -297,6 +312,10 @@ def _spell_marked(piece: str) -> bytes:
 
 def _spell_with_fallback(piece: str) -> bytes:
     return _FALLBACK_BYTES.get(piece) or piece.encode()
+
+
+def _spell_marked_with_fallback(piece: str) -> bytes:
+    return _FALLBACK_BYTES.get(piece) or _spell_marked(piece)
 
 
 def _spell_replacing(replacements: list[tuple[str, str]], then: _Spelling, piece: str) -> bytes:

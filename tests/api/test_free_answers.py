@@ -18,7 +18,12 @@ from gramrail import Grammar, Matcher
 from gramrail.sampler.first_space import first_state
 from gramrail.sampler.protocols import allowed_ids
 from toy_models import byte_level_tokenizer, function_model, tiny_config
-from toy_tokenizers import sentencepiece_tokenizer
+from toy_tokenizers import (
+    converted_tekken,
+    mistral_common_tokenizer,
+    sentencepiece_tokenizer,
+    write_tekken,
+)
 
 CHAT = [{"role": "user", "content": "Ada has 250?"}]
 RECORD = {
@@ -69,9 +74,15 @@ def saying(text, tokenizer=None, prompt=None):
     return function_model(reciter.scores, tokenizer)
 
 
-@pytest.fixture(scope="module", params=["byte-level", "sentencepiece"])
-def tokenizer(request):
-    return byte_level_tokenizer() if request.param == "byte-level" else sentencepiece_tokenizer()
+@pytest.fixture(scope="module", params=["byte-level", "sentencepiece", "tekken", "mistral-common"])
+def tokenizer(request, tmp_path_factory):
+    tekken = write_tekken(tmp_path_factory.mktemp("tekken"))
+    return {
+        "byte-level": byte_level_tokenizer,
+        "sentencepiece": sentencepiece_tokenizer,
+        "tekken": lambda: converted_tekken(tekken),
+        "mistral-common": lambda: mistral_common_tokenizer(tekken),
+    }[request.param]()
 
 
 @pytest.mark.parametrize(("answer", "constraint"), CASES)

@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import llama_cpp
-from transformers import AddedToken, PreTrainedTokenizer
+from transformers import AddedToken
 
+from ...listed_tokenizer import ListedTokenizer
 from .library import LlamaModel
 
 _SPECIAL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 
 
-class GgufTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
+class GgufTokenizer(ListedTokenizer):
     """llama.cpp splits the text, since a file only names the rules for that."""
 
     def __init__(self, model: LlamaModel) -> None:
         self._model, vocab, ids = model, model.vocab, range(model.width)
         stored = [llama_cpp.llama_vocab_get_text(vocab, token) for token in ids]
-        self._pieces: list[str] = [piece.decode(errors="backslashreplace") for piece in stored]
-        self._ids = {piece: token for token, piece in enumerate(self._pieces)}
-        self.token_bytes = [self._spelling(token) for token in ids]
-        """What each id adds to a text. A special token adds nothing."""
+        pieces = [piece.decode(errors="backslashreplace") for piece in stored]
         self.end_ids = [token for token in ids if llama_cpp.llama_vocab_is_eog(vocab, token)]
         kinds = [llama_cpp.llama_vocab_get_attr(vocab, token) for token in ids]
         added = {
             token: AddedToken(
-                self._pieces[token],
+                pieces[token],
                 special=bool(kind & _SPECIAL),
                 lstrip=bool(kind & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP),
                 rstrip=bool(kind & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP),
@@ -42,22 +38,17 @@ class GgufTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
             "eos_token": llama_cpp.llama_vocab_eos(vocab),
         }
         super().__init__(
+            pieces,
+            [self._spelling(token) for token in ids],
             added_tokens_decoder=added,
             chat_template=self._chat_template(),
             special_tokens_pattern="bos" if llama_cpp.llama_vocab_get_add_bos(vocab) else "none",
             name_or_path=model.name,
-            **{name: self._pieces[token] for name, token in named.items() if token in ids},
+            **{name: pieces[token] for name, token in named.items() if token in ids},
         )
 
     def __reduce__(self) -> tuple[object, ...]:
         return GgufTokenizer, (self._model,), {"chat_template": self.chat_template}
-
-    @property
-    def vocab_size(self) -> int:
-        return len(self._pieces)
-
-    def get_vocab(self) -> dict[str, int]:
-        return dict(self._ids)
 
     def tokenize(self, text: str, split_special_tokens: bool = False, **_: Any) -> list[str]:
         data = text.encode()
@@ -68,22 +59,6 @@ class GgufTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
         )
         assert count >= 0
         return [self._pieces[token] for token in found[:count]]
-
-    def convert_tokens_to_string(self, tokens: Iterable[str]) -> str:
-        spellings = (self.token_bytes[self._ids[piece]] or piece.encode() for piece in tokens)
-        text = b"".join(spellings).decode(errors="replace")
-        return text.removeprefix(" ") if self._adds_space else text
-
-    @cached_property
-    def _adds_space(self) -> bool:
-        """As SentencePiece does, before a text."""
-        return self.token_bytes[self._ids[self.tokenize("a")[0]]].startswith(b" ")
-
-    def _convert_token_to_id(self, token: str) -> int | None:
-        return self._ids.get(token)
-
-    def _convert_id_to_token(self, index: int) -> str:
-        return self._pieces[index]
 
     def _spelling(self, token: int, room: int = 64) -> bytes:
         text = ctypes.create_string_buffer(room)

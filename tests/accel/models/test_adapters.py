@@ -79,15 +79,15 @@ def test_a_pass_in_another_thread_keeps_all_its_rows():
     assert shapes == [len(PROMPT)]
 
 
-@pytest.mark.parametrize(("model_type", "shift"), [("llada", 0), ("Dream", 1)])
-def test_each_slot_gets_the_row_that_predicts_it(model_type, shift):
+@pytest.mark.parametrize(("family", "shift"), [("llada", 0), ("dream", 1)])
+def test_each_slot_gets_the_row_that_predicts_it(family, shift):
     width, seen = len(byte_level_tokenizer()) + 1, []
 
     def reveal_position(ids):
         seen.append(ids)
         return torch.eye(width)[shift : len(ids) + shift]
 
-    denoiser = function_denoiser(reveal_position, model_type).denoiser
+    denoiser = function_denoiser(reveal_position, family).denoiser
     found = [rows.argmax(-1).tolist() for rows in denoiser.logits(PROMPT, CANVASES)]
     assert found == [[4, 6], [3], [5, 6], []]
     assert [*PROMPT, width - 1, 52] in seen
@@ -148,29 +148,25 @@ import transformers
 pathlib.Path({marker!r}).touch()
 
 class OwnConfig(transformers.LlamaConfig):
-    model_type = {model_type!r}
+    model_type = "own"
 
 class OwnModel(transformers.LlamaForCausalLM):
     config_class = OwnConfig
 """
 
 
-@pytest.mark.parametrize(
-    ("model_type", "loader"),
-    [("llada", "AutoModel"), ("Dream", "AutoModel"), ("own", "AutoModelForCausalLM")],
-)
-def test_remote_code_runs_only_when_trusted(model_type, loader, tmp_path, monkeypatch):
+def test_remote_code_runs_only_when_trusted(tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path))
     monkeypatch.setattr("builtins.input", lambda _: pytest.fail("the user was asked"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "transformers_modules", raising=False)
-    folder, marker, model = tmp_path / model_type, tmp_path / "ran", random_model()
+    folder, marker, model = tmp_path / "own", tmp_path / "ran", random_model()
     model.hf_model.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
-    (folder / "own.py").write_text(REMOTE_CODE.format(marker=str(marker), model_type=model_type))
+    (folder / "own.py").write_text(REMOTE_CODE.format(marker=str(marker)))
     config = json.loads((folder / "config.json").read_text())
-    config["auto_map"] = {"AutoConfig": "own.OwnConfig", loader: "own.OwnModel"}
-    config |= {"model_type": model_type, "mask_token_id": 1}
+    config["auto_map"] = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    config["model_type"] = "own"
     (folder / "config.json").write_text(json.dumps(config))
 
     with pytest.raises(ModelError, match=r"trust_remote_code=True.*--trust-remote-code"):
@@ -181,4 +177,3 @@ def test_remote_code_runs_only_when_trusted(model_type, loader, tmp_path, monkey
     assert not marker.exists()
     loaded = gramrail.load(folder, device="cpu", trust_remote_code=True)
     assert type(loaded.hf_model).__name__ == "OwnModel"
-    assert loaded.is_diffusion == (model_type != "own")

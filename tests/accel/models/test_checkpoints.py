@@ -1,6 +1,7 @@
 """A folder's model is the one that its files hold now, with every weight."""
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import gramrail
@@ -63,3 +64,18 @@ def test_a_relative_name_means_the_folder_where_it_was_given(tmp_path, monkeypat
         monkeypatch.chdir(tmp_path / str(value))
         models.append(resolve_model("model"))
     assert [model.hf_model.model.norm.weight[0] for model in models] == [2, 3]
+
+
+@pytest.mark.parametrize("runner", ["native", "transformers"])
+def test_yarn_lengthens_the_context(runner, tmp_path):
+    rope = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 16}
+    stored = random_model(max_position_embeddings=16, rope_parameters=rope | {"rope_theta": 1e4})
+    stored.hf_model.save_pretrained(tmp_path)
+    stored.tokenizer.save_pretrained(tmp_path)
+    model, prompt = gramrail.load(tmp_path, device="cpu", runner=runner), "q" * 56
+    assert model.context_length == 64
+    ids = torch.tensor([stored.tokenizer.encode(prompt)])
+    expected = stored.hf_model.generate(ids, max_new_tokens=8)[0, 56:].tolist()
+    assert gramrail.generate(prompt, model, chat=False).tokens == expected
+    with pytest.raises(gramrail.LimitError, match="has 64"):
+        gramrail.generate("q" * 64, model, chat=False)
