@@ -70,7 +70,7 @@ def show_memory(checkpoint):
 
 def show_passes(weights):
     runner, size, threads = (
-        NativeRunner(weights, 2**30),
+        NativeRunner(weights, 2**30, torch.float32),
         bytes_read(weights),
         torch.get_num_threads(),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from .stored import StoredWeights
 
 _KINDS = {"BF16": BFLOAT16, "F16": FLOAT16 if WIDENS_HALVES else FLOAT32, "F32": FLOAT32}
 _ROWS_READ = 4096
+_LEAST_ROOM, _LINE = 2**26, 64
 
 
 class Weights(StoredWeights[Matrix, Floats]):
     def __init__(self, config: Any, files: list[Path], kind: int | None = None) -> None:
         """`kind` is how to store the matrices, if not as they are."""
-        self._kind = kind
+        self._kind, self._room = kind, np.empty(0, np.uint8)
         super().__init__(config, files)
 
     def _matrix(self, parts: dict[str, int], depth: int, alternates: bool = False) -> Matrix:
@@ -47,9 +49,18 @@ class Weights(StoredWeights[Matrix, Floats]):
                     )
             some = packed(_joined(rows, alternates, padded(depth)), kind)
             if not start:
-                weights = some.new_empty(len(bias) // PANEL, *some.shape[1:])
+                weights = self._allocate((len(bias) // PANEL, *some.shape[1:]))
             weights.numpy()[start // PANEL :][: len(some)] = some.numpy()
         return Matrix(weights, kind, bias)
+
+    def _allocate(self, shape: tuple[int, ...]) -> torch.Tensor:
+        """NumPy asks for huge pages for a large array, and weights stream faster from those."""
+        size = math.prod(shape)
+        if size > len(self._room):
+            room = np.empty(max(size, _LEAST_ROOM) + _LINE, np.uint8)
+            self._room = room[-room.ctypes.data % _LINE :]
+        taken, self._room = self._room[:size], self._room[size + -size % _LINE :]
+        return torch.from_numpy(taken.reshape(shape))
 
     def _vector(self, name: str, size: int) -> Floats:
         found = np.zeros(padded(size), np.float32)
