@@ -246,3 +246,14 @@ def test_flan_t5_keeps_its_answers():
         )
     )
     assert {*free} == {*choices} and held == [free, free]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["SmolLM2-135M-Instruct", "SmolVLM-256M-Instruct"])
+def test_a_real_chat_model_keeps_its_answers(name):
+    """SmolVLM's template writes a space before each answer."""
+    model = gramrail.load(f"HuggingFaceTB/{name}")
+    for question in ("What is the capital of France? One word.", "Name one colour."):
+        free = gramrail.generate(question, model, max_tokens=24)
+        held = gramrail.generate(question, model, regex=r"[A-Z][A-Za-z, ]+\.", max_tokens=24)
+        assert (held.text, held.tokens) == (free.text, free.tokens)
