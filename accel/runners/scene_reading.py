@@ -107,8 +107,8 @@ class SceneBlocks:
             self._unfinished = scene, layers, shift
 
     def _read(self, scene: Scene) -> tuple[_Recorded, int]:
-        """The layers are recorded as they attend, since a model's cache omits those that share
-        keys."""
+        """The layers are recorded as they attend, as blocks hold them. A model's own cache may
+        hold less, or in another form."""
         model, layers, twins = self._model, _Recorded(), dict[int, object]()
         changes = fast_layers(model)
         for module in model.get_decoder().modules():

@@ -18,6 +18,7 @@ from ..protocols import State
 from ..queries import Task
 from ..results import Result
 from ..sampling import Sampler
+from ..scenes import scene_of
 from ..scoring import later_logprob
 from ..stats import Stats
 from .checked import CheckedDecoding
@@ -45,7 +46,8 @@ def decode(
         checker = Checker(start.checks, encoder, prefill, prompt, backend.require_alive)
     if mends and start.shape is not None and not _is_settled(start.state):
         written = Written(start, sequence, checker)
-        mender = Mender(written, verifier, start.shape, Evidence(start.sources))
+        evidence = Evidence(start.sources, has_images=scene_of(prompt[0]) is not None)
+        mender = Mender(written, verifier, start.shape, evidence)
     if checker is None:
         loop = Decoding(start, sequence, verifier, fast_forward, mender)
     elif weighs or not checker.is_final_only:

@@ -19,14 +19,18 @@ _GROUPED = re.compile(r"(?:([$€£¥₹]) ?)?(?<![\d,.])([1-9]\d{0,2}(?:,\d{3})
 class Evidence:
     """Nothing is read until it is asked for."""
 
-    def __init__(self, read: Callable[[], str]) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[], str], has_images: bool = False) -> None:
+        self._read, self._has_images = read, has_images
 
     def has(self, data: bytes) -> bool:
         return data in self._bytes
 
+    def may_show(self, number: Decimal) -> bool:
+        """Any number may stand in an image."""
+        return self._has_images or number in self._numbers
+
     @cached_property
-    def numbers(self) -> set[Decimal]:
+    def _numbers(self) -> set[Decimal]:
         return numbers_in(self._text)
 
     @cached_property

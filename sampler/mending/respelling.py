@@ -242,7 +242,7 @@ class Respeller:
         if slot.has_words_after(spelling):
             return None
         number = read_number(spelling)
-        is_read = number is not None and number.digits in self._evidence.numbers
+        is_read = number is not None and self._evidence.may_show(number.digits)
         if number and is_read and slot.takes_digits and not slot.is_fixed:
             return None if slot.takes_text and number.has_unit else Refusal(spelling)
         return None

@@ -1,12 +1,17 @@
 """The main job, with a real model."""
 
+import datetime
 import json
+from importlib import import_module
+from pathlib import Path
 
+import pydantic
 import pytest
 
 import gramrail
 from gramrail.accel.models import loading
 from gramrail.sampler.fast_forward import forced_tokens
+from toy_vision import stock_inputs, user
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PERSON = {
@@ -18,6 +23,11 @@ PERSON = {
     },
     "required": ["name", "age", "home_city"],
 }
+
+
+class Cheap(pydantic.BaseModel):
+    date: datetime.date
+    total: float = pydantic.Field(le=10)
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +64,23 @@ def test_the_models_own_order_and_layout_keep_its_value(model, shared_dir, name)
     out = gramrail.generate(case["messages"], model, schema=case["schema"])
     assert out.value == case["right"]
     assert out.stats.model_passes < out.stats.tokens / 2  # The layout is drafted.
+
+
+@pytest.mark.slow
+def test_a_receipt_is_read_as_transformers_reads_it(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    receipts, model = (
+        import_module("receipts"),
+        gramrail.load("HuggingFaceTB/SmolVLM-256M-Instruct"),
+    )
+    image, right = receipts.rendered(3)
+    asked = [user(image, receipts.QUESTION)]
+    tiled = model.tokenizer.decode(stock_inputs(model.processor, asked)["input_ids"][0])
+    assert gramrail.Generator(model).render(asked) == tiled
+    model.processor.image_processor.do_image_splitting = False
+    out = gramrail.generate(asked, model, schema=receipts.Receipt)
+    assert out.value == right and out.stats.model_passes < out.stats.tokens
+    stock = model.weights().generate(**stock_inputs(model.processor, asked), max_new_tokens=20)
+    assert list(gramrail.generate(asked, model, max_tokens=20).tokens) == stock[0, -20:].tolist()
+    with pytest.raises(gramrail.OutputError, match=f"/total: the model read {right.total}"):
+        gramrail.generate(asked, model, schema=Cheap)

@@ -9,6 +9,7 @@ import re
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 from pydantic import BaseModel
 
 import gramrail
@@ -17,7 +18,7 @@ from gramrail.sampler import images
 from gramrail.sampler.errors import UsageError
 from gramrail.sampler.prompts import Prompt
 from gramrail.sampler.scenes import plain_ids
-from toy_models import random_model
+from toy_models import random_model, reciting
 from toy_vision import picture, stock_inputs, user, vision_model
 
 PLACE = re.escape("prompt[0], content[0]: ")
@@ -160,6 +161,21 @@ def test_a_picture_gives_a_typed_record_with_its_fields(model):
     assert first.fields["/red"].probability != other.fields["/red"].probability
     uncached = Generator(model, schema=Verdict, max_tokens=60, best_effort=True, prefix_cache=False)
     assert pickle.loads(pickle.dumps(uncached(asked))).logprob == pytest.approx(first.logprob)
+
+
+def test_a_ruled_out_number_may_have_been_read_from_the_image(model):
+    reader = reciting("250", after=b"assistant:").hf_model
+
+    def forward(input_ids, use_cache, **pixels):
+        return type(reader).forward(reader, input_ids.where(input_ids < known, 0), use_cache)
+
+    known = reader.config.vocab_size
+    reader.forward, reader.dtype = forward, torch.float32
+    reader.config.image_token_id = model.config.image_token_id
+    generator = Generator(Model(reader, model.processor), schema={"type": "integer", "maximum": 99})
+    assert generator([user("Invent a price.")]).value <= 99
+    with pytest.raises(gramrail.OutputError, match="the model read 250"):
+        generator([user(picture(1), "What is the price?")])
 
 
 def test_searches_tell_two_images_apart(model):
