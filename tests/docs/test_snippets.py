@@ -20,9 +20,11 @@ from gramrail.cli import app, main
 from gramrail.sampler.options import Options
 from toy_denoisers import random_masked_lm
 from toy_models import random_model
+from toy_vision import picture, vision_model
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MASKED = "answerdotai/ModernBERT-base"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text()]
@@ -72,13 +74,14 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
     for name, text in FILES.items():
         Path(name).write_text(text)
+    picture(0).save("receipt.png")
     with closing(sqlite3.connect("shop.db")) as database:
         database.execute("create table users (name text, age integer)")
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    """Folders of models with random weights, for the manual's causal and masked ones."""
+    """Folders of models with random weights, for the manual's causal, masked and vision ones."""
     folders = {}
     causal = random_model(max_position_embeddings=4096, pad_token_id=0)
     for name, model in {SMALL: causal, MASKED: random_masked_lm()}.items():
@@ -87,6 +90,9 @@ def tiny(tmp_path_factory):
         tokenizer = copy.deepcopy(model.tokenizer)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.save_pretrained(folders[name])
+    folders[VISION] = str(tmp_path_factory.mktemp("model"))
+    for part in vision_model("idefics3"):
+        part.save_pretrained(folders[VISION])
     return folders
 
 
