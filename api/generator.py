@@ -50,6 +50,12 @@ class GeneratorOptions(ConstraintKeywords, total=False):
     show_schema: bool | None
 
 
+class TurnOptions(CallOptions, total=False):
+    """The keywords of a call that has a prompt."""
+
+    tool_choice: ToolChoice | None
+
+
 class AllOptions(GeneratorOptions, CallOptions, total=False):
     pass
 
@@ -62,6 +68,7 @@ class Generator:
     `refs` maps the URIs of a schema's `$ref`s to other schemas.
     `check` is a function that says whether a text can still become valid, and whether it is now.
     `tools` lets the model call functions, and a `schema` beside them is for the answer.
+    A call may give a `tool_choice` of its own.
     `reasoning` lets it think freely, up to a marker or a budget, before the constraint starts.
     `sampler` names the method of decoding: by default, masking that mends the values which the mask
     would bend. `particles`, `reward` and `diversity` are options of the others.
@@ -150,26 +157,27 @@ class Generator:
         settings = (f", {name}={reprlib.repr(each)}" for name, each in self._shown.items())
         return f"Generator({self.model!r}{''.join(settings)})"
 
-    def __call__(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
-        settings = self._options(options)
-        return self._serving.one(settings, self._answering.task(prompt, settings))
+    def __call__(self, prompt: PromptLike, **options: Unpack[TurnOptions]) -> Result:
+        answering, settings = self._for_call(options)
+        return self._serving.one(settings, answering.task(prompt, settings))
 
-    def stream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Stream:
+    def stream(self, prompt: PromptLike, **options: Unpack[TurnOptions]) -> Stream:
         """The answer in pieces of text as it is written; `.result` has the rest."""
         return self._stream(prompt, options, is_streamed=True)
 
-    async def acall(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> Result:
+    async def acall(self, prompt: PromptLike, **options: Unpack[TurnOptions]) -> Result:
         """A call that leaves the event loop free. Cancelling it stops the model."""
         stream = await in_a_thread(partial(self._stream, prompt, options, is_streamed=False))
         return await AsyncStream(stream).finish()
 
-    def astream(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> AsyncStream:
+    def astream(self, prompt: PromptLike, **options: Unpack[TurnOptions]) -> AsyncStream:
         """`stream`, for `async for`."""
         return AsyncStream(self.stream(prompt, **options))
 
-    def render(self, prompt: PromptLike, **options: Unpack[CallOptions]) -> str:
+    def render(self, prompt: PromptLike, **options: Unpack[TurnOptions]) -> str:
         """The text that the model is given, with its template, tools and outline."""
-        ids = plain_ids(self._answering.writer.prompt_ids(prompt, self._options(options)))
+        answering, settings = self._for_call(options)
+        ids = plain_ids(answering.writer.prompt_ids(prompt, settings))
         text: str = self.model.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
         return text
 
@@ -191,15 +199,17 @@ class Generator:
             BatchOptions, {**self._answering.sampling.defaults, **self._defaults, **options}
         )
         tasks = []
-        for row, (prompt, own, settings) in enumerate(read_rows(prompts, constraints, given)):
+        rows = read_rows(prompts, constraints, given)
+        for row, (prompt, own, choice, settings) in enumerate(rows):
             with naming(f"prompts[{row}]"):
-                tasks.append((settings, self._answering.under(own).task(prompt, settings)))
+                answering = self._answering.under(own).choosing(choice)
+                tasks.append((settings, answering.task(prompt, settings)))
         return all_answers(self._serving.run(tasks, batch_size), "prompts")
 
-    def sample(self, prompt: PromptLike, n: int, **options: Unpack[CallOptions]) -> list[Result]:
+    def sample(self, prompt: PromptLike, n: int, **options: Unpack[TurnOptions]) -> list[Result]:
         """`n` results whose weights sum to 1, at temperature 1 unless told otherwise."""
         require_integer("n", n, least=1)
-        settings, answering = self._options(options, temperature=1), self._answering
+        answering, settings = self._for_call(options, temperature=1)
         prepared, rng = answering.prepare(prompt, settings), np.random.default_rng(settings.seed)
         answer = partial(answering.answer, prepared=prepared, options=settings)
         if answering.sampling.searches:
@@ -239,9 +249,15 @@ class Generator:
         sampling = self._answering.sampling
         return Options.from_call({**sampling.defaults, **usual, **self._defaults, **given})
 
-    def _stream(self, prompt: PromptLike, options: CallOptions, is_streamed: bool) -> Stream:
-        settings = self._options(options)
-        task = self._answering.task(prompt, settings, is_streamed)
+    def _for_call(
+        self, given: TurnOptions, **usual: Unpack[CallOptions]
+    ) -> tuple[Answering, Options]:
+        answering = self._answering.choosing(given.pop("tool_choice", None))
+        return answering, self._options(given, **usual)
+
+    def _stream(self, prompt: PromptLike, options: TurnOptions, is_streamed: bool) -> Stream:
+        answering, settings = self._for_call(options)
+        task = answering.task(prompt, settings, is_streamed)
         return Stream(*self._serving.stream(settings, task))
 
 

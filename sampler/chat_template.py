@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .content_parts import shaped
 from .control_tokens import PromptEncoder, shown
@@ -25,6 +25,38 @@ def template_source(tokenizer: Any) -> str:
     """The text of every chat template that the tokenizer has."""
     source = getattr(tokenizer, "chat_template", None) or ""
     return "\n".join(source.values()) if isinstance(source, dict) else str(source)
+
+
+def switches(source: str, thinking: bool) -> dict[str, Any]:
+    """The variables that tell a template whether to let the model think."""
+    found: dict[str, Any] = {"enable_thinking": thinking, "thinking": thinking}
+    if thinking and "no_think" in source:
+        found["reasoning_effort"] = "high"
+    if not thinking and "thinking_budget" in source:
+        found["thinking_budget"] = 0
+    return found
+
+
+class _NoContent(str):
+    __slots__ = ()
+
+
+NO_CONTENT: str = _NoContent()
+"""An empty content that a template is to be given as None."""
+
+
+def as_given(message: dict[str, Any]) -> dict[str, Any]:
+    return message | {"content": None} if message["content"] is NO_CONTENT else message
+
+
+class Lead(NamedTuple):
+    """What a prompt with this ending lacks before an answer, such as the end of a thought."""
+
+    ending: str = ""
+    text: str = ""
+
+    def after(self, prompt: str) -> str:
+        return self.text if prompt.rstrip().endswith(self.ending) else ""
 
 
 def knows_role(source: str, role: str) -> bool:
@@ -74,15 +106,14 @@ class Chat:
             fields = {key: _hidden(value, hide) for key, value in message.items()}
             fields["role"] = role
             if role == "assistant":
-                fields["content"] = hide(content, parsed)
-            messages.append(fields)
+                fields["content"] = content and hide(content, parsed)
+            messages.append(as_given(fields))
         try:
             text: str = self.tokenizer.apply_chat_template(
                 shaped(self.tokenizer, messages),
                 tokenize=False,
                 add_generation_prompt=True,
-                enable_thinking=self.thinking,
-                **({"thinking": True} if self.thinking else {}),
+                **switches(template_source(self.tokenizer), self.thinking),
                 **({"tools": _hidden(self.tools, hide)} if self.tools else {}),
             )
         except Exception as error:  # A template is a program, and may raise anything.

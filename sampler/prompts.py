@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from ..automata import Matcher, Vocabulary, byte_vocabulary
 from ..automata.matcher import HasLanguage
-from .chat_template import Chat, knows_role, template_source
+from .chat_template import Chat, Lead, knows_role, template_source
 from .content_parts import IMAGE_MARK, words_of
 from .control_tokens import PromptEncoder, as_markup, shown
 from .encoding import TokenEncoder
@@ -42,6 +42,7 @@ class Prompt:
     """Definitions for the chat template to list."""
     thinking: bool = False
     """Whether the template should let the model reason."""
+    lead: Lead = field(default_factory=Lead)
     grammar: HasLanguage | None = None
     """That of the whole turn, which the prefill begins."""
     other_roles: Mapping[str, str] = field(default_factory=dict)
@@ -111,6 +112,7 @@ class Prompt:
         prefill = self._marked_prefill(encoder)
         if source and self.messages:
             text = Chat(tokenizer, encoder, self.messages, self.tools, self.thinking).rendered()
+            text += self.lead.after(text)
             # Some templates trim the end of a message, so the prefill stays out of them.
             text = checked_text(text, "prompt") + encoder.hide(prefill)
             # Unlike a tokenizer, a processor adds the first token that a template leaves out.

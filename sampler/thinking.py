@@ -45,8 +45,8 @@ class Thinking:
         if owed := self._owed():
             words = row.view("u4")
             closing = [*self._encoder.prefixes(owed), *self._encoder.extensions(owed).tolist()]
-            if (special := self._encoder.vocab.special_tokens.get(_text(owed))) is not None:
-                closing.append(special)
+            special = self._encoder.vocab.special_tokens
+            closing += [special[name] for name in special if owed.startswith(name.encode())]
             allow_only([token for token in closing if words[token >> 5] >> (token & 31) & 1], row)
 
     def advance(self, token: int) -> bool:
@@ -108,7 +108,3 @@ class Thinking:
         if block is None or self._marker in (text := block.tail + data):
             return None
         return _Block(text[-len(self._marker) :], block.tokens_left - tokens)
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="replace")

@@ -22,6 +22,8 @@ class ToolCall:
     arguments: dict[str, Any]
     """What the function or class is called with. They have the types that it declares."""
     _written: str | None = field(default=None, repr=False, compare=False)
+    id: str | None = field(default=None, repr=False, compare=False, kw_only=True)
+    """For the `tool_call_id` of the message that gives its result."""
 
     @property
     def _text(self) -> str:
@@ -32,7 +34,7 @@ class ToolCall:
 def message_call(call: object, place: str) -> dict[str, Any]:
     """An item of a message's `tool_calls`, in the form that chat templates read."""
     if isinstance(call, ToolCall):
-        call = {"name": call.name, "arguments": call._text}
+        call = {"name": call.name, "arguments": call._text, "id": call.id}
     function = call.get("function", call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
         raise UsageError(
@@ -46,7 +48,7 @@ def message_call(call: object, place: str) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise UsageError('"arguments" must be a JSON object, as a dict or as text', place)
     assert isinstance(call, Mapping)
-    identity = {"id": call["id"]} if "id" in call else {}
+    identity = {"id": call["id"]} if call.get("id") else {}
     function = {"name": function["name"], "arguments": arguments}
     return {**identity, "type": "function", "function": function}
 

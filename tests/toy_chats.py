@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 
 import gramrail
 from toy_models import byte_level_tokenizer, function_model
@@ -14,9 +15,12 @@ HERMES = """\
 <tool_call>
 {"name": ..., "arguments": ...}
 </tool_call><|turn|>{% endif %}
-{%- for message in messages %}{{ message.role }}: {{ message.content }}
+{%- for message in messages %}{{ message.role }}:
+{{- "\\n" if message.tool_calls else " " }}{{ message.content }}
 {%- for call in message.tool_calls -%}
-<tool_call>{{ call.function | tojson }}</tool_call>{% endfor -%}
+{{ "" if loop.first else "\\n" }}<tool_call>
+{{ call.function | tojson }}
+</tool_call>{% endfor -%}
 <|turn|>{% endfor %}assistant:{{ "\\n" }}"""
 
 LLAMA = """\
@@ -32,7 +36,7 @@ FOREIGN = """\
 {% if tools %}[TOOLS]{{ tools | tojson }}{% endif %}
 {%- for message in messages %}{{ message.role }}: {{ message.content }}
 {%- for call in message.tool_calls -%}
-<tool_call>{{ call.function.name }}({{ call.function.arguments }}){% endfor -%}
+<tool_call>({{ call.function.arguments }}){{ call.function.name }}{% endfor -%}
 <|turn|>{% endfor %}assistant:{{ "\\n" }}"""
 
 STRICT = """\
@@ -51,6 +55,7 @@ def chat_tokenizer(template, special=True):
     tokenizer = copy.deepcopy(byte_level_tokenizer())
     tokenizer.add_tokens(TAGS, special_tokens=special)
     tokenizer.add_tokens(['>{"'])
+    tokenizer.add_tokens(re.findall(r'<\|(?!turn)[\w"]+\|>', template), special_tokens=special)
     tokenizer.chat_template = template
     return tokenizer
 

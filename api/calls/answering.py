@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from ..accel.serving import Begin
+from ..chat.tools import ToolChoice, Toolset
 from ..sampler.backend import Backend
+from ..sampler.errors import UsageError
 from ..sampler.fields import Part, scored_fields, unscored_fields
 from ..sampler.first_space import unspaced_pieces, unspaced_result
 from ..sampler.methods.named import Sampling
@@ -28,6 +30,19 @@ class Answering:
     writer: Writer
     sampling: Sampling
     denoising: Denoising
+    _by_choice: dict[Toolset, Answering] = field(default_factory=dict)
+
+    def choosing(self, choice: ToolChoice | None) -> Answering:
+        """With a call's own `tool_choice`, if it has one."""
+        given = self.writer.given
+        if choice is None:
+            return self
+        if given.toolset is None:
+            raise UsageError("needs tools", "tool_choice")
+        if (toolset := given.toolset.choosing(choice)) not in self._by_choice:
+            writer = replace(self.writer, given=replace(given, toolset=toolset))
+            self._by_choice[toolset] = Answering(writer, self.sampling.forgetful(), self.denoising)
+        return self._by_choice[toolset]
 
     def under(self, constraint: Constraint | None) -> Answering:
         """With a row's own constraint, if it has one."""
@@ -86,4 +101,4 @@ class Answering:
             return [each for each in self.writer.turn.parts(whole.text) if each.kind]
 
         whole = own_answer(self.writer, prepared, options, decode)
-        return self.writer.turn.present(whole, prepared.is_streamed)
+        return self.writer.turn.present(whole, prepared.prompt_ids, prepared.is_streamed)

@@ -62,7 +62,7 @@ def own_answer(
             whole = whole if prepared.steers else _accepted(writer, prepared, whole)
             break
         except OutputError as error:
-            error.result = writer.turn.finish(whole)
+            error.result = writer.turn.finish(whole, prepared.prompt_ids)
             if not left:
                 raise
             written, earlier = whole._unfinished or whole.text, whole.stats

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypedDict, cast
 
+from ..chat.tools import ToolChoice
 from ..grammar import GramrailError
 from ..grammar_object import Grammar
 from ..sampler.errors import UsageError
@@ -39,17 +40,20 @@ class BatchOptions(TypedDict, total=False):
     logprobs: int | Sequence[int | None] | None
     timeout: float | Sequence[float | None] | None
     grounded: bool | str | Sequence[str] | Sequence[bool | Sequence[str]]
+    tool_choice: ToolChoice | Sequence[ToolChoice | None] | None
 
 
 def read_rows(
     prompts: Iterable[PromptLike],
     constraints: Iterable[RowConstraint] | None,
     options: BatchOptions,
-) -> list[tuple[PromptLike, Constraint | None, Options]]:
+) -> list[tuple[PromptLike, Constraint | None, ToolChoice | None, Options]]:
     sources = _listed("prompts", prompts)
     count = len(sources)
     resolved = row_constraints([None] * count if constraints is None else constraints, count)
-    return list(zip(sources, resolved, _row_options(options, count), strict=True))
+    choice: Any = options.pop("tool_choice", None)
+    choices = _listed("tool_choice", choice, count) if _is_list(choice) else [choice] * count
+    return list(zip(sources, resolved, choices, _row_options(options, count), strict=True))
 
 
 def row_constraints(

@@ -44,10 +44,13 @@ class Writer:
     given: Constraint
     chat: bool
     show_schema: bool | None
+    renders: bool = True
 
     def __post_init__(self) -> None:
         given = self.given.on_a_canvas() if self.model.is_diffusion else self.given
-        self.turn = Turn(given, self.model.tokenizer, self.chat)
+        self.turn = Turn(
+            given, self.model.tokenizer, self.model.vocabulary.eos_ids, self.chat, self.renders
+        )
         self.constraint = self.turn.constraint
         """That of the whole turn, with any reasoning and tool calls."""
 

@@ -1,24 +1,28 @@
 """Puts tools, earlier calls and their results into a prompt.
 
-A template that knows them gets them as they are. For any other they are written out as the text
-of user and assistant messages, since it would drop them in silence, or refuse them.
+A template that knows them gets them in the form that it reads. For any other they are written out
+as the text of user and assistant messages, since it would drop them in silence, or refuse them.
 """
 
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import count, takewhile
 
-from ..sampler.control_tokens import as_markup
 from ..sampler.prompts import Prompt
-from .formats import CallFormat, Llama
+from .call_learning import named_id
+from .formats import CallFormat
+from .known_formats import PLAIN
+from .markup import call_id
+from .samples import Message
 from .templates import ToolTemplate
 from .tools import Toolset
 
-Message = dict[str, Any]
-
 _RESULT_ROLES = ("tool", "function", "ipython")
+_SHORT_ID = re.compile("[A-Za-z0-9]{9}")
 
 
 def has_tool_messages(prompt: Prompt) -> bool:
@@ -26,11 +30,12 @@ def has_tool_messages(prompt: Prompt) -> bool:
 
 
 def with_tools(prompt: Prompt, template: ToolTemplate, toolset: Toolset | None) -> Prompt:
-    messages = list(prompt.messages)
-    if not template.shows_calls:
+    messages = _paired(list(prompt.messages), template)
+    if (habits := template.habits) is None:
         messages = _written_out(messages, template.format)
-    elif isinstance(template.format, Llama):
-        messages = [single for message in messages for single in _one_call_each(message)]
+    else:
+        messages = messages if template.shows_several else list(_one_call_each(messages))
+        messages = [habits.message(each) if "tool_calls" in each else each for each in messages]
     if toolset is None or not toolset.offered:
         return replace(prompt, messages=tuple(messages))
     if template.lists_tools:
@@ -39,35 +44,78 @@ def with_tools(prompt: Prompt, template: ToolTemplate, toolset: Toolset | None) 
     return replace(prompt, messages=_introduced(messages, _description(toolset, template.format)))
 
 
-def _one_call_each(message: Message) -> list[Message]:
-    """Llama's templates refuse a message with no call in its `tool_calls`, or with several."""
-    return [message | {"tool_calls": [call]} for call in message.get("tool_calls", ())] or [message]
+def _paired(messages: list[Message], template: ToolTemplate) -> list[Message]:
+    """Each call gets an id that the template takes, and each result its call's id and name.
+
+    A result that gives no id answers the first open call, of that name if it gives one.
+    """
+    paired, numbers = [], count()
+    waiting: list[tuple[object, Message]] = []
+    for message in messages:
+        if calls := message.get("tool_calls"):
+            waiting = [(each.get("id"), _with_id(each, next(numbers), template)) for each in calls]
+            message = message | {"tool_calls": [call for _, call in waiting]}
+        elif message["role"] in _RESULT_ROLES and waiting:
+            given, name = message.get("tool_call_id"), message.get("name")
+            ranks = [
+                (not given or given != own, name != call["function"]["name"])
+                for own, call in waiting
+            ]
+            call = waiting.pop(ranks.index(min(ranks)))[1]
+            message = message | {
+                "tool_call_id": call["id"],
+                "name": name or call["function"]["name"],
+            }
+        paired.append(message)
+    return paired
+
+
+def _with_id(call: Message, number: int, template: ToolTemplate) -> Message:
+    if template.habits and template.habits.has_named_ids:
+        return call | {"id": named_id(call["function"]["name"], number)}
+    given = call.get("id")
+    is_taken = given and (template.takes_any_id or _SHORT_ID.fullmatch(str(given)))
+    return call | {"id": str(given) if is_taken else call_id(number)}
+
+
+def _one_call_each(messages: list[Message]) -> Iterator[Message]:
+    """For templates that refuse or drop a second call. Each is followed by its result."""
+    moved: set[int] = set()
+    for at, message in enumerate(messages):
+        if "tool_calls" not in message and at not in moved:
+            yield message
+        for number, call in enumerate(message.get("tool_calls", ())):
+            yield (message if number == 0 else {"role": "assistant", "content": ""}) | {
+                "tool_calls": [call]
+            }
+            later = range(at + 1, len(messages))
+            for place in takewhile(lambda each: messages[each]["role"] in _RESULT_ROLES, later):
+                if place not in moved and messages[place].get("tool_call_id") == call["id"]:
+                    moved.add(place)
+                    yield messages[place]
 
 
 def _written_out(messages: list[Message], form: CallFormat) -> list[Message]:
     written: list[Message] = []
-    names: dict[object, str] = {}
     after_result = False
     for message in messages:
         role, content = message["role"], message["content"]
-        if calls := message.get("tool_calls"):
-            names |= {call["id"]: call["function"]["name"] for call in calls if "id" in call}
-            text = _reply(form, [form.written(**call["function"]) for call in calls])
+        if calls := [call["function"] for call in message.get("tool_calls", ())]:
+            text = form.write(
+                [
+                    (each["name"], json.dumps(each["arguments"], ensure_ascii=False))
+                    for each in calls
+                ]
+            )
             message = {"role": role, "content": f"{content}\n{text}" if content else text}
         elif role in _RESULT_ROLES:
-            name = message.get("name") or names.get(message.get("tool_call_id")) or "the tool"
+            name = message.get("name") or "the tool"
             message = {"role": "user", "content": f"Result of {name}: {content}"}
         if after_result and message["role"] == "user":  # Many templates insist on taking turns.
             message = message | {"content": f"{written.pop()['content']}\n\n{message['content']}"}
         written.append(message)
         after_result = role in _RESULT_ROLES
     return written
-
-
-def _reply(form: CallFormat, calls: list[str]) -> str:
-    """The format's tags may be control tokens, while the calls between them stay text."""
-    around = form.write(["\0"] * len(calls)).split("\0")
-    return "".join(as_markup(tags) + call for tags, call in zip(around, [*calls, ""], strict=True))
 
 
 def _introduced(messages: list[Message], words: str) -> tuple[Message, ...]:
@@ -80,11 +128,12 @@ def _introduced(messages: list[Message], words: str) -> tuple[Message, ...]:
 
 
 def _description(toolset: Toolset, form: CallFormat) -> str:
-    example = _reply(form, [form.head("<the tool's name>") + "<a JSON object>}"])
+    arguments = '{"<a key>": "<its value>"}' if form.notation else "<a JSON object>"
+    several = " (several calls go in one JSON array)" * (toolset.parallel and form is PLAIN)
     lines = [
         "You can call these tools:",
         *(json.dumps(tool.definition, ensure_ascii=False) for tool in toolset.offered),
-        f"To call one, reply with only this{f' ({form.several})' * toolset.parallel}:",
-        example,
+        f"To call one, reply with only this{several}:",
+        form.write([("<the tool's name>", arguments)]),
     ]
     return "\n".join(lines if toolset.must_call else [*lines, "If none is needed, just answer."])

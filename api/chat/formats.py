@@ -1,116 +1,152 @@
-"""The ways in which models write calls. Each call is a JSON object with a name and arguments."""
+"""How a model writes calls: the markup around each name, and a notation for the arguments."""
 
 from __future__ import annotations
 
-import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
+from ..automata.composite.structure import Node, PartRepeat
+from ..automata.json.matcher import JsonLanguage
+from ..automata.regular import terms
 from ..grammar_object import Grammar
+from ..sampler.control_tokens import as_markup
 from ..sampler.encoding import shared_length
-from .tools import Toolset
+from .markup import BLANKS, NAME, Tags, filled
+from .notation_grammar import Arguments
+from .notations import Notation, quoted
+from .steps import Meaning, MeantPart, Steps, chain, either, term_of, without
+from .tools import Tool, Toolset
 
 _FEW_TOOLS = 8
 _BRANCHINGS = 6
+_PADDING = term_of("[ \n]{0,2}")
 
 
-@dataclass(frozen=True)
-class CallFormat:
-    """Plain JSON: one call, or an array of them. Any other reply is the answer."""
+class Wrapper(NamedTuple):
+    """All of a reply but the tools' names and their arguments."""
 
-    arguments_key: str = "arguments"
-    openers: tuple[str, ...] = ("", "[")
-    """What may stand before the first call's object."""
-    marker: str = ""
-    """Where calls may follow prose, the text that ends the prose."""
-    several = "several calls go in one JSON array"
+    first: str
+    middle: str
+    """From a name to its arguments."""
+    last: str
+    between: str | None = None
+    """From one call's arguments to the next name. None if a reply makes one call."""
+    after_prose: str | None = None
+    """What stands for `first` after free text, if any may come before the calls."""
 
-    def head(self, name: str) -> str:
-        """A call's object, up to its arguments."""
-        return f'{{"name": {json.dumps(name, ensure_ascii=False)}, "{self.arguments_key}": '
-
-    def write(self, calls: list[str]) -> str:
-        """The reply that holds these objects."""
-        return calls[0] if len(calls) == 1 else f"[{', '.join(calls)}]"
-
-    def written(self, name: str, arguments: Any) -> str:
-        return f"{self.head(name)}{json.dumps(arguments, ensure_ascii=False)}}}"
-
-    def calls(self, toolset: Toolset, with_prose: bool) -> Grammar:
-        """The replies that make calls. `with_prose` says that the others are free text."""
-        options = {self.head(tool.name): tool.arguments for tool in toolset.callable}
-        call = _branching(options, _BRANCHINGS) + "}"
-        return self._reply(call, None if toolset.parallel else 0, with_prose)
-
-    def prose(self) -> Grammar:
-        """Free text that does not begin as calls do, so a faulty call cannot pass for prose."""
-        openers = "|".join(map(re.escape, self.openers))
-        return Grammar.from_regex(rf"(?s)(?![ \t\r\n]*(?:{openers})[ \t\r\n]*\{{).*")
-
-    def _reply(self, call: Grammar, more: int | None, with_prose: bool) -> Grammar:
-        listed = Grammar.sequence("[", call, (", " + call).repeat(0, more), "]")
-        return _padded(call | listed, with_prose)
+    def spelt(self, name: str) -> str:
+        """A name that stands in a JSON string is escaped."""
+        return quoted(name, '"')[1:-1] if "{" in self.first else name
 
 
-@dataclass(frozen=True)
-class Llama(CallFormat):
-    """Llama 3.1 to 3.3: bare objects, which a special token may announce."""
+class CallFormat(NamedTuple):
+    wrappers: tuple[Wrapper, ...]
+    """The spellings that a model may choose from."""
+    notation: Notation | None = None
+    """None for JSON."""
+    tags: Tags = Tags()
 
-    arguments_key: str = "parameters"
-    openers: tuple[str, ...] = ("", "<|python_tag|>")
-    several = "several calls are joined by '; '"
+    @property
+    def marker(self) -> str:
+        """What ends any prose before the calls."""
+        return self.tags.marker(self.wrappers[0].after_prose or "")
 
-    def write(self, calls: list[str]) -> str:
-        return "; ".join(calls)
+    @property
+    def start(self) -> str:
+        """A pattern for the text that shows a reply without prose to make calls."""
+        return rf"[ \t\r\n]*(?:{'|'.join(map(self._start_of, self.wrappers))})"
 
-    def _reply(self, call: Grammar, more: int | None, with_prose: bool) -> Grammar:
-        tag = Grammar.special_token(self.openers[1]).repeat(0, 1)
-        return _padded(Grammar.sequence(tag, call, ("; " + call).repeat(0, more)), with_prose)
+    def write(self, calls: Sequence[tuple[str, str]]) -> str:
+        """The reply for these names and JSON objects, of which only the markup yields tokens."""
+        fitting = (each for each in self.wrappers if len(calls) == 1 or each.between is not None)
+        if (wrapper := next(fitting, None)) is None:
+            return "\n".join(self.write([call]) for call in calls)
+        text = ""
+        for number, (name, arguments) in enumerate(calls):
+            lead = wrapper.between if number else wrapper.first.lstrip()
+            around = [f"{lead}", *wrapper.middle.split(NAME)]
+            text += wrapper.spelt(name).join(as_markup(filled(each, number)) for each in around)
+            if self.notation is not None:
+                arguments = filled(self.notation.arguments(arguments), number)
+            text += arguments
+        return text + as_markup(filled(wrapper.last.rstrip(), len(calls) - 1))
+
+    def calls(self, toolset: Toolset, before_prose: str | None) -> Grammar:
+        """The replies that make calls. With `before_prose`, the others are free text after it."""
+        steps = Steps(self.tags, toolset.callable[0].arguments._limits)
+        arguments = {tool: self._arguments(tool, steps) for tool in toolset.callable}
+        replies = []
+        for wrapper in self.wrappers:
+            options = {
+                wrapper.spelt(tool.name): partial(_named_call, steps, wrapper, tool, node)
+                for tool, node in arguments.items()
+            }
+            call, more = _branching(steps, options, _BRANCHINGS), []
+            if toolset.parallel and wrapper.between is not None:
+                more.append(PartRepeat(chain([steps.markup(wrapper.between), call]), 0, None))
+            opening = either(self._openings(wrapper, steps, before_prose))
+            replies.append(chain([opening, call, *more, _closing(wrapper, steps)]))
+        markup = "\n".join(_texts_in((self.wrappers, self.notation, before_prose)))
+        return steps.grammar(either(replies), markup)
+
+    def _arguments(self, tool: Tool, steps: Steps) -> Node:
+        language = tool.arguments._language
+        assert isinstance(language, JsonLanguage)
+        if self.notation is None:
+            return MeantPart(language, Meaning(str))
+        return Arguments(language, self.notation, steps).root()
+
+    def _openings(self, wrapper: Wrapper, steps: Steps, before_prose: str | None) -> Iterator[Node]:
+        # Prose may begin with whitespace, which must not settle that there is no call.
+        padding = [steps.text(_PADDING)] * (before_prose is not None or wrapper.first[:1].isspace())
+        yield chain([*padding, steps.markup(wrapper.first.lstrip())])
+        if before_prose is not None and wrapper.after_prose is not None:
+            head = [*padding, steps.markup(before_prose)] if before_prose else []
+            prose = steps.text(without(self.marker))
+            yield chain([*head, prose, steps.markup(wrapper.after_prose.lstrip())])
+
+    def _start_of(self, wrapper: Wrapper) -> str:
+        fixed = re.split(f"[{BLANKS}]", wrapper.first.strip())[0]
+        before, brace, _ = fixed.partition("{")
+        if brace and wrapper.after_prose is None:
+            return rf"{re.escape(before.strip())}[ \t\r\n]*\{{"
+        return re.escape(self.tags.marker(fixed) or fixed)
 
 
-@dataclass(frozen=True)
-class Hermes(CallFormat):
-    """Hermes and Qwen: each object on a line of its own, between tags."""
-
-    openers: tuple[str, ...] = ("<tool_call>\n",)
-    marker: str = "<tool_call>"
-    several = "each call has tags of its own"
-
-    def write(self, calls: list[str]) -> str:
-        return "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in calls)
-
-    def prose(self) -> Grammar:
-        return Grammar.free_text(without=self.marker)
-
-    def _reply(self, call: Grammar, more: int | None, with_prose: bool) -> Grammar:
-        opening = Grammar.special_token(self.marker)
-        rest = Grammar.sequence("\n", call, "\n", Grammar.special_token("</tool_call>"))
-        return Grammar.sequence(
-            Grammar.free_text(until=self.marker) if with_prose else opening,
-            rest,
-            Grammar.sequence("\n", opening, rest).repeat(0, more),
-            Grammar.from_choices(["", "\n"]),  # A last line break must not force another call.
-        )
+def _named_call(steps: Steps, wrapper: Wrapper, tool: Tool, arguments: Node, rest: str) -> Node:
+    """`rest` is the end of the tool's name."""
+    middle = wrapper.middle.replace(NAME, wrapper.spelt(tool.name))
+    return chain([steps.markup(rest + middle, Meaning(tool=tool)), arguments])
 
 
-def _branching(options: dict[str, Grammar], depth: int) -> Grammar:
-    """One of the texts, and then its grammar. No text may begin another.
+def _closing(wrapper: Wrapper, steps: Steps) -> Node:
+    """A last line break must not force another call."""
+    last = wrapper.last.rstrip()
+    following = (each.removeprefix(last) for each in (wrapper.last, wrapper.between or ""))
+    breaks = max(len(each) - len(each.lstrip("\n")) for each in following)
+    return chain([steps.markup(last), steps.text(terms.repeat(terms.literal("\n"), 0, breaks))])
+
+
+def _branching(steps: Steps, options: Mapping[str, Callable[[str], Node]], depth: int) -> Node:
+    """One of the texts, whose function is given an end of it that is not empty.
 
     Each open option runs a matcher of its own, so texts that start alike share one.
     """
-    first, last = min(options), max(options)
-    start = first[: shared_length(first, last)]
-    if len(options) == 1:
-        return start + options[start]
-    groups: dict[str, dict[str, Grammar]] = {}
-    for text, grammar in options.items():
-        rest = text.removeprefix(start)
-        key = rest[0] if depth and len(options) > _FEW_TOOLS else rest
-        groups.setdefault(key, {})[rest] = grammar
-    return start + Grammar.choice(*(_branching(group, depth - 1) for group in groups.values()))
+    if len(options) <= _FEW_TOOLS or not depth:
+        return either(build(text) for text, build in options.items())
+    size = min(shared_length(min(options), max(options)), min(map(len, options)) - 1)
+    groups: dict[str, dict[str, Callable[[str], Node]]] = {}
+    for text, build in options.items():
+        groups.setdefault(text[size] if text[size + 1 :] else "", {})[text[size:]] = build
+    branches = either(_branching(steps, group, depth - 1) for group in groups.values())
+    return chain([steps.markup(min(options)[:size]), branches])
 
 
-def _padded(calls: Grammar, with_prose: bool) -> Grammar:
-    """Prose may begin with whitespace, which must not settle that there is no call."""
-    return Grammar.from_regex("[ \n]{0,2}") + calls if with_prose else calls
+def _texts_in(part: object) -> Iterator[str]:
+    if isinstance(part, str):
+        yield part
+    elif isinstance(part, tuple):
+        for each in part:
+            yield from _texts_in(each)

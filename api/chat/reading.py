@@ -1,89 +1,99 @@
-"""Reads calls back from a reply that its grammar has allowed, at the end or as it grows."""
+"""Reads calls back from a reply that its grammar has allowed, whole or unfinished."""
 
 from __future__ import annotations
 
-import json
+import hashlib
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
 
+from ..sampler.scenes import plain_ids
 from ..sampler.tool_calls import ToolCall
 from .formats import CallFormat
-from .partial_values import GrowingJson, GrowingText, GrowingValue, View
-from .tools import Tool
+from .steps import Taken, parses
+from .tools import Tool, Toolset
 
 
-class WrittenCall(NamedTuple):
-    name: str
+class _Piece(NamedTuple):
+    json: str
     start: int
-    """Of the arguments, in the text."""
-    arguments: str
+    end: int
 
 
-def read_calls(form: CallFormat, tools: Sequence[Tool], text: str) -> list[ToolCall]:
+class WrittenCall:
+    """A call with its arguments as JSON, in whatever notation they stand."""
+
+    def __init__(self, tool: Tool, pieces: list[_Piece]) -> None:
+        self.tool, self._pieces = tool, pieces
+        self.json = "".join(each.json for each in pieces)
+        self._starts = [0, *accumulate(len(each.json) for each in pieces)]
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        """Where a value that has these offsets in `json` stands in the text."""
+        first, last = (bisect_right(self._starts, each) - 1 for each in (start, end - 1))
+        opening, closing = self._pieces[first], self._pieces[last]
+        is_whole = end == self._starts[last + 1]
+        return (
+            opening.start + start - self._starts[first],
+            closing.end if is_whole else closing.start + end - self._starts[last],
+        )
+
+
+class Calls:
+    """The replies that call these tools. With `before_prose`, free text may follow that first."""
+
+    def __init__(self, form: CallFormat, toolset: Toolset, before_prose: str | None = None) -> None:
+        self.format = form
+        self.grammar = form.calls(toolset, before_prose)
+
+    def whole(self, text: str, start: int = 0) -> list[WrittenCall]:
+        """Empty if the reply, which begins at `start`, is no complete one that makes calls."""
+        data = text[start:].encode()
+        found = (steps for steps, may_end in parses(self.grammar, data) if may_end)
+        return _calls(next(found, []), data, start)
+
+    def so_far(self, reply: str) -> Iterator[list[WrittenCall]]:
+        """Each way to read an unfinished reply, the likeliest first."""
+        data = reply.encode()
+        return (_calls(steps, data, 0) for steps, _ in parses(self.grammar, data))
+
+
+def _calls(steps: list[Taken], data: bytes, offset: int) -> list[WrittenCall]:
+    calls: list[tuple[Tool, list[_Piece]]] = []
+    for (means, role, tool), first, last, is_whole, _ in steps:
+        text = data[first:last].decode()
+        start, offset = offset, offset + len(text)
+        if tool is not None and is_whole:
+            calls.append((tool, []))
+        elif not isinstance(means, str):
+            calls[-1][1].append(_Piece(means(text), start, offset))
+        elif means and (is_whole or role == "closes"):
+            span = offset if role == "opens" else start, start if role == "closes" else offset
+            calls[-1][1].append(_Piece(means, *span))
+    return [WrittenCall(*each) for each in calls]
+
+
+def built_calls(calls: Sequence[tuple[Tool, str]], _text: str) -> list[ToolCall]:
     """A tool's own validators may raise `ValueError`."""
-    by_name = {tool.name: tool for tool in tools}
-    return [by_name[name].call(arguments) for name, _, arguments in written_calls(form, text)]
+    return [tool.call(arguments) for tool, arguments in calls]
 
 
-def written_calls(form: CallFormat, text: str, start: int = 0) -> Iterator[WrittenCall]:
-    """The reply begins at `start`. After any prose, a brace outside a call opens the next one."""
-    decoder, end = json.JSONDecoder(), text.index(form.marker, start)
-    while (start := text.find("{", end)) >= 0:
-        call, end = decoder.raw_decode(text, start)
-        start += len(form.head(call["name"]))
-        yield WrittenCall(call["name"], start, text[start : end - 1])
+def seed_of(prompt: Sequence[int]) -> bytes:
+    """Ids follow from the prompt, so they differ between turns and yet a conversation repeats."""
+    return hashlib.sha256(repr(plain_ids(prompt)).encode()).digest()
 
 
-class GrowingReply:
-    """The answer so far, or, once the reply is seen to make calls, those so far."""
+def identified(calls: Sequence[ToolCall], seed: bytes) -> list[ToolCall]:
+    """Nine letters and digits suit every template."""
+    return [
+        replace(call, id=hashlib.sha256(b"%b%d" % (seed, number)).hexdigest()[:9])
+        for number, call in enumerate(calls)
+    ]
 
-    def __init__(self, form: CallFormat, leads: Sequence[str], answer: GrowingValue) -> None:
-        """A reply that starts with one of `leads` makes calls, as does prose with the marker."""
-        self._form = form
-        self._leads = leads
-        self._answer = answer
-        self._marker = form.marker if isinstance(answer, GrowingText) else ""
-        self._held = ""
-        """Text that may yet prove to be the start of a call."""
-        self._calls: list[GrowingJson] | None = None
 
-    def feed(self, text: str, is_last: bool = False) -> None:
-        if self._calls is None:
-            text = self._after_answer(self._held + text, is_last)
-        while self._calls is not None and text:
-            if not self._calls or self._calls[-1].is_done:
-                if "{" not in text:
-                    break
-                text = text[text.index("{") :]
-                self._calls.append(GrowingJson())
-            text = self._calls[-1].feed(text)
-
-    def view(self) -> View:
-        if self._calls is None:
-            return self._answer.view()
-        last = [self._calls[-1].view()] if self._calls else []
-        return partial(self._calls_so_far, self._calls, len(self._calls) - len(last), last)
-
-    def _after_answer(self, text: str, is_last: bool) -> str:
-        """Passes on what belongs to the answer, and returns what belongs to calls."""
-        start, marker = text.lstrip(" \n"), self._marker
-        if marker in text if marker else start.startswith(tuple(self._leads)):
-            self._calls = []
-            return text[text.index(marker) :]
-        if marker:
-            sizes = range(len(marker) - 1, -1, -1)
-            kept = len(text) - next(size for size in sizes if text.endswith(marker[:size]))
-        else:
-            self._leads = [lead for lead in self._leads if lead.startswith(start)]
-            kept = 0 if self._leads else len(text)
-        self._answer.feed(text if is_last else text[:kept], is_last)
-        self._held = text[kept:]
-        return ""
-
-    def _calls_so_far(
-        self, calls: list[GrowingJson], whole: int, last: list[Callable[[], Any]]
-    ) -> list[ToolCall]:
-        key = self._form.arguments_key
-        values = [view() for view in (*(call.view() for call in calls[:whole]), *last)]
-        return [ToolCall(value["name"], value[key]) for value in values if key in value]
+def read_identified(
+    read: Callable[[str], list[ToolCall]], seed: bytes, text: str
+) -> list[ToolCall]:
+    return identified(read(text), seed)

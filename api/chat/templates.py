@@ -1,73 +1,86 @@
-"""Finds out what a chat template knows of tools, by rendering a small conversation through it."""
+"""What is known of a chat template, found once by rendering samples through it."""
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..sampler.chat_template import template_source as template_source
-from ..sampler.content_parts import shaped
-from .formats import CallFormat, Hermes, Llama
+from cachetools import LRUCache, cached
 
-_TOOL, _ARGUMENT, _RESULT = "probed_tool", "probed_argument", "probed_result"
-_DEFINITION = {
-    "name": _TOOL,
-    "description": "A tool.",
-    "parameters": {"type": "object", "properties": {"x": {"type": "string", "description": "X."}}},
-}
-_TOOLS = [{"type": "function", "function": _DEFINITION}]
-_CALL = {"name": _TOOL, "arguments": {"x": _ARGUMENT}}
-_QUESTION = [{"role": "user", "content": "Hello."}]
-_HISTORY = [
-    *_QUESTION,
-    {
-        "role": "assistant",
-        "content": "",
-        "tool_calls": [{"id": "abcde1234", "type": "function", "function": _CALL}],
-    },
-    {"role": "tool", "tool_call_id": "abcde1234", "name": _TOOL, "content": _RESULT},
-]
-_TAGGED_OBJECT = re.compile(r"""<tool_call>\s*\{\s*["'](?:name|arguments)""")
+from ..automata.locks import FreedByFork
+from ..sampler.chat_template import template_source
+from .call_learning import MessageHabits, call_samples, learn_format
+from .formats import CallFormat
+from .known_formats import PLAIN, unshown_format
+from .markup import Tags
+from .samples import ASKED, TOOLS, Samples
+from .thoughts import ReplyFrame, learn_frame
+
+_LONG_ID = "call_0123456789abcdef"
 
 
 class ToolTemplate(NamedTuple):
-    format: CallFormat
+    format: CallFormat = PLAIN
     lists_tools: bool = False
     """Whether it describes the tools to the model, asking for calls in `format`."""
-    shows_calls: bool = False
-    """Whether it writes earlier calls and their results."""
+    habits: MessageHabits | None = None
+    """None unless it writes earlier calls and their results."""
+    shows_several: bool = False
+    takes_any_id: bool = True
+    is_foreign: bool = False
+    """Whether it has a format of its own, which is not understood."""
 
 
-def read_template(tokenizer: Any, with_tools: bool) -> ToolTemplate:
-    """`with_tools` says whether the prompt will come with tools, which some templates need."""
-    tools = _TOOLS if with_tools else None
-    listing, history = (
-        _rendered(tokenizer, _QUESTION, _TOOLS),
-        _rendered(tokenizer, _HISTORY, tools),
-    )
-    lists, shows = _TOOL in listing, _ARGUMENT in history and _RESULT in history
-    found = _format(history if shows else listing, template_source(tokenizer), shows, lists)
-    if found is None:  # With tools, its own format would contradict ours.
-        return ToolTemplate(CallFormat(), shows_calls=shows and not with_tools)
-    return ToolTemplate(found, lists and with_tools, shows)
+class ChatTemplate:
+    """In one mode, with the ids that end a turn. Without a tokenizer it stands for no template."""
+
+    def __init__(
+        self, tokenizer: Any | None, eos_ids: Iterable[int], thinking: bool, with_tools: bool
+    ) -> None:
+        self._mode = tokenizer, frozenset(eos_ids), thinking, with_tools
+        self.frame, self.tags = (ReplyFrame(), Tags()) if tokenizer is None else _frame(*self._mode)
+
+    @cached_property
+    def tools(self) -> ToolTemplate:
+        return ToolTemplate() if self._mode[0] is None else _tools(*self._mode)
 
 
-def _format(rendered: str, source: str, shows: bool, lists: bool) -> CallFormat | None:
-    if _TAGGED_OBJECT.search(rendered):
-        return Hermes()
-    if re.search(r'\{"name": [^{},]*, "parameters": ', rendered):
-        return Llama()
-    if lists and not shows:  # It gives no example, so its tags are all there is to go by.
-        if "<tool_call>" in source and not re.search("<function=|<arg_key>", source):
-            return Hermes()
-        if "<|python_tag|>" in source or "<|start_header_id|>" in source:
-            return Llama()
-    return None
+def _key(tokenizer: Any, *mode: object) -> tuple[object, ...]:
+    """It must not keep a tokenizer alive."""
+    added = frozenset(each.content for each in tokenizer.added_tokens_decoder.values())
+    return type(tokenizer), template_source(tokenizer), added, *mode
 
 
-def _rendered(tokenizer: Any, messages: list[Any], tools: list[Any] | None) -> str:
-    with suppress(Exception):  # A template is a program, and may raise anything.
-        messages = shaped(tokenizer, messages)
-        return str(tokenizer.apply_chat_template(messages, tools=tools, tokenize=False))
-    return ""
+@cached(LRUCache(64), key=_key, lock=FreedByFork())
+def _frame(
+    tokenizer: Any, ends: frozenset[int], thinking: bool, with_tools: bool
+) -> tuple[ReplyFrame, Tags]:
+    samples = Samples(tokenizer, ends, thinking, with_tools)
+    told_to_think = samples if thinking else Samples(tokenizer, ends, True, with_tools)
+    return learn_frame(samples, told_to_think), samples.tags
+
+
+@cached(LRUCache(64), key=_key, lock=FreedByFork())
+def _tools(tokenizer: Any, ends: frozenset[int], thinking: bool, with_tools: bool) -> ToolTemplate:
+    frame, tags = _frame(tokenizer, ends, thinking, with_tools)
+    samples = Samples(tokenizer, ends, thinking, with_tools)
+    lists, found = TOOLS[0] in samples.whole([ASKED], opens=True), ToolTemplate()
+    for calls in call_samples(samples, frame):
+        form = learn_format(calls, frame, tags)
+        if form is not None or not found.is_foreign:
+            found = ToolTemplate(
+                form or PLAIN,
+                lists_tools=lists and form is not None,
+                # With tools, a foreign format's calls would contradict ours.
+                habits=calls.habits if (form or not with_tools) and calls.shows_results() else None,
+                shows_several=TOOLS[1] in calls.reply({}, {}),
+                takes_any_id=calls.shows_results(_LONG_ID),
+                is_foreign=form is None,
+            )
+        if form is not None:
+            return found
+    if found.is_foreign or not (lists or "tool_calls" in samples.source):
+        return found
+    form = unshown_format(samples.source, tags, lists)
+    return ToolTemplate(form, lists) if form else ToolTemplate(is_foreign=True)

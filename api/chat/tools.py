@@ -53,6 +53,12 @@ class Tool:
         """What the model is shown."""
 
     @cached_property
+    def in_any_order(self) -> Grammar:
+        """`arguments`, however their keys are ordered and their text is spelt."""
+        limits = self._recipe[1]
+        return writing_grammar(self.arguments.json_schema, limits, layout=("any", "flexible"))
+
+    @cached_property
     def validators(self) -> Check | None:
         """What the parameters' types check beyond their JSON Schema."""
         return next(iter(validators_of(self._record)), None) if self._record else None
@@ -77,6 +83,11 @@ class Toolset:
     callable: tuple[Tool, ...]
     must_call: bool
     parallel: bool
+    known: tuple[Tool, ...]
+    given_parallel: bool | None
+
+    def choosing(self, choice: ToolChoice) -> Toolset:
+        return _chosen(self.known, choice, self.given_parallel)
 
 
 def read_toolset(
@@ -92,15 +103,18 @@ def read_toolset(
         return None
     if not isinstance(parallel, bool | None):
         raise GrammarError(f"must be True or False, not {parallel!r:.60}", "parallel_tool_calls")
-    known = _read_tools(tools, limits)
-    offered = tuple(known.values())
-    match _read_choice("auto" if choice is None else choice, known):
+    known = tuple(_read_tools(tools, limits).values())
+    return _chosen(known, "auto" if choice is None else choice, parallel)
+
+
+def _chosen(known: tuple[Tool, ...], choice: ToolChoice, parallel: bool | None) -> Toolset:
+    match _read_choice(choice, {tool.name: tool for tool in known}):
         case "none":
-            return Toolset((), (), must_call=False, parallel=False)
+            return Toolset((), (), False, False, known, parallel)
         case Tool() as tool:
-            return Toolset(offered, (tool,), must_call=True, parallel=bool(parallel))
+            return Toolset(known, (tool,), True, bool(parallel), known, parallel)
         case mode:
-            return Toolset(offered, offered, mode == "required", parallel is not False)
+            return Toolset(known, known, mode == "required", parallel is not False, known, parallel)
 
 
 def _read_tools(given: object, limits: Limits) -> dict[str, Tool]:

@@ -94,6 +94,7 @@ class _RuleBuilder:
                 most = UNBOUNDED if node.most is None else node.most
                 symbol = repeated(self._composite(node.item), node.least, most)
             else:
+                assert isinstance(node, structure.PartChoice), "no public grammar is lazy"
                 symbol = DrawnRule()
                 for option in node.options:
                     symbol.add(self._composite(option))

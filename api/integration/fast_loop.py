@@ -143,6 +143,7 @@ class _FastLoop:
                 fast_forward=self._fast_forward,
                 show_schema=False,
             )
+            generator._answering.writer.renders = False
         hf_model.eval()
         return generator
 

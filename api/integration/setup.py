@@ -20,6 +20,8 @@ from ..sampler.prompts import checked_text
 from .calls import listed_ids
 from .prefills import found_prefill, open_turn, require_ending, turn_openings
 
+_LAST_TOKENS = 64
+
 
 class Setup:
     def __init__(
@@ -59,7 +61,9 @@ class Setup:
         given = listed_ids(eos_ids)
         self._size = len(tokenizer)  # Too slow to ask at every step.
         self._eos_ids = _vocabulary(tokenizer, self._size, given).eos_ids
-        self._turns = [Turn(each, tokenizer) for each in self._constraints]
+        self._turns = [
+            Turn(each, tokenizer, self._eos_ids, renders=False) for each in self._constraints
+        ]
         self._openings = turn_openings(tokenizer)
 
     def encoder(self, eos_ids: tuple[int, ...], width: int) -> TokenEncoder:
@@ -90,6 +94,8 @@ class Setup:
 
     def prefill(self, number: int, prompt: list[int], encoder: TokenEncoder) -> str:
         """The part of the answer that the prompt holds."""
+        last = [each for each in prompt[-_LAST_TOKENS:] if 0 <= each < self._size]
+        self.turn(number).layout.warn_unless_ready(self.tokenizer.decode(last))
         given = self._prefills[number % len(self._prefills)]
         if given is not None:
             require_ending(prompt, given, encoder)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...grammar import Limits
-from .structure import Node, Part, PartChoice, PartRepeat, PartSequence
+from .structure import Node, Part, PartChoice, PartLater, PartRepeat, PartSequence
 
 
 class Rest:
@@ -88,7 +88,7 @@ class Places:
     def _shortest(self, node: Node, done: int = 0) -> bytes:
         if node.nullable:
             return b""
-        if isinstance(node, Part):
+        if isinstance(node, Part | PartLater):
             return node.shortest()
         if isinstance(node, PartChoice):
             return min(map(self._shortest, node.options), key=len)
@@ -105,6 +105,8 @@ class Places:
         if isinstance(node, Part):
             assert outer is not None, "the root is wrapped in a sequence"
             yield self._places.setdefault((node, outer), PartPlace(node, outer))
+        elif isinstance(node, PartLater):
+            yield from self._inside(node.build(), 0, outer)
         elif isinstance(node, PartChoice):
             for option in node.options:
                 yield from self._inside(option, 0, outer)

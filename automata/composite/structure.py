@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..matcher import Language, Matcher, byte_vocabulary, finishes
 from .endings import ending_of
 
@@ -53,4 +55,15 @@ class PartRepeat:
         self.nullable: bool = self.least == 0
 
 
-Node = Part | PartSequence | PartChoice | PartRepeat
+class PartLater:
+    """A node that is built when a text reaches it, so a tree may be endless. No text is empty."""
+
+    nullable = False
+
+    def __init__(self, build: Callable[[], Node], shortest: Callable[[], bytes]) -> None:
+        """`build` gives the same node each time."""
+        self.build = build
+        self.shortest = shortest
+
+
+Node = Part | PartSequence | PartChoice | PartRepeat | PartLater

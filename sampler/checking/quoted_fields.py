@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -100,27 +100,17 @@ class QuotedFields(Check):
 
 class GroundedStrings(QuotedFields):
     """Without names, it holds every string. Those that the grammar gives a form stay free, and any
-    may be empty. `origin` says where the JSON begins in a turn's bytes."""
+    may be empty."""
 
     name = "grounded"
 
-    def __init__(
-        self,
-        quote: Quote,
-        names: tuple[str, ...],
-        grammar: HasLanguage,
-        origin: Callable[[bytes], int | None],
-    ) -> None:
+    def __init__(self, quote: Quote, names: tuple[str, ...], grammar: HasLanguage) -> None:
         super().__init__(quote, names)
-        self._origin, self._start = origin, Matcher(grammar, byte_vocabulary())
+        self._start = Matcher(grammar, byte_vocabulary())
         self._is_free = lru_cache(maxsize=1024)(self._takes_any_start)
 
     def _strings(self, text: str, after: int) -> list[Value]:
-        data = text.encode()
-        if (origin := self._origin(data)) is None:
-            return []
-        blanked = " " * len(data[:origin].decode()) + data[origin:].decode()
-        found = super()._strings(blanked, after)
+        found = super()._strings(text, after)
         return [
             each
             for each in found

@@ -7,9 +7,11 @@ import re
 from typing import Literal, NamedTuple
 
 from ..checking.json_values import Path
-from ..turn_shape import TurnShape
+from ..turn_shape import TurnShape, ValuesStart
 
 _LEXEME = re.compile(rb'"(?:[^"\\]++|\\.?)*+(")?|([][{},:])|[^][{},:"\s]++', re.DOTALL)
+_OBJECT = re.compile(rb"(?!)()|(\{)")
+"""The one lexeme that counts in the markup between calls."""
 
 
 class Leaf(NamedTuple):
@@ -44,24 +46,28 @@ class Places:
     def __init__(self, shape: TurnShape) -> None:
         self.shape = shape
         self._text = b""
+        self._start: ValuesStart | None = None
         self._known: list[Place] = []
 
     def at(self, text: bytes) -> Place:
-        if (origin := self.shape.origin(text)) is None:
+        if (start := self.shape.origin(text)) is None:
             return Place()
+        origin, has_calls = start
         if self.shape.answer == "text":
             return Place(leaf=Leaf((), origin, origin))
-        known = self._known
+        known = self._known = self._known if start == self._start else []
         while known and not text.startswith(self._text[: known[-1].offset + 1]):
             known.pop()
-        self._text = text
+        self._text, self._start = text, start
         place = known[-1] if known else Place(origin, (), "value", origin)
-        for lexeme in _LEXEME.finditer(text, place.offset):
+        while lexeme := (_LEXEME if place.path or not has_calls else _OBJECT).search(
+            text, place.offset
+        ):
             is_open = lexeme.end() == len(text) and not lexeme.lastindex
             place = _after(place, lexeme, is_open)
             if not is_open:
                 known.append(place)
-        return Place() if self.shape.calls and not place.path else place
+        return Place() if has_calls and not place.path else place
 
 
 def _after(place: Place, lexeme: re.Match[bytes], is_open: bool) -> Place:

@@ -13,6 +13,8 @@ from gramrail.cli import main
 from toy_chats import FOREIGN, HERMES, LLAMA, MAY_THINK, STRICT, chat_tokenizer, scripted, shown
 from toy_models import random_model
 
+pytestmark = pytest.mark.filterwarnings("ignore:the chat template's way")
+
 
 def weather(city: str, day: datetime.date | None = None):
     """Give the forecast."""
@@ -153,6 +155,8 @@ def test_earlier_calls_and_results_reach_the_model(template, options):
     gramrail.generate(HISTORY, model, max_tokens=1, **options)
     text = shown(model).replace("'", '"')
     parts = ['"day": "2024-05-17"', '{"z": 1}', '{"sky": "clear"}', "noon"]
+    if template is LLAMA and "chat" not in options:  # Each call is followed by its result.
+        parts[1:3] = parts[2:0:-1]
     assert sorted(parts, key=text.index) == parts
     if template is STRICT:
         assert "Result of now: noon" in text

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 import gramrail
 from gramrail import GramrailError, LimitError, Limits
 from gramrail.chat.docstrings import read_docstring
-from gramrail.chat.formats import CallFormat
+from gramrail.chat.known_formats import PLAIN
 from gramrail.chat.tools import Tool, read_toolset
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -153,11 +153,14 @@ def test_a_default_that_is_no_json_value_is_shown_as_text():
 def test_many_tools_with_like_names_keep_their_own_arguments():
     names = [*("a" * size for size in range(1, 20)), *(f"get_é{number}" for number in range(30))]
     tools = [{"name": name, "parameters": {"const": {"of": name}}} for name in names]
-    form = CallFormat()
-    calls = form.calls(read_toolset(tools, None, None), with_prose=False)
+    calls = PLAIN.calls(read_toolset(tools, None, None), before_prose=None)
+
+    def written(name, of):
+        return json.dumps({"name": name, "arguments": {"of": of}}, ensure_ascii=False)
+
     for name, other in zip(names, [*names[1:], "get_"], strict=True):
-        assert calls.accepts(form.written(name, {"of": name}))
-        assert not calls.accepts(form.written(other, {"of": name}))
+        assert calls.accepts(written(name, name))
+        assert not calls.accepts(written(other, name))
 
 
 def test_references_stay_within_their_tool():
