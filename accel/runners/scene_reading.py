@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
-from ...sampler.errors import ModelError
+from ...sampler.errors import ModelError, first_line
 from ...sampler.scenes import Scene, scene_of
 from ..engine.protocols import Batch, Span
 from ..transformers_internals import POSITION_SHIFT, own_attention, with_attention
@@ -40,7 +40,15 @@ def read_scene(
         for each in hf_model.modules()
     }
     view = with_attributes(hf_model, own)
-    output = view(**scene.inputs(ids).to(hf_model.device, hf_model.dtype), **keywords)
+    inputs = scene.inputs(ids).to(hf_model.device, hf_model.dtype)
+    try:
+        output = view(**inputs, **keywords)
+    except torch.OutOfMemoryError:  # The scheduler makes room, and tries again.
+        raise
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"the model failed on its images: {first_line(error)}", "prompt"
+        ) from error
     shifts = (vars(each).get(POSITION_SHIFT) for each in view.modules())
     # A mask hides no NaN, so blocks that hold one would spoil other texts.
     if not (best := output.logits[0, -1].max()).isfinite():

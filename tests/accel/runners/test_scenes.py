@@ -166,3 +166,17 @@ def test_reading_an_image_leaves_no_hook_on_the_model(monkeypatch):
     assert not any(map(hooks_of, hf_model.modules()))
     assert_stock(results[1], model, processor, OTHER)
     assert_stock(letters(model)(CHAT), model, processor, CHAT)
+
+
+def test_an_image_that_the_model_fails_on_ends_only_its_row():
+    hf_model, processor = vision_model.__wrapped__("idefics3")
+
+    def refuse_tiles(_, arguments):
+        if len(arguments[0]) > 3:
+            raise RuntimeError("too many tiles")
+
+    hf_model.model.connector.register_forward_pre_hook(refuse_tiles)
+    model, flat = Model(hf_model, processor), [user(picture(1, (32, 16)), "What is it?")]
+    with pytest.raises(gramrail.ModelError, match=r"prompts\[0\].*failed on its images") as caught:
+        letters(model).batch([ONE, flat])
+    assert_stock(caught.value.results[1], model, processor, flat)
