@@ -140,7 +140,7 @@ def mistral3():
     processor = InRows(images, tokenizer, chat_template=template("[IMG]"), image_token="[IMG]")
     return processor, transformers.Mistral3Config(
         text_config=text_of(tokenizer),
-        vision_config=TOWER | {"image_size": 32},
+        vision_config=TOWER | {"image_size": 32, "model_type": "pixtral"},
         image_token_index=processor.image_token_id,
     )
 
