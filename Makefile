@@ -22,6 +22,7 @@ gpu: .venv/.dev
 	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "make gpu needs an NVIDIA GPU and a CUDA build of torch")'
 	$(BIN)/pytest tests/accel/device_checks.py
 	$(BIN)/python benchmarks/gpu_kernels.py
+	$(BIN)/python benchmarks/gpu_engine.py
 
 # mypy and import-linter need the folders laid out as the package that they install as.
 lint: .venv/.dev

@@ -23,6 +23,8 @@ _FAILED = -1
 _BEST, _WHOLE, _CUT, _BY_ENTROPY = range(4)
 _CHUNK = 256
 _SETTINGS = 6
+_WHOLE_CHANCE = 2**24
+"""Probabilities come down as integers, in the copy of the tokens."""
 
 
 class DeviceLogits:
@@ -58,8 +60,9 @@ def draw_on_device(rows: Sequence[Tensor], draws: Sequence[Draw]) -> list[int | 
 @torch.inference_mode()
 def choose_on_device(
     logits: Tensor, draws: Mapping[int, Draw], adjustments: Mapping[int, Adjustment]
-) -> tuple[dict[int, int], list[int]]:
-    """By row, the token of each draw that has a finite best score, and the best before masking."""
+) -> tuple[dict[int, int], list[tuple[int, float]]]:
+    """By row: the token of each draw that has a finite best score; and the best token before
+    masking, with its probability, which is the least that a mask removes if it rules that out."""
     kinds = {place: _kind(draw) for place, draw in draws.items()}
     places, changes = sorted(draws, key=kinds.__getitem__), adjustments.values()
     masks, order, settings, changed_rows, changed, penalties, shifts = upload_all(
@@ -75,7 +78,8 @@ def choose_on_device(
     if len(changed):
         logits = logits.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         adjust(logits.view(-1), changed_rows.long() * logits.shape[1] + changed, penalties, shifts)
-    found = [logits.argmax(-1)]
+    chances = logits.softmax(-1, dtype=torch.float32).amax(-1)
+    found = [logits.argmax(-1), (chances * _WHOLE_CHANCE).long()]
     if places:
         rows = logits.index_select(0, order)
         apply_mask(rows, masks.view(len(places), -1))
@@ -87,11 +91,11 @@ def choose_on_device(
                 its = settings.view(-1, _SETTINGS)[own.start - greedy : own.stop - greedy]
                 tokens[own] = _draw(kind, rows[own].float() - peaks[own, None], its)
         found.append(torch.where(peaks.isfinite(), tokens, _FAILED))
-    listed = torch.cat(found).tolist()
-    drawn = zip(places, listed[len(logits) :], strict=True)
+    listed, count = torch.cat(found).tolist(), len(logits)
+    drawn = zip(places, listed[2 * count :], strict=True)
     # Rounding in a parallel sum might land on a token of no weight. The host then draws.
     valid = {at: token for at, token in drawn if token >= 0 and allows(draws[at].mask, token)}
-    return valid, listed[: len(logits)]
+    return valid, [(listed[row], listed[count + row] / _WHOLE_CHANCE) for row in range(count)]
 
 
 def _kind(draw: Draw) -> int:

@@ -90,12 +90,16 @@ class StandIn:
         pass
 
 
-def host(arguments):
+def llama3_tokenizer():
     from transformers.convert_slow_tokenizer import TikTokenConverter
 
     folder = find_spec("llama_models").submodule_search_locations[0]
     backend = TikTokenConverter(str(Path(folder, "llama3", "tokenizer.model"))).converted()
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<|end|>")
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<|end|>")
+
+
+def host(arguments):
+    tokenizer = llama3_tokenizer()
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = transformers.LlamaConfig(
         vocab_size=WIDTH, eos_token_id=tokenizer.eos_token_id, **sizes

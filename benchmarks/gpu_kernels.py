@@ -1,25 +1,23 @@
-"""Times the CUDA kernels beside `masked_fill_`, torch's own sampling and a plain copy.
+"""Times the CUDA kernels beside XGrammar's, if that is installed, `masked_fill_` and a plain copy.
 
     python benchmarks/gpu_kernels.py
 
 Times are the best of several runs of many calls, launches included. The copy shows the memory's
-bandwidth; the mask's GB/s counts every logit once, whether or not it is written.
+bandwidth. Both it and a mask of mixed words read and write every logit once.
 """
 
 import argparse
 import math
 from functools import partial
+from importlib.util import find_spec
 from time import perf_counter
 
 import numpy as np
 import torch
-from apply_mask import DTYPES, random_masks
+from apply_mask import ALLOWED_SHARES, random_masks
 
 from gramrail.accel import apply_mask
-from gramrail.accel.device_drawing import draw_on_device
 from gramrail.accel.kernels import cuda
-from gramrail.sampler.options import Options
-from gramrail.sampler.queries import Draw
 
 
 def microseconds(call, repeats):
@@ -53,24 +51,15 @@ def mask_line(logits, share, repeats):
         partial(logits.masked_fill_, forbidden, -math.inf),
         partial(expected.copy_, logits),
     ]
-    ours, sent, theirs, copy = (microseconds(call, repeats) for call in calls)
+    if find_spec("xgrammar"):
+        from xgrammar import apply_token_bitmask_inplace
+
+        calls.append(partial(apply_token_bitmask_inplace, logits, masks.to(logits.device)))
+    ours, sent, filled, copy, *peer = (microseconds(call, repeats) for call in calls)
     return (
         f"| {str(logits.dtype).removeprefix('torch.')} | {rows} | {share:.1%} | {ours:.1f}"
-        f" | {sent:.1f} | {theirs:.1f} | {logits.nbytes / ours / 1e3:.0f}"
-        f" | {2 * logits.nbytes / copy / 1e3:.0f} |"
+        f" | {sent:.1f} | {filled:.1f} | {f'{peer[0]:.1f}' if peer else ''} | {copy / ours:.0%} |"
     )
-
-
-def draw_line(logits, repeats):
-    masks, rng = random_masks(1, len(logits), 0.5), np.random.default_rng(0)
-    forbidden = forbidden_by(masks, len(logits), logits.device)[0]
-
-    def unfused():
-        return (logits.masked_fill(forbidden, -math.inf) / 0.7).softmax(0).multinomial(1).item()
-
-    draw = Draw(masks.numpy()[0], Options(temperature=0.7), rng.random())
-    ours = microseconds(partial(draw_on_device, [logits], [draw]), repeats)
-    return f"A draw: {ours:.1f} µs fused, {microseconds(unfused, repeats):.1f} µs in torch."
 
 
 def main():
@@ -81,14 +70,15 @@ def main():
     if not torch.cuda.is_available() or not cuda.can_run(torch.zeros(1, device="cuda")):
         raise SystemExit("this needs an NVIDIA GPU, a CUDA build of torch, and Triton")
     print(torch.cuda.get_device_name())
-    print("| Type | Rows | Allowed | µs | With upload | masked_fill_ | GB/s | Copy GB/s |")
+    print(
+        "| Type | Rows | Allowed | µs | With upload | masked_fill_ | XGrammar | Of a copy's speed |"
+    )
     print("|---|---|---|---|---|---|---|---|")
-    for dtype in DTYPES:
-        for rows in (1, 32, 512):
-            for share in (0.001, 0.5, 0.95):
+    for dtype in (torch.bfloat16, torch.float32):
+        for rows in (1, 64, 512):
+            for share in ALLOWED_SHARES:
                 logits = torch.randn(rows, args.width, dtype=dtype, device="cuda")
                 print(mask_line(logits, share, args.repeats))
-    print(draw_line(torch.randn(args.width, device="cuda"), args.repeats))
 
 
 if __name__ == "__main__":

@@ -78,8 +78,8 @@ class Query:
     first: int = field(default=-1, init=False)
     """The root's place in `scores`; negative until the query is answered."""
     drawn: dict[int, tuple[Draw, int]] = field(default_factory=dict, init=False)
-    favourites: Sequence[int] = field(default=(), init=False)
-    """From a device: the best token before masking, by place in `scores`."""
+    favourites: Sequence[tuple[int, float]] = field(default=(), init=False)
+    """From a device: the best token before masking and its probability, by place in `scores`."""
     passes: int = field(default=0, init=False)
     """Those that were run for it, and not for an earlier query of its list."""
     reused: int = field(default=0, init=False)

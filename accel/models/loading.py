@@ -36,8 +36,8 @@ def load(
     It goes to CUDA or MPS in half precision when there is one, else to the CPU in float32.
     Python code that comes with a model runs only with `trust_remote_code=True`.
     `revision` is a branch, a tag or a commit on the Hub. `cache_bytes` is as for `Model`.
-    On a CPU, a Llama-shaped model runs on gramrail's own kernels, unless `runner` is
-    "transformers"; "native" insists on them. `quantize="int8"` makes them faster, and
+    A Llama-shaped model runs on gramrail's own kernels, unless `runner` is "transformers";
+    "native" insists on them. On a CPU, `quantize="int8"` makes them faster, and
     changes the model's scores a little.
     A GGUF file runs on llama.cpp. Name it by its path, or as `org/repo:Q8_0` on the Hub.
     """

@@ -77,7 +77,7 @@ class ModelFlags:
     runner: Annotated[
         str,
         Option(
-            help="auto, native or transformers. auto is native for a Llama-shaped model on a CPU.",
+            help="auto, native or transformers. auto is native for a Llama-shaped model.",
             rich_help_panel=MODEL_PANEL,
         ),
     ] = "auto"

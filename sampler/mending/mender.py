@@ -102,7 +102,9 @@ class Mender:
 
     def _mend(self, wanted: Wish, masked: int) -> Task[Rewrite | None]:
         wish = wanted.token
-        if wish == masked or not self._is_writable(wish) or (leaf := self._leaf()) is None:
+        if wish == masked or wanted.most_chance < _A_FAVOURITE:
+            return None
+        if not self._is_writable(wish) or (leaf := self._leaf()) is None:
             return None
         self._sequence.state.fill_mask(self._mask)
         is_allowed, text = allows(self._mask, wish), self._written.text

@@ -51,6 +51,8 @@ class Wish(NamedTuple):
     """The best token before masking, and what reads the whole row."""
 
     token: int
+    most_chance: float
+    """Its probability if a device has told that, and otherwise 1."""
     row: Callable[[], Tensor]
 
 
@@ -172,12 +174,12 @@ class Verifier:
             return self.adjusted(query.row(node), ids)
 
         if query.favourites:
-            return Wish(query.favourites[query.first + node], row)
+            return Wish(*query.favourites[query.first + node], row)
         scores = row().cpu().numpy()
         best = int(scores.argmax())
         if not scores.item(best) < math.inf:
             raise ModelError(f"the model's logits hold {scores[best]}; try dtype='float32'")
-        return Wish(best, row)
+        return Wish(best, 1, row)
 
     def _decide(self, ids: list[int], query: Query, node: int, mask: Mask) -> int | None:
         def logits() -> Tensor:

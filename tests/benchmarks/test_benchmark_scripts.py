@@ -105,3 +105,12 @@ def test_a_bent_case_counts_only_with_a_listed_spelling_or_the_right_value(scrip
     assert bent.counts(case, '{"b": 1, "a": 1500.0}')
     for other in ('{"a": 1, 500, "b": 1}', '{"a": 1500, "b": true}', '{"a": 1500}'):
         assert not bent.counts(case, other)
+
+
+@pytest.mark.slow
+def test_the_gpu_script_replays_its_answers_on_a_cpu(script, monkeypatch, capsys):
+    pytest.importorskip("llama_models")
+    options = ["--shapes", "tiny", "--device", "cpu", "--rows", "1", "--replays", "4"]
+    monkeypatch.setattr(sys, "argv", ["gpu_engine.py", *options])
+    script("gpu_engine").main()
+    assert "Replayed extraction" in capsys.readouterr().out
