@@ -14,6 +14,19 @@ class ValuesStart(NamedTuple):
     """Then the values are in the JSON objects that follow, with markup between them."""
 
 
+class ValueMarks(NamedTuple):
+    """What stands around the values of calls that are not JSON."""
+
+    opening: re.Pattern[bytes]
+    """From a member's start to its value, with the groups "key" and "quote"."""
+    ending: re.Pattern[bytes]
+    """Of a value without quotes."""
+    closers: tuple[bytes, ...]
+    """How the grammar may go on after such a value."""
+    nests: bool
+    """Whether commas part the members, and containers have the same marks inside."""
+
+
 class TurnShape(NamedTuple):
     answer: Literal["json", "text"] | None
     """A "text" is one value, as under a regex. None for an answer that has none."""
@@ -23,23 +36,29 @@ class TurnShape(NamedTuple):
     """The markup before an answer."""
     calls: re.Pattern[bytes] | None = None
     """Matches the start of a reply that makes calls."""
-    has_json_calls: bool = True
+    marks: ValueMarks | None = None
+    """None if the calls are JSON."""
 
     def origin(self, text: bytes) -> ValuesStart | None:
-        """Where the values begin, if the text has got there."""
+        """Where the JSON or the one value begins, if the text has got there."""
+        if (start := self.calls_start(text)) is not None:
+            return None if self.marks else ValuesStart(start, has_calls=True)
+        start = self._reply_start(text)
+        if start is None or self.answer is None or not text.startswith(self.head, start):
+            return None
+        return ValuesStart(start + len(self.head))
+
+    def calls_start(self, text: bytes) -> int | None:
+        if self.calls is None or (start := self._reply_start(text)) is None:
+            return None
+        is_answer = self.answer is not None and self.head and text.startswith(self.head, start)
+        found = None if is_answer else self.calls.match(text, start)
+        return found.end() - found[0].endswith(b"{") if found else None
+
+    def _reply_start(self, text: bytes) -> int | None:
         if (start := text.find(self.after)) < 0:
             return None
-        if self.after or self.head:
-            start = past_blanks(text, start + len(self.after))
-        is_answer = self.answer is not None and text.startswith(self.head, start)
-        if (
-            not (is_answer and self.head)
-            and self.calls
-            and (found := self.calls.match(text, start))
-        ):
-            offset = found.end() - found[0].endswith(b"{")
-            return ValuesStart(offset, has_calls=True) if self.has_json_calls else None
-        return ValuesStart(start + len(self.head)) if is_answer else None
+        return past_blanks(text, start + len(self.after)) if self.after or self.head else 0
 
 
 def past_blanks(text: bytes, start: int) -> int:

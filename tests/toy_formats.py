@@ -161,8 +161,12 @@ TOOLS = [{"name": "trip", "parameters": PARAMETERS}, {"name": "trip_home"}]
 TRIP = ("trip", {"days": 3, "city": 'Å\'s "12"\n<b>,', "dry": False, "stops": [{"at": "7"}]})
 
 
+def closed(template):
+    """The empty thought with which a prompt ends."""
+    return {TAGS: "<think>\n\n</think>\n\n", GEMMA: "<|channel|>thought\n<|over|>"}.get(
+        template, ""
+    )
+
+
 def model_for(template, calls, **message):
-    """After an open thought, which is closed for it, a model goes straight on."""
-    closed = "<think>\n\n</think>\n\n" if template is TAGS else ""
-    closed = "<|channel|>thought\n<|over|>" if template is GEMMA else closed
-    return scripted(template, closed + rendered(template, calls, **message))
+    return scripted(template, closed(template) + rendered(template, calls, **message))

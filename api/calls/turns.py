@@ -137,7 +137,7 @@ class Turn:
             framing.reasoning.marker.encode() if framing.reasoning else b"",
             framing.head.encode(),
             start and re.compile(start.pattern.encode()),
-            self._calls is None or self._calls.format.notation is None,
+            self._calls.format.marks if self._calls else None,
         )
 
     def grounding(self, source: str, fields: bool | tuple[str, ...]) -> tuple[Check, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from ..automata.regular import terms
 from ..grammar_object import Grammar
 from ..sampler.control_tokens import as_markup
 from ..sampler.encoding import shared_length
-from .markup import BLANKS, NAME, Tags, filled
+from ..sampler.turn_shape import ValueMarks
+from .markup import BLANKS, NAME, SPACE, Tags, filled
 from .notation_grammar import Arguments
-from .notations import Notation, quoted
+from .notations import NUMERAL, Notation, quoted
 from .steps import Meaning, MeantPart, Steps, chain, either, term_of, without
 from .tools import Tool, Toolset
 
@@ -57,6 +58,25 @@ class CallFormat(NamedTuple):
     def start(self) -> str:
         """A pattern for the text that shows a reply without prose to make calls."""
         return rf"[ \t\r\n]*(?:{'|'.join(map(self._start_of, self.wrappers))})"
+
+    @property
+    def marks(self) -> ValueMarks | None:
+        """Tells the default sampler where the values are, if they are not in JSON."""
+        if self.notation is None:
+            return None
+        top, quotes = self.notation.top, _any_of(self.notation.top.quotes)
+        befores = [each.before for each in top.slots] + [f":{SPACE}"] * bool(top.quotes)
+        key, before = r"""['"]?(?P<key>[\w.-]+)['"]?""", _any_of(befores)
+        if top.quotes:
+            lead, ending, closers = "(?:, ?|(?<=[({]))", rf"[])}}]|, ?{key}{before}", [*",)]}"]
+        else:
+            after = top.slots[NUMERAL].after
+            marker, key = self.tags.marker(after), r"(?P<key>[\w.-]+)"
+            lead, ending = _any_of([top.first, top.between]), rf"\s*{_any_of([after.lstrip()])}"
+            closers = [after[: after.index(marker)] + marker]
+        opening = f"{lead}{key}{before}(?P<quote>{quotes})?"
+        patterns = re.compile(opening.encode()), re.compile(ending.encode())
+        return ValueMarks(*patterns, tuple(map(str.encode, closers)), nests=bool(top.quotes))
 
     def write(self, calls: Sequence[tuple[str, str]]) -> str:
         """The reply for these names and JSON objects, of which only the markup yields tokens."""
@@ -142,6 +162,11 @@ def _branching(steps: Steps, options: Mapping[str, Callable[[str], Node]], depth
         groups.setdefault(text[size] if text[size + 1 :] else "", {})[text[size:]] = build
     branches = either(_branching(steps, group, depth - 1) for group in groups.values())
     return chain([steps.markup(min(options)[:size]), branches])
+
+
+def _any_of(markups: Iterable[str]) -> str:
+    patterns = (re.escape(each).replace(SPACE, " ?") for each in sorted(set(markups), reverse=True))
+    return re.sub(f"[{BLANKS}]", ".+?", f"(?:{'|'.join(patterns) or '(?!)'})")
 
 
 def _texts_in(part: object) -> Iterator[str]:

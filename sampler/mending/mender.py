@@ -13,11 +13,12 @@ import numpy as np
 
 from ..checking.json_values import Path
 from ..mends import Mend, Refused
-from ..protocols import allowed_ids, allows
+from ..protocols import State, allowed_ids, allows
 from ..queries import Task
 from ..speculation.verifier import Verifier, Wish
 from ..turn_shape import TurnShape
 from .evidence import Evidence
+from .marked import Marked, MarkedValues
 from .places import Leaf, Places
 from .respelling import Refusal, Respelled, Respeller
 from .searching import ValueSearch
@@ -40,6 +41,7 @@ class Mender:
         self._written, self._sequence, self._verifier = written, written.sequence, verifier
         self._encoder, self._places = written.encoder, Places(shape)
         self._respeller = Respeller(written, self._places, verifier, evidence)
+        self._marked = MarkedValues(written, verifier, shape, evidence)
         self._mask = np.empty(self._encoder.vocab.mask_words, np.int32)
         self._done: set[tuple[Path, int]] = set()
         if (given := self._places.at(written.prefill).leaf) and given.end is not None:
@@ -73,6 +75,8 @@ class Mender:
                 offsets.append(
                     leaf.lead if is_string else self._respeller.start_of_number(leaf, text)
                 )
+        if not (self._marked.at(text) and _takes_any_text(self._sequence.state)):
+            offsets.append(self._marked.settled(text))
         return max(min(offsets) - len(written.prefill), 0)
 
     def _wishes(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Wish]]]:
@@ -96,7 +100,8 @@ class Mender:
         for index, token in enumerate(tokens):
             place = self._places.at(text)
             leaf = place.leaf
-            if place.wants == "value" or (leaf and (leaf.path, leaf.start) not in self._done):
+            is_open = leaf and (leaf.path, leaf.start) not in self._done
+            if place.wants == "value" or is_open or self._marked_at(text):
                 yield index
             text += self._encoder.bytes_of([token])
 
@@ -104,6 +109,8 @@ class Mender:
         wish = wanted.token
         if wish == masked or wanted.most_chance < _A_FAVOURITE:
             return None
+        if marked := self._marked_at(self._written.text):
+            return (yield from self._mend_marked(marked, wanted))
         if not self._is_writable(wish) or (leaf := self._leaf()) is None:
             return None
         self._sequence.state.fill_mask(self._mask)
@@ -140,6 +147,26 @@ class Mender:
         if has_chosen and text[leaf.start :].lstrip(b'" \t\r\n'):
             return (yield from self._search(leaf, anchor, masked))
         return None  # Nothing is bent yet, and the mask's choice is a choice from the start.
+
+    def _marked_at(self, text: bytes) -> Marked | None:
+        found = self._marked.at(text)
+        return None if found is None or (found.leaf.path, found.leaf.start) in self._done else found
+
+    def _mend_marked(self, marked: Marked, wanted: Wish) -> Task[Rewrite | None]:
+        """Such a value is read, but not searched for."""
+        self._sequence.state.fill_mask(self._mask)
+        if wanted.token >= len(self._encoder.vocab) or allows(self._mask, wanted.token):
+            return None
+        chances = wanted.row().softmax(-1).cpu().numpy()
+        removed = 1 - float(chances[allowed_ids(self._mask)].sum())
+        if not (chances[wanted.token] >= _A_FAVOURITE and removed >= _MOST):
+            return None
+        outcome = yield from self._marked.read(marked, wanted.token)
+        if isinstance(outcome, Respelled):
+            return self._respelled(outcome)
+        if outcome is not None and (not outcome.is_missing or removed >= _SURE):
+            self._refuse(marked.leaf, outcome)
+        return None
 
     def _only_adds_words(self, leaf: Leaf, wish: int) -> bool:
         """Whether the model has written a whole listed value, as in "New York City"."""
@@ -189,9 +216,8 @@ class Mender:
         is_short, state, size = length - first <= _WHOLE_TOKENS, self._sequence.state, len(text)
         least = first if is_short else length - _LAST_TOKENS
         for kept in range(length, least - 1, -1):
-            taken = state.advance_bytes(_ANY_TEXT) if size >= leaf.start else 0
-            state.rollback(int(taken > 0))
-            if taken == len(_ANY_TEXT) and not written.is_misquote(text[:size] + _ANY_TEXT):
+            is_free = size >= leaf.start and _takes_any_text(state)
+            if is_free and not written.is_misquote(text[:size] + _ANY_TEXT):
                 return kept, False
             if kept > least:
                 state = state.fork() if kept == length else state
@@ -222,3 +248,9 @@ class Mender:
         self.mends.append(Mend(len(text) - 1, text[:-1][-_KEPT_BYTES:], source))
         if is_whole and (leaf := self._places.at(text).leaf):
             self._done.add((leaf.path, leaf.start))
+
+
+def _takes_any_text(state: State) -> bool:
+    taken = state.advance_bytes(_ANY_TEXT)
+    state.rollback(int(taken > 0))
+    return taken == len(_ANY_TEXT)

@@ -17,7 +17,7 @@ from gramrail.automata import byte_vocabulary
 from gramrail.calls.constraints import resolve_constraint
 from gramrail.calls.turns import Turn
 from toy_chats import FOREIGN, HERMES, chat_tokenizer, scripted
-from toy_formats import ALL, PARAMETERS, STOP, TOOLS, TRIP, model_for, rendered
+from toy_formats import ALL, PARAMETERS, STOP, TOOLS, TRIP, closed, model_for, rendered
 from toy_models import random_model
 
 EVERY_FORMAT = pytest.mark.parametrize("template", ALL.values(), ids=ALL)
@@ -216,6 +216,34 @@ def test_json_arguments_are_mended_in_any_wrapper(name):
     tools = [{"name": "pay", "parameters": {"properties": {"sum": {"type": "integer"}}}}]
     result = gramrail.generate("Pay 12,500", model, tools=tools, draft=None)
     assert result.tool_calls == [ToolCall("pay", {"sum": 12500})] * len(calls)
+
+
+BILL = {
+    "properties": {
+        "sum": {"type": "integer", "maximum": 20000},
+        "day": {"type": "string", "format": "date"},
+        "tip": {"type": "integer"},
+        "how": {"enum": ["by card", "cash"]},
+    },
+    "required": ["sum"],
+}
+
+
+@NOT_JSON
+def test_other_arguments_are_read_as_the_model_spells_them(template):
+    def stream(total, **more):
+        reply = rendered(template, [("pay", {"sum": 777, **more})]).replace("777", total)
+        model = scripted(template, closed(template) + reply)
+        tools = [{"name": "pay", "parameters": BILL}]
+        return gramrail.stream("Pay 12,500 of 25000", model, tools=tools, draft=None)
+
+    mended = stream("12,500", day="12 May 2023", tip=None, how="By Card")
+    text, result = "".join(mended), mended.result
+    assert result.tool_calls[0].arguments == {"sum": 12500, "day": "2023-05-12", "how": "by card"}
+    assert text == result.text
+    assert {field.source for field in result.fields.values()} == {"respelled"}
+    with pytest.raises(OutputError, match=r"^/0/arguments/sum: the model read 25000"):
+        list(stream("25000"))
 
 
 @pytest.mark.parametrize("template", [toys.TAGS, toys.GEMMA], ids=["tags", "gemma"])

@@ -11,6 +11,7 @@ import gramrail
 from gramrail import GramrailError, ToolCall
 from gramrail.cli import main
 from toy_chats import FOREIGN, HERMES, LLAMA, MAY_THINK, STRICT, chat_tokenizer, scripted, shown
+from toy_formats import TAGS
 from toy_models import random_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:the chat template's way")
@@ -176,8 +177,9 @@ def test_a_bad_conversation_is_named(messages, message):
         gramrail.generate(messages, "no/such-model", tools=TOOLS)
 
 
-def test_the_command_prints_calls_as_json(tmp_path, monkeypatch, capsys):
-    model = random_model(chat_tokenizer(MAY_THINK))
+@pytest.mark.parametrize("template", [MAY_THINK, TAGS], ids=["json", "tags"])
+def test_the_command_prints_calls_as_json(template, tmp_path, monkeypatch, capsys):
+    model = random_model(chat_tokenizer(template))
     model.hf_model.save_pretrained(tmp_path)
     model.tokenizer.save_pretrained(tmp_path)
     (tools := tmp_path / "tools.yaml").write_text("- name: now\n- name: later\n")
