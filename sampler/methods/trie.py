@@ -33,7 +33,8 @@ class TrieNode:
 
     def __init__(self, distribution: Distribution, overruns: bool, is_sparse: bool) -> None:
         if is_sparse and len(distribution.ids) > _LISTED:
-            top = np.argpartition(-distribution.logps, _LISTED)[:_LISTED]
+            # A partition's order differs between processors, and a seeded draw must not.
+            top = np.sort(np.argpartition(-distribution.logps, _LISTED)[:_LISTED])
             rest = log_sum(np.delete(distribution.logps, top))
             ids, logps = (
                 np.append(distribution.ids[top], REST),

@@ -165,17 +165,19 @@ def test_a_revision_needs_a_model_on_the_hub(tmp_path, monkeypatch):
     with pytest.raises(GramrailError, match="revision: is for a model on the Hub"):
         gramrail.load(tmp_path, revision="v1")
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: "cached")
-    for name in ("AutoConfig", "AutoTokenizer", "GenerationConfig", "AutoModelForCausalLM"):
-        read = getattr(transformers, name).from_pretrained
+    loaders = ("AutoConfig", "AutoTokenizer", "GenerationConfig", "AutoModelForCausalLM")
+    readers = dict.fromkeys(loaders, "from_pretrained") | {"PreTrainedConfig": "get_config_dict"}
+    for name, method in readers.items():
+        read = getattr(getattr(transformers, name), method)
 
         def from_hub(path, read=read, **given):
             if path == "acme/model":
                 asked.append(given.pop("revision"))
             return read(tmp_path, **given)
 
-        monkeypatch.setattr(getattr(transformers, name), "from_pretrained", from_hub)
+        monkeypatch.setattr(getattr(transformers, name), method, from_hub)
     gramrail.load("acme/model", revision="v1")
-    assert asked == ["v1"] * 4
+    assert asked == ["v1"] * len(readers)
 
 
 def test_a_second_completion_feeds_only_what_changed_in_a_long_file():
