@@ -34,6 +34,14 @@ class Terminal:
     place: str | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NarrowedTerminal(Terminal):
+    """It competes with other terminals as before, but some of its matches lead nowhere."""
+
+    refused: Tree
+    """Those matches. Lookarounds see the whole text."""
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     """One alternative. A symbol is a terminal if one has its name, and else a rule."""

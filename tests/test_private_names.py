@@ -14,7 +14,7 @@ FOLDERS = ("api", "grammar", "automata", "schemas", "sampler", "accel")
 DRAWS = ("boolean", "bytes", "float", "integer", "string")
 NAMES = {
     "lark.common": ["ParserConf"],
-    "lark.grammar": ["NonTerminal"],
+    "lark.grammar": ["NonTerminal", "Rule", "Terminal"],
     "lark.load_grammar": [
         "_parse_grammar",
         "Grammar.compile",
@@ -23,7 +23,10 @@ NAMES = {
     ],
     "lark.parsers.lalr_analysis": [
         "Shift",
+        "LALR_Analyzer.compute_includes_lookback",
         "LALR_Analyzer.compute_lalr",
+        "LALR_Analyzer.compute_lookaheads",
+        "LALR_Analyzer.compute_reads_relations",
         "LALR_Analyzer.compute_lr0_states",
         "LALR_Analyzer.expand_rule",
     ],

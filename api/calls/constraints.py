@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
@@ -23,6 +24,7 @@ from ..sampler.protocols import State
 from ..schemas.intent import warn_of_slips
 from ..schemas.python_types import is_python_type, parse_instance
 from .grammar_sources import GrammarSource, resolve_grammar
+from .writing_profile import writing_profile
 
 
 class ConstraintKeywords(TypedDict, total=False):
@@ -45,7 +47,7 @@ class Constraint:
     """None for free text."""
     parse: Callable[[str], Any] = str
     loosened: Callable[[], Grammar] | None = None
-    """Builds the grammar in any layout, for a prefilled answer that is not in the usual one."""
+    """Builds the grammar without its writing profile, for given text that breaks the profile."""
     checks: tuple[Check, ...] = ()
     own_limits: Limits | None = None
     toolset: Toolset | None = None
@@ -191,6 +193,7 @@ def spaced(grammar: Grammar) -> Grammar:
 
 def _from_grammar(grammar: Grammar) -> Constraint:
     if not grammar._is_json_schema:
-        return Constraint(grammar)
+        profile = writing_profile(grammar)
+        return Constraint(profile, loosened=None if profile is grammar else partial(copy, grammar))
     warn_of_slips(grammar._recipe[1][0], grammar._limits)
     return Constraint(grammar, json.loads)

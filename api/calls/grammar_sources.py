@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from ..constraints.text_or_path import SCHEMA_SUFFIXES, text_or_path
 from ..grammar import DEFAULT_LIMITS, GrammarError, Limits, bundled
+from ..grammar.notations import foreign_notation
 from ..grammar_object import Grammar
 from ..schemas.loading import read_text
 
@@ -80,7 +81,9 @@ def holds_grammar(path: Path, presumed: bool = False) -> bool:
     if presumed or not os.path.isfile(path):  # a pipe can be read only once
         return presumed
     text = read_text(path)
-    return bool(_GBNF_OPENING.match(text) or _LARK_LINE.search(text))
+    return bool(
+        _GBNF_OPENING.match(text) or _LARK_LINE.search(text) or foreign_notation(text, str(path))
+    )
 
 
 def _notation_of(text: str) -> Notation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -36,6 +36,8 @@ class _ConstraintFile:
     warnings: Sequence[tuple[str, str]]
     """Places, as they follow the file's name, each with a message."""
     validators: Sequence[Check] = ()
+    tree: Callable[[str], Iterable[str]] | None = None
+    """The lines to show below a valid document."""
 
 
 def check(
@@ -55,6 +57,14 @@ def check(
     start: Start = None,
     lexer: Lexer = None,
     database: Database = None,
+    tree: Annotated[
+        bool | None,
+        typer.Option(
+            "--tree/--no-tree",
+            help="Show a valid document's whole parse tree, or none. For Lark grammars.",
+            show_default="its first lines",
+        ),
+    ] = None,
 ) -> None:
     """Check that a constraint compiles, and find where documents break it.
 
@@ -65,13 +75,15 @@ def check(
         if named is None and _is_grammar(file, (start, lexer, database) != (None, None, None)):
             if ref:
                 raise GrammarError("applies only to a JSON Schema", "--ref")
-            constraint = _open_grammar(file, start, lexer, database)
+            constraint = _open_grammar(file, start, lexer, database, tree)
         elif (start, lexer, database) != (None, None, None):
             raise GrammarError("--start, --lexer and --database apply only to a grammar")
         elif named is not None:
             constraint = _open_type(named.type, read_refs(ref))
         else:
             constraint = _open_schema(file, read_refs(ref))
+        if tree and constraint.tree is None:
+            raise GrammarError("applies only to a file that holds a Lark grammar", "--tree")
         example = _example(constraint.grammar)
     except GramrailError as error:
         raise typer.Exit(_fail(error, file)) from None
@@ -89,17 +101,25 @@ def _is_grammar(file: Path, has_grammar_options: bool) -> bool:
 
 
 def _open_grammar(
-    file: Path, start: str | None, lexer: str | None, database: str | None
+    file: Path, start: str | None, lexer: str | None, database: str | None, tree: bool | None
 ) -> _ConstraintFile:
-    from ..calls.grammar_sources import resolve_grammar
+    from ..automata.earley import cfg_language
+    from ..calls.grammar_sources import identify, resolve_grammar
     from ..diagnose import diagnose
     from ..grammar_lint import lint_grammar
 
     is_bundled = str(file) in bundled.NAMES
-    grammar = resolve_grammar(str(file) if is_bundled else file, start, lexer, database)
+    source = str(file) if is_bundled else identify(file, DEFAULT_LIMITS)[1]
+    grammar = resolve_grammar(source, start, lexer, database)
     findings = [] if is_bundled else lint_grammar(grammar)
     warnings = [((place or "").removeprefix(str(file)), message) for place, message in findings]
-    return _ConstraintFile(grammar, partial(diagnose, grammar), warnings)
+    constraint = _ConstraintFile(grammar, partial(diagnose, grammar), warnings)
+    build, (cfg, *_) = grammar._recipe
+    if build is not cfg_language or tree is False:
+        return constraint
+    from .parse_trees import TreePrinter
+
+    return replace(constraint, tree=TreePrinter(source, cfg, is_whole=bool(tree)).lines)
 
 
 def _open_schema(file: Path, refs: dict[str, Any]) -> _ConstraintFile:
@@ -130,8 +150,9 @@ def _open_type(python_type: Any, refs: dict[str, Any]) -> _ConstraintFile:
 
 def _example(grammar: Grammar) -> str:
     from ..automata import Matcher, byte_vocabulary
+    from ..calls.writing_profile import writing_profile
 
-    text = Matcher(grammar, byte_vocabulary()).completion().decode()
+    text = Matcher(writing_profile(grammar), byte_vocabulary()).completion().decode()
     if len(text) > _LONGEST_EXAMPLE:
         return f"{text[:_LONGEST_EXAMPLE]}… ({len(text):,} characters in all)"
     return text
@@ -154,6 +175,8 @@ def _check_document(constraint: _ConstraintFile, document: Path) -> int:
         return _fail(error, name)
     if diagnosis is None:
         _say(f"{name}: valid")
+        for row in constraint.tree(text) if constraint.tree else ():
+            _say(f"  {row}")
         return _ALL_VALID
     line, column = diagnosis.position
     _say(f"{name}:{line}:{column}: found {diagnosis.found}, expected {diagnosis.expected}")

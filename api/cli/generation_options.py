@@ -68,7 +68,7 @@ class ConstraintFlags:
         )
         if named is not None:
             return {"schema": named, "refs": refs, **more}
-        return {"schema" if "tools" in more else "grammar": constraint.grammar, **more}
+        return {"schema" if "tools" in more else "grammar": grammar or constraint.grammar, **more}
 
 
 @dataclass(frozen=True, kw_only=True)

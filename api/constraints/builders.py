@@ -15,7 +15,8 @@ from ..automata.regular import terms, translate
 from ..automata.text import TextLanguage
 from ..grammar import GrammarError, LimitError, Limits, bundled
 from ..grammar.gbnf import Gbnf, read_gbnf, to_cfg, whole_tree
-from ..grammar.lark import read_lark
+from ..grammar.lark import Importer, read_lark
+from ..grammar.notations import naming_notation
 from ..schemas.loading import folders_open_to, lies_within, read_text
 from .recipes import Recipe
 from .text_or_path import text_or_path
@@ -28,11 +29,16 @@ _LINE_END = re.compile(r"\r\n?")
 
 
 def lark_recipe(source: object, start: str, lexer: str, limits: Limits) -> Recipe:
+    text, file, importer = lark_source(source, limits)
+    with naming_notation(text, file):
+        return cfg_language, (read_lark(text, start, lexer, limits, file, importer), limits)
+
+
+def lark_source(source: object, limits: Limits) -> tuple[str, str | None, Importer]:
+    """The text, its file, and what reads its imports."""
     text, file = _text_and_file(source, "Lark", limits)
-    importer = partial(_imported, file, limits)
-    if file is not None:
-        text = _LINE_END.sub("\n", text)
-    return cfg_language, (read_lark(text, start, lexer, limits, file, importer), limits)
+    text = text if file is None else _LINE_END.sub("\n", text)
+    return text, file, partial(_imported, file, limits)
 
 
 def _imported(main: str | None, limits: Limits, folder: str, name: str) -> tuple[str, str] | None:
@@ -63,7 +69,9 @@ def _text_and_file(source: object, notation: str, limits: Limits) -> tuple[str, 
 
 def gbnf_language(text: str, file: str | None, start: str, limits: Limits) -> Language:
     try:
-        return _compiled(read_gbnf(text, start, file, limits), limits)
+        with naming_notation(text, file):
+            gbnf = read_gbnf(text, start, file, limits)
+        return _compiled(gbnf, limits)
     except RecursionError:
         raise LimitError("the grammar nests too deeply", file) from None
 

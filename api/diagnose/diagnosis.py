@@ -6,10 +6,13 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ..automata import Matcher, byte_vocabulary
+from ..automata.earley.matcher import CfgMatcher
+from ..grammar.cfg import Cfg
 from ..grammar.lines import Lines
 
 if TYPE_CHECKING:
@@ -22,6 +25,15 @@ _CLASSES = {
     "a digit": frozenset(b"0123456789"),
 }
 _CONTEXT = 60
+_THE_END = "the end of the text"
+_WORD = re.compile(r"\w+")
+_WORD_REST = re.compile(r"\w*")
+_LAST_LETTERS = re.compile(r"[^\W\d]*\Z")
+_SHORT_OPENING = re.compile(r"""\w*|[^\s"'`]""")
+_LONGEST_WORD = 64
+_FEW_WORDS = 4
+_MOST_OPTIONS = 16
+_LEAST_LIKENESS = 0.6
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,8 @@ class Diagnosis:
     """Where the first character that no valid text has there starts, or the length of `data`."""
     expected: str
     reason: str | None = None
+    word: str = ""
+    """The word or symbol that holds that character, if `offset` is moved back to its start."""
 
     @property
     def position(self) -> tuple[int, int]:
@@ -40,8 +54,10 @@ class Diagnosis:
 
     @property
     def found(self) -> str:
+        if len(self.word) > 1:
+            return f"'{printable(self.word)}'"
         rest = self.data[self.offset : self.offset + 4].decode(errors="replace")
-        return name_character(rest[0]) if rest else "the end of the text"
+        return name_character(rest[0]) if rest else _THE_END
 
     def excerpt(self) -> tuple[str, str]:
         """The line around the fault, and a line with a caret under it."""
@@ -62,9 +78,70 @@ def diagnose(grammar: Grammar, data: bytes) -> Diagnosis | None:
     offset = first_fault(grammar, data)
     if offset is None:
         return None
-    matcher = matcher_after(grammar, data[:offset])
-    options = name_bytes(matcher.next_bytes()) + ["the end of the text"] * matcher.is_complete
-    return Diagnosis(data, offset, either(options))
+    before = data[max(offset - _LONGEST_WORD, 0) : offset].decode(errors="ignore")
+    rest = data[offset : offset + _LONGEST_WORD].decode(errors="replace")
+    matcher = matcher_after(grammar, data[: offset - len(before.encode())])
+    for char in before:  # a step for each, to go back by
+        matcher.advance_bytes(char.encode())
+    expected = either(name_bytes(matcher.next_bytes()) + [_THE_END] * matcher.is_complete)
+    if isinstance(matcher, CfgMatcher) and _has_a_lexer(matcher._language.cfg):
+        begun, expected = _by_terminals(matcher, before, rest, expected)
+    else:
+        begun, expected = _by_words(matcher, before, expected)
+    if begun is None:
+        return Diagnosis(data, offset, expected)
+    word = begun + _WORD_REST.findall(rest)[0]
+    return Diagnosis(data, offset - len(begun.encode()), expected, word=word)
+
+
+def _has_a_lexer(cfg: Cfg) -> bool:
+    """GBNF has no terminals of its author's making."""
+    return any(each.matching != "any" for each in cfg.terminals)
+
+
+def _by_terminals(
+    matcher: CfgMatcher, before: str, rest: str, chars: str
+) -> tuple[str | None, str]:
+    """The text from the start of the faulty terminal up to the fault, and what is expected."""
+    unfinished, following = matcher._expected(rest[:1])
+    cfg = matcher._language.cfg
+    layout = cfg.contextual and cfg.contextual.indentation
+    if following is None and layout and rest and layout.newline in unfinished:
+        return "", "another indentation"
+    begun, are_literals = "", {label[0] for label in unfinished} == {'"'}
+    while following is None and len(begun) < len(before):
+        begun = before[-len(begun) - 1 :]
+        matcher.rollback()
+        # A lookahead can leave it open whether a name ends between two letters.
+        splits_word = before[: -len(begun)][-1:].isalpha() and begun[0].isalpha()
+        if are_literals or not (cfg.ignore and splits_word):
+            following = matcher._expected(begun[0]).following
+    if following is None or not (are_literals or _SHORT_OPENING.fullmatch(begun)):
+        return None, f"{chars}, in {either(unfinished or ['ignored text'])}"
+    word = (begun + _WORD_REST.findall(rest)[0]).lower()
+
+    def likeness(label: str) -> float:
+        ratio = SequenceMatcher(None, word, label.strip('"').lower()).ratio()
+        return ratio * (ratio >= _LEAST_LIKENESS) + (bool(begun) and label in unfinished)
+
+    options = sorted(following, key=lambda label: (-likeness(label), label[0] == '"'))
+    if len(options) > _MOST_OPTIONS:
+        options[_MOST_OPTIONS - 1 :] = [f"one of {len(options) - _MOST_OPTIONS + 1} others"]
+    return begun, either(options + [_THE_END] * matcher.is_complete)
+
+
+def _by_words(matcher: Matcher, before: str, chars: str) -> tuple[str | None, str]:
+    """The same where a few fixed words are all that the letters before the fault can begin."""
+    begun, letters = _LAST_LETTERS.findall(before)[0], matcher.next_bytes()
+    if not begun or not letters.isalpha() or len(letters) > _FEW_WORDS or matcher.is_complete:
+        return None, chars
+    words = []
+    for letter in letters:
+        matcher.advance_bytes(bytes([letter]))
+        ending = matcher.forced_bytes(_LONGEST_WORD).decode(errors="ignore")
+        words.append(f'"{_WORD.findall(begun + chr(letter) + ending)[0]}"')
+        matcher.rollback()
+    return begun, either(words)
 
 
 def first_fault(grammar: Grammar, data: bytes) -> int | None:

@@ -7,6 +7,7 @@ from ..constraints.builders import gbnf_language
 from ..grammar import DEFAULT_LIMITS, Limits
 from ..grammar.gbnf import read_gbnf, to_cfg
 from ..grammar_object import Grammar
+from .conflicts import lalr_conflicts
 from .findings import GrammarFinding
 from .overlaps import overlapping_terminals
 from .rules import unproductive_rules, unreachable_definitions
@@ -15,7 +16,7 @@ __all__ = ["GrammarFinding", "lint_grammar"]
 
 
 def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[GrammarFinding]:
-    """Unreachable and unproductive rules, and overlapping terminals, of a Lark or GBNF grammar."""
+    """Unreachable and unproductive rules, overlapping terminals, and LALR(1) conflicts."""
     build, arguments = grammar._recipe
     if build is gbnf_language:
         text, file, start, _ = arguments
@@ -35,4 +36,5 @@ def lint_grammar(grammar: Grammar, limits: Limits = DEFAULT_LIMITS) -> list[Gram
         *unreachable_definitions(cfg),
         *unproductive_rules(cfg),
         *overlapping_terminals(cfg),
+        *lalr_conflicts(cfg, limits),
     ]

@@ -23,6 +23,7 @@ from . import heaps
 from .bridging import bridge
 from .compiling.goals import earley_program
 from .compiling.lalr import lalr_program
+from .expecting import Expected, expected
 from .heaps import Heap, new_cache
 from .kernels import layout as at
 from .kernels import masks
@@ -187,9 +188,8 @@ class CfgMatcher(Matcher):
         """A short text after which `suffix` completes the whole, or None if none was found."""
         return self._search(bridge, suffix, partial(self._language.may_end_with, suffix))
 
-    def _expected(self) -> list[str]:
-        """What to call the terminals that must be finished, or that may come next."""
-        return self._search(CompletionSearch.expected)
+    def _expected(self, next_char: str) -> Expected:
+        return self._run(self._states[-1], expected, next_char)
 
 
 def _read(heap: Heap, place: int, data: Words, start: int, end: int) -> tuple[State, int]:

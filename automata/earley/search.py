@@ -84,19 +84,6 @@ class CompletionSearch:
             ),
         )
 
-    def expected(self, place: int) -> list[str]:
-        heap, terminals = self.heap, set()
-        column = heap.view[(place >> 32) + at.COLUMN]
-        for dfa_state, terminal, parse in heap.rows(place >> 32, at.THREADS):
-            if not self._dfa.exits[dfa_state]:
-                terminals.add(terminal)
-            elif after := heap.scan(parse, terminal, column):
-                following = {
-                    self._program[each + at.LEXEME_TERMINAL] for each in heap.lexemes(after)
-                }
-                terminals |= {each for each in following if heap.scan(after, each)}
-        return sorted({heap.program.labels[each] for each in terminals - {at.IGNORED}})
-
     def _find_plan(self, first: int, steps: int) -> bool:
         heap, order = self.heap, count()
         sources: dict[int, tuple[bytes, int]] = {first: (b"", 0)}

@@ -42,7 +42,7 @@ def compile_source(
 ) -> Compiled:
     """`for_lalr` tells from the declared terminals whether the rules must keep Lark's shape."""
     try:
-        grammar = _load(source, limits, importer)
+        grammar = load(source, limits, importer)
         for name, _, tree, _ in grammar.rule_defs:
             if tree is None:
                 raise GrammarError(f"only terminals can be declared: {name}", source.place(name))
@@ -69,7 +69,7 @@ def placed(message: str, source: LarkSource, fallback: str | None = None) -> Gra
     return GrammarError(cause[:1].lower() + cause[1:400], place or source.path or "grammar")
 
 
-def _load(source: LarkSource, limits: Limits, importer: Importer | None) -> Any:
+def load(source: LarkSource, limits: Limits, importer: Importer | None) -> Any:
     parsing = source
 
     def read_relative(folder: Any, name: str) -> tuple[str, str]:

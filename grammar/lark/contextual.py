@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from lark.exceptions import GrammarError as LarkGrammarError
 
-from ..cfg import Contextual, Indentation, LrState
+from ..cfg import Cfg, Contextual, Indentation, LrState, Rule
 from ..errors import GrammarError, LimitError
 from ..limits import Limits
+from . import internals
 from .compiling import placed
 from .internals import LALR_Analyzer, ParserConf, Shift
 from .source import LarkSource
@@ -79,6 +81,45 @@ def contextual_parser(
             )
     states = _states(rules, start, source, limits)
     return Contextual(states, tuple(each.name for each in ordered), keywords, absorbed, indentation)
+
+
+class Conflict(NamedTuple):
+    """Before `terminal`, Lark goes on with one rule where another could end."""
+
+    terminal: str
+    ended: Rule
+    continued: Rule
+    dot: int
+    """How many symbols of `continued` have been read."""
+
+
+def conflicts(cfg: Cfg, limits: Limits) -> Iterator[Conflict]:
+    """The shift/reduce conflicts, which Lark settles without a word."""
+    rules = _lark_rules(cfg)
+    analyzer: Any = _Analyzer(list(rules), cfg.start, limits)
+    analyzer.compute_lr0_states()
+    analyzer.compute_reads_relations()
+    analyzer.compute_includes_lookback()
+    analyzer.compute_lookaheads()
+    for state in analyzer.lr0_itemsets:
+        for terminal in state.lookaheads.keys() & state.transitions.keys():
+            for ended in state.lookaheads[terminal]:
+                for item in state.transitions[terminal].kernel:
+                    yield Conflict(terminal.name, rules[ended], rules[item.rule], item.index - 1)
+
+
+def states_of(cfg: Cfg, limits: Limits) -> tuple[LrState, ...]:
+    """The table for these rules, which have no priorities."""
+    return _states(list(_lark_rules(cfg)), cfg.start, LarkSource("", None, limits), limits)
+
+
+def _lark_rules(cfg: Cfg) -> dict[Any, Rule]:
+    symbols: dict[str, Any] = {each.name: internals.NonTerminal(each.name) for each in cfg.rules}
+    symbols |= {each.name: internals.Terminal(each.name) for each in cfg.terminals}
+    return {
+        internals.Rule(symbols[rule.name], [symbols[each] for each in rule.symbols]): rule
+        for rule in cfg.rules
+    }
 
 
 def _keywords(regex: Any, strings: list[Any]) -> list[Any]:

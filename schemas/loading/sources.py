@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...grammar import DEFAULT_LIMITS, GrammarError, Limits
+from ...grammar.notations import notation_error
 from .files import decode_text, read_text
 from .json_text import parse_json
 
@@ -58,6 +59,8 @@ def load_file(path: Path, limits: Limits = DEFAULT_LIMITS, name: str | None = No
 def _parse(text: str, name: str | None, limits: Limits) -> Any:
     if len(text) > limits.source_bytes:
         raise limits.exceeded("source_bytes", "the text's size", name)
+    if error := notation_error("", name):
+        raise error
     if not text.strip():
         raise GrammarError("the schema is empty; {} is the one that allows any value", name)
     suffix = Path(name).suffix.lower() if name else ""

@@ -79,3 +79,63 @@ def test_generate_writes_a_query_that_prepares(run, tmp_path):
 def test_check_tells_the_notation_of_a_file_with_another_name(run, text, options, example):
     result = run("check", "g.txt", *options, g_txt=text)
     assert result.stdout == f"g.txt: compiles\nexample: {example}\n"
+
+
+@pytest.mark.parametrize("lexer", ["dynamic", "contextual"])
+def test_check_shows_a_parse_tree(run, lexer):
+    files = {
+        "g_lark": 'start: "from" NAME _tail\n_tail: pair*\npair: "(" NAME ")"'
+        '\n%import .n.NAME\n%ignore " "',
+        "n_lark": "NAME: /[a-z]+/",
+        "short": "froming (a)",
+        "long": "from a" + "(b)" * 100,
+    }
+    assert run("check", "g.lark", "short", "--lexer", lexer, **files).stdout.splitlines()[1:] == [
+        "example: from a",
+        "short: valid",
+        "  start:",
+        '    "from"',
+        '    NAME="ing"',
+        '    pair: "(" NAME="a" ")"',
+    ]
+    assert run("check", "g.lark", "long").stdout.endswith("… (--tree shows all)\n")
+    assert run("check", "g.lark", "long", "--tree").stdout.count("pair") == 100
+    assert run("check", "g.lark", "long", "--no-tree").stdout.endswith("long: valid\n")
+    assert "only to a file that holds a Lark" in run("check", "json", "--tree").stderr
+
+
+def test_the_tree_follows_indentation(run):
+    text = 'start: "a" _NL _INDENT inner _DEDENT\ninner: "b" _NL\n_NL: /\\n */'
+    text += "\n%declare _INDENT _DEDENT"
+    assert 'inner: "b" _NL="\\n"' in run("check", "g.lark", "d", g_lark=text, d="a\n b\n").stdout
+
+
+def test_a_slow_tree_is_left_out(run, monkeypatch):
+    monkeypatch.setattr("gramrail.cli.parse_trees._MOST_SECONDS", 0.05)
+    result = run("check", "g.lark", "d", g_lark='start: start start | "a"', d="a" * 2000)
+    assert result.exit_code == 0
+    assert result.stdout.endswith(
+        "d: valid\n  (its tree takes long to build; --tree waits for it)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "notation"),
+    [
+        ("Sum_g4", "sum : sum '+' INT | INT ;", "an ANTLR"),
+        ("sum_txt", "\ufeffgrammar Sum;\r\nstart : INT ;\r\n", "an ANTLR"),
+        ("uri_ABNF", "scheme = ALPHA", "an ABNF"),
+        ("uri_txt", 'uri = scheme ":"\nscheme = 1*ALPHA', "an ABNF"),
+        ("sum_bnf", '<sum> ::= <sum> "+" <int>', "a BNF"),
+        ("sum_y", "%token INT\n%%\nsum: INT ;", "a Yacc"),
+    ],
+)
+def test_another_notation_is_told_what_it_is(run, name, text, notation):
+    file, message = name.replace("_", "."), f"this is {notation} grammar"
+    assert f"error: {file}: {message}" in run("check", file, **{name: text}).stderr
+    assert message in str(run("examples", file).exception)
+
+
+def test_a_grammar_file_is_no_schema(run):
+    result = run("generate", "Hi", "--schema", "a.g4", a_g4="grammar A;\na : 'a' ;")
+    assert "this is an ANTLR grammar" in str(result.exception)

@@ -176,7 +176,7 @@ def test_the_model_may_find_a_middle_that_the_search_did_not():
         (
             {"prefix": '{\n "é": 1,\n "tags": [1 2', "grammar": "json"},
             GrammarError,
-            r"prefix, line 3, column 13: found '2', expected .*','.*'\]'",
+            r"prefix, line 3, column 13: found '2', expected .*,.*\]",
         ),
         ({"prefix": "x = 1\ny = = 2", "grammar": "python"}, GrammarError, "line 2, column 5"),
         ({"prefix": "a", "suffix": "c", "regex": "a+b"}, GrammarError, "suffix: no text can join"),

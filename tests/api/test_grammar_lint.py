@@ -1,12 +1,15 @@
+import random
 import re
 from itertools import product
 
+import lark
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramrail import Grammar
+from gramrail import Grammar, GrammarError
 from gramrail.grammar_lint import lint_grammar
+from lark_oracle import random_grammar
 
 
 def lint_lark(text, **options):
@@ -72,3 +75,27 @@ TEXTS = ["".join(run) for size in range(1, 5) for run in product("abé", repeat=
 def test_overlaps_agree_with_re(first, second):
     shared = any(re.fullmatch(first, text) and re.fullmatch(second, text) for text in TEXTS)
     assert bool(lint_lark(f"start: A | B\nA: /{first}/\nB: /(?:{second})/")) == shared
+
+
+def test_a_conflict_that_lark_settles_is_reported():
+    text = 'start: a "b" | "a" "b" "c"\na: "a"'
+    assert lint_lark(text) == []
+    assert lint_lark(text, lexer="contextual") == [
+        (
+            "line 2, column 1",
+            'LALR(1) conflict: before "b", `a: "a"` could end, but Lark goes on with'
+            ' `start: "a" • "b" "c"`, and rejects a text that needs the other reading',
+        )
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_conflicts_are_those_that_lark_logs(seed, caplog):
+    text = random_grammar(random.Random(seed), ['"a"', '"b"', '"c"', '"d"'])
+    try:
+        findings = lint_lark(text, lexer="contextual")
+    except GrammarError:
+        return
+    with caplog.at_level("DEBUG", "lark"):
+        lark.Lark(text, parser="lalr")
+    assert any("conflict" in message for _, message in findings) == ("conflict" in caplog.text)

@@ -57,6 +57,8 @@ class LexemeRule(NamedTuple):
     """A pattern that its whole text must match."""
     excluded: tuple[int, ...] = ()
     """Patterns that its whole text must not match."""
+    refused: int | None = None
+    """One more such pattern, whose lookaheads see the text that follows."""
 
 
 class Boundary(NamedTuple):
@@ -78,6 +80,7 @@ class _State(NamedTuple):
     ordered: bool
     required: Threads | None
     excluded: Threads
+    refused: Threads
     is_start: bool = False
 
 
@@ -140,6 +143,10 @@ class Lexer:
             length += 1
         return length if layer else 0
 
+    def watched_nodes(self) -> list[set[int]]:
+        """After a limit ran out: for each state, the NFA nodes that its guard waits on."""
+        return [{node for _, threads in s.guard for node, _ in threads} for s in self._numbers]
+
     def _check(self, states: int) -> None:
         if states * max(self.alphabet.size / _WORDS_PER_STATE, 1) > self._limits.lexer_states:
             raise self._limits.exceeded("lexer_states", "the number of lexer states")
@@ -158,6 +165,7 @@ class Lexer:
             lexeme.ordered,
             None if lexeme.required is None else begin(lexeme.required, past),
             tuple(thread for each in lexeme.excluded for thread in begin(each, past)),
+            () if lexeme.refused is None else begin(lexeme.refused, past),
             is_start=True,
         )
 
@@ -165,7 +173,7 @@ class Lexer:
         if state is None or not first & boundary.permits:
             return DEAD
         if first & ~boundary.settles:
-            state = state._replace(guard=state.guard | boundary.guard)
+            state = state._replace(guard=state.guard | self._machine.before(boundary.guard, first))
         return self._number(state)
 
     def _first(self, state: _State) -> int:
@@ -208,7 +216,9 @@ class Lexer:
     def _row(self, state: _State) -> list[tuple[int, int]]:
         groups = [state.in_place or (), state.alone, state.required or (), state.excluded]
         parts = self._split(
-            self._first(state), state.guard, [*groups, *state.past, *state.alone_past]
+            self._first(state),
+            state.guard,
+            [*groups, state.refused, *state.past, *state.alone_past],
         )
         targets = ((classes, self._step(state, char)) for classes, char in parts)
         return [(classes, self._number(target)) for classes, target in targets if target]
@@ -226,7 +236,10 @@ class Lexer:
         if required == () or not (alone if in_place is None else in_place):
             return None
         excluded = state.excluded and machine.step(state.excluded, char, past, False)
-        return _State(guard, past, in_place, alone, alone_past, state.ordered, required, excluded)
+        refused = state.refused and machine.step(state.refused, char, past, False)
+        return _State(
+            guard, past, in_place, alone, alone_past, state.ordered, required, excluded, refused
+        )
 
     def _reach(self) -> list[int]:
         reach = [0 if each == NO_EXIT else 1 << each for each in self.exits]
@@ -250,8 +263,9 @@ def _exit_guard(state: _State, machine: Machine, cut_short: dict[int, int]) -> G
         state.required is None or matches_at_end(state.required)
     ):
         return None
-    if state.in_place is None:
-        return state.guard if matches_at_end(state.alone) else None
+    guard = also(state.guard, True, (each for each in state.refused if each[0] == ACCEPTED))
+    if guard is None or state.in_place is None:
+        return guard if matches_at_end(state.alone) else None
     ways, longer = _ways_to_end(state.in_place, cut_short)
     if matches_at_end(state.alone):
         ways.append(also(ALWAYS, False, longer))
@@ -261,8 +275,8 @@ def _exit_guard(state: _State, machine: Machine, cut_short: dict[int, int]) -> G
         ways.append(also(ALWAYS, False, cuts))
     possible = [way for way in ways if way is not None]
     if len(possible) == 1:
-        return state.guard | possible[0]
-    return also(state.guard, False, [(ACCEPTED, way) for way in possible])
+        return guard | possible[0]
+    return also(guard, False, [(ACCEPTED, way) for way in possible])
 
 
 def _ways_to_end(

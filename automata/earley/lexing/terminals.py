@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Set
 
 from ....grammar import GramrailError, LimitError, Limits
-from ....grammar.cfg import Cfg, Contextual, Terminal
+from ....grammar.cfg import Cfg, Contextual, NarrowedTerminal, Terminal
 from ....grammar.regex.building import ANY_CHAR, literal
 from ....grammar.regex.tree import Anchor, Look, Repeat, Sequence
 from .lexer import LexemeRule, Lexer
-from .nfa import Alphabet, Nfa, subtrees
+from .nfa import ACCEPTED, Alphabet, Nfa, subtrees
 from .threads import Machine, matches_at_end
 
 _ANY_TEXT = Repeat(ANY_CHAR, 0, None)
@@ -22,18 +25,25 @@ class LexemeRegistry:
     def __init__(self, cfg: Cfg, limits: Limits) -> None:
         self.terminals = {each.name: each for each in cfg.terminals}
         self._limits = limits
-        self._alphabet = Alphabet(each.tree for each in cfg.terminals if each.tree)
+        refused = {t.name: t.refused for t in cfg.terminals if isinstance(t, NarrowedTerminal)}
+        trees = [each.tree for each in cfg.terminals if each.tree]
+        self._alphabet = Alphabet([*trees, *refused.values()])
         self._nfa = Nfa(self._alphabet, limits)
         self._numbers: dict[LexemeRule, int] = {}
         self._owners: list[Terminal] = []
         self.nodes: dict[str, int] = {}
         """The terminals that have text."""
+        self._ends: dict[int, str] = {}
+        """Each terminal, by the node after the last that it added."""
         for each in cfg.terminals:
             if each.tree is not None:
                 try:
                     self.nodes[each.name] = self._nfa.add(each.tree)
+                    self._ends.setdefault(len(self._nfa.nodes), each.name)
                 except (LimitError, RecursionError) as error:
                     raise _blamed(error, each) from None
+        refusals = {tree: self._nfa.add(tree) for tree in dict.fromkeys(refused.values())}
+        self._refused = {name: refusals[tree] for name, tree in refused.items()}
         self._line_break = self._nfa.add(_HAS_LINE_BREAK)
         self._machine = Machine(self._nfa, limits)
         self._firsts: dict[str, int] = {}
@@ -81,17 +91,32 @@ class LexemeRegistry:
                     required=self.nodes[word],
                     excluded=self._same_text(word, words[:rank]),
                 )
-                yield self._number(keyword, name), word
+                yield self._number(keyword, word), word
 
     def build(self) -> Lexer:
         lexer = Lexer(self._alphabet, self._nfa, list(self._numbers), self._limits)
         try:
             lexer.build()
         except (LimitError, RecursionError) as error:
-            raise _blamed(error, self._owners[lexer.building]) from None
+            raise _blamed(error, self._culprit(lexer)) from None
         return lexer
 
+    def _culprit(self, lexer: Lexer) -> Terminal:
+        """A terminal that most states must rule out, or else the one that was being built."""
+        ends, names = list(self._ends), list(self._ends.values())
+        watched = lexer.watched_nodes()
+        counts = Counter(
+            owner
+            for nodes in watched
+            for owner in {bisect_right(ends, node) for node in nodes if ACCEPTED < node < ends[-1]}
+        )
+        for owner, count in counts.most_common(1):
+            if 2 * count > len(watched):
+                return self.terminals[names[owner]]
+        return self._owners[lexer.building]
+
     def _number(self, lexeme: LexemeRule, name: str) -> int:
+        lexeme = lexeme._replace(refused=self._refused.get(name))
         if lexeme not in self._numbers:
             self._numbers[lexeme] = len(self._owners)
             self._owners.append(self.terminals[name])
@@ -120,7 +145,7 @@ class LexemeRegistry:
 def label(terminal: Terminal) -> str:
     """What to call a terminal in a message."""
     if terminal.literal is not None:
-        return repr(terminal.literal)
+        return json.dumps(terminal.literal, ensure_ascii=False)
     anonymous = terminal.name.startswith("__") and terminal.pattern
     return f"/{terminal.pattern:.40}/" if anonymous else terminal.name
 

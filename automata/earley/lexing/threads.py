@@ -49,6 +49,14 @@ def holds_at_end(guard: Guard) -> bool:
     return all(matches_at_end(threads) != negated for negated, threads in guard)
 
 
+def _merged(guard: Guard) -> Guard:
+    """With one negated condition, so that more equal guards are spelt alike."""
+    refusals = {condition for condition in guard if condition[0]}
+    if len(refusals) <= 1:
+        return guard
+    return guard - refusals | {(True, frozenset(t for _, threads in refusals for t in threads))}
+
+
 class Cut(NamedTuple):
     """Matches if a match goes on beyond a place where `guard` holds for a text that ends there."""
 
@@ -102,6 +110,18 @@ class Machine:
             classes |= self._nodes[node][1] if node != ACCEPTED else 0
         return classes
 
+    def before(self, guard: Guard, classes: int) -> Guard:
+        """What is left of a guard where the next character is one of `classes`.
+
+        Without this, a guard that never settles, such as one that waits for the end of a comment,
+        would give every lexeme a start state for each terminal that may precede it.
+        """
+        kept = {condition for condition in guard if not condition[0]}
+        for _, threads in guard - kept:
+            if live := {t for t in threads if t[0] == ACCEPTED or self._nodes[t[0]][1] & classes}:
+                kept.add((True, frozenset(live)))
+        return frozenset(kept)
+
     def tests(self, threads: Iterable[Thread]) -> Iterator[int]:
         """The sets of classes that the next step depends on."""
         for node, guard in threads:
@@ -141,7 +161,7 @@ class Machine:
                 if node == ACCEPTED and (left := self.step_guard(own, char, past)) is not None:
                     following.append((node, left))
             after = also(after, negated, following)
-        return after
+        return after and _merged(after)
 
     def _step_past(self, past: Past, char: int) -> Past:
         after: Past = ()

@@ -88,7 +88,8 @@ def test_forced_bytes_and_expected_terminals():
     matcher = after('start: "let " NAME ("=" | ";")\nNAME: /[a-z]+/', b"l")
     assert matcher.forced_bytes() == b"et "
     matcher.advance_bytes(b"et x")
-    assert matcher._expected() == ["';'", "'='"]
+    assert matcher._expected("") == ([], ['";"', '"="'])
+    assert matcher._expected("y") == (["NAME"], None)
 
 
 def test_a_suffix_that_cannot_fit():

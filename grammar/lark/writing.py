@@ -1,0 +1,89 @@
+"""The writing profile of a Lark grammar: the part of its language that a model may write.
+
+Under `"from" NAME`, Lark reads `froming` as two words, and an ignored comment lets a model write
+prose in place of the answer. Both are ruled out here. The lexer still chooses as Lark's does, so
+every text of the profile is a text of the grammar.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from dataclasses import fields, replace
+
+from ..cfg import Cfg, NarrowedTerminal, Terminal
+from ..regex import Chars, Choice, Repeat, Sequence, Tree, parse_python
+from ..regex.listing import few_texts
+
+_KEYWORD_END = re.compile(r"[^\W\d_]{2}\Z")
+_LONG_RUN = 16
+
+
+def keywords_of(terminal: Terminal) -> list[str]:
+    """Its texts that end in two letters. One letter is as often a prefix, as in `"r" INT`."""
+    texts = terminal.tree and few_texts(terminal.tree)
+    return [text for text in texts or () if _KEYWORD_END.search(text)]
+
+
+def with_keywords_apart(cfg: Cfg) -> Cfg:
+    """No letter follows a keyword, and no digit if that would spell a name."""
+    written = [each for each in cfg.terminals if each.tree]
+    if not any(each.name in cfg.ignore and re.fullmatch(each.pattern, " ") for each in written):
+        return cfg
+    names = [re.compile(t.pattern) for t in written if t.tree and few_texts(t.tree) is None]
+    refusals = {}
+    for terminal in written:
+        if terminal.name not in cfg.ignore and (words := keywords_of(terminal)):
+            has_digits = any(name.fullmatch(words[0] + "0") for name in names)
+            following = r"\w" if has_digits else r"[^\W\d]"
+            refusals[terminal.name] = rf"(?s:.*)[^\W\d_]{{2}}(?={following})"
+            if terminal.literal is not None:  # It ends so in any case, which saves states.
+                refusals[terminal.name] = rf"(?s:.*)(?={following})"
+    return _narrowed(cfg, refusals)
+
+
+def without_comments(cfg: Cfg) -> Cfg:
+    """Ignored text that can hold prose is cut down to its blanks and lone punctuation."""
+    comments = {t.name for t in cfg.terminals if t.name in cfg.ignore and _holds_prose(t.tree)}
+    if not comments:
+        return cfg
+    # The dynamic lexers also read such a terminal where a rule names it.
+    in_rules = set() if cfg.contextual else {each for rule in cfg.rules for each in rule.symbols}
+    refusals = {}
+    for terminal in cfg.terminals:
+        if terminal.name in comments - in_rules or _is_line_end_with_comment(terminal):
+            matches = re.compile(terminal.pattern).fullmatch
+            marks = "".join(c for c in string.punctuation if matches(c) and not matches(c + "e"))
+            refusals[terminal.name] = rf"(?s:.*[^\s{re.escape(marks)}].*)"
+    ignore = tuple(name for name in cfg.ignore if name not in comments & in_rules)
+    return _narrowed(cfg if ignore == cfg.ignore else replace(cfg, ignore=ignore), refusals)
+
+
+def _is_line_end_with_comment(terminal: Terminal) -> bool:
+    if not _holds_prose(terminal.tree):
+        return False
+    matches = re.compile(terminal.pattern).fullmatch
+    return bool(matches("\n")) and not (matches("e") or matches("\ne"))
+
+
+def _holds_prose(tree: Tree | None, is_repeated: bool = False) -> bool:
+    match tree:
+        case Chars(ranges):
+            return is_repeated and any(first <= ord("t") <= last for first, last in ranges)
+        case Sequence(parts) | Choice(parts):
+            return any(_holds_prose(part, is_repeated) for part in parts)
+        case Repeat(item, _, most):
+            return _holds_prose(item, is_repeated or most is None or most > _LONG_RUN)
+    return False
+
+
+def _narrowed(cfg: Cfg, refusals: dict[str, str]) -> Cfg:
+    trees = {pattern: parse_python(pattern) for pattern in set(refusals.values())}
+
+    def narrowed(terminal: Terminal) -> Terminal:
+        if terminal.name not in refusals:
+            return terminal
+        own = {field.name: getattr(terminal, field.name) for field in fields(Terminal)}
+        return NarrowedTerminal(**own, refused=trees[refusals[terminal.name]])
+
+    return replace(cfg, terminals=tuple(map(narrowed, cfg.terminals))) if refusals else cfg
