@@ -10,9 +10,10 @@ _DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
+    """A card gets its number now, since the weights may be read in another thread."""
     if device is None:
         if torch.cuda.is_available():
-            return torch.device("cuda")
+            return torch.device("cuda", torch.cuda.current_device())
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
         return torch.empty(0, device=device).device
@@ -25,7 +26,7 @@ def choose_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch
     if dtype is None:
         if device.type == "cpu":
             return torch.float32
-        has_bfloat16 = device.type != "cuda" or torch.cuda.is_bf16_supported(False)
+        has_bfloat16 = device.type != "cuda" or torch.cuda.get_device_capability(device)[0] >= 8
         return torch.bfloat16 if has_bfloat16 and device.type != "mps" else torch.float16
     names = {str(known).removeprefix("torch."): known for known in _DTYPES}
     chosen = names.get(str(dtype).removeprefix("torch."))

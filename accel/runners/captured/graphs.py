@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import torch
@@ -28,19 +30,35 @@ class CudaCapture:
         self._pool = torch.cuda.graph_pool_handle()
 
     def __call__(self, step: Run) -> Run:
+        # This compiles and sets up, on the caller's stream. So cuBLAS takes its workspace for ours
+        # from the pool, where it stays valid though torch frees it whenever any graph is dropped.
+        step()
         graph, stream = torch.cuda.CUDAGraph(), self._stream
-        stream.wait_stream(torch.cuda.current_stream())
-        # The outer context restores the stream, which a failed capture does not.
-        with _ONE_AT_A_TIME, torch.cuda.stream(stream):
-            step()  # Libraries set themselves up for a stream when they first meet it.
-            with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
-                states = step()
+        with (
+            _ONE_AT_A_TIME,
+            _without_collection(),
+            torch.cuda.stream(stream),  # A failed capture does not restore the stream.
+            torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"),
+        ):
+            states = step()
 
         def replay() -> Tensor:
             graph.replay()
             return states
 
         return replay
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing a dead model's graphs would spoil the capture."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Graphs:
@@ -79,4 +97,4 @@ class Graphs:
             self.clear()
             return self.run(shape, step, load)
         self._replays[shape] = replay
-        return wanted
+        return replay()  # A seeded call must round the first time as it will later.

@@ -1,8 +1,11 @@
 """The runner for CUDA, run on the CPU: its step, its graphs, and the choices that a device
 makes."""
 
+import gc
 from array import array
+from contextlib import contextmanager
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,10 +15,11 @@ from gramrail.accel import drawing
 from gramrail.accel.engine import choosing
 from gramrail.accel.engine.protocols import Batch, Span
 from gramrail.accel.kernels import cuda, portable
+from gramrail.accel.models.placement import choose_device, choose_dtype
 from gramrail.accel.runners.cached_text import cache_of
 from gramrail.accel.runners.captured import runner, trial
-from gramrail.accel.runners.captured.graphs import Graphs
-from gramrail.accel.runners.captured.tables import SIZES
+from gramrail.accel.runners.captured.graphs import CudaCapture, Graphs
+from gramrail.accel.runners.captured.tables import SIZES, Shape
 from gramrail.accel.runners.cudnn import without_cudnn_attention
 from gramrail.accel.runners.native.architecture import Unsupported
 from gramrail.sampler.speculation.costs import Costs
@@ -162,6 +166,37 @@ def test_a_shape_is_captured_once_and_again_when_the_cache_moves(folder, monkeyp
         places = [*range(count)]
         own.forward(Batch(places, places, places, [Span(array("i"), 0, count)], [0], extent))
         assert len(captured) == captures
+
+
+def test_only_the_capture_meets_its_stream_and_no_garbage_is_collected_then(monkeypatch):
+    entered, seen = [], []
+
+    @contextmanager
+    def within(name, *_, **__):
+        entered.append(name)
+        yield
+        entered.pop()
+
+    for name in ("Stream", "graph_pool_handle", "CUDAGraph"):
+        monkeypatch.setattr(torch.cuda, name, Mock())
+    for name in ("stream", "graph"):
+        monkeypatch.setattr(torch.cuda, name, partial(within, name))
+    CudaCapture()(lambda: seen.append((entered.copy(), gc.isenabled())))
+    assert seen == [([], True), (["stream", "graph"], False)] and gc.isenabled()
+
+
+def test_the_pass_that_is_captured_rounds_as_its_replays_do():
+    graphs = Graphs(lambda: lambda step: lambda: step() + 0.001)
+    first, second = (graphs.run(Shape(1, 1), partial(torch.ones, 1), bool) for _ in range(2))
+    assert first == second
+
+
+def test_the_card_that_is_current_at_load_decides(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda card: (7 + card.index, 5))
+    cards = torch.device("cuda:0"), choose_device(None)
+    assert [choose_dtype(None, each) for each in cards] == [torch.float16, torch.bfloat16]
 
 
 def test_trees_snap_to_the_sizes():
