@@ -17,14 +17,18 @@ class ValuesStart(NamedTuple):
 class ValueMarks(NamedTuple):
     """What stands around the values of calls that are not JSON."""
 
-    opening: re.Pattern[bytes]
-    """From a member's start to its value, with the groups "key" and "quote"."""
-    ending: re.Pattern[bytes]
-    """Of a value without quotes."""
-    closers: tuple[bytes, ...]
-    """How the grammar may go on after such a value."""
-    nests: bool
-    """Whether commas part the members, and containers have the same marks inside."""
+    quotes: tuple[bytes, ...]
+    """Of the strings in brackets."""
+    opening: re.Pattern[bytes] = re.compile(rb"(?=[({])")
+    """Up to a call's bracket, or else from a tag's start to its value, with the group "key"."""
+    ending: re.Pattern[bytes] = re.compile(b"(?!)")
+    """A closing tag."""
+    closer: bytes = b""
+    """Its marker, with the line break before that."""
+
+    @property
+    def marker(self) -> bytes:
+        return self.closer.lstrip()
 
 
 class TurnShape(NamedTuple):

@@ -15,6 +15,7 @@ from .known_formats import KIMI_ID, spellings
 from .markup import ID, KEY, NAME, NUMBER, Tags
 from .notations import (
     ARRAY,
+    CDATA,
     KINDS,
     NUMERAL,
     OBJECT,
@@ -42,7 +43,7 @@ _PROPERTIES = {KEYS[0]: {"type": "string"}, KEYS[1]: {"type": "array", "items": 
 
 
 class MessageHabits(NamedTuple):
-    """What a template needs of a message that makes calls."""
+    """What a template needs of the assistant's messages."""
 
     has_no_content: bool = False
     has_thought: bool = False
@@ -50,10 +51,11 @@ class MessageHabits(NamedTuple):
     has_named_ids: bool = False
 
     def message(self, message: Message) -> Message:
-        calls = message["tool_calls"]
+        message = {"reasoning_content": ""} | message if self.has_thought else message
+        if not (calls := message.get("tool_calls")):
+            return message
         if self.has_text_arguments:
             calls = [each | {"function": _with_text(each["function"])} for each in calls]
-        message = {"reasoning_content": ""} | message if self.has_thought else message
         content = message["content"] or (NO_CONTENT if self.has_no_content else "")
         return message | {"content": content, "tool_calls": calls}
 
@@ -156,6 +158,7 @@ def _format(calls: CallSamples, head: str, tags: Tags) -> CallFormat:
 
         middle = tags.shared_start(after_name(_NUMERAL), after_name({}))
         notation = _notation(lambda each: after_name(each)[len(middle) :], tags)
+        notation = notation._replace(has_cdata=CDATA[0] in calls.reply({KEYS[0]: "<&"}))
     between = None if following is None else _cut(following, NAME)[0]
     if NAME in last or not (first.strip() or head):
         raise ValueError("nothing tells a call from an answer, or its name comes too late")

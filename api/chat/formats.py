@@ -16,7 +16,7 @@ from ..sampler.encoding import shared_length
 from ..sampler.turn_shape import ValueMarks
 from .markup import BLANKS, NAME, SPACE, Tags, filled
 from .notation_grammar import Arguments
-from .notations import NUMERAL, Notation, quoted
+from .notations import NUMERAL, PYTHON_QUOTES, Notation, quoted
 from .steps import Meaning, MeantPart, Steps, chain, either, term_of, without
 from .tools import Tool, Toolset
 
@@ -64,19 +64,18 @@ class CallFormat(NamedTuple):
         """Tells the default sampler where the values are, if they are not in JSON."""
         if self.notation is None:
             return None
-        top, quotes = self.notation.top, _any_of(self.notation.top.quotes)
-        befores = [each.before for each in top.slots] + [f":{SPACE}"] * bool(top.quotes)
-        key, before = r"""['"]?(?P<key>[\w.-]+)['"]?""", _any_of(befores)
+        top = self.notation.top
         if top.quotes:
-            lead, ending, closers = "(?:, ?|(?<=[({]))", rf"[])}}]|, ?{key}{before}", [*",)]}"]
-        else:
-            after = top.slots[NUMERAL].after
-            marker, key = self.tags.marker(after), r"(?P<key>[\w.-]+)"
-            lead, ending = _any_of([top.first, top.between]), rf"\s*{_any_of([after.lstrip()])}"
-            closers = [after[: after.index(marker)] + marker]
-        opening = f"{lead}{key}{before}(?P<quote>{quotes})?"
-        patterns = re.compile(opening.encode()), re.compile(ending.encode())
-        return ValueMarks(*patterns, tuple(map(str.encode, closers)), nests=bool(top.quotes))
+            return ValueMarks(tuple(map(str.encode, top.quotes)))
+        after = top.slots[NUMERAL].after
+        marker, before = self.tags.marker(after), _any_of(each.before for each in top.slots)
+        opening = rf'{_any_of([top.first, top.between])}(?!/)(?P<key>[^<>"\n]+?){before}'
+        return ValueMarks(
+            tuple(map(str.encode, PYTHON_QUOTES)),
+            re.compile(opening.encode()),
+            re.compile(_any_of([after.lstrip()]).encode()),
+            (after[: after.index(marker)] + marker).encode(),
+        )
 
     def write(self, calls: Sequence[tuple[str, str]]) -> str:
         """The reply for these names and JSON objects, of which only the markup yields tokens."""
@@ -166,7 +165,7 @@ def _branching(steps: Steps, options: Mapping[str, Callable[[str], Node]], depth
 
 def _any_of(markups: Iterable[str]) -> str:
     patterns = (re.escape(each).replace(SPACE, " ?") for each in sorted(set(markups), reverse=True))
-    return re.sub(f"[{BLANKS}]", ".+?", f"(?:{'|'.join(patterns) or '(?!)'})")
+    return re.sub(f"[{BLANKS}]", ".+?", f"(?:{'|'.join(patterns)})")
 
 
 def _texts_in(part: object) -> Iterator[str]:

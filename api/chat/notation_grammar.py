@@ -26,7 +26,16 @@ from ..schemas import logic
 from ..schemas.lowering.source import SchemaSource
 from . import notations as kinds
 from .markup import filled
-from .notations import PYTHON_QUOTES, PYTHON_WORDS, Level, Notation, Surround, members_of, quoted
+from .notations import (
+    CDATA,
+    PYTHON_QUOTES,
+    PYTHON_WORDS,
+    Level,
+    Notation,
+    Surround,
+    members_of,
+    quoted,
+)
 from .steps import Meaning, MeantPart, Steps, chain, either, term_of, without
 
 _Built = TypeVar("_Built")
@@ -39,10 +48,14 @@ _CASES: dict[int, logic.TypedCase] = {
     kinds.STRING: logic.ANY_STRING,
 }
 _BARE_KEY = term_of(r"""(?:[^][\s<>"'=:,(){}\\]+ )*[^][\s<>"'=:,(){}\\]+""")
-_ESCAPES = r"\\[^xu]|\\x[0-9a-fA-F]{2}|\\u(?:[0-9a-cA-CefEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2}"
+_HEX = "[0-9a-fA-F]"
+_PAIR = rf"u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
+_CODE = rf"x{_HEX}{{2}}|u(?:[0-9a-cA-CefEF]{_HEX}|[dD][0-7]){_HEX}{{2}}"
+_WIDE_CODE = rf"U00(?:0[1-9a-fA-F]|10){_HEX}{{4}}"
+_ESCAPES = rf"\\(?:[^xu]|{_CODE}|{_PAIR})"
 _CHARACTERS = {quote: term_of(rf"(?s)[^{quote}\\]|{_ESCAPES}") for quote in PYTHON_QUOTES}
 _UNESCAPED = {quote: term_of(rf"[^{quote}\\]*") for quote in PYTHON_QUOTES}
-_ESCAPE = re.compile(r"\\(?:(?:x(\w\w)|u(\w{4}))|([^xu])|.*)", re.DOTALL)
+_ESCAPE = re.compile(rf"(?s)\\(?:({_PAIR})|({_CODE}|{_WIDE_CODE})|([^xu])|.*)")
 _ESCAPED = dict(zip("nrtbf\\'\"", "\n\r\t\b\f\\'\"", strict=True))
 
 
@@ -191,6 +204,13 @@ class Arguments:
         listed = [quoted(each, quote)[1:-1] if has_escapes else each for each in form.choices]
         options = [terms.literals(listed)] if listed else []
         term = terms.union([*options, *(_content(quote, *rule) for rule in form.strings)])
+        if self._notation.has_cdata and not quote:
+            opener, closer = CDATA
+            if not is_empty(wrapped := terms.both([term, without(closer)]), steps.limits):
+                marks = (steps.markup(each, Meaning('"')) for each in CDATA)
+                text = steps.text(wrapped, Meaning(_from_plain))
+                yield self._between(slot, chain([next(marks), text, next(marks)]))
+            term = terms.both([term, terms.complement(terms.literal(opener, ANY_TEXT))])
         if not has_escapes:
             term = terms.both([term, without(quote or steps.tags.marker(slot.after))])
         if is_empty(term, steps.limits):
@@ -226,8 +246,8 @@ def _from_python(text: str) -> str:
     """As in Python, an unknown escape keeps its backslash. An unfinished one is left out."""
 
     def read(found: re.Match[str]) -> str:
-        if digits := found[1] or found[2]:
-            return chr(int(digits, 16))
+        if found[1] or found[2]:
+            return json.loads(f'"{found[0]}"') if found[1] else chr(int(found[2][1:], 16))
         return _ESCAPED.get(found[3], found[0]) if found[3] else ""
 
     return _from_plain(_ESCAPE.sub(read, text))

@@ -12,6 +12,7 @@ from .markup import KEY, SPACE
 CONSTANT, BOOLEAN, NUMERAL, ARRAY, OBJECT, STRING = KINDS = range(6)
 PYTHON_QUOTES = ('"', "'")
 PYTHON_WORDS = {"null": "None", "true": "True", "false": "False"}
+CDATA = "<![CDATA[", "]]>"
 
 _KIND_BY_START = {"n": CONSTANT, "t": BOOLEAN, "f": BOOLEAN, "[": ARRAY, "{": OBJECT, '"': STRING}
 
@@ -55,6 +56,8 @@ class Notation(NamedTuple):
     """Without these two, whatever is nested is JSON."""
     takes_json: bool = True
     """Whether an argument that is a container may be JSON too."""
+    has_cdata: bool = False
+    """Whether a string may stand in XML's wrapper."""
 
     def arguments(self, text: str) -> str:
         """The markup for an object that is given as JSON."""

@@ -30,8 +30,10 @@ def is_nothing(spelling: str) -> bool:
 class Slot:
     """The place of one value. `state` stands at its start, and is left there."""
 
-    def __init__(self, state: State, is_json: bool) -> None:
+    def __init__(self, state: State, is_json: bool, has_literals: bool = False) -> None:
+        """Text that `has_literals` takes true, false and null as JSON does."""
         self._state, self._quote = state, b'"' * is_json
+        self._has_literals = is_json or has_literals
         self._starts = state.next_bytes().translate(None, JSON_BLANKS)
         self.takes_text = not is_json or b'"' in self._starts
         self.takes_scalars = bool(self._starts.translate(None, b"[]{")) or not is_json
@@ -75,11 +77,11 @@ class Slot:
 
     def meanings(self, spelling: str, is_quoted: bool) -> Iterator[bytes]:
         """Those that are whole values here, the plainest first."""
-        return filter(self._takes, self._candidates(spelling.strip(), is_quoted))
+        return filter(self.takes, self._candidates(spelling.strip(), is_quoted))
 
     def empty_values(self) -> Iterator[bytes]:
         """Those that say what a null does, for a place that takes none."""
-        return filter(self._takes, _EMPTY[: 2 if self._takes(b'"any text"') else None])
+        return filter(self.takes, _EMPTY[: 2 if self.takes(b'"any text"') else None])
 
     def has_words_after(self, spelling: str) -> bool:
         """Whether it is the first word of some value, as 2 is of "2 stars"."""
@@ -95,7 +97,7 @@ class Slot:
     def _candidates(self, spelling: str, is_quoted: bool) -> Iterator[bytes]:
         number, word = read_number(spelling), spelling.lower()
         numbers = [text for each in number.values for text in spellings(each)] if number else []
-        literal = (_LITERALS.get(word) or _BITS.get(word) or "").encode() * len(self._quote)
+        literal = (_LITERALS.get(word) or _BITS.get(word) or "").encode() * self._has_literals
         if is_quoted:
             yield self._written(spelling)
         if self._quote:
@@ -103,7 +105,7 @@ class Slot:
         if literal and not is_quoted:
             yield literal
         is_null = self._quote and not is_quoted and word in NULLS
-        if self.takes_text and not (is_null and (word == "null" or self._takes(b'"any text"'))):
+        if self.takes_text and not (is_null and (word == "null" or self.takes(b'"any text"'))):
             yield self._written(spelling)
             yield from map(self._written, iso_spellings(spelling) if self._takes_dates else ())
             yield from map(self._written, numbers)
@@ -144,7 +146,7 @@ class Slot:
     def _begins(self, data: bytes) -> bool:
         return self._state.fork().advance_bytes(data) == len(data)
 
-    def _takes(self, data: bytes) -> bool:
+    def takes(self, data: bytes) -> bool:
         state = self._state.fork()
         if state.advance_bytes(data) < len(data):
             return False

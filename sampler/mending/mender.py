@@ -13,16 +13,17 @@ import numpy as np
 
 from ..checking.json_values import Path
 from ..mends import Mend, Refused
-from ..protocols import State, allowed_ids, allows
+from ..protocols import allowed_ids, allows
 from ..queries import Task
 from ..speculation.verifier import Verifier, Wish
 from ..turn_shape import TurnShape
 from .evidence import Evidence
-from .marked import Marked, MarkedValues
+from .literals import Marked
+from .marked import MarkedValues
 from .places import Leaf, Places
 from .respelling import Refusal, Respelled, Respeller
 from .searching import ValueSearch
-from .written import Rewrite, Written
+from .written import ANY_TEXT, Rewrite, Written, takes_any_text
 
 _A_FAVOURITE = 0.1
 """A model whose best token has less has nothing in mind that could be bent."""
@@ -30,8 +31,6 @@ _MOST, _SURE = 0.5, 0.75
 _WHOLE_TOKENS, _LAST_TOKENS = 32, 12
 """A string is mended from its start while it is this short, and then only in its last tokens."""
 _KEPT_BYTES, _FEW_STARTS = 16, 40
-_ANY_TEXT = " aZ9,é(".encode() * 10
-"""A string that can go on so is neither patterned nor near its limit."""
 
 
 class Mender:
@@ -60,6 +59,7 @@ class Mender:
                     return rewrite
             sequence.cut(length)
         found = yield from self._respeller.doubt(tokens)
+        found = found or (yield from self._marked.doubt(tokens))
         return found and self._respelled(found)
 
     def settled(self) -> int:
@@ -75,8 +75,7 @@ class Mender:
                 offsets.append(
                     leaf.lead if is_string else self._respeller.start_of_number(leaf, text)
                 )
-        if not (self._marked.at(text) and _takes_any_text(self._sequence.state)):
-            offsets.append(self._marked.settled(text))
+        offsets.append(self._marked.settled())
         return max(min(offsets) - len(written.prefill), 0)
 
     def _wishes(self, tokens: list[int], is_forced: bool) -> Task[list[tuple[int, Wish]]]:
@@ -161,7 +160,7 @@ class Mender:
         removed = 1 - float(chances[allowed_ids(self._mask)].sum())
         if not (chances[wanted.token] >= _A_FAVOURITE and removed >= _MOST):
             return None
-        outcome = yield from self._marked.read(marked, wanted.token)
+        outcome = yield from self._marked.read(marked, [wanted.token])
         if isinstance(outcome, Respelled):
             return self._respelled(outcome)
         if outcome is not None and (not outcome.is_missing or removed >= _SURE):
@@ -216,8 +215,8 @@ class Mender:
         is_short, state, size = length - first <= _WHOLE_TOKENS, self._sequence.state, len(text)
         least = first if is_short else length - _LAST_TOKENS
         for kept in range(length, least - 1, -1):
-            is_free = size >= leaf.start and _takes_any_text(state)
-            if is_free and not written.is_misquote(text[:size] + _ANY_TEXT):
+            is_free = size >= leaf.start and takes_any_text(state)
+            if is_free and not written.is_misquote(text[:size] + ANY_TEXT):
                 return kept, False
             if kept > least:
                 state = state.fork() if kept == length else state
@@ -248,9 +247,3 @@ class Mender:
         self.mends.append(Mend(len(text) - 1, text[:-1][-_KEPT_BYTES:], source))
         if is_whole and (leaf := self._places.at(text).leaf):
             self._done.add((leaf.path, leaf.start))
-
-
-def _takes_any_text(state: State) -> bool:
-    taken = state.advance_bytes(_ANY_TEXT)
-    state.rollback(int(taken > 0))
-    return taken == len(_ANY_TEXT)

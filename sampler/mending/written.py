@@ -13,6 +13,14 @@ from ..protocols import State
 
 _MOST_UNWRITTEN = 1024
 """Tokens beyond the budget that the model may be shown, such as those of members left out."""
+ANY_TEXT = " aZ9,é(".encode() * 10
+"""A string that can go on so is neither patterned nor near its limit."""
+
+
+def takes_any_text(state: State) -> bool:
+    taken = state.advance_bytes(ANY_TEXT)
+    state.rollback(int(taken > 0))
+    return taken == len(ANY_TEXT)
 
 
 class Rewrite(NamedTuple):
