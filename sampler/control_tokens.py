@@ -20,7 +20,7 @@ from typing import Any
 # Digits survive whatever a template does to text: `tojson`, `upper`, or a dict's repr.
 _STAND_IN, _MARKUP, _ALIAS = (f"{secrets.randbits(96):030}" for _ in range(3))
 _HIDDEN = re.compile(_STAND_IN + r"(\d{7})")
-_TAG = re.compile(r"[^\w\s].*\w.*[^\w\s]")
+_TAG = re.compile(r"[^\w\s].*\w.*[^\w\s]|<\|.+\|>")
 
 
 def as_markup(text: str) -> str:

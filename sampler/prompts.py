@@ -43,6 +43,8 @@ class Prompt:
     thinking: bool = False
     """Whether the template should let the model reason."""
     lead: Lead = field(default_factory=Lead)
+    markup: str = ""
+    """Tags that the template writes, whether or not its source spells them out."""
     grammar: HasLanguage | None = None
     """That of the whole turn, which the prefill begins."""
     other_roles: Mapping[str, str] = field(default_factory=dict)
@@ -108,7 +110,7 @@ class Prompt:
             if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
                 ids = ids if text.endswith(tokenizer.eos_token) else ids[:-1]
             return list(ids) or [opening_id(tokenizer)]
-        encoder = PromptEncoder(tokenizer, source, reserved)
+        encoder = PromptEncoder(tokenizer, source + self.markup, reserved)
         prefill = self._marked_prefill(encoder)
         if source and self.messages:
             text = Chat(tokenizer, encoder, self.messages, self.tools, self.thinking).rendered()

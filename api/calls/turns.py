@@ -92,6 +92,7 @@ class Turn:
             prefill=layout.begun(prompt.prefill),
             thinking=layout.thinks,
             lead=layout.lead,
+            markup=layout.template.markup,
         )
         if self._toolset is not None or has_tool_messages(prompt):
             prompt = with_tools(prompt, layout.template.tools, self._toolset)

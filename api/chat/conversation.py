@@ -10,13 +10,15 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import count, groupby, takewhile
+from operator import itemgetter
 
 from ..sampler.prompts import Prompt
 from .call_learning import named_id
 from .formats import CallFormat
 from .known_formats import PLAIN
 from .markup import call_id
+from .outline import flattened
 from .samples import Message
 from .templates import ToolTemplate
 from .tools import Toolset
@@ -35,11 +37,16 @@ def with_tools(prompt: Prompt, template: ToolTemplate, toolset: Toolset | None) 
         messages = _written_out(messages, template.format)
     else:
         messages = messages if template.shows_several else list(_one_call_each(messages))
-        messages = [habits.message(each) if "tool_calls" in each else each for each in messages]
+        messages = [
+            habits.message(each) if each["role"] == "assistant" else each for each in messages
+        ]
     if toolset is None or not toolset.offered:
         return replace(prompt, messages=tuple(messages))
     if template.lists_tools:
-        tools = [{"type": "function", "function": tool.definition} for tool in toolset.offered]
+        shown = [tool.definition for tool in toolset.offered]
+        if not template.shows_any_schema:
+            shown = [each | {"parameters": flattened(each["parameters"])} for each in shown]
+        tools = [{"type": "function", "function": each} for each in shown]
         return replace(prompt, messages=tuple(messages), tools=tools)
     return replace(prompt, messages=_introduced(messages, _description(toolset, template.format)))
 
@@ -47,27 +54,34 @@ def with_tools(prompt: Prompt, template: ToolTemplate, toolset: Toolset | None) 
 def _paired(messages: list[Message], template: ToolTemplate) -> list[Message]:
     """Each call gets an id that the template takes, and each result its call's id and name.
 
-    A result that gives no id answers the first open call, of that name if it gives one.
+    A result that gives no id answers the first open call, of that name if it gives one. Results
+    are put in the order of their calls, since most templates show the model nothing else.
     """
-    paired, numbers = [], count()
-    waiting: list[tuple[object, Message]] = []
+    paired: list[tuple[int, Message]] = []
+    waiting: list[tuple[object, Message, int]] = []
+    numbers = count()
     for message in messages:
+        place = -1
         if calls := message.get("tool_calls"):
-            waiting = [(each.get("id"), _with_id(each, next(numbers), template)) for each in calls]
-            message = message | {"tool_calls": [call for _, call in waiting]}
+            waiting = [
+                (each.get("id"), _with_id(each, next(numbers), template), at)
+                for at, each in enumerate(calls)
+            ]
+            message = message | {"tool_calls": [call for _, call, _ in waiting]}
         elif message["role"] in _RESULT_ROLES and waiting:
             given, name = message.get("tool_call_id"), message.get("name")
             ranks = [
                 (not given or given != own, name != call["function"]["name"])
-                for own, call in waiting
+                for own, call, _ in waiting
             ]
-            call = waiting.pop(ranks.index(min(ranks)))[1]
+            _, call, place = waiting.pop(ranks.index(min(ranks)))
             message = message | {
                 "tool_call_id": call["id"],
                 "name": name or call["function"]["name"],
             }
-        paired.append(message)
-    return paired
+        paired.append((place, message))
+    runs = groupby(paired, key=lambda each: each[0] >= 0)
+    return [message for _, run in runs for _, message in sorted(run, key=itemgetter(0))]
 
 
 def _with_id(call: Message, number: int, template: ToolTemplate) -> Message:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import product
+from itertools import count, product
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -24,6 +24,9 @@ _IMPLIED = {
     "object": ("properties", "additionalProperties", "patternProperties"),
     "array": ("items", "prefixItems"),
 }
+_NULLS = {"type": "null", **{key: {"type": "null"} for key in ("anyOf", "oneOf", "allOf")}}
+_ABOUT = ("type", "description", "nullable")
+_NESTING = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _Refs = frozenset[str]
 
 
@@ -80,7 +83,7 @@ class _Outliner:
         if isinstance(reference := schema.get("$ref"), str):
             if reference in open_refs:
                 return "..."
-            whole = _joined(self._target(reference), _without(schema, "$ref"))
+            whole = _joined(_target(self._root, reference), _without(schema, "$ref"))
             return self.member(whole, depth, open_refs | {reference})
         if isinstance(parts := schema.get("allOf"), list) and parts:
             rest = {**schema, "allOf": parts[1:]}
@@ -138,16 +141,59 @@ class _Outliner:
             return f"[{', '.join(items)}]" if items else kind
         return f"{kind} ({schema['format']})" if kind == "string" and "format" in schema else kind
 
-    def _target(self, reference: str) -> dict[str, Any]:
-        """What a JSON pointer into this document names. Other references are not outlined."""
-        start, *keys = reference.split("/")
-        target = self._root if start == "#" else None
-        for key in keys:
-            name = unescape_step(unquote(key))
-            if isinstance(target, list):
-                target = {str(number): each for number, each in enumerate(target)}
-            target = target.get(name) if isinstance(target, dict) else None
-        return target if isinstance(target, dict) else {"type": "..."}
+
+def flattened(root: dict[str, Any]) -> dict[str, Any]:
+    """For a chat template that reads little more than each member's one type and its description.
+
+    References are written out as far as an outline's would be, and `null` becomes `nullable`.
+    """
+    visits = count()
+
+    def flat(schema: Any, open_refs: _Refs) -> Any:
+        if isinstance(schema, list):
+            return [flat(each, open_refs) for each in schema]
+        if not isinstance(schema, dict):
+            return schema
+        if isinstance(reference := schema.get("$ref"), str):
+            whole = _joined(_target(root, reference), _without(schema, "$ref"))
+            is_cut = next(visits) > _MAX_CHARACTERS // 4 or len(open_refs) > 4 * _MAX_DEPTH
+            if is_cut or reference in open_refs:
+                return {key: whole[key] for key in _ABOUT if key in whole}
+            return flat(whole, open_refs | {reference})
+        for keyword, null in _NULLS.items():
+            if not isinstance(listed := schema.get(keyword), list):
+                continue
+            others = [each for each in listed if each != null]
+            nullable = {"nullable": True} if len(others) < len(listed) else {}
+            if len(others) == 1:
+                only = {"type": others[0]} if keyword == "type" else others[0]
+                return flat(_joined(_without(schema, keyword) | nullable, only), open_refs)
+            schema = schema | {keyword: others} | nullable if others else schema
+        inner = {key: flat(schema[key], open_refs) for key in _NESTING if key in schema}
+        if "const" in schema:
+            inner["enum"] = [schema["const"]]
+        if members := _table(schema, "properties"):
+            inner["properties"] = {
+                key: {"description": ""} | (flat(each, open_refs) if isinstance(each, dict) else {})
+                for key, each in members.items()
+                if each is not False
+            }
+        return _without(schema, "$defs", "definitions") | inner
+
+    found: dict[str, Any] = flat(root, frozenset())
+    return found
+
+
+def _target(root: Any, reference: str) -> dict[str, Any]:
+    """What a JSON pointer into this document names. Other references are not outlined."""
+    start, *keys = reference.split("/")
+    target = root if start == "#" else None
+    for key in keys:
+        name = unescape_step(unquote(key))
+        if isinstance(target, list):
+            target = {str(number): each for number, each in enumerate(target)}
+        target = target.get(name) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {"type": "..."}
 
 
 def _joined(first: dict[str, Any], second: Any) -> dict[str, Any]:

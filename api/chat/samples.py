@@ -22,13 +22,19 @@ THINKING = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), THOUGHT
 
 _PROPERTIES = {key: {"type": "string", "description": "A key."} for key in KEYS}
 _PARAMETERS = {"type": "object", "properties": _PROPERTIES, "required": []}
-_DEFINITIONS = [
-    {
-        "type": "function",
-        "function": {"name": name, "description": "A tool.", "parameters": _PARAMETERS},
-    }
-    for name in TOOLS
-]
+_ROUNDABOUT = {
+    "type": "object",
+    "properties": {KEYS[0]: {"$ref": "#/$defs/Kind"}, KEYS[1]: {"type": ["string", "null"]}},
+    "required": [],
+    "$defs": {"Kind": {"type": "string", "enum": [RESULT]}},
+}
+
+
+def _definitions(parameters: dict[str, Any]) -> list[dict[str, Any]]:
+    functions = (
+        {"name": name, "description": "A tool.", "parameters": parameters} for name in TOOLS
+    )
+    return [{"type": "function", "function": each} for each in functions]
 
 
 class Samples:
@@ -46,13 +52,13 @@ class Samples:
                 each for each in added if len(each.strip()) > 2 and not each.strip().isalnum()
             )
         )
-        self._tools = _DEFINITIONS if with_tools else None
+        self._tools = _definitions(_PARAMETERS) if with_tools else None
         if not self.whole([ASKED], opens=True):
             self._tools = None
         self.prompt = self.after_question([], opens=True)
         """From the user's last words to where the model starts."""
 
-    def whole(self, messages: list[Message], opens: bool = False) -> str:
+    def whole(self, messages: list[Message], opens: bool = False, tools: object = None) -> str:
         """Empty if the template refuses the messages."""
         with suppress(Exception):  # A template is a program, and may raise anything.
             return str(
@@ -61,10 +67,22 @@ class Samples:
                     tokenize=False,
                     add_generation_prompt=opens,
                     **switches(self.source, self.thinking),
-                    **({"tools": self._tools} if self._tools else {}),
+                    **({"tools": tools or self._tools} if tools or self._tools else {}),
                 )
             )
         return ""
+
+    def shows_any_schema(self) -> bool:
+        return RESULT in self.whole([ASKED], opens=True, tools=_definitions(_ROUNDABOUT))
+
+    def markup(self) -> str:
+        """The added tokens around a thought, a call and its result. Its source may build them."""
+        function = {"name": TOOLS[0], "arguments": {KEYS[0]: ANSWER}}
+        call = {"id": IDS[0], "type": "function", "function": function}
+        made = {"role": "assistant", "content": "", "tool_calls": [call], **THINKING}
+        result = {"role": "tool", "tool_call_id": IDS[0], "name": TOOLS[0], "content": RESULT}
+        text = self.whole([ASKED], opens=True) + self.whole([ASKED, made, result], opens=True)
+        return " ".join(self.tags.split(text)[1::2])
 
     def after_question(self, later: list[Message], opens: bool = False) -> str:
         return self.whole([ASKED, *later], opens).partition(QUESTION)[2]

@@ -28,6 +28,8 @@ class ToolTemplate(NamedTuple):
     """None unless it writes earlier calls and their results."""
     shows_several: bool = False
     takes_any_id: bool = True
+    shows_any_schema: bool = True
+    """Otherwise it passes over references, or fails on them or on lists of types."""
     is_foreign: bool = False
     """Whether it has a format of its own, which is not understood."""
 
@@ -39,7 +41,8 @@ class ChatTemplate:
         self, tokenizer: Any | None, eos_ids: Iterable[int], thinking: bool, with_tools: bool
     ) -> None:
         self._mode = tokenizer, frozenset(eos_ids), thinking, with_tools
-        self.frame, self.tags = (ReplyFrame(), Tags()) if tokenizer is None else _frame(*self._mode)
+        found = (ReplyFrame(), Tags(), "") if tokenizer is None else _frame(*self._mode)
+        self.frame, self.tags, self.markup = found
 
     @cached_property
     def tools(self) -> ToolTemplate:
@@ -55,15 +58,15 @@ def _key(tokenizer: Any, *mode: object) -> tuple[object, ...]:
 @cached(LRUCache(64), key=_key, lock=FreedByFork())
 def _frame(
     tokenizer: Any, ends: frozenset[int], thinking: bool, with_tools: bool
-) -> tuple[ReplyFrame, Tags]:
+) -> tuple[ReplyFrame, Tags, str]:
     samples = Samples(tokenizer, ends, thinking, with_tools)
     told_to_think = samples if thinking else Samples(tokenizer, ends, True, with_tools)
-    return learn_frame(samples, told_to_think), samples.tags
+    return learn_frame(samples, told_to_think), samples.tags, told_to_think.markup()
 
 
 @cached(LRUCache(64), key=_key, lock=FreedByFork())
 def _tools(tokenizer: Any, ends: frozenset[int], thinking: bool, with_tools: bool) -> ToolTemplate:
-    frame, tags = _frame(tokenizer, ends, thinking, with_tools)
+    frame, tags, _ = _frame(tokenizer, ends, thinking, with_tools)
     samples = Samples(tokenizer, ends, thinking, with_tools)
     lists, found = TOOLS[0] in samples.whole([ASKED], opens=True), ToolTemplate()
     for calls in call_samples(samples, frame):
@@ -76,6 +79,7 @@ def _tools(tokenizer: Any, ends: frozenset[int], thinking: bool, with_tools: boo
                 habits=calls.habits if (form or not with_tools) and calls.shows_results() else None,
                 shows_several=TOOLS[1] in calls.reply({}, {}),
                 takes_any_id=calls.shows_results(_LONG_ID),
+                shows_any_schema=samples.shows_any_schema(),
                 is_foreign=form is None,
             )
         if form is not None:

@@ -45,7 +45,7 @@ class Tool:
         enforced = enforced_schema_of(self._record) if self._record else function.parameters
         self.arguments = _arguments_grammar(enforced, limits)
         parameters = json.loads(json.dumps(function.parameters, default=_plain))
-        self.definition = {
+        self.definition: dict[str, Any] = {
             "name": self.name,
             "description": function.description,
             "parameters": parameters,
