@@ -16,7 +16,7 @@ from .structure import Node, Part, PartChoice, PartLater, PartRepeat, PartSequen
 class Rest:
     """What is left of `node` after `done` of its items or rounds, and then `outer`."""
 
-    __slots__ = ("done", "may_end", "node", "opening", "outer")
+    __slots__ = ("done", "may_end", "node", "opening", "outer", "path", "rounds")
 
     def __init__(self, node: PartSequence | PartRepeat, done: int, outer: Rest | None) -> None:
         self.node = node
@@ -24,6 +24,14 @@ class Rest:
         self.outer = outer
         self.opening: FirstPlaces | None = None
         self.may_end: bool = _may_leave(node, done) and (outer is None or outer.may_end)
+        # Of two rests with one path, that with no more rounds at any level takes all the texts.
+        is_spare = isinstance(node, PartRepeat) and done >= node.least
+        self.path: tuple[object, ...] = (
+            *(outer.path if outer else ()),
+            node,
+            is_spare or -done - 1,
+        )
+        self.rounds: tuple[int, ...] = (*(outer.rounds if outer else ()), *[done] * is_spare)
 
 
 class PartPlace:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from heapq import heappop, heappush
+from operator import le
 from typing import NamedTuple
 
 from ..earley.matcher import CfgMatcher
@@ -114,7 +115,7 @@ class _ByteRun:
         self.starts: list[int] = []
         self.waiting: dict[int, dict[PartPlace, None]] = {}
         self.rests: dict[Rest, None] = {}
-        self.seen: set[Hashable] = set()
+        self.seen: dict[Hashable, list[tuple[int, ...]]] = {}
 
     def open(self, rest: Rest, start: int) -> None:
         for place in self.places.opening(rest).places:
@@ -147,6 +148,9 @@ class _ByteRun:
         state = state_key(matcher)
         if state is None:
             return False
-        known = len(self.seen)
-        self.seen.add((place, state, position))
-        return len(self.seen) == known
+        rounds = place.rest.rounds
+        others = self.seen.setdefault((place.part, place.rest.path, state, position), [])
+        if any(all(map(le, fewer, rounds)) for fewer in others):
+            return True
+        others.append(rounds)
+        return False

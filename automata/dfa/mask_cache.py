@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...grammar import Limits
+from ...grammar import LimitError, Limits
 from ..jit import Words, compiled
 from ..locks import awaited_by_fork
-from ..regular.derivatives import with_long_repeats_open
+from ..regular.likeness import bounds_of, with_long_repeats_open
 from ..regular.reach import distance_after_any_text
-from ..regular.terms import Term
+from ..regular.terms import EXCEPT, Term
 from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of, longest_token
 from ..vocabulary.vocabulary import Vocabulary
@@ -24,6 +24,8 @@ CACHE_BYTES = 32 * 2**20
 
 _FIRST_ENTRY = at.SLOT_COUNT * at.SLOT_SIZE
 _MOST_KEYS = at.SLOT_COUNT * 3 // 4
+
+_NO_DOUBTS: Words = np.zeros(0, np.int32)
 
 _caches: WeakKeyDictionary[Vocabulary, MaskCache] = WeakKeyDictionary()
 
@@ -57,6 +59,7 @@ class MaskCache:
         self.words: Words = np.zeros(_FIRST_ENTRY + room, np.int32)
         self._size = _FIRST_ENTRY
         self._keys = 0
+        self._may_bound: dict[Term, bool] = {}
 
     def add(self, state: int, reading: int, room: int, limits: Limits, rounds: int = 0) -> None:
         """Work out an entry. `rounds` counts those that the same mask has asked for so far."""
@@ -94,26 +97,77 @@ class MaskCache:
         table, scratch = self.table, np.zeros(self._largest_entry + self._stack_size, np.int32)
         entry, stack = scratch[: self._largest_entry], scratch[self._largest_entry :]
         pending, spelling = divmod(reading, 4)
-        term = table.states[state]
-        if room == at.NO_BOUND and isinstance(term, Term):
+        term, doubts = table.states[state], _NO_DOUBTS
+        if isinstance(term, Term) and term.kind == EXCEPT:
+            stack[mask_kernels.WIDER] = self._start_from_wider(entry, term, reading, room, limits)
+        elif room == at.NO_BOUND and isinstance(term, Term):
             slack = distance_after_any_text(term, limits)
-            if self._start_from_any_text(entry, slack, reading):
+            if self._start_from_any_text(entry, slack, reading) or len(
+                doubts := self._start_from_bounds(entry, term, reading, limits)
+            ):
                 stack[mask_kernels.TOP] = mask_kernels.WALKED
         while unbuilt := self._build(
-            table.words, self._index, entry, stack, state, pending, spelling, room
+            table.words, self._index, entry, stack, doubts, state, pending, spelling, room
         ):
             table.build_row(unbuilt, limits)
         return entry[: self._mask_end + entry.item(at.ENTRY_CLOSERS)]
+
+    def _known(self, state: int, reading: int, room: int) -> Words | None:
+        """An entry up to the end of its mask."""
+        with self._lock:
+            words = self.words
+            entry = self._publish(words, state, reading, room, 0)
+        return words[entry : entry + self._mask_end] if entry else None
+
+    def _entry_of(self, state: int, reading: int, room: int, limits: Limits) -> Words:
+        while (entry := self._known(state, reading, room)) is None:
+            self.add(state, reading, room, limits)
+        return entry
 
     def _start_from_any_text(self, entry: Words, slack: int, reading: int) -> bool:
         """Spare a walk where no text can spoil the match, so that only the closers differ."""
         if slack + self._longest_token >= at.NO_BOUND:
             return False
-        with self._lock:
-            words = self.words
-            free = self._publish(words, at.ANY_TEXT_STATE, reading, at.NO_BOUND, 0)
-        if free:
-            mask = words[free + at.ENTRY_MASK : free + self._mask_end]
-            entry[at.ENTRY_MASK : self._mask_end] = mask
+        free = self._known(at.ANY_TEXT_STATE, reading, at.NO_BOUND)
+        if free is not None:
+            self._begin_as(entry, free)
             entry[at.SLACK], entry[at.PEAK] = slack, slack + self._longest_token
-        return bool(free)
+        return free is not None
+
+    def _start_from_wider(
+        self, entry: Words, term: Term, reading: int, room: int, limits: Limits
+    ) -> int:
+        """Begin with the mask from before the last text was taken out, or else before any was."""
+        wider = self.table.state(term.detail[1], limits)
+        known = self._known(wider, reading, room)
+        if known is None:
+            wider = self.table.state(term.parts[0], limits)
+            known = self._entry_of(wider, reading, room, limits)
+        self._begin_as(entry, known)
+        return wider
+
+    def _start_from_bounds(self, entry: Words, term: Term, reading: int, limits: Limits) -> Words:
+        """Allow what does not depend on a state's counts, and return the tokens that do."""
+        bounds = bounds_of(term)
+        if bounds is None:
+            return _NO_DOUBTS
+        if not self._may_bound.get(bounds.outer):
+            # Two walks pay only if the counts go on changing, so the first state does without.
+            self._may_bound.setdefault(bounds.outer, True)
+            return _NO_DOUBTS
+        try:
+            states = [self.table.state(each, limits) for each in bounds[:2]]
+            if not all(states):
+                return _NO_DOUBTS
+            inner, outer = (self._entry_of(each, reading, at.NO_BOUND, limits) for each in states)
+        except LimitError:  # The state itself may still be within the limits.
+            self._may_bound[bounds.outer] = False
+            return _NO_DOUBTS
+        self._begin_as(entry, inner)
+        for field in (at.SLACK, at.PEAK):
+            entry[field] = min(inner.item(field) + bounds.shortfall, at.NO_BOUND)
+        return outer[at.ENTRY_MASK :] & ~inner[at.ENTRY_MASK :]
+
+    def _begin_as(self, entry: Words, other: Words) -> None:
+        entry[: self._mask_end] = other
+        entry[at.ENTRY_CLOSERS] = 0

@@ -2,21 +2,27 @@
 
 The walk takes a whole subtree at once where all its bytes loop on the state just reached. When
 it meets a state with no row it returns that state, and goes on from there when called again.
+Where the mask of a like state is known, only the tokens that could differ are decided.
 """
 
 from __future__ import annotations
 
 from ..jit import Words, inner
 from ..vocabulary import layout as vocab_at
-from ..vocabulary.bits import allow_listed
+from ..vocabulary.bits import allow, allow_listed, forbid
 from . import layout as at
 from .decoding import BITS, CLOSING_QUOTE, decode
 from .stepping import distance_after, target_of
 
-# The stack of a walk: its top, the next closer to try, then a visit for each depth.
-TOP, NEXT_CLOSER, FIRST_VISIT = range(3)
+# The stack of a walk, which has a visit for each depth.
+(
+    TOP,
+    NEXT_CLOSER,
+    WIDER,  # if not 0, the entry begins as that of this state, which takes all the same texts
+    FIRST_VISIT,
+) = range(4)
 WALKED = FIRST_VISIT - 1  # as TOP
-CHILD, CHILDREN_END, STATE, PENDING, LENGTH, VISIT_SIZE = range(6)
+CHILD, CHILDREN_END, STATE, PENDING, LENGTH, WIDER_STATE, VISIT_SIZE = range(7)
 
 
 @inner
@@ -99,6 +105,76 @@ def _walk(table: Words, vocab: Words, entry: Words, stack: Words, spelling: int,
 
 
 @inner
+def _narrow(
+    table: Words, vocab: Words, entry: Words, stack: Words, spelling: int, room: int
+) -> int:
+    """Remove what only the wider state allows. The walk turns back wherever the two meet."""
+    trie = vocab[vocab_at.FULL_TRIE]
+    labels, nodes = vocab[trie + vocab_at.TRIE_LABELS], vocab[trie + vocab_at.TRIE_NODES]
+    while stack[TOP] >= FIRST_VISIT:
+        visit = stack[TOP]
+        child, length = stack[visit + CHILD], stack[visit + LENGTH]
+        if child == stack[visit + CHILDREN_END]:
+            stack[TOP] = visit - VISIT_SIZE
+            continue
+        state, wider = int(stack[visit + STATE]), int(stack[visit + WIDER_STATE])
+        row, wider_row = table[state + at.ROW], table[wider + at.ROW]
+        if not (row and wider_row):
+            return wider if row else state
+        stack[visit + CHILD] = child + 1
+        code = decode(stack[visit + PENDING], vocab[labels + child], spelling)
+        if code < 0:
+            continue
+        if code <= BITS:
+            state, wider = target_of(table, row, code), target_of(table, wider_row, code)
+            left = table[state + at.DISTANCE] if state else at.NO_BOUND
+        elif distance_after(table, wider_row, code, spelling) == at.NO_BOUND:
+            continue
+        else:
+            left = distance_after(table, row, code, spelling)
+        if state == wider:
+            continue
+        node = nodes + child * vocab_at.NODE_SIZE
+        if left == at.NO_BOUND or (room != at.NO_BOUND and length + 1 + left > room):
+            for place in range(vocab[node + vocab_at.TOKENS], vocab[node + vocab_at.TOKENS_END]):
+                forbid(entry[at.ENTRY_MASK :], vocab[place])
+            continue
+        entry[at.SLACK] = max(entry[at.SLACK], left)
+        entry[at.PEAK] = max(entry[at.PEAK], length + 1 + left)
+        visit += VISIT_SIZE
+        stack[TOP] = visit
+        stack[visit + CHILD] = vocab[node + vocab_at.FIRST_CHILD]
+        stack[visit + CHILDREN_END] = vocab[node + vocab_at.CHILDREN_END]
+        stack[visit + STATE], stack[visit + WIDER_STATE] = state, wider
+        stack[visit + PENDING] = code * (code > BITS)
+        stack[visit + LENGTH] = length + (code <= BITS)
+    stack[TOP] = WALKED
+    return 0
+
+
+@inner
+def _try_token(
+    table: Words, vocab: Words, entry: Words, token: int, state: int, pending: int, spelling: int
+) -> int:
+    offsets = vocab[vocab_at.TOKEN_OFFSETS] + token
+    for place in range(vocab[offsets], vocab[offsets + 1]):
+        row, code = table[state + at.ROW], decode(pending, vocab[place], spelling)
+        if not row:
+            return state
+        if code > BITS:
+            pending, left = code, distance_after(table, row, code, spelling)
+        else:
+            pending, state = 0, target_of(table, row, code) if code >= 0 else 0
+            left = table[state + at.DISTANCE] if state else at.NO_BOUND
+        if left == at.NO_BOUND:
+            return 0
+        entry[at.SLACK] = max(entry[at.SLACK], left)
+        entry[at.PEAK] = max(entry[at.PEAK], place - vocab[offsets] + 1 + left)
+    allow(entry[at.ENTRY_MASK :], token)
+    return 0
+
+
+@inner
 def _state_at_quote(
     table: Words, vocab: Words, token: int, state: int, pending: int, spelling: int
 ) -> int:
@@ -123,12 +199,24 @@ def build_entry(
     vocab: Words,
     entry: Words,
     stack: Words,
+    doubts: Words,
     state: int,
     pending: int,
     spelling: int,
     room: int,
 ) -> int:
-    """Fill a zeroed cache entry, from a stack that is zero at first. Returns 0 when done."""
+    """Fill a cache entry, from a stack that is zero at first. Returns 0 when done.
+
+    `doubts` is a mask of tokens to try one by one. It is used up.
+    """
+    for word in range(len(doubts)):
+        for bit in range(32 if doubts[word] else 0):
+            if doubts[word] >> bit & 1:
+                token = 32 * word + bit
+                unbuilt = _try_token(table, vocab, entry, token, state, pending, spelling)
+                if unbuilt:
+                    return unbuilt
+                forbid(doubts, token)
     if not stack[TOP]:
         trie = vocab[vocab_at.DIGIT_TRIE if spelling == at.DIGITS else vocab_at.FULL_TRIE]
         root = vocab[trie + vocab_at.TRIE_NODES]
@@ -138,7 +226,11 @@ def build_entry(
         stack[FIRST_VISIT + STATE] = state
         stack[FIRST_VISIT + PENDING] = pending
         stack[FIRST_VISIT + LENGTH] = 0
-    unbuilt = _walk(table, vocab, entry, stack, spelling, room)
+        stack[FIRST_VISIT + WIDER_STATE] = stack[WIDER]
+    if stack[WIDER]:
+        unbuilt = _narrow(table, vocab, entry, stack, spelling, room)
+    else:
+        unbuilt = _walk(table, vocab, entry, stack, spelling, room)
     if unbuilt or spelling in (at.RAW, at.DIGITS):
         return unbuilt
     found = at.ENTRY_MASK + vocab[vocab_at.MASK_WORDS]

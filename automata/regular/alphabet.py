@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Set
 from typing import Generic, TypeVar
 
@@ -27,37 +28,38 @@ class Classes(Generic[Label]):
     __slots__ = ("examples", "members", "sizes", "span_classes", "span_starts")
 
     def __init__(self, sets: Mapping[Label, Ranges]) -> None:
-        toggles: dict[int, list[Label]] = {0: []}
-        for label, ranges in sets.items():
+        toggles = defaultdict[int, int](int, {0: 0})  # a bit for each set
+        for number, ranges in enumerate(sets.values()):
             for low, high in ranges:
-                toggles.setdefault(low, []).append(label)
-                toggles.setdefault(high + 1, []).append(label)
+                toggles[low] ^= 1 << number
+                toggles[high + 1] ^= 1 << number
         toggles.pop(CODE_POINTS, None)
 
         self.span_starts: list[int] = []
         self.span_classes: list[int] = []
         self.sizes: list[int] = []
         self.examples: list[int] = []
-        numbers: dict[frozenset[Label], int] = {}
+        numbers: dict[int, int] = {}
         ranks: list[tuple[int, int]] = []
-        inside: frozenset[Label] = frozenset()
+        inside = 0
         starts = sorted(toggles)
         for start, stop in zip(starts, [*starts[1:], CODE_POINTS], strict=True):
-            inside = inside.symmetric_difference(toggles[start])
+            inside ^= toggles[start]
             if start in SURROGATES:
                 start = SURROGATES.stop
             if start >= stop:
                 continue
             number = numbers.setdefault(inside, len(numbers))
-            rank = _best_example(start, stop - 1)
             if number == len(ranks):
-                ranks.append(rank)
+                ranks.append(_best_example(start, stop - 1))
                 self.sizes.append(0)
-            ranks[number] = min(ranks[number], rank)
+            elif start < 0x80 or ranks[number][1] < 0x20:
+                ranks[number] = min(ranks[number], _best_example(start, stop - 1))
             self.sizes[number] += stop - start
             self.span_starts.append(start)
             self.span_classes.append(number)
-        self.members = list(numbers)
+        labels = list(sets)
+        self.members = [frozenset(map(labels.__getitem__, _set_bits(each))) for each in numbers]
         self.examples = [code for _, code in ranks]
 
     def class_of(self, code: int) -> int:
@@ -73,6 +75,12 @@ class Classes(Generic[Label]):
                 if (number := self.span_classes[span - 1]) in classes:
                     yield from ((code, number) for code in range(low, min(stop, high + 1)))
                 low = stop
+
+
+def _set_bits(bits: int) -> Iterator[int]:
+    while bits:
+        yield (number := bits.bit_length() - 1)
+        bits ^= 1 << number
 
 
 def _best_example(low: int, high: int) -> tuple[int, int]:

@@ -20,6 +20,7 @@ from .terms import (
     CONCAT,
     CONTEXT,
     EMPTY_TEXT,
+    EXCEPT,
     NO_TEXT,
     NOT,
     REPEAT,
@@ -27,16 +28,17 @@ from .terms import (
     UNION,
     Term,
     both,
+    chars,
     complement,
     concat,
     context,
+    excepting,
+    links,
     repeat,
     union,
 )
 
 REMEMBERED_STATES = 100_000
-
-_FEW_OPTIONS = 4
 
 _remembered: list[Term] = []
 _NONE: frozenset[Term] = frozenset()
@@ -85,17 +87,21 @@ def accepts(term: Term, text: str) -> bool:
     return after(term, text).nullable
 
 
-def with_long_repeats_open(term: Term, horizon: int) -> Term:
-    """A term that no text of `horizon` characters tells from this one, shared by many states."""
-    if not term.plain or term.high <= horizon:
+def without_text(term: Term, text: str) -> Term:
+    """The other matches. Only the states on the text's own path are new."""
+    path = [term]
+    for char in text:
+        state, code = path[-1], ord(char)
+        if state.kind == EXCEPT:
+            path.append(state.detail[0].get(code) or derive(state.parts[0], code))
+        else:
+            path.append(derive(state, code))
+    if not path[-1].nullable:
         return term
-    if term.kind == REPEAT and horizon < term.detail[1] < UNBOUNDED and term.parts[0].low:
-        return repeat(term.parts[0], term.detail[0], UNBOUNDED)
-    if term.kind == CONCAT:
-        return concat(with_long_repeats_open(term.parts[0], horizon), term.parts[1])
-    if term.kind == UNION and len(term.parts) <= _FEW_OPTIONS:
-        return union([with_long_repeats_open(option, horizon) for option in term.parts])
-    return term
+    left = excepting(path.pop(), False, {})
+    for state, char in zip(reversed(path), reversed(text), strict=True):
+        left = excepting(state, state.nullable, {ord(char): left})
+    return left
 
 
 def at_text_start(term: Term) -> Term:
@@ -133,6 +139,11 @@ def _partition(sets: frozenset[Term]) -> Partition:
     return Partition({charset: charset.detail for charset in sets})
 
 
+@lru_cache(maxsize=4096)
+def _one_char(code: int) -> Term:
+    return chars(((code, code),))
+
+
 def _firsts(term: Term) -> frozenset[Term]:
     """The character sets that the first character can be tested against."""
     if term.firsts is None:
@@ -151,6 +162,8 @@ def _firsts(term: Term) -> frozenset[Term]:
             if rest.kind == CONTEXT:
                 for _, state in rest.detail:
                     found |= _firsts(state)
+            elif rest.kind == EXCEPT:
+                found.update(map(_one_char, rest.detail[0]))
         term.firsts = frozenset(found)
     return term.firsts
 
@@ -182,6 +195,8 @@ class _Reading:
             return concat(both([self._derive(part) for part in term.parts]), tail)
         if kind == NOT:
             return concat(complement(self._derive(term.parts[0])), tail)
+        if kind == EXCEPT:
+            return concat(term.detail[0].get(self.code) or derive(term.parts[0], self.code), tail)
         if kind == CONTEXT:
             truths = frozenset(look for look, state in term.detail if state.nullable)
             body = _Reading(self.code, self.members, truths).consume(term.parts[0], EMPTY_TEXT)
@@ -195,14 +210,18 @@ class _Reading:
     def _consume_chain(self, term: Term, tail: Term) -> Term:
         options = []
         condition = ANY_TEXT
+        skipped: set[Term] = set()  # A later copy of one leaves less than the first does.
         while True:
-            head, term = term.parts if term.kind == CONCAT else (term, EMPTY_TEXT)
-            if head.kind != CHARS or head in self.members:
+            head, term = links(term)
+            if head not in skipped and (head.kind != CHARS or head in self.members):
                 option = self.consume(head, concat(term, tail))
                 options.append(option if condition is ANY_TEXT else both([condition, option]))
             if head.low or term is EMPTY_TEXT:
                 break
-            if not head.plain:
+            if head.plain:
+                skipped.add(head)
+            else:
+                skipped.clear()
                 condition = both([condition, self._skip(head)])
                 if condition is NO_TEXT:
                     break

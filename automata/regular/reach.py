@@ -9,18 +9,35 @@ from itertools import count, islice
 from ...grammar import Limits
 from .alphabet import example_rank
 from .derivatives import moves
-from .terms import ANY_TEXT, CONCAT, NO_TEXT, UNBOUNDED, UNION, Term
+from .terms import (
+    ANY_TEXT,
+    CONCAT,
+    EXCEPT,
+    NO_TEXT,
+    UNBOUNDED,
+    UNION,
+    Term,
+    both,
+    length_between,
+    split_length,
+)
 
 PLENTY = 2**20
 """More distinct strings than one array or object is expected to use up."""
 
 _PLENTY_DEPTH = 24
+_LONG_TEXT = 64
+"""A search takes no more steps than this, one by one, towards a least length."""
+_FEW_STATES = 24
 
 
 def distance(term: Term, limits: Limits) -> int:
     """The length of the shortest match, or UNBOUNDED if there is none. Exact, by A* search."""
     if term.distance is not None:
         return term.distance
+    if term.low > _LONG_TEXT and (length := _first_length(*split_length(term), limits)):
+        term.distance = length
+        return length
     reached: dict[Term, tuple[int, Term]] = {term: (0, term)}  # depth and parent
     queue = [(term.low, 0, 0, term)]
     pushed = tried = 0
@@ -54,6 +71,40 @@ def distance(term: Term, limits: Limits) -> int:
     return UNBOUNDED
 
 
+def _first_length(term: Term, least: int, most: int, limits: Limits) -> int | None:
+    """The first length within bounds that a match has, if the states at each length soon recur."""
+    depths: dict[frozenset[Term], int] = {}
+    layer, tried = frozenset([term]), 0
+    while layer not in depths:
+        depth = depths[layer] = len(depths)
+        if depth >= least or tried > limits.search_steps:
+            return None
+        following: set[Term] = set()
+        for state in layer:
+            targets = moves(state)[1]
+            if state in targets and depth + distance(state, limits) <= least:
+                return least
+            following.update(targets)
+            tried += len(targets)
+        layer = frozenset(following - {NO_TEXT})
+    cycle = list(depths)[depths[layer] :]
+    for length in range(least, min(least + len(cycle), most + 1)):
+        if any(state.nullable for state in cycle[(length - len(depths)) % len(cycle)]):
+            return length
+    return UNBOUNDED
+
+
+def has_every_length(term: Term) -> bool:
+    """True only if, after any start, matches have every length from the shortest on."""
+    states = [term]
+    for state in states:
+        targets = moves(state)[1]
+        if len(states) > _FEW_STATES or (state.nullable and not any(t.nullable for t in targets)):
+            return False
+        states += set(targets).difference(states)
+    return True
+
+
 def is_empty(term: Term, limits: Limits) -> bool:
     return distance(term, limits) == UNBOUNDED
 
@@ -65,8 +116,22 @@ def shortest(term: Term, limits: Limits) -> str | None:
         return None
     if left > limits.completion_bytes:
         raise limits.exceeded("completion_bytes", "the shortest match of a pattern")
-    written = []
+    written: list[str] = []
+    met: dict[Term, int] = {}
     while left:
+        pattern, least, most = split_length(term) if left > _LONG_TEXT else (term, 0, 0)
+        if least and (cycle := written[met.setdefault(pattern, len(written)) :]):
+            # The same characters lead back here, so they can fill most of a least length.
+            rounds = (least - 1) // len(cycle)
+            while size := rounds * len(cycle):
+                ahead = both(
+                    [pattern, length_between(least - size, most - size * (most < UNBOUNDED))]
+                )
+                if distance(ahead, limits) == left - size:
+                    written, term, left = written + cycle * rounds, ahead, left - size
+                    break
+                rounds //= 2
+            met.clear()
         left -= 1
         partition, targets = moves(term)
         for code, target in sorted(
@@ -122,17 +187,24 @@ def distance_after_any_text(term: Term, limits: Limits) -> int:
 
 def has_plenty(term: Term, limits: Limits) -> bool:
     """Whether at least PLENTY texts match. It may say no wrongly, which only costs time."""
-    if term.plain and term.high == UNBOUNDED:
-        return True
+    return count_matches(term.parts[0] if term.kind == EXCEPT else term, limits) >= PLENTY
+
+
+def count_matches(term: Term, limits: Limits, most: int = UNBOUNDED) -> int:
+    """A lower bound on the matches of up to `most` characters. It stops at PLENTY."""
+    if term.plain and term.high == most == UNBOUNDED:
+        return PLENTY
     layer = {term: 1}  # how many prefixes of one length lead to each live state
-    for _ in range(min(term.high, _PLENTY_DEPTH)):
+    ended, count = 0, int(term.nullable)
+    for length in range(1, min(term.high, most, _PLENTY_DEPTH) + 1):
         following: dict[Term, int] = {}
         for state, prefixes in layer.items():
+            ended += prefixes * state.nullable
             partition, targets = moves(state)
             for size, target in zip(partition.sizes, targets, strict=True):
-                if target is not NO_TEXT and not is_empty(target, limits):
+                if target is not NO_TEXT and distance(target, limits) <= most - length:
                     following[target] = following.get(target, 0) + prefixes * size
-        if sum(following.values()) >= PLENTY:
-            return True
-        layer = following
-    return False
+        layer, count = following, ended + sum(following.values())
+        if count >= PLENTY:
+            return PLENTY
+    return count

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from functools import partial
+from operator import add
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -20,9 +21,10 @@ from .alphabet import Partition
 UNBOUNDED = sys.maxsize
 """A length or count with no upper end, and the distance to a match that does not exist."""
 
-EMPTY, EPSILON, CHARS, CONCAT, UNION, REPEAT, BOTH, NOT, AHEAD, BEHIND, CONTEXT = range(11)
+EMPTY, EPSILON, CHARS, CONCAT, UNION, REPEAT, BOTH, NOT, AHEAD, BEHIND, CONTEXT, EXCEPT = range(12)
 
 _NO_TERMS: frozenset[Term] = frozenset()
+_LONGEST_SHARED_START = 32
 
 
 class Term:
@@ -31,6 +33,7 @@ class Term:
     __slots__ = (
         "__weakref__",
         "behinds",
+        "counted",
         "detail",
         "distance",
         "firsts",
@@ -54,7 +57,7 @@ class Term:
     ) -> None:
         self.kind = kind
         self.parts = parts
-        self.detail = detail  # ranges, repeat counts, or a context's trackers
+        self.detail = detail  # ranges, repeat counts, a context's trackers, or exceptions
         self.nullable = nullable
         self.low = low  # bounds on the length of a match; exact for a plain term
         self.high = high
@@ -65,6 +68,10 @@ class Term:
                 behinds |= part.behinds
         self.plain: bool = plain  # free of intersections, complements and assertions
         self.behinds: frozenset[Term] = behinds  # lookbehinds that no context tracks yet
+        # Whether some link of its chain repeats, or can be skipped.
+        self.counted: bool = kind == REPEAT or (
+            kind == CONCAT and (parts[1].counted or parts[0].kind == REPEAT or parts[0].nullable)
+        )
         self.distance: int | None = low if plain else 0 if nullable else None
         self.firsts: frozenset[Term] | None = None
         self.moves: tuple[Partition, tuple[Term, ...]] | None = None
@@ -84,6 +91,11 @@ def chars(ranges: Ranges) -> Term:
     return _interned.get(key) or _keep(key, Term(CHARS, (), ranges, False, 1, 1))
 
 
+def links(term: Term) -> tuple[Term, ...]:
+    """The first link of a chain, and the rest."""
+    return term.parts if term.kind == CONCAT else (term, EMPTY_TEXT)
+
+
 def concat(head: Term, tail: Term) -> Term:
     if head is EMPTY_TEXT or tail is NO_TEXT:
         return tail
@@ -95,6 +107,11 @@ def concat(head: Term, tail: Term) -> Term:
     key = (CONCAT, id(head), id(tail))
     term = _interned.get(key)
     if term is None:
+        if head.kind == REPEAT:
+            second, rest = links(tail)
+            if second.kind == REPEAT and second.parts[0] is head.parts[0]:
+                least, most = map(add, head.detail, second.detail)
+                return concat(repeat(head.parts[0], least, min(most, UNBOUNDED)), rest)
         low = min(head.low + tail.low, UNBOUNDED - 1)
         high = min(head.high + tail.high, UNBOUNDED)
         nullable = head.nullable and tail.nullable
@@ -111,8 +128,10 @@ def repeat(item: Term, least: int, most: int) -> Term:
         return item
     if item.plain and item.nullable:
         least = 0
-        if item.kind == REPEAT and item.detail[1] == UNBOUNDED:
-            return item
+    if item.plain and item.kind == REPEAT:
+        fewest, greatest = item.detail
+        if (least + 1) * fewest <= least * greatest + 1:  # No count is left out.
+            return repeat(item.parts[0], least * fewest, min(most * greatest, UNBOUNDED))
     key = (REPEAT, id(item), least, most)
     term = _interned.get(key)
     if term is None:
@@ -142,7 +161,7 @@ def _merge_counts(options: dict[Term, None]) -> dict[Term, None]:
     merged: dict[Term, None] = {}
     spans: dict[tuple[Term, Term], list[tuple[int, int]]] = {}
     for option in options:
-        head, tail = option.parts if option.kind == CONCAT else (option, EMPTY_TEXT)
+        head, tail = links(option)
         if head.kind == REPEAT:
             spans.setdefault((head.parts[0], tail), []).append(head.detail)
         else:
@@ -161,11 +180,40 @@ def _merge_counts(options: dict[Term, None]) -> dict[Term, None]:
     return _flatten(UNION, merged)
 
 
+def _merged(options: dict[Term, None], depth: int = 0) -> dict[Term, None]:
+    """The same union in fewer options.
+
+    Where a text can be split between the turns of `(\\w+ ?){1,50}` or `a?b?a?b?` in many ways,
+    each leaves an option. They differ only in how much is left after the same start.
+    """
+    if not any(option.counted for option in options):
+        return options
+    options = _merge_counts(options)
+    tails: dict[Term, dict[Term, None]] = {}
+    covered = set()
+    for option in options:
+        if option.kind == CONCAT and option.counted:
+            head, rest = option.parts
+            tails.setdefault(head, {})[rest] = None
+            while head.nullable and head.plain and rest.kind == CONCAT and rest not in covered:
+                covered.add(rest)
+                head, rest = rest.parts
+    merged = {option: None for option in options if option not in covered} if covered else options
+    for head, rests in tails.items():
+        if len(rests) > 1 and depth < _LONGEST_SHARED_START:
+            fewer = _merged(rests.copy(), depth + 1)
+            if len(fewer) < len(rests):
+                for rest in rests.keys() - fewer.keys():
+                    merged.pop(concat(head, rest), None)
+                merged |= {concat(head, rest): None for rest in fewer if rest not in rests}
+    return merged if depth else _flatten(UNION, merged)
+
+
 def union(terms: Iterable[Term]) -> Term:
     options = _flatten(UNION, terms)
     options.pop(NO_TEXT, None)
     if len(options) > 1:
-        options = _merge_counts(options)
+        options = _merged(options)
     if len(options) <= 1:
         return next(iter(options), NO_TEXT)
     if ANY_TEXT in options:
@@ -245,8 +293,28 @@ def context(body: Term, trackers: tuple[tuple[Term, Term], ...], nullable: bool)
     return term
 
 
+def excepting(term: Term, nullable: bool, targets: dict[int, Term]) -> Term:
+    """`term`, less some texts: these characters lead to other states, and it may no longer end.
+
+    It is not interned. It keeps the whole language as its part, and `term` as the last it was.
+    """
+    whole, before = (term.parts[0], term.detail[0]) if term.kind == EXCEPT else (term, {})
+    if not (nullable or whole.high):
+        return NO_TEXT
+    return Term(EXCEPT, (whole,), (before | targets, term), nullable, whole.low, whole.high)
+
+
 def length_between(least: int, most: int) -> Term:
     return repeat(ANY_CHAR, least, most) if least <= most else NO_TEXT
+
+
+def split_length(term: Term) -> tuple[Term, int, int]:
+    """An intersection without its `length_between`, and the bounds of that."""
+    for part in term.parts if term.kind == BOTH else ():
+        if part.kind == REPEAT and part.parts[0] is ANY_CHAR and part.detail[0]:
+            least, most = part.detail
+            return both([other for other in term.parts if other is not part]), least, most
+    return term, 0, UNBOUNDED
 
 
 def starting_with(first: Ranges, term: Term) -> Term:

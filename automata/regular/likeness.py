@@ -1,0 +1,79 @@
+"""Stand-ins for a state that counts, which are the same for most of its counts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .terms import (
+    CONCAT,
+    EMPTY_TEXT,
+    REPEAT,
+    UNBOUNDED,
+    UNION,
+    Term,
+    both,
+    concat,
+    length_between,
+    links,
+    repeat,
+    split_length,
+    union,
+)
+
+_FEW_OPTIONS = 4
+_FEW_LINKS = 16
+_USUAL_TOKEN = 16
+"""Few tokens have more characters."""
+_OUT_OF_REACH = 2**29
+
+
+class Bounds(NamedTuple):
+    """What begins a match of `inner` begins one of the state, and that begins one of `outer`."""
+
+    inner: Term
+    outer: Term
+    shortfall: int
+    """The state's nearest match lies at most this far beyond that of `inner`."""
+
+
+def with_long_repeats_open(term: Term, horizon: int) -> Term:
+    """A term that no text of `horizon` characters tells from this one."""
+    if not term.plain or term.high <= horizon:
+        return term
+    if term.kind == REPEAT and horizon < term.detail[1] < UNBOUNDED and term.parts[0].low:
+        return repeat(term.parts[0], term.detail[0], UNBOUNDED)
+    if term.kind == CONCAT:
+        return concat(with_long_repeats_open(term.parts[0], horizon), term.parts[1])
+    if term.kind == UNION and len(term.parts) <= _FEW_OPTIONS:
+        return union([with_long_repeats_open(option, horizon) for option in term.parts])
+    return term
+
+
+def bounds_of(term: Term) -> Bounds | None:
+    """Two terms that few tokens tell apart, if the state has a count that is far from its end."""
+    pattern, least, most = split_length(term)
+    if _USUAL_TOKEN < least < _OUT_OF_REACH and most == UNBOUNDED:
+        return Bounds(both([pattern, length_between(_OUT_OF_REACH, most)]), pattern, 0)
+    options = term.parts if term.kind == UNION else (term,)
+    if not term.plain or len(options) > _FEW_OPTIONS:
+        return None
+    inner, outer, shortfalls = zip(*map(_bounds_of_chain, options), strict=True)
+    found = Bounds(union(inner), union(outer), max(shortfalls))
+    return None if term in found[:2] else found
+
+
+def _bounds_of_chain(term: Term, links_left: int = _FEW_LINKS) -> Bounds:
+    if not (term.counted and links_left):
+        return Bounds(term, term, 0)
+    head, rest = links(term)
+    inner, outer, shortfall = _bounds_of_chain(rest, links_left - 1)
+    inner_head = outer_head = head
+    if head.kind == REPEAT:
+        (item,), (least, most) = head.parts, head.detail
+        turns = max(2, _USUAL_TOKEN // max(item.high, 1))
+        if least > turns:
+            inner_head, outer_head = repeat(item, turns, turns), repeat(item, turns, UNBOUNDED)
+            inner, shortfall = EMPTY_TEXT, term.low
+        elif turns < most < UNBOUNDED:
+            inner_head, outer_head = repeat(item, least, turns), repeat(item, least, UNBOUNDED)
+    return Bounds(concat(inner_head, inner), concat(outer_head, outer), shortfall)
