@@ -25,7 +25,7 @@ from ..automata.jit import cache_root, compiled, is_stored
 KERNELS = {
     "gaps in JSON": ["automata.infilling.json.kernels:search,load,trace"],
     "grammars": [
-        "automata.earley.kernels.queries:ask,read",
+        "automata.earley.kernels.queries:ask,copy,read",
         "automata.earley.kernels.masks:fill,fill_plainly",
     ],
     "JSON": ["automata.json.kernels:read,fill,list_open_slots"],

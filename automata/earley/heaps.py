@@ -60,7 +60,7 @@ class Heap:
         self.notes: dict[Any, Any] = {}
         """Whatever else refers to addresses in this heap, and so must go with it."""
         self._ask: Callable[..., int] = unchecked(queries.ask)
-        self._read = unchecked(queries.read)
+        self._read, self._copy = unchecked(queries.read), unchecked(queries.copy)
 
     def first_place(self) -> int:
         program = self.program
@@ -112,20 +112,10 @@ class Heap:
 
     def copy_place(self, source: Heap, place: int) -> int:
         """The place here that equals one in another heap."""
-        view, top = source.view, self.view[at.TOP]
-        copies = {0: 0}
-        stack = [place >> 32]
-        while stack:
-            record = stack[-1]
-            key = view[record + at.KEY : record + at.KEY + view[record + at.KEY_LENGTH]].tolist()
-            links = _LINKS[key[0]]
-            if missing := [each for each in key[links] if each not in copies]:
-                stack += missing
-            elif stack.pop() not in copies:
-                key[links] = [copies[each] for each in key[links]]
-                copies[record] = self._store(key)
+        top, copies = self.view[at.TOP], np.zeros(source.view[at.TOP] // at.KEY + 1, np.int32)
+        state = self._copy(self.program.words, self.words, source.words, copies, place >> 32)
         self.copied += self.view[at.TOP] - top
-        return self._settled(copies[place >> 32] << 32 | place & PENDING_BITS)
+        return self._settled(state << 32 | place & PENDING_BITS)
 
     def _settled(self, place: int) -> int:
         return self.read(place, self.words, 0, 0)[0]
@@ -137,13 +127,3 @@ class Heap:
             raise HeapFullError
         self.words[start : start + len(key)] = key
         return self._ask(self.program.words, self.words, queries.STORE, len(key), 0, 0)
-
-
-# The parts of each key that are addresses in the heap.
-_LINKS = {
-    at.STATE: slice(at.THREADS - at.KEY + at.THREAD_PARSE, None, at.ROW),
-    at.SET: slice(at.ITEMS - at.KEY + at.ITEM_ORIGIN, None, at.ROW),
-    at.STACK: slice(at.BELOW - at.KEY, at.BELOW - at.KEY + 1),
-    at.LEVEL: slice(at.BELOW - at.KEY, at.BELOW - at.KEY + 1),
-    at.LAID_OUT: slice(at.PARSE_STACK - at.KEY, at.LEVELS - at.KEY + 1),
-}

@@ -37,7 +37,7 @@ State = tuple["ref[Heap]", int]
 """A place, and the heap that it lies in. Old states must not keep old heaps alive."""
 
 _BYTES_AT_ONCE = 256
-_ROOM_PER_COPIED_WORD = 8
+_ROOM_PER_COPIED_WORD = 16
 
 
 class CfgLanguage:
@@ -62,6 +62,13 @@ class CfgLanguage:
             verdict = may_end_with(self.cfg, suffix.decode(errors="ignore"), self.limits)
             self._last_suffix = (suffix, verdict)
         return self._last_suffix[1]
+
+    def check_size(self, words: int) -> None:
+        """A parse needs room to work in, and its last heap lives on beside the new one."""
+        if 2 * _ROOM_PER_COPIED_WORD * words > max(
+            self.limits.parser_bytes // 4, heaps.FIRST_WORDS
+        ):
+            raise self.limits.exceeded("parser_bytes", "the memory for parsing this text")
 
     def make_room(self, failures: int) -> None:
         """Replace what is full. `failures` counts the earlier tries of the same piece of work."""
@@ -140,7 +147,9 @@ class CfgMatcher(Matcher):
         else:
             source = state[0]()
             if source is not None:
+                copied = heap.copied
                 moved = (heap.handle, heap.copy_place(source, state[1]))
+                self._language.check_size(heap.copied - copied)
             else:  # a long rollback
                 moved = self._read_on((heap.handle, heap.first_place()), b"".join(self._steps))[0]
             if state is self._states[-1]:

@@ -4,13 +4,16 @@ A set keeps only the items that began before it; the rest follow from its predic
 share an address, so a parse does not know its position and its scans can be remembered. Nullable
 symbols are skipped as Aycock and Horspool do. An item at the tail of another returns straight to
 that one's origin, as in Leo's method, so right recursion costs no more than left.
+
+An item's origin holds only the items that wait for its symbol. So where a part may have begun at
+many places, and the same would follow it at each, one item stands for them all.
 """
 
 from __future__ import annotations
 
 from ...jit import Words, inner
 from . import layout as at
-from .heap import allocate, intern, key_end, need, put_row, sort_rows
+from .heap import allocate, intern, key_end, need, put_row, record_of, sort_rows
 
 # An agenda entry is an item, or a symbol that has been read if its dot is 0, then a link to the
 # last entry with the same origin. The origin's mark holds the latest.
@@ -62,6 +65,16 @@ def _predict(program: Words, heap: Words, record: int, free: int) -> None:
 
 
 @inner
+def _prediction(program: Words, heap: Words, key: int, count: int) -> int:
+    """That of the `count` symbols from `key + 1` on."""
+    heap[key] = at.PREDICTION
+    record = intern(heap, key, key + 1 + count)
+    if not heap[record + at.VALUE]:
+        _predict(program, heap, record, key)
+    return int(heap[record + at.VALUE])
+
+
+@inner
 def add_prediction(program: Words, heap: Words, parse: int, free: int) -> None:
     """Every set gets one as soon as it is made."""
     if heap[parse + at.VALUE]:
@@ -70,13 +83,9 @@ def add_prediction(program: Words, heap: Words, parse: int, free: int) -> None:
     for item in range(parse + at.ITEMS, key_end(heap, parse), at.ROW):
         end = put_row(heap, end, program[heap[item + at.ITEM_DOT] + at.NEXT], 0, 0)
     count = (sort_rows(heap, free + 1, end) - free - 1) // at.ROW
-    heap[free] = at.PREDICTION
     for number in range(count):
         heap[free + 1 + number] = heap[free + 1 + number * at.ROW]
-    record = intern(heap, free, free + 1 + count)
-    if not heap[record + at.VALUE]:
-        _predict(program, heap, record, free)
-    heap[parse + at.VALUE] = heap[record + at.VALUE]
+    heap[parse + at.VALUE] = _prediction(program, heap, free, count)
 
 
 @inner
@@ -148,6 +157,24 @@ def set_of(program: Words, heap: Words, key: int, end: int) -> int:
 
 
 @inner
+def _context(program: Words, heap: Words, symbol: int, origin: int, free: int) -> int:
+    """The set of an origin's items whose next symbol can begin with this one."""
+    if key_end(heap, origin) <= origin + at.ITEMS + at.ROW:
+        return origin
+    memo = record_of(heap, at.CONTEXT, origin, symbol, 0)
+    if not heap[memo + at.VALUE]:
+        end = free + 1
+        for item in range(origin + at.ITEMS, key_end(heap, origin), at.ROW):
+            dot = heap[item + at.ITEM_DOT]
+            put_row(heap, end, 0, program[dot + at.NEXT], 0)
+            if is_predicted(heap, _prediction(program, heap, end, 1), symbol):
+                owner, start = heap[item + at.ITEM_SYMBOL], heap[item + at.ITEM_ORIGIN]
+                end = put_row(heap, end, dot, owner, start)
+        heap[memo + at.VALUE] = set_of(program, heap, free, end)
+    return int(heap[memo + at.VALUE])
+
+
+@inner
 def scan_set(program: Words, heap: Words, parse: int, terminal: int, free: int) -> int:
     """The set after a terminal that `parse` expects."""
     entry, end = free, _schedule(program, heap, free, 0, terminal, parse)
@@ -166,5 +193,7 @@ def scan_set(program: Words, heap: Words, parse: int, terminal: int, free: int) 
     for entry in range(free, end, _ENTRY_SIZE):
         dot, origin = heap[entry + at.ITEM_DOT], heap[entry + at.ITEM_ORIGIN]
         if dot:
-            items_end = put_row(heap, items_end, dot, heap[entry + at.ITEM_SYMBOL], origin)
+            symbol = heap[entry + at.ITEM_SYMBOL]
+            context = _context(program, heap, symbol, origin, items_end)
+            items_end = put_row(heap, items_end, dot, symbol, context)
     return set_of(program, heap, end, items_end)

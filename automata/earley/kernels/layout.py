@@ -86,9 +86,10 @@ KIND = KEY
     PREDICTION,  # symbols. Its value is a bit for each symbol, then a list of lexemes.
     STEP,  # a state and a class. Its value is 1 + the next state.
     SCAN,  # a parse, a terminal and a column. Its value is 1 + the next parse.
+    CONTEXT,  # a set and a symbol. Its value is the set of those items that wait for the symbol.
     FRONTIER,  # trie nodes. Its value is their sketch.
     ENTRY,  # a frontier, a DFA state, and whether columns count. Its value is a block, as below.
-) = range(10)
+) = range(11)
 
 COLUMN = STACK_STATE = WIDTH = PARSE_STACK = KEY + 1
 BELOW = LEVELS = KEY + 2
