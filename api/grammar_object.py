@@ -145,16 +145,32 @@ class Grammar:
         return assemble(composition.repeat_recipe(self, at_least, at_most, _checked(limits)))
 
     def __add__(self, other: Grammar | str) -> Grammar:
-        return self.sequence(self, other) if isinstance(other, Grammar | str) else NotImplemented
+        return (
+            _operation(composition.sequence_recipe, self, other)
+            if isinstance(other, Grammar | str)
+            else NotImplemented
+        )
 
     def __radd__(self, other: str) -> Grammar:
-        return self.sequence(other, self) if isinstance(other, str) else NotImplemented
+        return (
+            _operation(composition.sequence_recipe, other, self)
+            if isinstance(other, str)
+            else NotImplemented
+        )
 
     def __or__(self, other: Grammar | str) -> Grammar:
-        return self.choice(self, other) if isinstance(other, Grammar | str) else NotImplemented
+        return (
+            _operation(composition.choice_recipe, self, other)
+            if isinstance(other, Grammar | str)
+            else NotImplemented
+        )
 
     def __ror__(self, other: str) -> Grammar:
-        return self.choice(other, self) if isinstance(other, str) else NotImplemented
+        return (
+            _operation(composition.choice_recipe, other, self)
+            if isinstance(other, str)
+            else NotImplemented
+        )
 
     @property
     def json_schema(self) -> Any:
@@ -190,6 +206,16 @@ class Grammar:
 
         return filled(self._language, parts)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Language:
+            if name != "_language":
+                raise AttributeError(
+                    f"'Grammar' object has no attribute {name!r}", name=name, obj=self
+                )
+            object.__setattr__(self, name, self._recipe[0](*self._recipe[1]))
+            return self._language
+
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Grammar is immutable")
 
@@ -222,6 +248,13 @@ def assemble(recipe: Recipe, language: Language | None = None) -> Grammar:
     grammar = object.__new__(Grammar)
     object.__setattr__(grammar, "_language", language or recipe[0](*recipe[1]))
     object.__setattr__(grammar, "_recipe", recipe)
+    return grammar
+
+
+def _operation(recipe_of: Callable[..., Recipe], *operands: Grammar | str) -> Grammar:
+    """Its language is built when first used, since most are only a step in a chain of operators."""
+    grammar = object.__new__(Grammar)
+    object.__setattr__(grammar, "_recipe", recipe_of(operands, DEFAULT_LIMITS))
     return grammar
 
 
