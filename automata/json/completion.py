@@ -25,6 +25,7 @@ from . import layout as at
 from .forms import Move, Progress
 from .program import JsonProgram, Shape
 from .records import WrittenStrings, linked, text_of
+from .words import WordsLeft
 
 _CLOSERS = {at.ROOT: b"", at.ARRAY: b"]", at.OBJECT: b"}"}
 _NOTHING_WRITTEN: frozenset[str] = frozenset()
@@ -38,8 +39,8 @@ class _Place(NamedTuple):
     owner: int
     shape: Hashable
     progress: Progress
-    compared: Hashable = None
-    """The node of the current member, if later items are compared with it."""
+    compared: tuple[Shape, Move] | None = None
+    """The current member's move, if what follows depends on its value."""
     banned: Collection[str] = ()
     """Strings that the current member must not be."""
     has_members: bool = True
@@ -50,7 +51,12 @@ class _Place(NamedTuple):
 def _comparing(place: _Place, shape: Shape, move: Move) -> _Place:
     distinct = shape.form.distinct
     banned = place.progress.strings if distinct == at.REMEMBER_STRINGS else ()
-    return place._replace(compared=move[0], banned=banned) if distinct else place
+    may_end = place.may_end and distinct != at.COMPARE_MEMBERS
+    return (
+        place._replace(compared=(shape, move), banned=banned, may_end=may_end)
+        if distinct
+        else place
+    )
 
 
 class Completion:
@@ -113,12 +119,14 @@ class Completion:
         if place.may_end:
             return bracket
         shape = place.shape
-        if place.compared and written is None:
-            stand_in = self._source.example(place.compared, place.banned)
-            shape = self._source.derive(shape, stand_in)
-        elif place.compared and written is not None:
-            member = self._text_from(self._heap[place.level + at.MEMBER_START]) + written
-            shape = self._source.derive(shape, member.decode())
+        if place.compared:
+            before, move = place.compared
+            if written is not None:
+                member = self._text_from(self._heap[place.level + at.MEMBER_START]) + written
+                shape = self._source.after(before.handle, move, member.decode())
+            elif before.form.distinct != at.COMPARE_MEMBERS:
+                stand_in = self._source.example(move[0], place.banned)
+                shape = self._source.after(before.handle, move, stand_in)
         members = self._source.last_members(shape, place.progress)
         if members is None:
             return None
@@ -136,15 +144,7 @@ class Completion:
             return _Place(level, 0, None, Progress(0, _NOTHING_WRITTEN, ()))
         shape = self._program.shapes[address]
         form = shape.form
-        if self._style.ordered or not seen:
-            names = frozenset(form.names[:seen])
-        else:
-            slots = enumerate(shape.slots[: len(form.names)])
-            names = frozenset(
-                form.names[place]
-                for slot, place in slots
-                if heap[seen + (slot >> 5)] >> (slot & 31) & 1
-            )
+        names = frozenset(form.names[:seen]) if self._style.ordered else shape.names_in(heap, seen)
         progress = Progress(count, names, WrittenStrings(heap, level, key))
         may_end = form.may_end and count >= form.least and not heap[frame + at.MISSING]
         return _Place(level, heap[frame + at.OWNER], shape.handle, progress, may_end=may_end)
@@ -153,8 +153,11 @@ class Completion:
         place = _comparing(place, shape, move)
         if move[1] is None:
             return place
+        following = move[1]
+        if shape.form.hands_on_names:
+            following = self._source.after_names(following, place.progress.names)
         progress = Progress(0, _NOTHING_WRITTEN, place.progress.strings)
-        return place._replace(shape=move[1], progress=progress, may_end=False)
+        return place._replace(shape=following, progress=progress, may_end=False)
 
     def _after_value(self, level: int, frame: int, key: str | None = None) -> _Place:
         shape, move = self._program.move_at(self._heap[frame + at.MOVE])
@@ -265,7 +268,8 @@ class Completion:
         words = self._program.word_lists[heap[thread + at.WORDS]]
         pending, length = heap[cursor + at.PENDING], heap[cursor + at.LENGTH]
         ranges = pending_ranges(pending, heap[cursor + at.SPELLING]) if pending else ()
-        for number in range(heap[thread + at.FIRST_WORD], heap[thread + at.WORDS_END]):
+        left = WordsLeft(words, self._program.gone.get(heap[thread + at.GONE]))
+        for number in left.between(heap[thread + at.FIRST_WORD], heap[thread + at.WORDS_END]):
             word = words[number]
             if not pending or any(low <= ord(word[length]) <= high for low, high in ranges):
                 yield number, word
@@ -276,8 +280,7 @@ class Completion:
         pending, length = heap[cursor + at.PENDING], heap[cursor + at.LENGTH]
         state = cast(Term, self._program.table.states[heap[thread + at.STATE]])
         so_far = text_of(heap, heap[cursor + at.CHARS])
-        # Only the state of any text has a lower bound, and there any character will do as padding.
-        padding = "a" * max(heap[thread + at.LEAST_LENGTH] - length - 2, 0)
+        padding = "a" * max(heap[thread + at.LEAST_LENGTH] - length - 2, 0) * (state is ANY_TEXT)
         least = max(heap[thread + at.LEAST_LENGTH] - length - len(padding), 0)
         language = terms.both([state, terms.length_between(least, terms.UNBOUNDED)])
         if pending:

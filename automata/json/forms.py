@@ -98,6 +98,8 @@ class ShapeForm:
     distinct: int = REPEATS_ALLOWED
     in_turn: bool = False
     """Whether the required names keep their order, while the other keys come anywhere."""
+    hands_on_names: bool = False
+    """Whether the shape after a move must go through `after_names`."""
 
 
 class Progress(NamedTuple):
@@ -118,8 +120,20 @@ class FormSource(Protocol):
 
     def shape_form(self, shape: Any) -> ShapeForm: ...
 
+    def matcher_form(self, shape: Any) -> ShapeForm:
+        """Like `shape_form`, but it may hand on names, so that fewer members lead to new shapes."""
+
+    def after_names(self, following: Any, names: Set[str]) -> Hashable:
+        """The shape that a move leads to, where these names were written since the last one."""
+
     def derive(self, shape: Any, member: str) -> Hashable:
         """The same shape, less the key or item that the text `member` begins with."""
+
+    def after(self, shape: Any, move: Move, member: str) -> Hashable:
+        """The shape after a move whose key or item begins the text `member`, and may not repeat.
+
+        Unlike with `derive`, its cost does not grow with the members, and its handles are opaque.
+        """
 
     def has_plenty(self, shape: Any, opening: str) -> bool:
         """True only if too many items begin with this text for one array to use them all up."""

@@ -11,6 +11,7 @@ from .heap import (
     is_written,
     mark,
     mark_cell,
+    may_be_known,
     new_marks,
     remember_string,
     request,
@@ -160,24 +161,69 @@ def _is_listed(heap: Words, marks: int, frames: int, frame: int) -> bool:
 
 
 @inner
+def _next_shape(heap: Words, table: Words, frame: int) -> int:
+    shape, seen = heap[frame + at.SHAPE], heap[frame + at.SEEN]
+    variant = int(table[heap[frame + at.MOVE] + at.MOVE_NEXT])
+    if variant == at.SAME_SHAPE or not table[shape + at.HANDS_ON_NAMES]:
+        return variant
+    while variant:
+        word = (name_count(table, shape) + 31) >> 5
+        while word and table[variant + at.VARIANT_SEEN + word - 1] == (
+            seen and heap[seen + word - 1]
+        ):
+            word -= 1
+        if not word:
+            return int(table[variant + at.VARIANT_SHAPE])
+        variant = int(table[variant + at.OLDER_VARIANT])
+    return at.UNBUILT
+
+
+@inner
 def _after_member(heap: Words, table: Words, cursor: int, frame: int, tight: bool) -> int:
     """A frame once its value has ended, or 0."""
-    shape, cell = heap[frame + at.SHAPE], heap[frame + at.MOVE] + at.MOVE_NEXT
+    shape = heap[frame + at.SHAPE]
     distinct = table[shape + at.DISTINCT] if shape else at.REPEATS_ALLOWED
     if distinct == at.REMEMBER_STRINGS and is_written(heap, cursor):
         return 0
-    if table[cell] == at.UNBUILT:
-        request(heap, at.BUILD_SHAPE, cell, 0, 0)
+    following = _next_shape(heap, table, frame)
+    if following == at.UNBUILT:
+        request(heap, at.BUILD_SHAPE, frame, 0, 0)
         return 0
     after = duplicate(heap, frame, at.FRAME_SIZE)
-    if table[cell] != at.SAME_SHAPE:
-        _enter_shape(heap, table, after, table[cell])
+    if following != at.SAME_SHAPE:
+        _enter_shape(heap, table, after, following)
     if heap[frame + at.DERIVED]:
         heap[after + at.SHAPE] = heap[frame + at.DERIVED]
     heap[after + at.IS_TIGHT] = distinct == at.DERIVE_SHAPES or (
         tight and distinct == at.REMEMBER_STRINGS
     )
+    if distinct == at.COMPARE_MEMBERS and (
+        heap[cursor + at.MODE] != at.IN_STRING
+        or (
+            heap[cursor + at.CHARS] != at.NOT_KEPT
+            and may_be_known(heap, table, heap[cursor + at.HASH])
+        )
+    ):
+        heap[after + at.IS_TIGHT] = at.MAY_BE_KNOWN
     return after
+
+
+@inner
+def compare_member(heap: Words, cursor: int) -> bool:
+    """Before a comma or a bracket, enter the shapes that depend on the last member's value."""
+    frame = heap[cursor + at.FRAMES]
+    while frame and heap[frame + at.IS_TIGHT] != at.MAY_BE_KNOWN:
+        frame = heap[frame + at.LINK]
+    if frame:
+        frame, heap[cursor + at.FRAMES] = heap[cursor + at.FRAMES], 0
+    while frame:
+        copy = duplicate(heap, frame, at.FRAME_SIZE)
+        if heap[frame + at.IS_TIGHT] == at.MAY_BE_KNOWN:
+            heap[copy + at.SHAPE] = derived_shape(heap, cursor, heap[frame + at.MOVE])
+            heap[copy + at.IS_TIGHT] = False
+        heap[copy + at.LINK], heap[cursor + at.FRAMES] = heap[cursor + at.FRAMES], copy
+        frame = heap[frame + at.LINK]
+    return not heap[at.REQUEST]
 
 
 @inner

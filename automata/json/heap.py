@@ -53,6 +53,15 @@ def branch_bits(code: int) -> int:
 
 
 @inner
+def may_be_known(heap: Words, table: Words, code: int) -> bool:
+    """Whether an earlier item might hold a string with this hash."""
+    if not heap[at.KNOWN_STRINGS]:
+        return False
+    bits = branch_bits(code)
+    return bool(table[heap[at.KNOWN_STRINGS] + (bits >> 5) % at.KNOWN_WORDS] >> (bits & 31) & 1)
+
+
+@inner
 def new_marks(heap: Words, records: int) -> int:
     """Room to mark a number for each record of a list, or 0 where there is just one record."""
     size = 0

@@ -14,7 +14,7 @@ from ..vocabulary import layout as vocab_at
 from ..vocabulary.bits import allow, allow_eos, clear_words, copy_words, forbid, is_allowed
 from . import layout as at
 from .frames import begin_item, slot_is_open
-from .heap import allocate, duplicate, request, set_has
+from .heap import allocate, duplicate, may_be_known, request, set_has
 from .stepping import SPACE, may_end, step
 from .threads import add_thread, begin_number
 from .walking import doubt, walk
@@ -151,12 +151,12 @@ def _viable_tails(heap: Words, table: Words, vocab: Words, cursor: int, thread: 
 
 
 @inner
-def _may_repeat(heap: Words, vocab: Words, cursor: int, closer: int) -> bool:
+def _may_repeat(heap: Words, table: Words, vocab: Words, cursor: int, closer: int) -> bool:
     code = heap[cursor + at.HASH] * vocab[closer + vocab_at.HEAD_SCALE]
     code = (code + vocab[closer + vocab_at.HEAD_HASH]) & vocab_at.HASH_MASK
-    return bool(vocab[closer + vocab_at.TAIL_CLOSES_AGAIN]) or set_has(
-        heap, heap[cursor + at.WRITTEN], code, at.NOT_KEPT
-    )
+    if vocab[closer + vocab_at.TAIL_CLOSES_AGAIN] or may_be_known(heap, table, code):
+        return True
+    return set_has(heap, heap[cursor + at.WRITTEN], code, at.NOT_KEPT)
 
 
 @inner
@@ -195,7 +195,7 @@ def _allow_closers(
             fits = least <= vocab[closer + vocab_at.HEAD_LENGTH] <= most
             if not (fits and is_allowed(tails, vocab[closer + vocab_at.CLOSER_TAIL])):
                 continue
-        if try_each or (is_kept and (is_tight or _may_repeat(heap, vocab, cursor, closer))):
+        if try_each or (is_kept and (is_tight or _may_repeat(heap, table, vocab, cursor, closer))):
             if heap[at.REQUEST]:
                 return
             _try_closer(heap, table, vocab, row, cursor, closer)

@@ -15,15 +15,22 @@ read has a list of threads. Each frame or thread names the node that it would sa
 (
     NODE_CONSTANTS,  # bits
     NODE_CHOICES,  # a word list of strings
+    NODE_GONE,  # a tree of those among them that are used up
     NODE_STRINGS,  # triples: DFA state, least length, most length
     NODE_NUMBERS,  # DFA states
     NODE_ARRAYS,  # shapes
     NODE_OBJECTS,  # shapes
     NODE_SIZE,
-) = range(7)
+) = range(8)
 NULL_BIT, TRUE_BIT, FALSE_BIT = 1, 2, 4
 
 # A word list is sorted: its length, the address of each word's code points, and of their end.
+
+# A tree over a run of words, or 0 if none is gone. The lower half is rounded down.
+GONE_COUNT, GONE_LOWER, GONE_UPPER = range(3)
+
+# The strings inside items that may not repeat: a bit for each hash, so it can only say "perhaps".
+KNOWN_WORDS = 2**15
 
 # A shape: the members that a container may take. An object has a slot for each name, in sorted
 # order, and then one for each class of other keys. An array has one slot.
@@ -38,12 +45,14 @@ NULL_BIT, TRUE_BIT, FALSE_BIT = 1, 2, 4
     SLOT_MOVES,  # for each slot, and one more, the address of its first move
     SLOT_REQUIRED,  # for each slot 0, or else the most required keys that may be missing before it
     SLOT_ORDER,  # an order record for each slot, or 0 if keys come in any order
+    HANDS_ON_NAMES,  # whether the shape after a move depends on which names are written
     SHAPE_SIZE,
-) = range(11)
+) = range(12)
 
 # How an array keeps its items distinct. The heap can remember strings whose kind cannot run out;
-# for any other item, Python derives a shape that leaves it out.
-REPEATS_ALLOWED, REMEMBER_STRINGS, DERIVE_SHAPES = range(3)
+# for any other item, Python derives a shape that leaves it out. Inside such an item, a shape
+# compares its members: one that an earlier item may have had leads to a derived shape too.
+REPEATS_ALLOWED, REMEMBER_STRINGS, DERIVE_SHAPES, COMPARE_MEMBERS = range(4)
 
 # An order record.
 (
@@ -57,6 +66,9 @@ REPEATS_ALLOWED, REMEMBER_STRINGS, DERIVE_SHAPES = range(3)
 MOVE_VALUE, MOVE_NEXT, MOVE_SIZE = range(3)
 UNBUILT = 0
 SAME_SHAPE = -1
+
+# Where a shape hands on its names, a move leads to a list of these. A frame's SEEN set ends each.
+OLDER_VARIANT, VARIANT_SHAPE, VARIANT_SEEN = range(3)
 
 # ---- The heap ----
 
@@ -75,14 +87,15 @@ SAME_SHAPE = -1
     NAME_SPELLING,  # of declared keys, and of values that are listed or have a pattern
     MOST_BLANKS,
     SPACED,  # whether one space follows each comma and colon
+    KNOWN_STRINGS,  # their address in the table, once a shape has been derived
     HEADER_SIZE,
-) = range(14)
+) = range(15)
 
 # What a kernel can ask of Python before it is run again.
 (
     NO_REQUEST,
     BUILD_VALUES,  # the nodes that a list of frames awaits
-    BUILD_SHAPE,  # the one that follows a move
+    BUILD_SHAPE,  # the one that follows a frame's move
     BUILD_ROWS,  # for a list of threads
     BUILD_MASK,
     DERIVE_SHAPE,
@@ -140,9 +153,10 @@ LINK, OWNER = range(2)
     DERIVED,  # ...and that shape, between a key and the end of its value
     FRAME_SIZE,
 ) = range(2, 10)
+MAY_BE_KNOWN = 2  # as IS_TIGHT, after a member that its shape compares
 
 # A thread over a word list: the run of words that begin with the text so far.
-WORDS, FIRST_WORD, WORDS_END = range(2, 5)
+WORDS, FIRST_WORD, WORDS_END, GONE = range(2, 6)
 
 # A thread over a DFA. A key has no bounds, but a slot.
 STATE, LEAST_LENGTH, MOST_LENGTH, SLOT, THREAD_SIZE = range(2, 7)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -46,6 +46,13 @@ class JsonLanguage:
 
     def matcher_class(self) -> type[Matcher]:
         return JsonMatcher
+
+
+class _Answer(NamedTuple):
+    start: bytes
+    """It holds for the tokens that begin so."""
+    wider: int
+    """The shape that stands in for the derived one, or 0."""
 
 
 def _first_heap(style: Style) -> Words:
@@ -161,9 +168,9 @@ class JsonMatcher(Matcher):
         kind, first, second, third = heap[: at.TOP]
         if kind == at.BUILD_VALUES:
             for frame in linked(heap, first):
-                self._program.build_cell(heap[frame + at.MOVE] + at.MOVE_VALUE)
+                self._program.build_value(heap[frame + at.MOVE])
         elif kind == at.BUILD_SHAPE:
-            self._program.build_cell(first)
+            self._program.build_next(heap[first + at.MOVE], heap, heap[first + at.SEEN])
         elif kind == at.BUILD_ROWS:
             for thread in linked(heap, first):
                 self._table.build_row(heap[thread + at.STATE], self._program.limits)
@@ -172,17 +179,28 @@ class JsonMatcher(Matcher):
         return bool(kind == at.BUILD_MASK)
 
     def _settle_doubts(self, row: Words, vocab: Vocabulary) -> None:
-        bits, index, cursor = row.view(np.uint32), index_of(vocab), self._states[-1]
-        for token in set(self._heap[self._heap.item(at.DOUBTS) :].tolist()):
-            data, bit = vocab.tokens[token] or b"", 1 << (token & 31)
-            # Deriving a shape is slow, and most tokens can be decided by a wider one.
-            agreements: list[bool] = []
-            if self._after(cursor, index, token, data, agreements) and (
-                all(agreements) or self._after(cursor, index, token, data)
-            ):
-                bits[token >> 5] |= bit
-            else:
-                bits[token >> 5] &= 0xFFFFFFFF ^ bit
+        """Tokens that begin alike share their answers. Most can do with a wider shape."""
+        bits, index, cursor = row.view(np.uint32).data, index_of(vocab), self._states[-1]
+        doubts = {
+            (vocab.tokens[t] or b"", t) for t in self._heap[self._heap.item(at.DOUBTS) :].tolist()
+        }
+        answers: list[_Answer] = []
+        try:
+            for data, token in sorted(doubts):
+                while answers and not data.startswith(answers[-1].start):
+                    answers.pop()
+                    self._heap[at.ANSWER_WORDS] = 3 * len(answers)
+                moved = self._read_asking(cursor, index, token, data, answers)
+                for start, wider in answers if moved else ():
+                    if wider and not self._program.has_plenty(wider, data[len(start) :]):
+                        answers.clear()
+                        self._heap[at.ANSWER_WORDS] = 0
+                        moved = self._after(cursor, index, token, data)
+                        break
+                bit = 1 << (token & 31)
+                bits[token >> 5] = bits[token >> 5] & ~bit | bit * bool(moved)
+        finally:
+            self._heap[at.ANSWER_WORDS] = 0
 
     def _after_text_token(self, token: int) -> int | None:
         return self._after(self._states[-1], self._index, token, self._tokens[token] or b"") or None
@@ -199,46 +217,41 @@ class JsonMatcher(Matcher):
                 end = taken + self._heap.item(at.BYTES_READ)
         return cursor, taken
 
-    def _after(
-        self,
-        cursor: int,
-        data: Words,
-        token: int,
-        unsaved: bytes,
-        agreements: list[bool] | None = None,
-    ) -> int:
-        """The next cursor, or 0. `unsaved` is the text that follows the steps taken so far.
-
-        Given `agreements`, wider shapes stand in for derived ones; each adds whether that is exact.
-        """
+    def _after(self, cursor: int, data: Words, token: int, unsaved: bytes) -> int:
+        """The next cursor, or 0. `unsaved` is the text that follows the steps taken so far."""
         try:
-            while True:
-                try:
-                    moved = self._read(self._heap, self._table.words, data, cursor, token)
-                except HeapFullError:
-                    self._grow_heap()
-                    continue
-                if moved != ASKED:
-                    return int(moved)
-                if self._heap.item(at.REQUEST) == at.DERIVE_SHAPE:
-                    self._answer(unsaved, agreements)
-                else:
-                    self._serve(self._cache, 0)
+            return self._read_asking(cursor, data, token, unsaved, None)
         finally:
             self._heap[at.ANSWER_WORDS] = 0
 
-    def _answer(self, unsaved: bytes, agreements: list[bool] | None) -> None:
+    def _read_asking(
+        self, cursor: int, data: Words, token: int, unsaved: bytes, answers: list[_Answer] | None
+    ) -> int:
+        """Given a list for the `answers`, wider shapes may stand in for derived ones."""
+        while True:
+            try:
+                moved = self._read(self._heap, self._table.words, data, cursor, token)
+            except HeapFullError:
+                self._grow_heap()
+                continue
+            if moved != ASKED:
+                return int(moved)
+            if self._heap.item(at.REQUEST) == at.DERIVE_SHAPE:
+                self._answer(unsaved, answers)
+            else:
+                self._serve(self._cache, 0)
+
+    def _answer(self, unsaved: bytes, answers: list[_Answer] | None) -> None:
         _, move, start, end = self._heap[: at.TOP].tolist()
         saved = self._heap.item(self._states[-1] + at.POSITION)
         shape = 0
-        if agreements is not None:
-            opening = unsaved[end - saved + 1 :].lstrip().decode(errors="replace")
-            opening = opening if '"' in opening else opening.rstrip()
-            shape, agrees = self._program.wider_shape(move, opening)
-            agreements.append(agrees)
+        if answers is not None:
+            shape = self._program.wider_shape(move)
+            answers.append(_Answer(unsaved[: end - saved + 1], shape))
         if not shape:
             member = self._text_from(start) + unsaved[max(start - saved, 0) : end - saved]
-            shape = self._program.derived_shape(move, member.decode())
+            shape = self._program.derived_shape(move, member.decode().strip())
+            self._heap[at.KNOWN_STRINGS] = self._program.known_strings
         answer = self._heap.item(at.ANSWERS) + self._heap.item(at.ANSWER_WORDS)
         self._heap[answer : answer + 3] = (move, start, shape)
         self._heap[at.ANSWER_WORDS] += 3

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import json
+import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Hashable, Sequence
-from itertools import accumulate, repeat
+from collections.abc import Collection, Hashable, Sequence
+from itertools import accumulate, repeat, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
 from ...grammar import GrammarError
 from ..dfa.layout import EMPTY_LIST, NO_BOUND
 from ..dfa.table import TABLE_LOCK, RecordTable
+from ..jit import in_python
+from ..regular.reach import has_every_length
+from ..regular.terms import UNBOUNDED, Term, split_length
+from ..vocabulary.index import hash_text
 from . import layout as at
 from .forms import FormSource, Move, ShapeForm
+from .heap import branch_bits
+from .words import Gone, WordsLeft
 
 _ROOT_FORM = ShapeForm(0, 1, True, ())
 _BYTE_ORDER_MARK = 4
 _FIRST_MOVE = attrgetter("first_move")
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')
+_BYTES_PER_DERIVED_SHAPE = 2000
+_SHORT_STRING = 8
+
+_branch_bits = in_python(branch_bits)
 
 
 class Shape(NamedTuple):
@@ -29,6 +42,14 @@ class Shape(NamedTuple):
     """For each slot of the record, its place in the form."""
     first_move: int
     moves: Sequence[Move]
+
+    def names_in(self, heap: Sequence[int], seen: int) -> frozenset[str]:
+        """Those in a frame's bit set."""
+        names = self.form.names
+        slots = enumerate(self.slots[: len(names)] if seen else ())
+        return frozenset(
+            names[n] for slot, n in slots if heap[seen + (slot >> 5)] >> (slot & 31) & 1
+        )
 
 
 def add_word_list(table: RecordTable, words: Sequence[str]) -> int:
@@ -54,6 +75,14 @@ def _turns(form: ShapeForm) -> dict[str, int]:
     return {name: missing for missing, name in enumerate(last_first, 1)}
 
 
+def _with_counted_length(term: Term, least: int, most: int) -> tuple[Term, int, int]:
+    """Leaves a least length to the thread's counter, where no text can then come to a dead end."""
+    pattern, low, high = split_length(term)
+    if low > _SHORT_STRING and high == UNBOUNDED and has_every_length(pattern):
+        return pattern, max(least, low), most
+    return term, least, most
+
+
 class JsonProgram:
     """The records of one style of writing, shared by all its grammars.
 
@@ -67,6 +96,9 @@ class JsonProgram:
         self.limits = source.style.limits
         self.shapes: dict[int, Shape] = {}
         self.word_lists: dict[int, Sequence[str]] = {EMPTY_LIST: ()}
+        self.gone: dict[int, Gone] = {}
+        self.known_strings = 0
+        self._shared: dict[int, int] = {}  # by the ids of what `word_lists` and `gone` keep alive
         self._nodes: dict[Hashable, int] = {}
         self._shape_addresses: dict[Hashable, int] = {}
         self._roots: dict[Hashable, int] = {}
@@ -88,28 +120,54 @@ class JsonProgram:
         shape = self._move_owners[bisect_right(self._move_owners, address, key=_FIRST_MOVE) - 1]
         return shape, shape.moves[(address - shape.first_move) // at.MOVE_SIZE]
 
-    def build_cell(self, cell: int) -> None:
-        shape, (node, following) = self.move_at(cell)
-        is_value = (cell - shape.first_move) % at.MOVE_SIZE == at.MOVE_VALUE
-        self.table.patch(cell, self._node(node) if is_value else self._shape(following))
+    def build_value(self, move: int) -> None:
+        self.table.patch(move + at.MOVE_VALUE, self._node(self.move_at(move)[1][0]))
+
+    def build_next(self, move: int, heap: Sequence[int], seen: int) -> None:
+        """`seen` is the field of the frame that makes the move."""
+        shape, (_, following) = self.move_at(move)
+        cell = move + at.MOVE_NEXT
+        if not shape.form.hands_on_names:
+            return self.table.patch(cell, self._shape(following))
+        address = self._shape(self.source.after_names(following, shape.names_in(heap, seen)))
+        size = (len(shape.form.names) + 31) >> 5
+        words = heap[seen : seen + size] if seen else [0] * size
+        with TABLE_LOCK:
+            self.table.patch(cell, self.table.add([self.table.words.item(cell), address, *words]))
 
     def derived_shape(self, move: int, member: str) -> int:
         address = self._derived.get((move, member))
         if address is None:
-            shape, (_, following) = self.move_at(move)
-            handle = self.source.derive(shape.handle if following is None else following, member)
-            self.table.charge(len(member))
+            shape, taken = self.move_at(move)
+            handle = self.source.after(shape.handle, taken, member)
+            if shape.form.distinct == at.REMEMBER_STRINGS and member[0] in "[{":
+                self._note_strings(member)
+            self.table.charge(len(member) + _BYTES_PER_DERIVED_SHAPE)
             address = self._derived.setdefault((move, member), self._shape(handle))
         return address
 
-    def wider_shape(self, move: int, opening: str) -> tuple[int, bool]:
-        """A built shape that takes all that the derived one would, or 0; and whether the two
-        agree on an item that begins with `opening`.
-        """
+    def _note_strings(self, item: str) -> None:
+        values = [found[0] for found in _STRING.finditer(item) if not found[1]]
+        codes = [_branch_bits(hash_text(json.loads(value))) for value in values]
+        with TABLE_LOCK:
+            if not self.known_strings:
+                self.known_strings = self.table.add(array("i", bytes(4 * at.KNOWN_WORDS)))
+            words = self.table.words.view("u4")
+            for code in codes:
+                words[self.known_strings + (code >> 5) % at.KNOWN_WORDS] |= 1 << (code & 31)
+
+    def wider_shape(self, move: int) -> int:
+        """The move's own shape, if it has items to spare once one is taken out; else 0."""
         shape = self.move_at(move)[0]
         if shape.form.distinct != at.REMEMBER_STRINGS:
-            return 0, True
-        return self._shape(shape.handle), self.source.has_plenty(shape.handle, opening)
+            return 0
+        address = self._shape(shape.handle)
+        return address if self.has_plenty(address, b"") else 0
+
+    def has_plenty(self, shape: int, start: bytes) -> bool:
+        """True only if no array could use up the items that begin so."""
+        start = start.lstrip() if b'"' in start else start.strip()
+        return self.source.has_plenty(self.shapes[shape].handle, start.decode(errors="replace"))
 
     def _counted(self, items: list[int]) -> int:
         return self.table.add([len(items), *items]) if items else EMPTY_LIST
@@ -119,17 +177,34 @@ class JsonProgram:
         self.word_lists[address] = words
         return address
 
+    def _choices(self, choices: Collection[str]) -> tuple[int, int]:
+        if not isinstance(choices, WordsLeft) or not choices:
+            return self._word_list(sorted(choices)), 0
+        if id(choices.words) not in self._shared:
+            self._shared[id(choices.words)] = self._word_list(choices.words)
+        return self._shared[id(choices.words)], self._gone(choices.gone)
+
+    def _gone(self, tree: Gone | None) -> int:
+        if tree is None:
+            return 0
+        address = self._shared.get(id(tree))
+        if address is None:
+            address = self.table.add((tree.count, self._gone(tree.lower), self._gone(tree.upper)))
+            self.gone[address] = tree
+            self._shared[id(tree)] = address
+        return address
+
     def _node(self, handle: Hashable) -> int:
         address = self._nodes.get(handle)
         if address is None:
             form = self.source.value_form(handle)
             state, limits = self.table.state, self.limits
             strings: list[int] = []
-            for term, least, most in form.strings:
+            for term, least, most in starmap(_with_counted_length, form.strings):
                 strings += (state(term, limits), min(least, NO_BOUND), min(most, NO_BOUND))
             record = (
                 form.constants,
-                self._word_list(sorted(form.choices)),
+                *self._choices(form.choices),
                 self._counted(strings),
                 self._counted([state(start, limits) for start in form.numbers]),
                 self._counted([self._shape(shape) for shape in form.arrays]),
@@ -145,7 +220,7 @@ class JsonProgram:
         return address
 
     def _add_shape(self, handle: Hashable) -> int:
-        form, table = self.source.shape_form(handle), self.table
+        form, table = self.source.matcher_form(handle), self.table
         names, required = form.names, form.required
         slots = sorted(range(len(names)), key=names.__getitem__)
         sorted_names = [names[place] for place in slots]
@@ -177,6 +252,7 @@ class JsonProgram:
                 starts[-1],
                 starts[-1] + len(starts),
                 order,
+                form.hands_on_names,
                 *cells,
                 *starts,
                 *map(_turns(form).get, sorted_names, repeat(0)),

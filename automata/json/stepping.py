@@ -13,6 +13,7 @@ from .frames import (
     awaited_node,
     begin_item,
     close_container,
+    compare_member,
     finish_value,
     open_container,
     read_colon,
@@ -122,6 +123,10 @@ def _read_between_tokens(heap: Words, table: Words, cursor: int, byte: int) -> b
         heap[cursor + at.PENDING] = blanks + 1
         return byte == SPACE if blanks == at.SPACE_DUE else bool(blanks < heap[at.MOST_BLANKS])
     heap[cursor + at.PENDING] = 0
+    if heap[at.KNOWN_STRINGS] and mode == at.AFTER_VALUE:
+        closer = CLOSE_ARRAY if container == at.ARRAY else CLOSE_OBJECT
+        if (byte != COMMA and byte != closer) or not compare_member(heap, cursor):
+            return False
     if byte in (COMMA, COLON):
         heap[cursor + at.PENDING] = at.SPACE_DUE if heap[at.SPACED] else 0
         if byte == COLON:

@@ -52,13 +52,14 @@ def begin_string(heap: Words, table: Words, cursor: int) -> bool:
     marks = new_marks(heap, frame)
     while frame:
         shape = heap[frame + at.SHAPE]
-        if shape and table[shape + at.DISTINCT] == at.REMEMBER_STRINGS:
+        if shape and table[shape + at.DISTINCT] in (at.REMEMBER_STRINGS, at.COMPARE_MEMBERS):
             heap[cursor + at.CHARS] = 0
         node = awaited_node(heap, table, marks, frame)
         if node:
             words, strings = table[node + at.NODE_CHOICES], table[node + at.NODE_STRINGS]
             if table[words]:
-                add_thread(heap, cursor + at.CHOICE_THREADS, node, words, 0, table[words], 0)
+                gone = table[node + at.NODE_GONE]
+                add_thread(heap, cursor + at.CHOICE_THREADS, node, words, 0, table[words], gone)
             for place in range(strings + 1, strings + 1 + table[strings], 3):
                 state, least, most = table[place], table[place + 1], table[place + 2]
                 add_thread(heap, cursor + at.DFA_THREADS, node, state, least, most, 0)
@@ -129,6 +130,27 @@ def first_word_from(heap: Words, table: Words, thread: int, length: int, code: i
 
 
 @inner
+def _gone_before(table: Words, tree: int, size: int, word: int) -> int:
+    count = 0
+    while tree and 0 < word < size:
+        lower, half = table[tree + at.GONE_LOWER], size >> 1
+        if word <= half:
+            tree, size = lower, half
+        else:
+            count += table[lower + at.GONE_COUNT]
+            tree, size, word = table[tree + at.GONE_UPPER], size - half, word - half
+    return count + int(table[tree + at.GONE_COUNT]) if word else count
+
+
+@inner
+def _any_word_left(heap: Words, table: Words, thread: int, first: int, end: int) -> bool:
+    tree, size = heap[thread + at.GONE], table[heap[thread + at.WORDS]]
+    return not tree or (
+        _gone_before(table, tree, size, end) - _gone_before(table, tree, size, first) < end - first
+    )
+
+
+@inner
 def _read_in_choices(heap: Words, table: Words, cursor: int, code: int, alive: bool) -> bool:
     """Narrow the word lists. A closed slot's name stays, so that no other thread can take it."""
     length = heap[cursor + at.LENGTH]
@@ -143,12 +165,12 @@ def _read_in_choices(heap: Words, table: Words, cursor: int, code: int, alive: b
             )
             start = first_word_from(heap, table, thread, length, low)
             stop = first_word_from(heap, table, thread, length, high + 1)
-            if start < stop:
+            if start < stop and _any_word_left(heap, table, thread, start, stop):
                 first, end = min(first, start), max(end, stop)
                 alive = alive or heap[cursor + at.MODE] != at.IN_KEY
                 alive = alive or any_slot_is_open(heap, table, owner, start, stop)
         if first < end:
-            add_thread(heap, cell, owner, words, first, end, 0)
+            add_thread(heap, cell, owner, words, first, end, heap[thread + at.GONE])
         thread = heap[thread + at.LINK]
     return alive
 
@@ -212,7 +234,10 @@ def scalar_outcomes(heap: Words, table: Words, cursor: int) -> int:
     outcomes = 0
     thread = heap[cursor + at.CHOICE_THREADS]
     while thread:
-        if ends_a_word(heap, table, thread, length):
+        word = heap[thread + at.FIRST_WORD]
+        if ends_a_word(heap, table, thread, length) and _any_word_left(
+            heap, table, thread, word, word + 1
+        ):
             outcomes = add_outcome(heap, outcomes, heap[thread + at.OWNER], True)
         thread = heap[thread + at.LINK]
     thread = heap[cursor + at.DFA_THREADS]

@@ -10,8 +10,9 @@ from __future__ import annotations
 import math
 import sys
 from bisect import bisect_left
+from collections.abc import Callable
 from decimal import Decimal
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 
 from .sets import AS_INTEGER, Exact, NumberSet, common_step, exact, power_of_ten, scientific
 
@@ -125,17 +126,25 @@ class Magnitudes:
             return range(0)
         return range(max(first, self._least_order), min(last, self._high[0]) + 1)
 
-    def can_extend(self, digits: str, room: int, first: int, last: int) -> bool:
-        """Whether up to `room` more digits make a member whose order is `first` to `last`."""
+    def can_extend(self, digits: str, room: int, first: int, last: int, spent: int = 0) -> bool:
+        """Whether up to `room` more digits make a member whose order is `first` to `last`.
+
+        At the orders in `spent`, these digits alone do not count.
+        """
         wanted = order_span(first, last)
-        if self.fits_any_digits(len(digits), room, first, last) or self.orders(digits) & wanted:
+        if not spent and self.fits_any_digits(len(digits), room, first, last):
+            return True
+        if self.orders(digits) & wanted & ~spent:
             return True
         if self._listed:
             for place in range(bisect_left(self._landmarks, digits), len(self._landmarks)):
                 landmark = self._landmarks[place]
                 if not landmark.startswith(digits):
                     break
-                if len(landmark) <= len(digits) + room and self._named.get(landmark, 0) & wanted:
+                if (
+                    0 < len(landmark) - len(digits) <= room
+                    and self._named.get(landmark, 0) & wanted
+                ):
                     return True
             return False
         if self._step:  # No digit of a multiple lies below the step's last one.
@@ -149,11 +158,17 @@ class Magnitudes:
             # A grid finer than the bounds and steps finds nothing new, and costs more.
             finest = min(order - precision, self._fine) - self._spare_digits
             grid = power_of_ten(max(scale - room, finest))
+            if spent & order_span(order, order):
+                start = max(start, head * unit + grid)
             if stop > self._high_value:
                 stop = (self._high_value // grid + 1) * grid
             if start < stop and self.numbers.has_between(start, stop, grid):
                 return True
         return False
+
+    @cached_property
+    def remembered_can_extend(self) -> Callable[..., bool]:
+        return cache(self.can_extend)
 
     def has_huge(self, digits: str) -> bool:
         """Whether these digits are a huge member."""
@@ -181,6 +196,10 @@ class Magnitudes:
     @cached_property
     def _huge(self) -> NumberSet | None:
         return self.numbers.meet(_HUGE)
+
+
+def is_huge(value: Exact) -> bool:
+    return not -_LARGEST <= value <= _LARGEST
 
 
 def _integer(digits: str) -> int:

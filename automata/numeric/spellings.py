@@ -7,14 +7,15 @@ that are valid without it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from ...grammar import Limits
 from ..regular.alphabet import Partition
-from .magnitudes import ORDER_BIAS, Magnitudes
-from .sets import AS_FLOAT, AS_INTEGER, NumberSet
+from .magnitudes import ORDER_BIAS, Magnitudes, is_huge
+from .sets import AS_FLOAT, AS_INTEGER, Exact, NumberSet
+from .spent import MagnitudesLeft, Spent
 
 _DIGITS = "0123456789"
 _EXPONENT_DIGITS = 3
@@ -100,6 +101,10 @@ class NumberState:
         """True only if every run of up to `count` digits can follow."""
         return isinstance(self._prefix, _Mantissa) and self._spelling.is_open(self._prefix, count)
 
+    def without(self, value: Exact) -> NumberState | None:
+        """For a first state, that of the other members, if any of them can be written."""
+        return self._spelling.without(value) if self._spelling.numbers.has(value) else self
+
     def finish(self) -> str:
         """A shortest text that ends the number from here."""
         if self._finish is None:
@@ -109,6 +114,7 @@ class NumberState:
 
 class _Spelling:
     def __init__(self, numbers: NumberSet, plain: bool, most_digits: int) -> None:
+        self.numbers = numbers
         self._plain = plain
         self._most_digits = most_digits
         whole = numbers.step is not None and numbers.step.denominator == 1
@@ -121,11 +127,15 @@ class _Spelling:
         )
         # A listed value needs no second spelling, and so it can be forced.
         self._exponents = self.as_float and not (plain and numbers.points is not None)
-        self._sides = (Magnitudes(numbers), Magnitudes(numbers.mirrored()))
+        self._whole_sides = (Magnitudes(numbers), Magnitudes(numbers.mirrored()))
+        self._sides: Sequence[Magnitudes | MagnitudesLeft] = self._whole_sides
         self._states: dict[object, NumberState | None] = {}
 
     def start(self) -> NumberState | None:
         return self._mantissa_state(_Mantissa())
+
+    def without(self, value: Exact) -> NumberState | None:
+        return _SpellingLeft(self, [Spent(), Spent()], self._sides[0].has_zero).without(value)
 
     def step(self, prefix: _Mantissa | _Sign | _Exponent, char: str) -> NumberState | None:
         if isinstance(prefix, _Mantissa):
@@ -173,13 +183,19 @@ class _Spelling:
 
     def _mantissa_state(self, prefix: _Mantissa) -> NumberState | None:
         negative, digits, written, decimals = prefix
-        signature = self._sides[negative].signature(digits)
-        key = (negative, len(digits), written, decimals, signature)
-        if key not in self._states:
+        signature = self._whole_sides[negative].signature(digits)
+        return self._state_in(
+            self._states, (negative, len(digits), written, decimals, signature), prefix
+        )
+
+    def _state_in(
+        self, states: dict[object, NumberState | None], key: object, prefix: _Mantissa
+    ) -> NumberState | None:
+        if key not in states:
             viable = self._viable(prefix, self._most_digits, self._free_scale)
             state = NumberState(self, prefix, self._ends(prefix)) if viable else None
-            return self._states.setdefault(key, state)
-        return self._states[key]
+            return states.setdefault(key, state)
+        return states[key]
 
     def _exponent_state(self, prefix: _Sign | _Exponent) -> NumberState | None:
         if not any(prefix if isinstance(prefix, _Sign) else prefix.endings):
@@ -269,6 +285,44 @@ class _Spelling:
             else:
                 raise AssertionError("a viable prefix has a viable extension")
         return text
+
+
+class _SpellingLeft(_Spelling):
+    """A spelling less some members. A prefix that none of them has keeps its old state."""
+
+    _sides: Sequence[MagnitudesLeft]
+
+    def __init__(self, whole: _Spelling, spent: Sequence[Spent], has_zero: bool) -> None:
+        vars(self).update(vars(whole))
+        self._whole = whole
+        self._sides = [
+            MagnitudesLeft(*pair, has_zero) for pair in zip(whole._whole_sides, spent, strict=True)
+        ]
+
+    def without(self, value: Exact) -> NumberState | None:
+        whole, spent = self._whole, [side.spent for side in self._sides]
+        if is_huge(value):
+            numbers = self.numbers.meet(NumberSet(holes=frozenset([value])))
+            if numbers is None:
+                return None
+            whole = _Spelling(numbers, self._plain, self._most_digits)
+        elif value:
+            spent[value < 0] = spent[value < 0].with_member(max(value, -value))
+        return _SpellingLeft(whole, spent, self._sides[0].has_zero and value != 0).start()
+
+    def _mantissa_state(self, prefix: _Mantissa) -> NumberState | None:
+        side = self._sides[prefix.negative]
+        if not (prefix.written or prefix.negative):
+            return self._state_in({}, prefix, prefix)
+        if not prefix.digits:
+            return self._state_in(side.spent.known, (self._whole, prefix, side.has_zero), prefix)
+        node, orders = side.find(prefix.digits)
+        if node is None:
+            return self._whole._mantissa_state(prefix)
+        return self._state_in(node.known, (self._whole, prefix, orders), prefix)
+
+    def _exponent_state(self, prefix: _Sign | _Exponent) -> NumberState | None:
+        return self._whole._exponent_state(prefix)
 
 
 def _shortest_exponent(prefix: _Sign | _Exponent) -> str:

@@ -58,6 +58,12 @@ def first_value(text: str) -> Hashable:
     return freeze(_decoder.raw_decode(text.lstrip())[0])
 
 
+def first_member(text: str) -> Hashable:
+    """The frozen value after the key that `text` begins with."""
+    text = text.lstrip()
+    return first_value(text[_decoder.raw_decode(text)[1] :].lstrip().removeprefix(":"))
+
+
 def enum_of(values: Iterable[Any]) -> Node:
     return listing([value if type(value) is str and value.isascii() else freeze(value)
                     for value in values])  # fmt: skip

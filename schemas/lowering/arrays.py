@@ -15,6 +15,8 @@ from .classes import IsLive, value_classes
 
 TextOf = Callable[[Node], str | None]
 
+_FEW_ITEMS = 4
+
 
 def excluding(node: Node, taken: frozenset[Hashable]) -> Node:
     return all_of([node, negation(interned_listing(taken))]) if taken else node
@@ -108,6 +110,43 @@ def shortest_items(case: Arrays, text_of: TextOf, limits: Limits) -> list[str] |
     return items
 
 
+def _needed(case: Arrays) -> int:
+    return max([case.least, *(tally.least for tally in case.tallies)])
+
+
+def _items_by_count(case: Arrays, text_of: TextOf, limits: Limits) -> tuple[list[str] | None, bool]:
+    """Meets tallies with a run of each class. Also says whether to find no items is a proof.
+
+    It is one where no item counts towards two tallies, since then no choice can be regretted.
+    """
+    tests = [tally.node for tally in case.tallies]
+    classes = [
+        (text, {number for number, test in enumerate(tests) if test in passed})
+        for node, passed in value_classes(
+            case.rest, tests, lambda n: text_of(n) is not None, limits
+        )
+        if (text := text_of(node)) is not None
+    ]
+    due, room = [tally.least for tally in case.tallies], [tally.most for tally in case.tallies]
+    items: list[str] = []
+    while (unmet := {n for n, count in enumerate(due) if count > 0}) or len(items) < case.least:
+        fitting = [each for each in classes if all(room[n] for n in each[1])]
+        text, counted = min(
+            fitting, key=lambda c: (-len(c[1] & unmet), len(c[0])), default=("", set())
+        )
+        wanted = min([due[n] for n in counted & unmet] or [case.least - len(items)])
+        copies = min([wanted, *(room[n] for n in counted)])
+        if not fitting or (unmet and not counted & unmet) or len(items) + copies > case.most:
+            return None, all(len(each) <= 1 for _, each in classes)
+        if (len(items) + copies) * (len(text) + 1) > limits.completion_bytes:
+            raise limits.exceeded("completion_bytes", "the shortest array that fits")
+        items += [text] * copies
+        for number in counted:
+            due[number] -= copies
+            room[number] -= copies
+    return items, True
+
+
 def _search(start: Arrays, text_of: TextOf, limits: Limits) -> list[str] | None:
     """A* over what the later items must satisfy."""
     compares = compares_items(start)
@@ -124,13 +163,19 @@ def _search(start: Arrays, text_of: TextOf, limits: Limits) -> list[str] | None:
         if roomiest.get(goals, -1) >= case.most:
             continue
         roomiest[goals] = case.most
+        if not (compares or case.prefix or case.avoid) and _needed(case) > _FEW_ITEMS:
+            rest, is_exact = _items_by_count(case, text_of, limits)
+            if rest is not None:
+                return [*items, *rest]
+            if is_exact:
+                continue
         for node, following in next_items(case, lambda node: text_of(node) is not None, limits):
             steps += 10 if compares else 1
             if steps > limits.search_steps:
                 raise limits.exceeded("search_steps", "the search for an array that fits")
             text = text_of(node)
             is_idle = replace(following, most=UNBOUNDED) == goals
-            needed = max([following.least, *(tally.least for tally in following.tallies)])
+            needed = _needed(following)
             if text is None or (is_idle and not idle) or needed > following.most:
                 continue
             if compares:

@@ -16,10 +16,18 @@ from .fixpoint import Fixpoint
 from .scalars import quoted, shortest_scalars
 
 _WAYS_COMPARED = 32
+_FEW_ITEMS = 4
 
 
 class Examples:
-    def __init__(self, style: Style, object_cases: Callable[[Node], Sequence[Objects]]) -> None:
+    def __init__(
+        self,
+        style: Style,
+        object_cases: Callable[[Node], Sequence[Objects]],
+        distinct_items: Callable[[Arrays], list[str] | None] | None = None,
+    ) -> None:
+        """`distinct_items` is quick for a long array with no repeats, but may find nothing."""
+        self._distinct_items = distinct_items
         self._style = style
         self._limits = style.limits
         self._object_cases = object_cases
@@ -39,12 +47,12 @@ class Examples:
         texts = list(shortest_scalars(node, self._style))
         if not any(len(text) <= 2 for text in texts):
             for array in node.cases(ARRAY):
-                texts += self._enclosed("[]", self.items(array))
+                texts += self.enclosed("[]", self.items(array))
             for case in self._object_cases(node):
-                texts += self._enclosed("{}", self.members(case))
+                texts += self.enclosed("{}", self.members(case))
         return min(texts, key=len, default=None)
 
-    def _enclosed(self, brackets: str, members: list[str] | None) -> list[str]:
+    def enclosed(self, brackets: str, members: list[str] | None) -> list[str]:
         if members is None:
             return []
         if sum(map(len, members)) > self._limits.completion_bytes:
@@ -52,6 +60,9 @@ class Examples:
         return [brackets[0] + self._style.comma.join(members) + brackets[1]]
 
     def items(self, case: Arrays) -> list[str] | None:
+        is_long = case.unique and _FEW_ITEMS < case.least <= case.most and arrays.is_uniform(case)
+        if is_long and self._distinct_items and (items := self._distinct_items(case)):
+            return items
         return arrays.shortest_items(case, self.text_of, self._limits)
 
     def members(self, case: Objects) -> list[str] | None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from ...grammar import LimitError
 from ..logic.nodes import Node
 
 Value = TypeVar("Value")
@@ -97,6 +98,10 @@ class Fixpoint(threading.local, Generic[Value]):
         except _TooDeep:
             self._unsettled.discard(node)
             raise
+        except LimitError as error:
+            if error.place or node.place is None:
+                raise
+            raise LimitError(error.cause, str(node.place)) from None
         finally:
             self._depth -= 1
         best = self._best.get(node)

@@ -5,15 +5,14 @@ from __future__ import annotations
 from functools import cached_property
 
 from ...automata.json.forms import Style
-from ...automata.regular.reach import PLENTY
 from ...grammar import Limits
 from ..logic.array_case import Arrays
-from ..logic.nodes import ARRAY, CONSTANT, NUMBER, OBJECT, STRING, Node
+from ..logic.nodes import ARRAY, CONSTANT, NUMBER, OBJECT, STRING, Node, listed_scalars
 from ..logic.object_case import Objects
 from . import arrays, objects
 from .examples import Examples
 from .fixpoint import Fixpoint
-from .plenty import has_plenty_of_numbers, has_plenty_of_strings
+from .plenty import Plenty
 from .scalars import string_rule
 
 
@@ -21,6 +20,7 @@ class Liveness:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._fixpoint = Fixpoint(self._evaluate, lambda _: 0, _settle)
+        self._plenty = Plenty(lambda node: node.cases(OBJECT), limits)
 
     @cached_property
     def witnesses(self) -> Examples:
@@ -64,16 +64,17 @@ class Liveness:
                 return False
             if not case.unique or case.least == 1:
                 return True
-            if case.least < PLENTY // 2 and all(self._has_plenty(case.item(i)) for i in places):
+            if all(
+                self._plenty.count(case.item(i)) >= case.least + len(case.taken) for i in places
+            ):
                 return True
+            if not case.prefix and (values := listed_scalars(case.rest)) is not None:
+                return len(values - case.taken) >= case.least
         text_of = self.witnesses.text_of if arrays.compares_items(case) else self._blank_text
         return arrays.shortest_items(case, text_of, self.limits) is not None
 
     def _blank_text(self, node: Node) -> str | None:
         return "" if self.is_live(node) else None
-
-    def _has_plenty(self, node: Node) -> bool:
-        return has_plenty_of_numbers(node) or has_plenty_of_strings(node, self.limits)
 
 
 def _settle(node: Node, found: bool | None) -> None:

@@ -184,6 +184,16 @@ def after_member(case: Objects, key: str, passes: Callable[[Node], bool]) -> Obj
     )
 
 
+def after_shared_members(case: Objects, names: Set[str]) -> Objects:
+    """What is left after members that fit the case and all that it avoids. No count changes."""
+
+    def unrequired(member: Objects) -> Objects:
+        avoid = tuple(map(unrequired, member.avoid))
+        return replace(member, required=member.required - names, avoid=avoid)
+
+    return without_names(unrequired(case), names) if names else case
+
+
 def without_names(case: Objects, names: Set[str] | list[str]) -> Objects:
     """The case with these names ruled out."""
     if all(case.named[name] is NOTHING for name in names):

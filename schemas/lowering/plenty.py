@@ -1,78 +1,103 @@
-"""Cheap, one-sided tests that a node has more values than one array could use up."""
+"""Cheap lower bounds on how many values a node has. They stop at PLENTY."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 
-from ...automata.regular.reach import PLENTY, has_plenty
-from ...automata.regular.terms import ANY_TEXT, UNBOUNDED
+from ...automata.numeric.sets import NumberSet
+from ...automata.regular.reach import PLENTY, count_matches
+from ...automata.regular.terms import ANY_TEXT
 from ...grammar import Limits
-from ..logic.nodes import ARRAY, NUMBER, STRING, Node
+from ..logic.array_case import Arrays
+from ..logic.nodes import ARRAY, CONSTANT, NUMBER, STRING, Node
 from ..logic.object_case import Objects
-from .arrays import is_uniform
-from .classes import IsLive
+from ..logic.scalar_cases import Strings
 from .scalars import string_rule
 
 _DEEPEST_LOOK = 3
-
-
-def has_plenty_of_strings(node: Node, limits: Limits) -> bool:
-    for case in node.cases(STRING):
-        if not case.choices and (rule := string_rule(case, limits)):
-            pattern, _, most = rule
-            if (
-                most > 0
-                if pattern is ANY_TEXT
-                else most == UNBOUNDED and has_plenty(pattern, limits)
-            ):
-                return True
-    return False
-
-
-def has_plenty_of_numbers(node: Node) -> bool:
-    for case in node.cases(NUMBER):
-        low, high, step = case.members.low, case.members.high, case.members.step
-        if case.members.points is None and case.surely_live():
-            is_wide = low is None or high is None
-            if is_wide or (not case.members.bad_steps and high - low > PLENTY * (step or 1e-9)):
-                return True
-    return False
+_FURTHEST_LOOK = PLENTY.bit_length()
 
 
 class Plenty:
-    """Looks at the containers of one style of writing."""
+    """Counts the objects that `object_cases` gives, so one style of writing has its own."""
 
-    def __init__(
-        self, object_shapes: Callable[[Node], Sequence[Objects]], is_live: IsLive, limits: Limits
-    ) -> None:
-        self._object_shapes = object_shapes
-        self._is_live = is_live
+    def __init__(self, object_cases: Callable[[Node], Sequence[Objects]], limits: Limits) -> None:
+        self._object_cases = object_cases
         self._limits = limits
-        self._known: dict[tuple[Node, int], frozenset[str]] = {}
+        self._counts: dict[tuple[Node, int], tuple[int, ...]] = {}
 
-    def openings(self, node: Node, depth: int = 0) -> frozenset[str]:
-        """Texts that plenty of the node's values begin with."""
-        if (node, depth) not in self._known:
-            found = set()
-            if has_plenty_of_strings(node, self._limits):
-                found |= {"", '"'}
-            if has_plenty_of_numbers(node):
-                found |= {""}
-            if depth < _DEEPEST_LOOK and any(self._objects(node, depth + 1)):
-                found |= {"", "{", '{"'}
-            if depth < _DEEPEST_LOOK and any(self._arrays(node, depth + 1)):
-                found |= {"", "["}
-            self._known[node, depth] = frozenset(found)
-        return self._known[node, depth]
+    def count(self, node: Node, depth: int = 0) -> int:
+        return min(len(node.cases(CONSTANT)) + sum(self._by_kind(node, depth)), PLENTY)
 
-    def _objects(self, node: Node, depth: int) -> Iterator[bool]:
-        for case in self._object_shapes(node):
-            if not case.avoid and case.most > len(case.required):
-                yield not case.rules
-                yield from (bool(self.openings(value, depth)) for value in case.named.values())
+    def begin_with(self, node: Node, opening: str) -> bool:
+        """True only if plenty of the node's values begin with this text."""
+        numbers, strings, arrays, objects = self._by_kind(node, 0)
+        counts = {'"': strings, "[": arrays, "{": objects, '{"': objects}
+        return (counts.get(opening, 0) if opening else max(numbers, *counts.values())) >= PLENTY
 
-    def _arrays(self, node: Node, depth: int) -> Iterator[bool]:
-        for case in node.cases(ARRAY):
-            if is_uniform(case) and case.most >= max(case.least, 1):
-                yield case.most == UNBOUNDED and not case.unique and self._is_live(case.rest)
-                yield bool(self.openings(case.rest, depth))
+    def in_case(self, case: Objects | Arrays, depth: int = 1) -> int:
+        if case.avoid or case.least > case.most:
+            return 0
+        count = (
+            self._objects(case, depth) if isinstance(case, Objects) else self._arrays(case, depth)
+        )
+        return min(count, PLENTY)
+
+    def _by_kind(self, node: Node, depth: int) -> tuple[int, ...]:
+        """The cases of one kind may overlap, so the largest stands for them."""
+        if (node, depth) not in self._counts:
+            deep = depth >= _DEEPEST_LOOK
+            kinds = (
+                [_numbers(case.members) for case in node.cases(NUMBER)],
+                map(self._strings, node.cases(STRING)),
+                [] if deep else [self.in_case(case, depth + 1) for case in node.cases(ARRAY)],
+                []
+                if deep
+                else [self.in_case(case, depth + 1) for case in self._object_cases(node)],
+            )
+            self._counts[node, depth] = tuple([max(counts, default=0) for counts in kinds])
+        return self._counts[node, depth]
+
+    def _strings(self, case: Strings) -> int:
+        if case.choices is not None:
+            return len(case.choices)
+        if (rule := string_rule(case, self._limits)) is None:
+            return 0
+        pattern, _, most = rule
+        return (
+            PLENTY if pattern is ANY_TEXT and most else count_matches(pattern, self._limits, most)
+        )
+
+    def _objects(self, case: Objects, depth: int) -> int:
+        named, required = case.named, case.required
+        if not case.least <= len(required) <= case.most:
+            return 0
+        count = prod(self.count(named[key], depth) for key in required)
+        if case.most == len(required) or not 0 < count < PLENTY:
+            return count
+        if not case.rules:
+            return PLENTY
+        others = [self.count(node, depth) for key, node in named.items() if key not in required]
+        return count * (prod(n + 1 for n in others) if case.most >= len(named) else 1 + sum(others))
+
+    def _arrays(self, case: Arrays, depth: int) -> int:
+        if case.tallies or case.unique:
+            return 0
+        total, of_length = 0, 1
+        for length in range(min(case.most, len(case.prefix) + _FURTHEST_LOOK)):
+            total += of_length * (length >= case.least)
+            of_length = min(of_length * self.count(case.item(length), depth), PLENTY)
+        return total + of_length
+
+
+def _numbers(members: NumberSet) -> int:
+    low, high, step = members.low, members.high, members.step
+    if members.points is not None or members.is_empty():
+        return len(members.points or ())
+    if low is None or high is None:
+        return PLENTY
+    if members.bad_steps or step is None:
+        return PLENTY if not members.bad_steps and high - low > PLENTY * 1e-9 else 1
+    ends = (members.low_open and not low % step) + (members.high_open and not high % step)
+    return max(int(high // step + -low // step) + 1 - ends - len(members.holes), 1)

@@ -6,12 +6,15 @@ import json
 from collections.abc import Iterator
 
 from ...automata.json.forms import Style
+from ...automata.json.layout import FALSE_BIT, NULL_BIT, TRUE_BIT
 from ...automata.numeric.spellings import number_start
 from ...automata.regular.reach import distance, shortest
 from ...automata.regular.terms import ANY_TEXT, UNBOUNDED, Term
 from ...grammar import Limits
 from ..logic.nodes import CONSTANT, NUMBER, STRING, Node
-from ..logic.scalar_cases import Strings
+from ..logic.scalar_cases import FALSE, NULL, TRUE, Strings
+
+CONSTANT_BITS = {NULL: NULL_BIT, TRUE: TRUE_BIT, FALSE: FALSE_BIT}
 
 
 def quoted(text: str) -> str:

@@ -6,8 +6,10 @@ others, or whose items differ by place, leads to a new shape after each member.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 
 from ...automata.json.forms import Move, ShapeForm
 from ...automata.json.layout import DERIVE_SHAPES, REMEMBER_STRINGS, REPEATS_ALLOWED
@@ -23,7 +25,7 @@ from .liveness import Liveness
 
 def object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
     if case.avoid:
-        return _stepwise_object_form(objects.with_names(case, case.family()), liveness, ordered)
+        return stepwise_object_form(objects.with_names(case, case.family()), liveness, ordered)
     is_live = liveness.is_live
     moves: list[tuple[Move, ...]] = [
         ((node, None),) if node.live else ((node.resolved(), None),) if is_live(node) else ()
@@ -75,7 +77,17 @@ class AfterMember:
         return objects.without_names(following, list(self.before.named)[self.used_up])
 
 
-def _stepwise_object_form(case: Objects, liveness: Liveness, ordered: bool) -> ShapeForm:
+def case_of(handle: Objects | Arrays | AfterMember) -> Objects | Arrays:
+    return handle.case if isinstance(handle, AfterMember) else handle
+
+
+def stepwise_object_form(
+    case: Objects,
+    liveness: Liveness,
+    ordered: bool,
+    settled: Mapping[str, list[Move]] = MappingProxyType({}),
+) -> ShapeForm:
+    """`settled` has the moves of any names that need no search."""
     names, family, is_live = list(case.named), list(case.family()), liveness.is_live
     # One known way to finish vouches for most members, which spares a search for each.
     known = next(objects.resolutions(case, is_live, liveness.limits)).case
@@ -98,7 +110,10 @@ def _stepwise_object_form(case: Objects, liveness: Liveness, ordered: bool) -> S
         return moves
 
     classes = _classes_with_a_key(case, liveness)
-    moves = [moves_of(name, rank) for rank, name in enumerate(names)]
+    moves = [
+        settled[name] if name in settled else moves_of(name, rank)
+        for rank, name in enumerate(names)
+    ]
     moves += [moves_of(key, len(names)) for _, key in classes]
     languages = [keys for keys, _ in classes]
     return ShapeForm(0, UNBOUNDED, case.may_end(), moves, names, key_classes=languages)
@@ -110,6 +125,10 @@ def array_form(case: Arrays, liveness: Liveness) -> ShapeForm:
         distinct = REMEMBER_STRINGS if case.unique else REPEATS_ALLOWED
         only = [(item, None)] if liveness.is_live(item) else []
         return ShapeForm(case.least, case.most, True, [only], distinct=distinct)
+    return stepwise_array_form(case, liveness)
+
+
+def stepwise_array_form(case: Arrays, liveness: Liveness) -> ShapeForm:
     compares = arrays.compares_items(case)
     moves: list[Move] = []
     for node, following in arrays.next_items(case, liveness.is_live, liveness.limits):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence, Set
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
-from ...automata.json.forms import Progress, ShapeForm, Style, ValueForm
-from ...automata.json.layout import FALSE_BIT, NULL_BIT, TRUE_BIT
+from ...automata.json.forms import Move, Progress, ShapeForm, Style, ValueForm
+from ...automata.json.layout import REMEMBER_STRINGS
 from ...automata.numeric.spellings import number_start
 from ...automata.regular.terms import UNBOUNDED
 from ...grammar import LimitError, Limits
@@ -24,17 +24,17 @@ from ..logic.nodes import (
     all_of,
 )
 from ..logic.object_case import Objects
-from ..logic.scalar_cases import FALSE, NULL, TRUE
 from ..logic.values import first_value, interned_listing
 from . import arrays, objects, outlines, shapes
 from .examples import Examples
 from .liveness import Liveness
+from .overlaps import overlapping_form
 from .plenty import Plenty
-from .scalars import string_rule
+from .remainders import Branching, Distinct, Remainder, Remainders
+from .scalars import CONSTANT_BITS, string_rule
 
 Handle = Objects | Arrays | shapes.AfterMember
-
-_BITS = {NULL: NULL_BIT, TRUE: TRUE_BIT, FALSE: FALSE_BIT}
+AnyHandle = Handle | Distinct | Branching
 
 _MOST_WAYS = 12
 """Up to this many ways to escape what an object avoids run side by side, as plain shapes."""
@@ -56,10 +56,6 @@ def limit_error(error: Exception, node: Node | None, limits: Limits) -> LimitErr
     return limits.exceeded("alternatives", "the number of cases for one value", place)
 
 
-def _case_of(handle: Handle) -> Objects | Arrays:
-    return handle.case if isinstance(handle, shapes.AfterMember) else handle
-
-
 def _stepwise_work(case: Objects) -> int:
     """Each name is tried against each case that is avoided."""
     family = list(case.family())
@@ -71,10 +67,16 @@ class SchemaSource:
         self.style = style
         self._limits = style.limits
         self._liveness = Liveness(style.limits)
-        self._examples = Examples(style, self._written_objects)
-        self._plenty = Plenty(self._object_shapes, self._liveness.is_live, style.limits)
+        self._examples = Examples(style, self._written_objects, self._distinct_items)
+        self._plenty = Plenty(self._object_shapes, style.limits)
+        self._met: dict[Hashable, Objects] = {}
+        self._remainders = Remainders(
+            style, self._value_form, self._liveness, self._plenty, self._examples
+        )
 
-    def value_form(self, node: Node) -> ValueForm:
+    def value_form(self, node: Node | Remainder) -> ValueForm:
+        if isinstance(node, Remainder):
+            return node.form
         try:
             return self._value_form(node.resolved())
         except OVERRUNS as error:
@@ -100,7 +102,7 @@ class SchemaSource:
                 elif rule := string_rule(case, self._limits):
                     strings.append(rule)
             elif kind == CONSTANT:
-                constants |= _BITS[case]
+                constants |= CONSTANT_BITS[case]
             elif kind == NUMBER:
                 if case.surely_live():
                     numbers.append(number_start(case.members, self.style.plain, self._limits))
@@ -145,17 +147,37 @@ class SchemaSource:
             ways.append(way.case)
         return ways
 
-    def shape_form(self, handle: Handle) -> ShapeForm:
-        shape = _case_of(handle)
+    def shape_form(self, handle: AnyHandle) -> ShapeForm:
         try:
+            if isinstance(handle, Distinct):
+                moves = [[(handle.left, None)] if handle.left else []]
+                case = handle.case
+                return ShapeForm(case.least, case.most, True, moves, distinct=REMEMBER_STRINGS)
+            if isinstance(handle, Branching):
+                return self._remainders.form_of(handle)
+            shape = shapes.case_of(handle)
             if isinstance(shape, Objects):
                 return shapes.object_form(shape, self._liveness, self.style.ordered)
             return shapes.array_form(shape, self._liveness)
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None
 
+    def matcher_form(self, handle: AnyHandle) -> ShapeForm:
+        case = handle.case if isinstance(handle, shapes.AfterMember) else handle
+        if not isinstance(case, Objects) or not case.avoid or self.style.ordered:
+            return self.shape_form(handle)
+        try:
+            return overlapping_form(case, self._liveness) or self.shape_form(handle)
+        except OVERRUNS as error:
+            raise limit_error(error, None, self._limits) from None
+
+    def after_names(self, following: shapes.AfterMember, names: Set[str]) -> Objects:
+        before = objects.after_shared_members(following.before, names - {following.key})
+        case = replace(following, before=before).case
+        return self._met.setdefault((outlines.identity(case), case.taken, case.in_turn), case)
+
     def derive(self, handle: Handle, member: str) -> Hashable:
-        shape = _case_of(handle)
+        shape = shapes.case_of(handle)
         try:
             value = first_value(member)
         except RecursionError as error:
@@ -164,42 +186,75 @@ class SchemaSource:
             return replace(shape, taken=shape.taken | {str(value)})
         return arrays.with_taken(shape, {value})
 
-    def has_plenty(self, shape: Arrays, opening: str) -> bool:
+    def after(self, handle: AnyHandle, move: Move, member: str) -> Hashable:
         try:
-            return opening in self._plenty.openings(shape.rest)
+            if isinstance(handle, Branching):
+                return self._remainders.after_member(handle, move, member)
+            if isinstance(handle, Objects | shapes.AfterMember) or (
+                isinstance(handle, Arrays) and not arrays.is_uniform(handle)
+            ):
+                return self.derive(cast(Handle, move[1] or handle), member)
+            after = self._remainders.after_item(handle, first_value(member))
+        except OVERRUNS as error:
+            raise limit_error(error, None, self._limits) from None
+        # The style yields, with open objects or other spellings, where it has too few values.
+        is_short = after.left is None and len(after.taken) < after.case.least
+        return arrays.with_taken(after.case, frozenset(after.taken)) if is_short else after
+
+    def has_plenty(self, shape: Arrays | Distinct, opening: str) -> bool:
+        try:
+            case = shape.case if isinstance(shape, Distinct) else shape
+            return self._plenty.begin_with(case.rest, opening)
         except OVERRUNS:
             return False
 
-    def example(self, node: Node, excluded: Collection[str] = ()) -> str:
+    def example(self, node: Node | Remainder, excluded: Collection[str] = ()) -> str:
         try:
-            text = self._examples.text_of(node)
-            if excluded and text is not None and first_value(text) in excluded:
-                text = self._examples.text_of(arrays.excluding(node, frozenset(excluded)))
+            text = self._remainders.example(node, excluded)
         except OVERRUNS as error:
-            raise limit_error(error, node, self._limits) from None
+            raise limit_error(
+                error, node if isinstance(node, Node) else None, self._limits
+            ) from None
         assert text is not None, "only live nodes are offered"
         return text
 
-    def last_members(self, handle: Handle, progress: Progress) -> list[str] | None:
-        shape = _case_of(handle)
-        least = max(shape.least - progress.members, progress.needs_member)
-        most = shape.most if shape.most == UNBOUNDED else shape.most - progress.members
+    def _distinct_items(self, case: Arrays) -> list[str] | None:
+        return self._remainders.items(
+            arrays.excluding(case.rest, case.taken).resolved(), case.least, ()
+        )
+
+    def last_members(self, handle: AnyHandle, progress: Progress) -> list[str] | None:
         try:
-            if isinstance(shape, Arrays):
-                rest = arrays.with_taken(shape, frozenset(progress.strings))
-                return self._examples.items(replace(rest, least=least, most=most))
-            required = shape.required - progress.names
-            needs_keys = shape.avoid or least > len(required)
-            taken = shape.taken.union(progress.strings) if needs_keys else shape.taken
-            case = objects.without_names(shape, progress.names)
-            return self._examples.members(
-                replace(case, required=required, least=least, most=most, taken=taken)
-            )
+            if isinstance(handle, Branching):
+                return self._remainders.members(handle, progress.needs_member)
+            if isinstance(handle, Distinct):
+                count = max(handle.case.least - progress.members, progress.needs_member)
+                if (
+                    items := self._remainders.items(handle.left, count, progress.strings)
+                ) is not None:
+                    return items
+                handle = arrays.with_taken(handle.case, frozenset(handle.taken))
+            return self._last_members(shapes.case_of(handle), progress)
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None
 
+    def _last_members(self, shape: Objects | Arrays, progress: Progress) -> list[str] | None:
+        least = max(shape.least - progress.members, progress.needs_member)
+        most = shape.most if shape.most == UNBOUNDED else shape.most - progress.members
+        if isinstance(shape, Arrays):
+            rest = arrays.with_taken(shape, frozenset(progress.strings if least > 0 else ()))
+            return self._examples.items(replace(rest, least=least, most=most))
+        required = shape.required - progress.names
+        needs_keys = shape.avoid or least > len(required)
+        taken = shape.taken.union(progress.strings) if needs_keys else shape.taken
+        without = objects.after_shared_members if shape.avoid else objects.without_names
+        case = without(shape, progress.names)
+        return self._examples.members(
+            replace(case, required=required, least=least, most=most, taken=taken)
+        )
+
     def identity(self, handle: Handle) -> Hashable:
-        shape = _case_of(handle)
+        shape = shapes.case_of(handle)
         return outlines.identity(shape) if isinstance(shape, Objects) else shape
 
     def without_avoiding(self, shape: Objects) -> Objects:

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from ...grammar import DEFAULT_LIMITS, GrammarError, GramrailError, LimitError, Limits
 from .. import logic
 from ..logic import ANYTHING, NOTHING, Node, TypedCase
+from ..logic.nodes import Typed
 from . import scalars, values
 from .context import ScanContext
 from .drafts import (
@@ -280,7 +281,9 @@ class SchemaReader:
             number = scalars.read_number_rule(schema, path, self.draft, self.scan)
         try:
             if not present & ~_SCALAR:
-                return scalars.leaf(types, string, number)
+                leaf = scalars.leaf(types, string, number)
+                # Leaves are shared, but one that needs a search must name its own place.
+                return _container(path, *leaf.listed) if string and _is_unsure(leaf) else leaf
             cases = scalars.scalar_cases(types, string, number)
         except GramrailError as error:
             raise placed(error, (path, "pattern")) from None
@@ -470,6 +473,10 @@ def _container(path: Path, *cases: TypedCase) -> Node:
     node = logic.typed(*cases)
     node.place = SchemaPlace(path)
     return node
+
+
+def _is_unsure(leaf: Node) -> TypeGuard[Typed]:
+    return type(leaf) is Typed and not all(case.surely_live() for case in leaf.listed)
 
 
 def _or_null(node: Node) -> Node:
