@@ -112,13 +112,13 @@ def time_dates(checkpoint, cases, samplers):
     }
     trial = [{"role": "user", "content": "Extract as JSON: It snowed on 3 March 1985."}]
     for lane in lanes.values():
-        lane(Example("", "", trial, cases[0]["schema"], {}), 0)
+        lane.prepare(Example("", "", trial, cases[0]["schema"], {}), 0)()
     right, seconds = defaultdict(int), defaultdict(float)
     for turn, case in enumerate(cases):
         example = Example(case["id"], "", case["messages"], case["schema"], case["right"])
         first = turn % len(samplers)
         for name in samplers[first:] + samplers[:first]:
-            answer = lanes[name](example, turn)
+            answer = lanes[name].prepare(example, turn)()
             is_whole = example.mark(answer.value).whole
             right[name] += is_whole
             seconds[name] += answer.seconds

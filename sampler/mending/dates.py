@@ -36,6 +36,15 @@ def iso_spellings(text: str) -> list[str]:
     return [time, time[:5]] if has_time else []
 
 
+def lacks_year(text: str) -> bool:
+    """Whether it names a month and a day alone."""
+
+    def is_date(each: str) -> bool:
+        return any(spelling[4:5] == "-" for spelling in iso_spellings(each))
+
+    return any(map(str.isalpha, text)) and not is_date(text) and is_date(f"{text} 2024")
+
+
 def _offset(name: str | None, seconds: int | None) -> int | None:
     if name and seconds is None:
         raise ValueError("the zone has no one offset")

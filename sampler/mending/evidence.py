@@ -13,6 +13,7 @@ from .numbers import numbers_in
 _ESCAPED_JSON = re.compile(
     r'((?:":|(?<=["\]}\del]),|[\[{])\s*)("[^"\\\n]*+(?:(?:\\["\\/bfnrt]|\\u[\da-fA-F]{4})[^"\\\n]*+)++")'
 )
+_YEAR = r"(?:1\d|20)\d\d"
 _GROUPED = re.compile(r"(?:([$€£¥₹]) ?)?(?<![\d,.])([1-9]\d{0,2}(?:,\d{3})+)(?!,?\d)")
 
 
@@ -28,6 +29,12 @@ class Evidence:
     def may_show(self, number: Decimal) -> bool:
         """Any number may stand in an image."""
         return self._has_images or number in self._numbers
+
+    def year_of(self, day: str) -> str | None:
+        """The year that follows the day where it last stands, or else the only one there is."""
+        years = re.findall(rf"(?i)\b{re.escape(day)}(?:,| of)? ({_YEAR})\b", self._text)[-1:]
+        years = years or [*set(re.findall(rf"\b{_YEAR}\b", self._text))]
+        return years[0] if len(years) == 1 else None
 
     @cached_property
     def _numbers(self) -> set[Decimal]:

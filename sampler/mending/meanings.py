@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ..protocols import State
 from ..trimming import JSON_BLANKS
-from .dates import iso_spellings
+from .dates import iso_spellings, lacks_year
 from .likeness import Likeness
 from .numbers import may_become_number, read_number, spellings
 
@@ -88,6 +88,10 @@ class Slot:
         start = self._quote + spelling.encode()
         is_word = any(self._begins(start + gap) for gap in (b" ", b"_"))
         return self.takes_text and is_word and not self._begins(start + b"0")
+
+    def wants_year(self, spelling: str) -> bool:
+        is_for_dates = self._takes_dates and self._begins(self._quote + _SOME_DATES[0].encode())
+        return is_for_dates and lacks_year(spelling)
 
     def start_of_time(self, spelling: str) -> bytes | None:
         """For a date or a time that lacks what the constraint wants after it."""

@@ -219,6 +219,10 @@ class Respeller:
         is_quoted: bool,
         tail: bytes,
     ) -> Outcome:
+        if slot.wants_year(spelling):
+            if (year := self._evidence.year_of(spelling)) is None:
+                return Refusal(json.dumps(spelling)) if self._evidence.has(spelling.encode()) else None
+            spelling += f" {year}"
         for value in slot.meanings(spelling, is_quoted):
             if found := self._write(own, head + value, tail):
                 return found

@@ -8,6 +8,7 @@ import pytest
 from gramrail import Grammar
 from gramrail.bench.cases import BenchCase, LabelledInstance
 from gramrail.bench.validation import judge
+from toy_models import random_model
 
 SCHEMA = {
     "type": "object",
@@ -105,6 +106,16 @@ def test_a_bent_case_counts_only_with_a_listed_spelling_or_the_right_value(scrip
     assert bent.counts(case, '{"b": 1, "a": 1500.0}')
     for other in ('{"a": 1, 500, "b": 1}', '{"a": 1500, "b": true}', '{"a": 1500}'):
         assert not bent.counts(case, other)
+
+
+def test_the_dates_are_timed(script, monkeypatch, tmp_path, capsys):
+    model = random_model()
+    model.hf_model.save_pretrained(tmp_path)
+    model.tokenizer.save_pretrained(tmp_path)
+    options = ["--dates", "--each", "1", "--samplers", "mask", "--model", str(tmp_path)]
+    monkeypatch.setattr(sys, "argv", ["bent_values.py", *options])
+    script("bent_values").main()
+    assert "mask: 0 of " in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -294,3 +294,20 @@ def test_a_smaller_budget_gives_the_same_value_or_raises(cases, data):
     assert "".join(effort) == effort.result.text and len(effort.result.tokens) <= budget
     jsonschema.validate(effort.result.value, schema)
     assert effort.result.finish_reason == "closed" or effort.result.value == meant
+
+
+@pytest.mark.parametrize(
+    ("prompt", "day", "meant"),
+    [
+        ("Born in 1970, she joined on October 17th, 1992.", "October 17th", "1992-10-17"),
+        ("3 May 2001 is past. Now: 3 May 2014", "3 May", "2014-05-03"),
+        ("Today is 2024-01-09. We meet on 29 Feb.", "29 Feb", "2024-02-29"),
+    ],
+)
+def test_a_day_without_its_year_takes_that_from_the_prompt(prompt, day, meant):
+    assert answer(f'{{"v": "{day}"}}', prompt, schema=record(v=DATE)).value == {"v": meant}
+
+
+def test_a_day_that_has_no_year_anywhere_is_refused():
+    with pytest.raises(gramrail.OutputError, match=r'^/v: the model read "October 17th"'):
+        answer('{"v": "October 17th"}', "We meet on October 17th.", schema=record(v=DATE))
