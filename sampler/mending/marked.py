@@ -15,7 +15,7 @@ from .literals import ESCAPING_QUOTES, Marked, Reading, end_of, escaped, read_on
 from .meanings import Slot, is_nothing
 from .numbers import read_number
 from .places import Leaf
-from .respelling import Outcome, Refusal, Respelled
+from .respelling import Outcome, Refusal, Respelled, with_year
 from .written import Written, takes_any_text
 
 _MOST_BYTES, _LONGEST_CLOSER = 192, 64
@@ -110,7 +110,9 @@ class MarkedValues:
         # What only looks like JSON, in a string that has no quotes, has no escapes.
         if quote in ESCAPING_QUOTES and not takes_any_text(written.state_at(leaf.start)):
             content = escaped(self._with_copies(content, len(written.text) - start), quote, state)
-        others = () if is_shown else slot.meanings(spelling, False)
+        if isinstance(dated := with_year(spelling, slot, self._evidence), Refusal):
+            return dated
+        others = () if is_shown else slot.meanings(dated, False)
         if (meant := next(chain(filter(slot.takes, [content]), others), None)) is not None:
             rewrite = written.rewrite(whole := head + meant + tail, tokens)
             return rewrite and Respelled(rewrite, len(head + meant) * (whole != text))

@@ -219,11 +219,9 @@ class Respeller:
         is_quoted: bool,
         tail: bytes,
     ) -> Outcome:
-        if slot.wants_year(spelling):
-            if (year := self._evidence.year_of(spelling)) is None:
-                return Refusal(json.dumps(spelling)) if self._evidence.has(spelling.encode()) else None
-            spelling += f" {year}"
-        for value in slot.meanings(spelling, is_quoted):
+        if isinstance(dated := with_year(spelling, slot, self._evidence), Refusal):
+            return dated
+        for value in slot.meanings(dated, is_quoted):
             if found := self._write(own, head + value, tail):
                 return found
         if self._is_json and is_nothing(spelling):
@@ -239,7 +237,7 @@ class Respeller:
                 if is_missing
                 else None
             )
-        if (start := slot.start_of_time(spelling)) and (
+        if (start := slot.start_of_time(dated)) and (
             rewrite := self._written.rewrite(head + start, None)
         ):
             return Respelled(rewrite, len(head + start))
@@ -358,6 +356,15 @@ class Respeller:
 
     def _is_end(self, token: int) -> bool:
         return token in self._encoder.vocab.eos_ids
+
+
+def with_year(spelling: str, slot: Slot, evidence: Evidence) -> str | Refusal:
+    """A day and a month get their year from the prompt. Any other spelling stays as it is."""
+    if not slot.wants_year(spelling):
+        return spelling
+    if year := evidence.year_of(spelling):
+        return f"{spelling} {year}"
+    return Refusal(json.dumps(spelling)) if evidence.has(spelling.encode()) else spelling
 
 
 def _text(data: bytes) -> str:
