@@ -39,6 +39,8 @@ _KEPT_FORMS = 4096
 _WORDS_COMPARED = 32
 
 Move = tuple[Any, Any]
+Key = tuple[Hashable]
+"""A value, wrapped: rpds fails on two keys of one hash whose types differ, such as 0 and ""."""
 
 
 @dataclass(slots=True, eq=False)
@@ -54,14 +56,17 @@ class Distinct:
 
     case: Arrays
     left: Node | Remainder | None
-    taken: HashTrieSet[Hashable] = field(default_factory=HashTrieSet)
+    taken: HashTrieSet[Key] = field(default_factory=HashTrieSet)
+
+    def as_case(self) -> Arrays:
+        return arrays.with_taken(self.case, {value for (value,) in self.taken})
 
 
 class _Slot(NamedTuple):
     """One move of a `Branching`."""
 
     left: Node | Remainder | None
-    branches: HashTrieMap[Hashable, Branching]
+    branches: HashTrieMap[Key, Branching]
     """By the member's value, if an earlier item had it."""
 
 
@@ -101,7 +106,7 @@ class Remainders:
         if isinstance(array, Arrays):
             array = Distinct(array, arrays.excluding(array.rest, array.taken).resolved())
         left = array.left and self.without(array.left, value)
-        return Distinct(array.case, left, array.taken.insert(value))
+        return Distinct(array.case, left, array.taken.insert((value,)))
 
     def without(self, node: Node | Remainder, value: Any) -> Remainder | None:
         """None if no value is left."""
@@ -144,7 +149,7 @@ class Remainders:
         for whole in steps.moves[steps.names.index(key) if key != 0 else 0]:
             slot = self._slot(shape, whole, key)
             if slot.left is move[0] and whole[1] == following:
-                return slot.branches.get(value) or following
+                return slot.branches.get((value,)) or following
         raise AssertionError("the move is one of the shape's")
 
     def example(self, node: Node | Remainder, excluded: Collection[str] = ()) -> str | None:
@@ -259,9 +264,9 @@ class Remainders:
             if left and (key in value if key != 0 else value):
                 rest = value[1:] if key == 0 else {k: v for k, v in value.items() if k != key}
                 member = value[key]
-                branch = _with_value(branches.get(member) or shapes.case_of(move[1]), rest)
+                branch = _with_value(branches.get((member,)) or shapes.case_of(move[1]), rest)
                 if isinstance(branch, Branching):
-                    branches = branches.insert(member, branch)
+                    branches = branches.insert((member,), branch)
                     left = left if self._is_live(branch) else self.without(left, member)
         return shape.slots.setdefault(move, _Slot(left, branches))
 

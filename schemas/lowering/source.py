@@ -199,7 +199,7 @@ class SchemaSource:
             raise limit_error(error, None, self._limits) from None
         # The style yields, with open objects or other spellings, where it has too few values.
         is_short = after.left is None and len(after.taken) < after.case.least
-        return arrays.with_taken(after.case, frozenset(after.taken)) if is_short else after
+        return after.as_case() if is_short else after
 
     def has_plenty(self, shape: Arrays | Distinct, opening: str) -> bool:
         try:
@@ -233,7 +233,7 @@ class SchemaSource:
                     items := self._remainders.items(handle.left, count, progress.strings)
                 ) is not None:
                     return items
-                handle = arrays.with_taken(handle.case, frozenset(handle.taken))
+                handle = handle.as_case()
             return self._last_members(shapes.case_of(handle), progress)
         except OVERRUNS as error:
             raise limit_error(error, None, self._limits) from None

@@ -1,7 +1,9 @@
 """Schemas whose masks need reasoning: what is offered, and what the shortest ending is."""
 
+import itertools
 import json
 import pickle
+import random
 
 import jsonschema
 import pytest
@@ -204,6 +206,41 @@ def test_the_completion_of_a_wide_schema_is_valid(schema):
 def test_an_unsatisfiable_schema_is_refused_up_front(schema):
     with pytest.raises(GrammarError, match=r"^#.*unsatisfiable"):
         Grammar.from_json_schema(schema)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_counted_tallies_agree_with_trying_every_mix(seed):
+    rng = random.Random(seed)
+    kinds = [{"enum": rng.sample(range(3), rng.randint(1, 2))} for _ in range(2)]
+    tallies = [
+        {
+            "contains": kind,
+            "minContains": (least := rng.randint(4, 7)),
+            "maxContains": least + rng.randrange(3),
+        }
+        for kind in kinds
+    ]
+    bounds = {"minItems": rng.randint(0, 10), "maxItems": rng.randint(10, 13)}
+    schema = {"type": "array", "items": {"enum": [0, 1, 2]}, "allOf": tallies, **bounds}
+    oracle = jsonschema.Draft202012Validator(schema)
+    mixes = [
+        mix
+        for mix in itertools.product(range(14), repeat=3)
+        if sum(mix) < 14 and oracle.is_valid([n for n in range(3) for _ in range(mix[n])])
+    ]
+    if not mixes:
+        with pytest.raises(GrammarError, match="unsatisfiable"):
+            Grammar.from_json_schema(schema)
+        return
+    matcher, items = after(schema, "[", whitespace="compact"), []
+    while options := [n for n in range(3) if any(mix[n] > items.count(n) for mix in mixes)]:
+        assert not items or matcher.advance_bytes(b",")
+        assert matcher.next_bytes().rstrip(b"]") == "".join(map(str, options)).encode()
+        items.append(rng.choice(options))
+        mixes = [mix for mix in mixes if mix[items[-1]] >= items.count(items[-1])]
+        matcher.advance_bytes(b"%d" % items[-1])
+        assert oracle.is_valid(json.loads(json.dumps(items)[:-1] + matcher.completion().decode()))
+    assert matcher.next_bytes() == b"]"
 
 
 def test_too_much_overlap_is_a_limit_with_its_place():

@@ -122,6 +122,8 @@ def test_masks_and_completions_until_every_value_is_used(items, values, style):
         ({"type": "integer"}, "9" * 400, "9" * 400, "9" * 401),
         ({"type": "string", "maxLength": 2}, '"ab"', r'"a\u0062"', '"a"'),
         ({}, '{"a":"x","b":[1]}', '{"b":[1.0],"a":"x"}', '{"b":[1],"a":"x","c":0}'),
+        ({}, '[0],[""]', "[0.0]", "[null]"),
+        ({"enum": [0, "", 1]}, '0,""', "0", "1"),
         ({}, '["x",["y"]]', r'["x",["\u0079"]]', '["x",["y"],0]'),
         (record("ab", a=BIT, b={}), '{"a":1,"b":"x"}', '{"b":"x","a":1}', '{"a":1,"b":"xy"}'),
     ],
