@@ -7,7 +7,7 @@ LAYERS := grammar automata schemas sampler accel
 # The tests start many processes, which would each compile the same sources.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all gpu lint clean
+.PHONY: demo test test-all test-bounds gpu lint clean
 
 demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
@@ -17,6 +17,10 @@ test: lint
 
 test-all: lint
 	$(PYTEST) --hypothesis-profile thorough
+
+# Kernels check no index unless they are compiled again with this.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "not slow"
 
 gpu: .venv/.dev
 	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "make gpu needs an NVIDIA GPU and a CUDA build of torch")'

@@ -8,6 +8,9 @@ from typing import Any
 from .magnitudes import Magnitudes, order_span
 from .sets import Exact, scientific
 
+_SPARE_DIGITS = 7
+"""No array uses up all the runs of so many digits."""
+
 
 @dataclass(slots=True, eq=False)
 class Spent:
@@ -59,12 +62,15 @@ class MagnitudesLeft:
         return node, orders
 
     def fits_any_digits(self, length: int, room: int, first: int, last: int) -> bool:
-        return False
+        spare = _SPARE_DIGITS
+        return self._whole.fits_any_digits(length + spare, room - spare, first, last)
 
     def orders(self, digits: str) -> int:
         return self._whole.orders(digits) & ~self.find(digits)[1]
 
     def can_extend(self, digits: str, room: int, first: int, last: int) -> bool:
+        if self.fits_any_digits(len(digits), room, first, last):
+            return True
         node, spent = self.find(digits)
         if node is None:
             return self._whole.remembered_can_extend(digits, room, first, last)

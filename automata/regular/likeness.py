@@ -70,10 +70,17 @@ def _bounds_of_chain(term: Term, links_left: int = _FEW_LINKS) -> Bounds:
     inner_head = outer_head = head
     if head.kind == REPEAT:
         (item,), (least, most) = head.parts, head.detail
-        turns = max(2, _USUAL_TOKEN // max(item.high, 1))
+        turns = max(1, _USUAL_TOKEN // max(item.high, 1))
         if least > turns:
-            inner_head, outer_head = repeat(item, turns, turns), repeat(item, turns, UNBOUNDED)
+            rung = _rung_below(least, turns)
+            inner_head, outer_head = repeat(item, rung, rung), repeat(item, turns, UNBOUNDED)
             inner, shortfall = EMPTY_TEXT, term.low
         elif turns < most < UNBOUNDED:
-            inner_head, outer_head = repeat(item, least, turns), repeat(item, least, UNBOUNDED)
+            inner_head = repeat(item, least, _rung_below(most, turns))
+            outer_head = repeat(item, least, UNBOUNDED)
     return Bounds(concat(inner_head, inner), concat(outer_head, outer), shortfall)
+
+
+def _rung_below(count: int, lowest: int) -> int:
+    """Each rung's mask comes from the one below, and leaves fewer tokens in doubt."""
+    return next(rung * lowest for rung in (16, 4, 1) if rung * lowest < count)

@@ -14,11 +14,13 @@ from .terms import (
     CONCAT,
     EXCEPT,
     NO_TEXT,
+    REPEAT,
     UNBOUNDED,
     UNION,
     Term,
     both,
     length_between,
+    links,
     split_length,
 )
 
@@ -190,9 +192,24 @@ def has_plenty(term: Term, limits: Limits) -> bool:
     return count_matches(term.parts[0] if term.kind == EXCEPT else term, limits) >= PLENTY
 
 
+def _repeats_plenty(term: Term) -> bool:
+    """Whether a plain term has a repeat whose turns alone can begin in enough ways."""
+    term = term.parts[0] if term.kind == UNION else term
+    for _ in range(_FEW_STATES if term.counted else 0):
+        head, term = links(term)
+        if head.kind == REPEAT and head.detail[1] > 2:
+            partition, targets = moves(head.parts[0])
+            sizes = (
+                n for n, each in zip(partition.sizes, targets, strict=True) if each is not NO_TEXT
+            )
+            if max(sizes, default=0) ** min(head.detail[1], _PLENTY_DEPTH) >= PLENTY:
+                return True
+    return False
+
+
 def count_matches(term: Term, limits: Limits, most: int = UNBOUNDED) -> int:
     """A lower bound on the matches of up to `most` characters. It stops at PLENTY."""
-    if term.plain and term.high == most == UNBOUNDED:
+    if term.plain and most == UNBOUNDED and (term.high == UNBOUNDED or _repeats_plenty(term)):
         return PLENTY
     layer = {term: 1}  # how many prefixes of one length lead to each live state
     ended, count = 0, int(term.nullable)

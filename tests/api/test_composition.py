@@ -8,6 +8,8 @@ import pytest
 
 from gramrail import Grammar, GrammarError, LimitError, Limits, Matcher, Vocabulary
 from gramrail.automata import byte_vocabulary
+from gramrail.automata.composite import building
+from gramrail.automata.composite.structure import Part
 from gramrail.automata.text import TextLanguage
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -128,3 +130,19 @@ def test_explosions_meet_a_limit(number):
         reduce(lambda inner, _: inner + inner | "x", range(40), number)
     with pytest.raises(LimitError, match="alternatives"):
         number.repeat(limits=Limits(alternatives=8)).accepts("1" * 20)
+
+
+def test_a_counted_part_that_can_split_a_word_keeps_few_readings():
+    word = Grammar.from_lark('start: "a"+ " "?')
+    words = word.repeat(2, 30, limits=Limits(alternatives=8))
+    texts = ["a", "aa", "a" * 100, "aaa " * 30, "aaa " * 31]
+    assert list(map(words.accepts, texts)) == [False, True, True, True, False]
+
+
+def test_a_long_chain_of_operators_is_built_once(monkeypatch):
+    built = []
+    monkeypatch.setattr(building, "Part", lambda *given: built.append(given) or Part(*given))
+    chain = number = Grammar.from_json_schema({"type": "integer"})
+    for _ in range(50):
+        chain = chain + "," + number
+    assert chain.accepts(",".join("7" * 51)) and len(built) == 101

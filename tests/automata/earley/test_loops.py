@@ -64,6 +64,19 @@ def test_ambiguous_loops_cost_the_same_anywhere(text, piece):
     assert check_against(grammar, lark_accepts(text, "dynamic"), 3) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "piece"),
+    [
+        ('start: x+\nx: "a" (y | " " x+ "é")*\ny: ("b"? "a")+', "aba aaé"),
+        ('start: x+\nx: (y | "b" y)+ "é"?\ny: ("a" | " " y+ " ")+', "abaé"),
+    ],
+)
+def test_parts_that_may_have_begun_anywhere_share_an_origin(text, piece):
+    grammar = Grammar.from_lark(text, limits=Limits(parser_steps=500))
+    assert grammar.accepts(piece * 1000)
+    assert check_against(grammar, lark_accepts(text, "dynamic"), 3) == []
+
+
 def test_plain_loops_are_left_alone():
     cfg = read_lark(
         'start: (sum ";")+\nsum: atom | sum "+" atom\natom: "a"+ | "+" atom | "(" sum ")"'
