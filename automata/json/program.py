@@ -28,7 +28,8 @@ _BYTE_ORDER_MARK = 4
 _FIRST_MOVE = attrgetter("first_move")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')
 _BYTES_PER_DERIVED_SHAPE = 2000
-_SHORT_STRING = 8
+_SHORT_STRING, _LONG_STRING = 8, 64
+"""From these lengths on it pays to study a plain pattern, and any other."""
 
 _branch_bits = in_python(branch_bits)
 
@@ -78,7 +79,8 @@ def _turns(form: ShapeForm) -> dict[str, int]:
 def _with_counted_length(term: Term, least: int, most: int) -> tuple[Term, int, int]:
     """Leaves a least length to the thread's counter, where no text can then come to a dead end."""
     pattern, low, high = split_length(term)
-    if low > _SHORT_STRING and high == UNBOUNDED and has_every_length(pattern):
+    is_long = low > (_SHORT_STRING if pattern.plain else _LONG_STRING)
+    if is_long and high == UNBOUNDED and has_every_length(pattern):
         return pattern, max(least, low), most
     return term, least, most
 

@@ -53,6 +53,8 @@ class Liveness:
             case.least <= len(required) and not any(o.required <= required for o in case.avoid)
         ):
             return objects.can_be_met(case, self.is_live, self.limits)
+        if any(map(case.surely_within, case.avoid)):
+            return False
         return case.may_end() or any(objects.resolutions(case, self.is_live, self.limits))
 
     def has_array(self, case: Arrays) -> bool:

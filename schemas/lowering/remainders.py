@@ -294,7 +294,7 @@ def _with_value(shape: Shape, value: Any) -> Shape:
     earlier = shape if isinstance(shape, Branching) else None
     case = shape.case if isinstance(shape, Branching) else shape
     if isinstance(case, Objects):
-        if any(case.value_of(key) is NOTHING for key in value):
+        if not case.required <= value.keys() or NOTHING in map(case.value_of, value):
             return shape
         if earlier is None or not value.keys() <= case.named.keys():
             case = objects.with_names(case, [*case.family(), Objects(value)])
