@@ -31,8 +31,9 @@ NAMES = {
         "LALR_Analyzer.expand_rule",
     ],
     "hypothesis.internal.conjecture.data": [
-        f"ConjectureData.{name}"
-        for name in ("mark_invalid", "start_span", "stop_span", *(f"draw_{each}" for each in DRAWS))
+        "UNIQUE_COLLECTION_LABEL",
+        *(f"ConjectureData.{name}" for name in ("draw", "mark_invalid", "start_span", "stop_span")),
+        *(f"ConjectureData.draw_{each}" for each in DRAWS),
     ],
     "hypothesis.internal.intervalsets": ["IntervalSet"],
     "hypothesis.strategies": ["SearchStrategy.do_draw"],

@@ -15,6 +15,7 @@ from .grammar_options import Ref, read_refs
 from .named_types import NamedType, named_type
 
 if TYPE_CHECKING:
+    from ..drawing import Draw
     from ..grammar_object import Grammar
 
 _TRIES_FOR_A_NEW_ONE = 10
@@ -40,15 +41,19 @@ def examples(
     ] = False,
     start: Annotated[str | None, Option(help="The grammar's first rule.")] = None,
     lexer: Annotated[str | None, Option(help="dynamic, dynamic_complete or contextual.")] = None,
+    max_size: Annotated[int | None, Option(min=0, help="The most characters in a text.")] = None,
     ref: Ref = None,
 ) -> None:
     """Print random valid texts, one a line. Texts of several lines have --- between them."""
-    from ..drawing import SeededChoices, miss_drawer, text_drawer
+    from ..drawing import Drawer, miss_drawer
 
     named = named_type(file)
     grammar = _open(named or file, start, lexer, ref)
-    draw, rng = (miss_drawer if near_misses else text_drawer)(grammar), random.Random(seed)
-    drawn: Iterator[str] = iter(lambda: draw(SeededChoices(rng)), None)
+    if near_misses and max_size is not None:
+        raise GrammarError("does not apply to near misses, which are short", "--max-size")
+    drawer, rng = Drawer(grammar, max_size), random.Random(seed)
+    draw: Draw = miss_drawer(grammar, drawer) if near_misses else drawer
+    drawn: Iterator[str] = _endless(draw, rng)
     if named is not None and not near_misses:
         drawn = _validated(drawn, named)
     texts = _varied(drawn.__next__, count)
@@ -64,18 +69,31 @@ def examples(
 def _open(
     file: str | NamedType, start: str | None, lexer: str | None, ref: list[str] | None
 ) -> Grammar:
-    from ..calls.grammar_sources import resolve_grammar
     from ..constraints.text_or_path import SCHEMA_SUFFIXES, names_file
+    from ..drawing import open_grammar
     from ..grammar_object import Grammar
 
     if isinstance(file, str) and not names_file(file, SCHEMA_SUFFIXES):
         if ref:
             raise GrammarError("applies only to a JSON Schema", "--ref")
-        return resolve_grammar(file, start, lexer)
+        return open_grammar(file, start, lexer)
     if start or lexer:
         raise GrammarError("does not apply to a JSON Schema", "--start" if start else "--lexer")
     schema = file if isinstance(file, str) else file.type
     return Grammar.from_json_schema(schema, "declared", "spaced", False, refs=read_refs(ref))
+
+
+def _endless(draw: Draw, rng: random.Random) -> Iterator[str]:
+    from ..drawing import NoTextError, SeededChoices
+
+    failures = 0
+    while True:
+        try:
+            yield draw(SeededChoices(rng))
+            failures = 0
+        except NoTextError:
+            if (failures := failures + 1) == _TRIES_FOR_A_NEW_ONE:
+                raise
 
 
 def _validated(texts: Iterator[str], named: NamedType) -> Iterator[str]:

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import random
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..grammar import GramrailError
 
@@ -19,6 +20,9 @@ T = TypeVar("T")
 
 PLAIN_BYTES = 240
 """On a tape, smaller bytes stand for characters that read well."""
+
+UNCOPIED = "uncopied"
+"""The label of a part whose own parts are not to be copied over one another to make new texts."""
 
 _MOST_CHOICES = 800  # well inside what Hypothesis allows for one example
 _WORDS = ("amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heath", "inlet", "kelp")
@@ -32,14 +36,20 @@ class Choices(ABC):
     readable = False
     """Whether the text is for people, who would not want odd whitespace or escapes."""
 
+    varies = True
+
     def __init__(self) -> None:
         self.spent = 0
+        self.most = _MOST_CHOICES
+        self.memory: defaultdict[Hashable, list[str]] = defaultdict(list)
+        """What has been drawn for each terminal, so that a name can come again."""
 
     @property
     def exhausted(self) -> bool:
-        return self.spent >= _MOST_CHOICES
+        return self.spent >= self.most
 
     def pick(self, count: int, odds: tuple[float, ...] | None = None) -> int:
+        """Options past the end of `odds` have none."""
         return self._pick(count, odds) if count > 1 and self._spend() else 0
 
     def one_of(self, options: Sequence[T]) -> T:
@@ -60,6 +70,10 @@ class Choices(ABC):
     def tape(self, least: int) -> bytes:
         """At least `least` bytes, or none once the choices are used up."""
         return self._tape(least) if self._spend(2 + least // 2) else b""
+
+    def drawn_from(self, strategy: Any, stand_in: Callable[[], str]) -> object:
+        """A value of the caller's own strategy, which only Hypothesis can draw."""
+        return stand_in()
 
     def pad(self, count: int) -> None:  # noqa: B027 - only a shrinker cares
         """Makes the current option count as `count` choices longer than it is."""
@@ -95,24 +109,37 @@ class Choices(ABC):
     @abstractmethod
     def _pick(self, count: int, odds: tuple[float, ...] | None) -> int: ...
 
-    @abstractmethod
-    def _flag(self, chance: float) -> bool: ...
+    def _flag(self, chance: float) -> bool:
+        return False
 
-    @abstractmethod
-    def _integer(self, low: int | None, high: int | None) -> int: ...
+    def _integer(self, low: int | None, high: int | None) -> int:
+        return nearest_zero(low, high)
 
-    @abstractmethod
-    def _real(self, low: float, high: float) -> float: ...
+    def _real(self, low: float, high: float) -> float:
+        return min(max(0.0, low), high)
 
-    @abstractmethod
-    def _text(self, least: int, most: int) -> str: ...
+    def _text(self, least: int, most: int) -> str:
+        return "0" * least
 
-    @abstractmethod
-    def _tape(self, least: int) -> bytes: ...
+    def _tape(self, least: int) -> bytes:
+        return b""
 
 
 def nearest_zero(low: int | None, high: int | None) -> int:
     return low if low is not None and low > 0 else high if high is not None and high < 0 else 0
+
+
+class SimplestChoices(Choices):
+    """The choices of the shortest text, or with `is_steered`, the first picks that have odds."""
+
+    varies = False
+
+    def __init__(self, is_steered: bool = False) -> None:
+        super().__init__()
+        self.most = _MOST_CHOICES * is_steered
+
+    def _pick(self, count: int, odds: tuple[float, ...] | None) -> int:
+        return next((option for option, each in enumerate(odds or ()) if each), 0)
 
 
 class SeededChoices(Choices):
@@ -125,7 +152,7 @@ class SeededChoices(Choices):
         self._rng = rng
 
     def _pick(self, count: int, odds: tuple[float, ...] | None) -> int:
-        return self._rng.choices(range(count), odds)[0]
+        return self._rng.choices(range(len(odds) if odds else count), odds)[0]
 
     def _flag(self, chance: float) -> bool:
         return self._rng.random() < chance

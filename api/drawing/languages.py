@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..automata.composite import structure
 from ..automata.composite.matcher import CompositeLanguage
+from ..automata.earley import CfgLanguage
 from ..automata.json.matcher import JsonLanguage
 from ..automata.locks import FreedByFork
 from ..automata.regular import terms, translate
 from ..automata.regular.reach import is_empty, shortest
 from ..automata.regular.terms import UNBOUNDED, Term
 from ..automata.text import TextLanguage, choices_language
-from ..grammar import Limits
-from ..grammar.cfg import Cfg, Terminal
-from .choices import Choices
+from ..grammar import GrammarError, Limits
+from ..grammar.cfg import Cfg
+from ..grammar.regex.listing import few_texts
+from .choices import Choices, NoTextError, SimplestChoices
 from .derivations import Derivations
 from .documents import DocumentDrawer
-from .factoring import factored_rules
-from .lexemes import DrawnLexemes
+from .lexemes import Lexemes
 from .rules import DrawnRule, Leaf, repeated
+from .sentences import Sentences
+from .spacing import Spacing
 from .strings import StringDrawer
 
 if TYPE_CHECKING:
@@ -31,27 +34,83 @@ Draw = Callable[[Choices], str]
 Symbol = Leaf | DrawnRule
 
 _CHANCE_OF_LONGER = 0.4
+_TERMINAL_BUDGET = 4
+_MOST_CHOICES_OF_A_LONG_TEXT = 2400
 
 
-def text_drawer(grammar: Grammar) -> Draw:
-    """A function from choices to a text that the grammar accepts."""
-    build, arguments = grammar._recipe
-    if build is choices_language:
-        options = list(dict.fromkeys(arguments[0]))
-        return lambda choices: choices.one_of(options)
-    language: Any = grammar._language
-    if isinstance(language, JsonLanguage):
-        draw = DocumentDrawer(language, grammar.json_schema).text
-    else:
-        draw = Derivations(_RuleBuilder(language.limits).build(language), language.limits).text
+class Drawer:
+    """Called with choices, it gives a text that the grammar accepts.
 
-    lock = FreedByFork()
+    `terminals` has the caller's strategies for some terminals of a Lark grammar.
+    """
 
-    def locked(choices: Choices) -> str:
-        with lock:  # The drawer's tables are built as they are reached.
-            return draw(choices)
+    def __init__(
+        self,
+        grammar: Grammar,
+        max_size: int | None = None,
+        terminals: Mapping[str, Any] | None = None,
+    ) -> None:
+        language: Any = grammar._language
+        if max_size is not None and (type(max_size) is not int or max_size < 0):
+            raise GrammarError(f"must be a number of characters, not {max_size!r:.60}", "max_size")
+        if terminals and not (isinstance(language, CfgLanguage) and _has_a_lexer(language.cfg)):
+            raise GrammarError("applies only to a Lark grammar", "terminals")
+        self.lock = FreedByFork()
+        """The tables of a drawer are built as they are reached."""
+        self.sentences: Sentences | None = None
+        self._max_size = max_size
+        self._draw: Draw
+        build, arguments = grammar._recipe
+        if build is choices_language:
+            options = [each for each in dict.fromkeys(arguments[0]) if self._fits(each)]
+            self._draw = lambda choices: choices.one_of(options or arguments[0])
+        elif isinstance(language, JsonLanguage):
+            if max_size is not None:
+                raise GrammarError("a schema takes maxItems and maxLength instead", "max_size")
+            self._draw = DocumentDrawer(language, grammar.json_schema).text
+        elif isinstance(language, CfgLanguage):
+            self.sentences = _sentences(language, max_size, terminals or {})
+            self._draw = self.sentences.text
+        else:
+            start = _RuleBuilder(language.limits).build(language)
+            self._draw = Derivations(start, language.limits, max_size).text
+        if max_size is not None:
+            try:
+                self(SimplestChoices())
+            except NoTextError:
+                cause = f"found no text of at most {max_size:,} characters"
+                raise GrammarError(cause, "max_size") from None
 
-    return locked
+    def __call__(self, choices: Choices) -> str:
+        if choices.most and self._max_size:
+            choices.most = min(max(choices.most, self._max_size), _MOST_CHOICES_OF_A_LONG_TEXT)
+        with self.lock:
+            text = self._draw(choices)
+        if not self._fits(text):
+            raise NoTextError("the text came out too long", "max_size")
+        return text
+
+    def _fits(self, text: str) -> bool:
+        return self._max_size is None or len(text) <= self._max_size
+
+
+def _has_a_lexer(cfg: Cfg) -> bool:
+    return bool(cfg.ignore or cfg.contextual) or any(t.matching != "any" for t in cfg.terminals)
+
+
+def _sentences(language: CfgLanguage, max_size: int | None, given: Mapping[str, Any]) -> Sentences:
+    cfg, limits = language.cfg, language.limits
+    if _has_a_lexer(cfg):
+        lexemes = Lexemes(cfg, limits, given)
+        return Sentences(language, lexemes.leaves, Spacing(cfg, lexemes), max_size)
+    leaves = {}
+    for terminal in cfg.terminals:
+        if terminal.tree and not is_empty(term := translate.full_match(terminal.tree), limits):
+            start = _RuleBuilder(limits).build(TextLanguage(term, limits))
+            derivations = Derivations(start, limits, budget=_TERMINAL_BUDGET)
+            is_open = few_texts(terminal.tree) is None
+            leaves[terminal.name] = Leaf(derivations.text, derivations.length, is_open=is_open)
+    return Sentences(language, leaves, None, max_size)
 
 
 class _RuleBuilder:
@@ -76,12 +135,8 @@ class _RuleBuilder:
             return Leaf(drawer.text, len(drawer.shortest))
         if isinstance(language, CompositeLanguage):
             return self._composite(language.root)
-        cfg: Cfg = language.cfg
-        if cfg.ignore or cfg.contextual or any(t.matching != "any" for t in cfg.terminals):
-            lexemes = DrawnLexemes(language, cfg, self._limits)
-            derivations = Derivations(factored_rules(cfg, lexemes.leaf), self._limits)
-            return Leaf(lambda c: lexemes.join(derivations.tokens(c), c), derivations.length)
-        return factored_rules(cfg, self._terminal)
+        sentences = _sentences(language, None, {})
+        return Leaf(sentences.text, sentences.derivations.length)
 
     def _composite(self, node: structure.Node) -> Symbol:
         if node not in self._symbols:
@@ -100,13 +155,6 @@ class _RuleBuilder:
                     symbol.add(self._composite(option))
             self._symbols[node] = symbol
         return self._symbols[node]
-
-    def _terminal(self, terminal: Terminal) -> Symbol:
-        return (
-            DrawnRule()
-            if terminal.tree is None
-            else self._term(translate.full_match(terminal.tree))
-        )
 
     def _term(self, term: Term) -> Symbol:
         """Follows the term's own structure, as far as its parts are independent."""

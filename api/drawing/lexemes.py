@@ -1,98 +1,73 @@
-"""Writes the terminals of a derivation as a text that a lexer reads back the same way.
-
-Rules do not say all: two names need a space between them, and a name may turn out to be a
-keyword. So the matcher checks each text. Where it objects, the terminals are fed to it one by one
-and its own completion ends the text, so the result is valid and no draw is thrown away.
-"""
+"""The leaves for the terminals of a Lark grammar."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
-from ..automata import Matcher, byte_vocabulary
 from ..automata.regular import translate
-from ..automata.regular.derivatives import accepts, after
-from ..automata.regular.reach import is_empty
+from ..automata.regular.alphabet import example_rank
+from ..automata.regular.derivatives import accepts
+from ..automata.regular.reach import is_empty, shortest
 from ..automata.regular.terms import NO_TEXT, Term
-from ..grammar import GramrailError, LimitError, Limits
+from ..grammar import GrammarError, Limits
 from ..grammar.cfg import Cfg, Terminal
 from ..grammar.regex import tree as syntax
-from .choices import Choices, NoTextError
-from .derivations import Token
-from .rules import DrawnRule, Leaf
+from ..grammar.regex.listing import few_texts
+from .choices import Choices
+from .rules import Leaf
+from .spelling import Speller
 from .strings import StringDrawer
 
-_INDENT = "    "
-_FEW_WORDS = 8
+_FEW_WORDS = 16
+_MOST_VARIETY, _OPEN_VARIETY = 8, 3
+_MARKS = re.compile(r"[^\w\s]+")
 
 
-class DrawnLexemes:
-    def __init__(self, language: Any, cfg: Cfg, limits: Limits) -> None:
-        self._language, self._limits = language, limits
-        self._indentation = cfg.contextual and cfg.contextual.indentation
-        self._terms = {t.name: self._term(t) for t in cfg.terminals}
-        self._literals = {t.literal for t in cfg.terminals if t.literal is not None}
-        self._regexes = [self._terms[t.name] for t in cfg.terminals if t.literal is None]
-        self._openings = {text[:end] for text in self._literals for end in range(len(text) + 1)}
-        ignored = [self.leaf(t) for t in cfg.terminals if t.name in cfg.ignore]
-        self._ignored = [leaf for leaf in ignored if isinstance(leaf, Leaf)]
-        ignored_terms = [self._terms[leaf.name] for leaf in self._ignored]
-        blanks = [blank for blank in " \n\t" if any(accepts(t, blank) for t in ignored_terms)]
-        self._separators = blanks or [StringDrawer(t, limits).shortest for t in ignored_terms]
-        self._runs_on = lru_cache(maxsize=4096)(self._starts_a_terminal)
+class Lexemes:
+    """`given` has the caller's own strategies for some terminals."""
 
-    def leaf(self, terminal: Terminal) -> Leaf | DrawnRule:
-        name, term, layout = terminal.name, self._terms[terminal.name], self._indentation
-        if layout and name in (layout.indent, layout.dedent):
-            return Leaf(lambda _: "", 0, True, name)
-        if term is NO_TEXT:
-            return DrawnRule()
-        if layout and name == layout.newline and accepts(term, "\n"):
-            return Leaf(lambda _: "\n", 1, True, name)
-        if (literal := terminal.literal) is not None and term.plain and accepts(term, literal):
-            return Leaf(lambda _: literal, len(literal), True, name)
-        drawer, first_match = StringDrawer(term, self._limits), None
-        if terminal.pattern and terminal.matching != "any":
-            with suppress(re.error):
-                first_match = re.compile(terminal.pattern).match
+    def __init__(self, cfg: Cfg, limits: Limits, given: Mapping[str, Any]) -> None:
+        self._limits = limits
+        self.terms = {each.name: self._term(each) for each in cfg.terminals}
+        self.first_matches = {each.name: _first_match(each) for each in cfg.terminals}
+        self._texts = {each.name: self._few_texts(each) for each in cfg.terminals}
+        fixed = {
+            text: self.terms[name]
+            for name, texts in self._texts.items()
+            if len(texts) <= _FEW_WORDS and name not in cfg.ignore
+            for text in texts
+        }
+        self.keywords = [text for text in fixed if text.isidentifier()]
+        self._keyword_terms = {text.lower(): fixed[text] for text in self.keywords}
+        edges = []
+        for name in cfg.ignore:
+            for marks in _MARKS.findall(shortest(self.terms[name], limits) or ""):
+                half = (len(marks) + 1) // 2
+                edges += [marks] if len(marks) <= 2 else [marks[:half], marks[-half:]]
+        edges += [each for edge in edges if edge[1:] for each in (edge[0], edge[0] + edge)]
+        marks = [text for text in fixed if _MARKS.fullmatch(text)]
+        self._speller = Speller(self.keywords, marks, edges, self._is_keyword, limits)
 
-        def draw(choices: Choices) -> str:
-            text = drawer.draw(choices)
-            if choices.readable and text.lower() == drawer.shortest.lower():
-                return drawer.shortest  # a keyword, in one case
-            found = first_match and first_match(text)  # A lazy regex stops early.
-            return (found[0] if found else "") or text
+        layout = cfg.contextual and cfg.contextual.indentation
+        self.leaves = {
+            each.name: self._leaf(each.name, gap=bool(cfg.ignore))
+            for each in cfg.terminals
+            if self.terms[each.name] is not NO_TEXT
+        }
+        for name, strategy in given.items():
+            self.leaves[name] = self._given_leaf(name, strategy)
+        if layout:
+            for name in (layout.indent, layout.dedent):
+                self.leaves[name] = Leaf(lambda _: "", 0, True, name)
+            if accepts(self.terms[layout.newline], "\n"):
+                self.leaves[layout.newline] = Leaf(lambda _: "\n", 1, True, layout.newline)
 
-        return Leaf(draw, len(drawer.shortest), drawer.is_fixed, name)
-
-    def join(self, tokens: list[Token], choices: Choices) -> str:
-        words = list(self._words(tokens))
-        try:
-            return self._joined(words, choices)
-        except LimitError:  # A long text of a very ambiguous grammar; its start will do.
-            return "".join(self._repaired(words[:_FEW_WORDS]))
-
-    def _joined(self, words: list[str], choices: Choices) -> str:
-        spaced = bool(self._separators) and (choices.readable or choices.flag(0.3))
-        for apart in (spaced, not spaced):
-            if self._accepts(pieces := self._separated(words, apart)):
-                break
-        else:
-            pieces = self._repaired(words)
-        if self._ignored and not choices.readable:
-            extras = choices.several(0.25, partial(self._ignored_text, len(pieces) + 1, choices))
-            for place, text in extras:
-                # A comment may need a line break to end it.
-                for ending in ("", "\n"):
-                    longer = [*pieces[:place], text + ending, *pieces[place:]]
-                    if self._accepts(longer):
-                        pieces = longer
-                        break
-        return "".join(pieces)
+    def _is_keyword(self, text: str) -> bool:
+        return accepts(self._keyword_terms.get(text.lower(), NO_TEXT), text)
 
     def _term(self, terminal: Terminal) -> Term:
         """Lookarounds may be about the neighbours, which only the matcher knows."""
@@ -102,54 +77,73 @@ class DrawnLexemes:
                     return term
         return NO_TEXT
 
-    def _words(self, tokens: list[Token]) -> Iterator[str]:
-        layout, depth, starts_line = self._indentation, 0, False
-        for leaf, text in tokens:
-            if layout and leaf.name in (layout.indent, layout.dedent):
-                depth += 1 if leaf.name == layout.indent else -1
-            elif text:
-                ends_line = bool(layout and leaf.name == layout.newline)
-                yield _INDENT * depth + text if starts_line and not ends_line else text
-                starts_line = ends_line
+    def _few_texts(self, terminal: Terminal) -> list[str]:
+        """Empty if there are many."""
+        texts = (
+            [terminal.literal] if terminal.literal else terminal.tree and few_texts(terminal.tree)
+        )
+        texts = [text for text in texts or () if self._reads(terminal.name, text)]
+        return sorted(texts, key=lambda text: (len(text), [example_rank(ord(c)) for c in text]))
 
-    def _separated(self, words: list[str], apart: bool) -> list[str]:
-        pieces = words[:1]
-        for word in words[1:] if self._separators else ():
-            last = pieces[-1].lstrip(" ")
-            at_line_edge = "\n" in (last[-1:], word[0])
-            if not at_line_edge and (apart or self._runs_on(last + word[0])):
-                ends = (text for text in self._separators if not self._runs_on(last + text[:1]))
-                pieces.append(next(ends, self._separators[0]))
-            pieces.append(word)
-        return pieces if self._separators else words
+    def _reads(self, name: str, text: str) -> bool:
+        return accepts(self.terms[name], text) and self._cut(name, text) == text
 
-    def _starts_a_terminal(self, text: str) -> bool:
-        return text in self._openings or any(after(t, text) is not NO_TEXT for t in self._regexes)
+    def _cut(self, name: str, text: str) -> str:
+        """A lazy regex stops early."""
+        found = self.first_matches[name](text)
+        return (found[0] if found else "") or text
 
-    def _ignored_text(self, gaps: int, choices: Choices) -> tuple[int, str]:
-        return choices.pick(gaps), choices.one_of(self._ignored).draw(choices)
+    def _leaf(self, name: str, gap: bool) -> Leaf:
+        texts, is_fixed, variety = self._texts[name], False, _OPEN_VARIETY
+        draw: Callable[[Choices], str]
+        if len(texts) > _FEW_WORDS:
+            texts = [text for text in texts if not self._is_keyword(text)] or texts
+        if texts:
+            cased = (case(text) for text in texts for case in (str.upper, str.lower, str.title))
+            every = list(dict.fromkeys([*texts, *filter(partial(self._reads, name), cased)]))
+            first, is_fixed = texts[0], len(every) == 1
+            variety = len(texts) if len(texts) <= _MOST_VARIETY else variety
 
-    def _accepts(self, pieces: list[str]) -> bool:
-        matcher = Matcher(self, byte_vocabulary())
-        data = "".join(pieces).encode()
-        return matcher.advance_bytes(data) == len(data) and matcher.is_complete
+            def draw(choices: Choices) -> str:
+                return choices.one_of(texts if choices.readable else every)
 
-    def _repaired(self, words: list[str]) -> list[str]:
-        matcher, kept = Matcher(self, byte_vocabulary()), []
-        for piece in self._separated(words, False):
-            taken = matcher.advance_bytes(data := piece.encode())
-            if taken == len(data):
-                kept.append(piece)
-            elif taken:
-                matcher.rollback()
-        while True:
-            with suppress(GramrailError):
-                if self._accepts(pieces := [*kept, matcher.completion().decode()]):
-                    return pieces
-            if not kept:
-                raise NoTextError("found no text that the lexer reads as the rules do", "grammar")
-            matcher.rollback(len(kept) - len(kept) // 2)
-            del kept[len(kept) // 2 :]
+        else:
+            term, drawer = self.terms[name], StringDrawer(self.terms[name], self._limits)
+            first = drawer.shortest
+
+            def draw(choices: Choices) -> str:
+                text = (
+                    drawer.draw(choices) if choices.readable else self._speller.draw(term, choices)
+                )
+                return self._cut(name, text)
+
+        length = len(first) + (gap and first[-1:].isalnum())  # A word may need a space after it.
+        return Leaf(draw, length, is_fixed, name, variety, not 0 < len(texts) <= _FEW_WORDS)
+
+    def _given_leaf(self, name: str, strategy: Any) -> Leaf:
+        place = f"terminals[{name!r}]"
+        if name not in self.leaves:
+            named = ", ".join(
+                sorted(n for n, leaf in self.leaves.items() if not n.startswith("__"))
+            )
+            cause = "is only declared" if name in self.terms else f"is not one of {named:.200}"
+            raise GrammarError(f"this terminal {cause}", place)
+        own = self.leaves[name]
+
+        def draw(choices: Choices) -> str:
+            text = choices.drawn_from(strategy, partial(own.draw, choices))
+            if not isinstance(text, str) or not accepts(self.terms[name], text):
+                raise GrammarError(f"drew {text!r:.60}, which {name} does not match", place)
+            return text
+
+        return Leaf(draw, own.length, False, name, _OPEN_VARIETY, True, is_given=True)
+
+
+def _first_match(terminal: Terminal) -> Callable[[str], re.Match[str] | None]:
+    if terminal.pattern and terminal.matching != "any":
+        with suppress(re.error):
+            return re.compile(terminal.pattern).match
+    return lambda _: None
 
 
 def _without_looks(tree: syntax.Tree) -> syntax.Tree:

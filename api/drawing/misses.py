@@ -21,8 +21,9 @@ from ..automata.text import TextLanguage
 from ..grammar import GrammarError, LimitError
 from ..schemas.logic import matches
 from .choices import Choices, NoTextError
-from .languages import Draw, text_drawer
+from .languages import Draw, Drawer
 from .numbers import divides_alike, float_steps
+from .terminal_edits import TerminalEdits
 from .value_edits import Edit, edges_of, value_edits
 
 if TYPE_CHECKING:
@@ -36,19 +37,22 @@ _STRANGERS = "a0 \"'(){}[],:;.-+*/\\<=_A!\n\té\0"
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 
-def miss_drawer(grammar: Grammar) -> Draw:
+def miss_drawer(grammar: Grammar, draw_text: Drawer) -> Draw:
     """A function from choices to a text that the grammar rejects."""
-    draw_text = text_drawer(grammar)
     language: Any = grammar._language
     if isinstance(language, TextLanguage) and is_empty(complement(language.term), language.limits):
         raise GrammarError("it accepts every text, so nothing can miss it", "grammar")
     is_json, schema = isinstance(language, JsonLanguage), grammar.json_schema
     steps, edges = float_steps(schema), edges_of(schema)
+    by_terminals = draw_text.sentences and TerminalEdits(draw_text.sentences)
 
     def misses(text: str) -> bool:
         return not grammar.accepts(text) and (not is_json or _breaks_schema(language, text, steps))
 
     def draw(choices: Choices) -> str:
+        with draw_text.lock:
+            if by_terminals and (miss := by_terminals.draw(choices)) is not None:
+                return miss
         for _ in range(_MOST_TEXTS):
             # The edit comes first, so that it stays the same while the text shrinks.
             by_value = is_json and choices.flag(0.6)
@@ -94,6 +98,7 @@ def _text_edits(text: str) -> list[Edit]:
         splice(words, 1, lambda at, n: ""),
         splice(words, 1, lambda at, n: words[at] * 2),
         splice(words, 1, lambda at, n: words[n % len(words)]),
+        splice(words, 2, lambda at, n: words[at + 1] + words[at]),
         Edit(len(text), lambda at, n: text[:at]),
     ]
 

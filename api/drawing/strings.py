@@ -30,7 +30,7 @@ _LONGEST_TAPE = 40
 LINE_BREAKS = frozenset("\n\r\u2028\u2029")
 
 
-class _TapeStep(NamedTuple):
+class TapeStep(NamedTuple):
     """What a state makes of the tape's next byte."""
 
     forced: int | None
@@ -51,7 +51,7 @@ class StringDrawer:
         self._listed = self._every_text()
         self._least_tape = 0
         for char in self.shortest[: 4 * _LONGEST_TAPE]:
-            if self._least_tape < _LONGEST_TAPE and _step(term, limits).forced is None:
+            if self._least_tape < _LONGEST_TAPE and tape_step(term, limits).forced is None:
                 self._least_tape += 1
             term = derive(term, ord(char))
 
@@ -77,12 +77,12 @@ class StringDrawer:
 
     def _walk(self, tape: Iterator[int]) -> str:
         state, written = self._term, list[str]()
-        while (step := _step(state, self._limits)).groups:
+        while (step := tape_step(state, self._limits)).groups:
             code = step.forced
             if code is None:
                 if (byte := next(tape, None)) is None:
                     break
-                code = step.common[byte] if byte < len(step.common) else _rare(step, tape)
+                code = step.common[byte] if byte < len(step.common) else rare_char(step, tape)
                 code = self._undisputed(state, code) if self._portable else code
             target = derive(state, code)
             if len(written) + 1 + distance(target, self._limits) > self._most:
@@ -108,7 +108,7 @@ class StringDrawer:
 
 
 @lru_cache(maxsize=4096)
-def _step(state: Term, limits: Limits) -> _TapeStep:
+def tape_step(state: Term, limits: Limits) -> TapeStep:
     partition, targets = moves(state)
     left = [distance(target, limits) for target in targets]
     live = sorted(
@@ -117,7 +117,7 @@ def _step(state: Term, limits: Limits) -> _TapeStep:
     )
     if len(live) == 1 and partition.sizes[live[0]] == 1 and not state.nullable:
         code = partition.examples[live[0]]
-        return _TapeStep(code, [], [[range(code, code + 1)]])
+        return TapeStep(code, [], [[range(code, code + 1)]])
 
     groups: dict[int, dict[int, list[range]]] = {number: {} for number in live}
     stops = [*partition.span_starts[1:], CODE_POINTS]
@@ -142,7 +142,7 @@ def _step(state: Term, limits: Limits) -> _TapeStep:
         if codes
     ]
     every_group = [zones[zone] for zones in groups.values() for zone in sorted(zones)]
-    return _TapeStep(None, _share_out(weighted), every_group)
+    return TapeStep(None, _share_out(weighted), every_group)
 
 
 def _share_out(classes: list[tuple[list[int], float]]) -> list[int]:
@@ -159,7 +159,7 @@ def _share_out(classes: list[tuple[list[int], float]]) -> list[int]:
     return table + table[-1:] * (PLAIN_BYTES - len(table))
 
 
-def _rare(step: _TapeStep, tape: Iterator[int]) -> int:
+def rare_char(step: TapeStep, tape: Iterator[int]) -> int:
     pieces = step.groups[_read(tape, len(step.groups))]
     piece = pieces[_read(tape, len(pieces))]
     return piece[_read(tape, len(piece))]

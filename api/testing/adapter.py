@@ -11,14 +11,15 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
 from heapq import nlargest
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from hypothesis.internal.conjecture.data import ConjectureData
+from hypothesis.internal.conjecture.data import UNIQUE_COLLECTION_LABEL, ConjectureData
 from hypothesis.internal.intervalsets import IntervalSet
 from hypothesis.strategies import SearchStrategy
 
 from ..automata.regular.terms import ANY_CHAR
 from ..drawing import Choices, NoTextError, SeededChoices
+from ..drawing.choices import UNCOPIED
 
 T = TypeVar("T")
 
@@ -51,7 +52,11 @@ class _HypothesisChoices(Choices):
     def __init__(self, data: ConjectureData) -> None:
         super().__init__()
         self._data = data
-        self._labels: dict[Hashable, int] = {}
+        # Else five examples in six are the last one again, with one part copied over another.
+        self._labels: dict[Hashable, int] = {UNCOPIED: UNIQUE_COLLECTION_LABEL}
+
+    def drawn_from(self, strategy: Any, stand_in: Callable[[], str]) -> object:
+        return self._data.draw(strategy)
 
     def pad(self, count: int) -> None:
         for _ in range(count):
@@ -90,4 +95,4 @@ def _weights(odds: tuple[float, ...]) -> dict[int, float]:
     """Hypothesis takes only so many weights, and spreads what they leave over all the options."""
     total = sum(odds) * 1.001
     heaviest = nlargest(_MOST_WEIGHTS, range(len(odds)), key=odds.__getitem__)
-    return {option: odds[option] / total for option in sorted(heaviest)}
+    return {option: odds[option] / total for option in sorted(heaviest) if odds[option]}

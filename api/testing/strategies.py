@@ -8,23 +8,53 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from ..calls.grammar_sources import GrammarSource, resolve_grammar
-from ..drawing import Choices, NoTextError, miss_drawer, text_drawer
-from ..grammar import DEFAULT_LIMITS, Limits
+from ..calls.grammar_sources import GrammarSource
+from ..drawing import Choices, Drawer, NoTextError, miss_drawer, open_grammar
+from ..grammar import DEFAULT_LIMITS, GrammarError, Limits
 from ..grammar_object import Grammar
 from ..schemas.loading.json_text import exact_number
 from ..schemas.python_types import is_python_type, parse_instance
 from .adapter import DrawnStrategy
 
 
-def from_grammar(grammar: GrammarSource) -> SearchStrategy[str]:
-    """Texts that a grammar accepts. It is a `Grammar`, a path, Lark or GBNF text, or a name."""
-    return DrawnStrategy(text_drawer(resolve_grammar(grammar)), "from_grammar")
+def from_grammar(
+    grammar: GrammarSource,
+    *,
+    start: str | None = None,
+    lexer: str | None = None,
+    max_size: int | None = None,
+    terminals: Mapping[str, SearchStrategy[str]] | None = None,
+) -> SearchStrategy[str]:
+    """Texts that a grammar accepts. It is a `Grammar`, a path, Lark or GBNF text, or a name.
+
+    They are texts of the rule `start`, of at most `max_size` characters. `terminals` gives
+    strategies of your own for named terminals of a Lark grammar.
+    """
+    drawer = Drawer(open_grammar(grammar, start, lexer), max_size, _checked(terminals))
+    return DrawnStrategy(drawer, "from_grammar")
 
 
-def near_misses(grammar: GrammarSource) -> SearchStrategy[str]:
-    """Texts that a grammar rejects, each one small edit away from a text that it accepts."""
-    return DrawnStrategy(miss_drawer(resolve_grammar(grammar)), "near_misses")
+def near_misses(
+    grammar: GrammarSource,
+    *,
+    start: str | None = None,
+    lexer: str | None = None,
+    terminals: Mapping[str, SearchStrategy[str]] | None = None,
+) -> SearchStrategy[str]:
+    """Texts that a grammar rejects, each one small edit away from a text of `from_grammar`."""
+    opened = open_grammar(grammar, start, lexer)
+    return DrawnStrategy(
+        miss_drawer(opened, Drawer(opened, None, _checked(terminals))), "near_misses"
+    )
+
+
+def _checked(terminals: object) -> Mapping[str, Any]:
+    if not isinstance(terminals, Mapping | None):
+        raise GrammarError(f"must map names to strategies, not {terminals!r:.60}", "terminals")
+    for name, strategy in (terminals or {}).items():
+        if not isinstance(strategy, SearchStrategy):
+            raise GrammarError(f"must be a strategy, not {strategy!r:.60}", f"terminals[{name!r}]")
+    return terminals or {}
 
 
 def from_schema(
@@ -42,7 +72,7 @@ def from_schema(
     grammar = Grammar.from_json_schema(
         schema, "any", "compact", extra_keys, formats, refs, limits=limits
     )
-    draw_text, is_type = text_drawer(grammar), is_python_type(schema)
+    draw_text, is_type = Drawer(grammar), is_python_type(schema)
 
     def draw(choices: Choices) -> Any:
         text = draw_text(choices)

@@ -12,7 +12,7 @@ from ..limits import Limits
 from ..regex import parse_python
 from . import Importer
 from .compiling import compile_source
-from .contextual import contextual_parser
+from .contextual import contextual_parser, states_of
 from .source import LarkSource
 
 _MATCHINGS: dict[str, Matching] = {
@@ -66,6 +66,18 @@ def read(
     reached = [rule for rule in compiled.rules if rule.origin.name in used]
     parser = contextual_parser(reached, lexed, start, indentation, source, limits)
     return replace(cfg, contextual=parser)
+
+
+def restarted(cfg: Cfg, start: str, limits: Limits) -> Cfg:
+    """The same grammar from another of the rules that it reaches."""
+    try:
+        used = _reachable(list(cfg.rules), str(start), LarkSource("", None, limits))
+    except GrammarError as error:
+        raise GrammarError(error.cause, "start") from None
+    cfg = replace(cfg, start=start, rules=tuple(rule for rule in cfg.rules if rule.name in used))
+    if cfg.contextual is None:
+        return cfg
+    return replace(cfg, contextual=replace(cfg.contextual, states=states_of(cfg, limits)))
 
 
 def _rule(rule: Any, source: LarkSource) -> Rule:

@@ -67,3 +67,9 @@ def test_a_small_language_repeats_itself(examples):
 def test_bad_arguments_are_named(examples, line, message):
     with pytest.raises(GrammarError, match=message):
         examples(line)
+
+
+def test_a_size_and_another_rule_of_a_bundled_grammar(examples):
+    lines = examples("json --start array --max-size 12 --seed 1").splitlines()
+    assert len(set(lines)) == 5
+    assert all(len(line) <= 12 and isinstance(json.loads(line), list) for line in lines)

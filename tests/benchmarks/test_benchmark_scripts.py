@@ -125,3 +125,16 @@ def test_the_gpu_script_replays_its_answers_on_a_cpu(script, monkeypatch, capsys
     monkeypatch.setattr(sys, "argv", ["gpu_engine.py", *options])
     script("gpu_engine").main()
     assert "Replayed extraction" in capsys.readouterr().out
+
+
+def test_a_planted_bug_fails_where_the_sound_parser_does_not(script):
+    planted = script("planted_bugs")
+    bugs = {bug.name: planted.planted(bug) for half in planted.HALVES.values() for bug in half}
+    for name, text in [
+        ("a-(a+a) loses its brackets", "from t where a-(b+c)"),
+        ("`[a,]` is accepted", "from t where [a,]"),
+    ]:
+        tree = planted.tree_of(planted.query, text)
+        assert planted.fails(bugs[name], text, tree)
+        assert not planted.fails(planted.query, text, tree)
+        assert not planted.fails(bugs["`limit 0` is not printed"], text, tree)

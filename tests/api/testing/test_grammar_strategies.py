@@ -1,9 +1,12 @@
 import re
+import sqlite3
+from contextlib import closing
 from itertools import product
 
 import lark
 import pytest
 from hypothesis import Phase, find, given, seed, settings
+from hypothesis import strategies as st
 from lark.indenter import PythonIndenter
 
 from gramrail import Grammar, GrammarError, LimitError
@@ -73,6 +76,16 @@ NAME: /[a-z]+/
 _NEWLINE: /(\\n[ ]*)+/
 %declare _INDENT _DEDENT
 %ignore " "
+"""
+QUERY = r"""
+start: "from" NAME ("where" sum)? ("limit" INT)?
+sum: product (("+" | "-") product)*
+product: atom | product "*" atom | product "/" atom
+atom: NAME | "(" sum ")" | "[" [sum ("," sum)*] "]"
+NAME: /[a-z]+/
+INT: /[0-9]+/
+%ignore /[ \r\n]+/
+%ignore /#[^\n]*/
 """
 LARK_OPTIONS = {
     "dynamic": {"lexer": "dynamic"},
@@ -242,8 +255,89 @@ def test_a_planted_bug_shrinks_to_its_smallest_input(grammar, is_bug, expected):
 
 def test_near_misses_shrink_too():
     assert smallest(near_misses(ARITHMETIC), lambda text: True) == ""
-    # The edit's place is tied to the text, so this may stop a few characters short of "(".
-    assert len(smallest(near_misses(ARITHMETIC), lambda text: "(" in text)) <= 6
+    lax = smallest(near_misses(QUERY), lambda text: re.search(r"\w *, *\]", text))
+    assert lax.replace(" ", "") == "fromawhere[a,]"
+
+
+def test_100_draws_reach_nested_operators_the_edges_of_ignored_text_and_keywords():
+    texts = drawn(from_grammar(QUERY), 100)
+    bare = [re.sub(r"#[^\n]*", "", text) for text in texts]
+    for pattern in (r"-\(\w+\+\w+\)", r"/\(\w+\*\w+\)", r"\(\w+-\w+\)\*"):
+        assert any(re.search(pattern, "".join(text.split())) for text in bare), pattern
+    for pattern in (r"#[^\n]*\Z", r"\A#", r"\r\n", r"\w#[^\n]*\n\w"):
+        assert any(re.search(pattern, text) for text in texts), pattern
+    for keyword in ("from", "where", "limit"):
+        assert any(re.search(rf"[-+*/(,]\s*{keyword}[a-z]", text) for text in bare), keyword
+        assert not any(re.search(rf"[-+*/(,]\s*{keyword}\b", text) for text in bare), keyword
+
+
+def test_near_misses_edit_whole_terminals():
+    misses = {" ".join(text.split()) for text in drawn(near_misses(QUERY), 100)}
+    assert not any(parses(lark.Lark(QUERY), text) for text in sorted(misses, key=len)[:30])
+    assert {"from a where [ a , ]", "from a limit 0.5", "from a where ( a"} <= misses
+
+
+@pytest.mark.parametrize(
+    ("grammar", "size"),
+    [
+        (QUERY, 6),
+        (QUERY, 40),
+        ('root ::= "(" root root ")" | [a-z]+', 9),
+        (Grammar.from_regex("(a+,)*"), 5),
+    ],
+    ids=["least", "lark", "gbnf", "regex"],
+)
+def test_max_size_bounds_the_characters(grammar, size):
+    lengths = set(map(len, drawn(from_grammar(grammar, max_size=size), 30)))
+    assert size / 2 < max(lengths) <= size
+
+
+@pytest.mark.slow
+def test_a_large_max_size_gives_long_texts():
+    assert 1000 < max(map(len, drawn(from_grammar(PROGRAM, max_size=3000), 30))) <= 3000
+
+
+@pytest.mark.parametrize("lexer", ["dynamic", "contextual"])
+def test_a_start_rule_and_strategies_for_terminals(lexer):
+    parser, names = lark.Lark(QUERY, start="sum", parser="lalr"), st.sampled_from(["x", "yy"])
+    for grammar, options in [
+        (QUERY, {"lexer": lexer}),
+        (Grammar.from_lark(QUERY, lexer=lexer), {}),
+    ]:
+        texts = drawn(from_grammar(grammar, start="sum", terminals={"NAME": names}, **options), 15)
+        tokens = (parser.parse(text).scan_values(bool) for text in texts)
+        assert {str(token) for each in tokens for token in each} == {"x", "yy"}
+
+
+@pytest.mark.parametrize(
+    ("grammar", "options", "message"),
+    [
+        (QUERY, {"max_size": 5}, "max_size: found no text of at most 5"),
+        (QUERY, {"max_size": 2.5}, "max_size: must be a number"),
+        (Grammar.from_choices(["abc"]), {"max_size": 2}, "max_size: found no text"),
+        (Grammar.from_json_schema({}), {"max_size": 9}, "maxItems"),
+        ("json", {"start": "nothing"}, "start: there is no rule called 'nothing'"),
+        (Grammar.from_regex("a"), {"start": "a"}, "start: applies only"),
+        (QUERY, {"terminals": {"NAM": st.just("a")}}, "is not one of .*NAME"),
+        (QUERY, {"terminals": {"NAME": "a"}}, "must be a strategy"),
+        (QUERY, {"terminals": {"NAME": st.just("A")}}, "drew 'A', which NAME does not match"),
+        ('root ::= "a"', {"terminals": {"a": st.just("a")}}, "only to a Lark grammar"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
+)
+def test_bad_options_are_named(grammar, options, message):
+    with pytest.raises(GrammarError, match=message):
+        drawn(from_grammar(grammar, **options), 1)
+
+
+@pytest.mark.slow
+def test_sql_draws_fit_sqlites_parser():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for query in drawn(from_grammar("sql"), 200):
+            try:
+                connection.execute(f"EXPLAIN {query}")
+            except sqlite3.Error as error:
+                assert not re.search("stack overflow|too large|syntax error", str(error)), query
 
 
 @pytest.mark.parametrize(

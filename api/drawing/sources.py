@@ -1,0 +1,25 @@
+"""Opens the grammar to draw from. Here a compiled or bundled one can begin with another rule."""
+
+from __future__ import annotations
+
+from ..automata.earley import CfgLanguage, cfg_language
+from ..calls.grammar_sources import GrammarSource, resolve_grammar
+from ..constraints.builders import gbnf_language
+from ..grammar import GrammarError, bundled
+from ..grammar_object import Grammar, assemble
+
+
+def open_grammar(source: GrammarSource, start: str | None, lexer: str | None) -> Grammar:
+    if start is None or not (isinstance(source, Grammar) or source in bundled.NAMES):
+        return resolve_grammar(source, start, lexer)
+    grammar = resolve_grammar(source, lexer=lexer)
+    (build, arguments), language = grammar._recipe, grammar._language
+    if build is gbnf_language:
+        return assemble((build, (*arguments[:2], start, *arguments[3:])))
+    if not isinstance(language, CfgLanguage):
+        raise GrammarError("applies only to a Lark or GBNF grammar", "start")
+    from ..grammar.lark.reader import restarted  # imports lark
+
+    return assemble(
+        (cfg_language, (restarted(language.cfg, start, language.limits), language.limits))
+    )
