@@ -195,10 +195,12 @@ class TerminalEdits:
 
 def _separator(symbol: Leaf | DrawnRule) -> Leaf | None:
     """That of a list, also behind rules that only stand for it."""
+    seen = set()
     while isinstance(symbol, DrawnRule) and symbol.separator is None:
         others = [option.symbols for option in symbol.options if option.symbols]
-        if len(others) != 1 or len(others[0]) != 1 or symbol.options[0].steps > _MOST_SIFTED:
+        if len(others) != 1 or len(others[0]) != 1 or symbol in seen:
             return None
+        seen.add(symbol)
         symbol = others[0][0]
     return symbol.separator if isinstance(symbol, DrawnRule) else None
 

@@ -1,3 +1,4 @@
+import random
 import re
 import sqlite3
 from contextlib import closing
@@ -11,6 +12,7 @@ from lark.indenter import PythonIndenter
 
 from gramrail import Grammar, GrammarError, LimitError
 from gramrail.testing import from_grammar, near_misses
+from lark_oracle import random_grammar
 
 ARITHMETIC = """
 start: sum
@@ -360,3 +362,19 @@ def test_what_cannot_be_drawn_is_refused_at_once():
         near_misses(Grammar.from_regex("(?s).*"))
     with pytest.raises(LimitError, match="completion_bytes"):
         from_grammar(Grammar.from_regex("((ab){10000}){10000}"))
+
+
+@pytest.mark.parametrize("lexer", LARK_OPTIONS)
+def test_random_grammars_are_served(lexer):
+    for number in range(12, 24):
+        source = random_grammar(random.Random(number))
+        try:
+            grammar = Grammar.from_lark(source, lexer=lexer)
+        except GrammarError:
+            continue
+        assert all(map(grammar.accepts, drawn(from_grammar(grammar), 3))), source
+        assert not any(map(grammar.accepts, drawn(near_misses(grammar), 3))), source
+
+
+def test_a_rule_that_stands_for_itself_is_no_list():
+    assert "a" not in drawn(near_misses('start: "a" y\ny: | y'), 5)
