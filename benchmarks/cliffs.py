@@ -145,7 +145,7 @@ PER_TOKEN: dict[str, tuple[Callable[[int], Case], int]] = {
     r"(\w+\s?){1,n}": (lambda n: Case("regex", rf"(\w+\s?){{1,{n}}}", prose(n)), 50),
     "the same in a schema": (words_in_string, 50),
     r"(?:\S+\s*){1,n}": (lambda n: Case("regex", rf"(?:\S+\s*){{1,{n}}}", prose(n)), 200),
-    "[a-z ]+, repeat(1, n)": (
+    "a regex, repeat(1, n)": (
         lambda n: Case("built", lambda: Grammar.from_regex("[a-z ]+").repeat(1, n), prose(n // 10)),
         5000,
     ),
@@ -158,7 +158,9 @@ PER_TOKEN: dict[str, tuple[Callable[[int], Case], int]] = {
 
 
 def listed(template: str) -> str:
-    return template % " | ".join(f'"{name}"' for name in names(10_000))
+    rng = random.Random(0)
+    words = ("".join(rng.choices(SYLLABLES, k=rng.randint(3, 6))) for _ in range(10_000))
+    return template % " | ".join(f'"{word}"' for word in words)
 
 
 def added(count: int) -> Grammar:

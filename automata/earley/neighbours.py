@@ -13,6 +13,7 @@ from functools import cache
 from ...grammar import Limits
 from ...grammar.cfg import Cfg
 from ...grammar.derivable import derivable
+from ...grammar.following import follow_sets
 from .lexing.nfa import ACCEPTED, CHAR, LEAVE, SPLIT, Alphabet, Nfa
 
 Threads = frozenset[tuple[int, int]]
@@ -48,7 +49,7 @@ class _TerminalReader:
             for each in cfg.terminals
             if not each.tree or ACCEPTED in self._closure(self._starts[each.name])
         ]
-        self._follow = _follow_sets(cfg, self._bits, derivable(cfg.rules, unwritten))
+        self._follow = follow_sets(cfg, self._bits, derivable(cfg.rules, unwritten), _END)
 
     def anywhere(self) -> Threads:
         threads = {(ACCEPTED, -1)}
@@ -89,33 +90,3 @@ class _TerminalReader:
                     stack += fields[0] if kind == SPLIT else fields[-1 - (kind == LEAVE) :]
         self.work += len(seen)
         return [each for each in seen if each == ACCEPTED or nodes[each][0] == CHAR]
-
-
-def _follow_sets(cfg: Cfg, bits: dict[str, int], nullable: set[str]) -> dict[str, int]:
-    first, opens = defaultdict(int, bits), defaultdict(set)
-    for rule in cfg.rules:
-        for symbol in rule.symbols:
-            opens[symbol].add(rule.name)
-            if symbol not in nullable:
-                break
-    _spread(first, opens)
-    follow, ends_with = defaultdict(int, {cfg.start: _END}), defaultdict(set)
-    for rule in cfg.rules:
-        following, is_last = 0, True
-        for symbol in reversed(rule.symbols):
-            follow[symbol] |= following
-            if is_last:
-                ends_with[rule.name].add(symbol)
-            following = first[symbol] | (following if symbol in nullable else 0)
-            is_last &= symbol in nullable
-    _spread(follow, ends_with)
-    return follow
-
-
-def _spread(sets: dict[str, int], edges: dict[str, set[str]]) -> None:
-    changed = list(sets)
-    for source in changed:
-        for target in edges[source]:
-            if sets[source] & ~sets[target]:
-                sets[target] |= sets[source]
-                changed.append(target)

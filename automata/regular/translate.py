@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import lru_cache, reduce
 
 from ...grammar import GrammarError
-from ...grammar.regex.tree import Anchor, Chars, Choice, Look, Repeat, Sequence, Tree
+from ...grammar.regex.building import literal
+from ...grammar.regex.tree import Anchor, Chars, Choice, Look, Repeat, Sequence, Tree, Words
 from . import terms
 from .derivatives import at_text_start
 from .terms import ANY_TEXT, EMPTY_TEXT, UNBOUNDED, Term
+
+_listed = lru_cache(maxsize=8)(terms.literals)  # A rule may be written out at each use.
 
 
 def full_match(tree: Tree) -> Term:
@@ -56,6 +59,8 @@ def _term(tree: Tree) -> Term:
     if isinstance(tree, Sequence):
         items = [_term(item) for item in reversed(tree.items)]
         return reduce(lambda tail, head: terms.concat(head, tail), items, EMPTY_TEXT)
+    if isinstance(tree, Words) and all(each == literal(char) for char, each in tree.letters):
+        return _listed(tree.texts)
     if isinstance(tree, Choice):
         return terms.union([_term(option) for option in tree.options])
     if isinstance(tree, Repeat):
@@ -73,7 +78,7 @@ def _term(tree: Tree) -> Term:
 
 
 def _asserts(tree: Tree, only_ahead: bool = False) -> bool:
-    if isinstance(tree, Chars):
+    if isinstance(tree, Chars | Words):
         return False
     if isinstance(tree, Anchor):
         return tree.at_end or not only_ahead

@@ -6,16 +6,17 @@ A long terminal makes masks cheap, since most tokens then stay inside it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..regex import building
 from ..regex.tree import Chars, Repeat, Tree
 from .recursion import as_loop
 from .rules import Gbnf
-from .syntax import Alternation, Expression, Name, Rounds
+from .syntax import Alternation, Expression, Name, Rounds, Text
 
 _MOST_DEPTH = 60
 _MOST_NODES = 300_000
+_LONG_LIST = 64
 
 
 class Regular(NamedTuple):
@@ -23,6 +24,8 @@ class Regular(NamedTuple):
     size: int
     """Its nodes, with each use of a rule written out."""
     depth: int
+    text: str = ""
+    """If it is a literal."""
 
 
 def whole_tree(gbnf: Gbnf) -> Tree | None:
@@ -59,6 +62,10 @@ class Folder:
     def fold(self, expression: Expression) -> Regular | None:
         if isinstance(expression, Chars):
             return Regular(expression, 1, 0)
+        if isinstance(expression, Text):
+            tree = building.sequence(cast("tuple[Chars, ...]", expression.items))
+            size = len(expression.text) + (len(expression.text) > 1)
+            return Regular(tree, size, 1, expression.text) if size <= self.most_size else None
         if isinstance(expression, Name):
             return self.rules.get(expression.name)
         if isinstance(expression, Rounds):
@@ -80,7 +87,17 @@ class Folder:
         return folded if folded.size <= self.most_size and folded.depth <= _MOST_DEPTH else None
 
 
+def with_words_joined(options: Sequence[Regular]) -> Sequence[Regular]:
+    """The same options, with the literals as one if they are many."""
+    texts = [option.text for option in options if option.text]
+    if len(texts) < _LONG_LIST:
+        return options
+    listed = Regular(building.words(texts), sum(map(len, texts)) + len(texts), 2)
+    return [listed, *(option for option in options if not option.text)]
+
+
 def joined(parts: Sequence[Regular], as_options: bool) -> Regular:
+    parts = with_words_joined(parts) if as_options else parts
     tree = (building.choice if as_options else building.sequence)([part.tree for part in parts])
     depth = max((part.depth for part in parts), default=0)
     return Regular(tree, sum(part.size for part in parts) + 1, depth + 1)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..cfg import Cfg, Rule, Terminal
 from ..regex.tree import Chars, Tree
 from ..regex.tree import Sequence as TreeSequence
-from .folding import Folder, Regular, joined
+from .folding import Folder, Regular, joined, with_words_joined
 from .rules import Gbnf
 from .syntax import Alternation, Expression, Name, Rounds, Series
 
@@ -44,7 +44,7 @@ class _Lowering:
         options = body.options if isinstance(body, Alternation) else (body,)
         folded = list(map(self._folder.fold, options))
         alternatives: list[Symbols] = []
-        for run in self._runs([each for each in folded if each]):
+        for run in self._runs(with_words_joined([each for each in folded if each])):
             alternatives.append((self._terminal(joined(run, as_options=True)),))
         for option, regular in zip(options, folded, strict=True):
             if regular is None:

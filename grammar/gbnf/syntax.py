@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from ..errors import GrammarError
 from ..limits import Limits
 from ..lines import Lines
-from ..regex import charsets
+from ..regex import building, charsets
 from ..regex.tree import Chars
 
 _SPACE = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*+")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
 _COUNTS = re.compile(r"\{\s*([0-9]*)\s*(?:(,)\s*([0-9]*)\s*)?\}")
+_PLAIN_LITERAL = re.compile(r'([^"\\\ud800-\udfff]++)"')
 _HEX_DIGITS = {"x": 2, "u": 4, "U": 8}
 _ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in string.punctuation}}
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -34,6 +35,13 @@ class Name:
 @dataclass(frozen=True, slots=True)
 class Series:
     items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Text(Series):
+    """A literal that is not empty."""
+
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,13 +171,15 @@ class _GbnfReader:
         return least, most
 
     def _literal(self, start: int) -> Expression:
-        items: list[Expression] = []
-        while not self._closes('"', start):
+        text = ""
+        if plain := _PLAIN_LITERAL.match(self._text, self._at):
+            text, self._at = plain[1], plain.end()
+        while not (plain or self._closes('"', start)):
             offset, code = self._at, self._character()
-            if not (ranges := charsets.normalise([(code, code)])):
+            if not charsets.normalise([(code, code)]):
                 raise self._error(r"UTF-8 cannot spell a surrogate; use \U and 8 digits", offset)
-            items.append(Chars(ranges))
-        return series(items)
+            text += chr(code)
+        return Text(tuple(map(building.literal, text)), text) if text else Series(())
 
     def _class(self, start: int) -> Chars:
         negated = self._text.startswith("^", self._at)

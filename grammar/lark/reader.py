@@ -13,6 +13,7 @@ from ..regex import parse_python
 from . import Importer
 from .compiling import compile_source
 from .contextual import contextual_parser, states_of
+from .lists import WordLists
 from .source import LarkSource
 
 _MATCHINGS: dict[str, Matching] = {
@@ -35,7 +36,8 @@ def read(
     def for_lalr(declared: Set[str]) -> bool:
         return lexer == "contextual" or any(declared >= set(pair) for pair in _LAYOUT_NAMES)
 
-    compiled = compile_source(source, for_lalr, limits, importer)
+    lists = WordLists(source.text, in_rules=not for_lalr(source.counts.keys()))
+    compiled = compile_source(source.with_text(lists.text), for_lalr, limits, importer)
     rules = [_rule(rule, source) for rule in compiled.rules]
     used = _reachable(rules, start, source) | {*compiled.ignore}
     defined = {each.name for each in compiled.terminals}
@@ -50,7 +52,8 @@ def read(
     lexed = [each for each in compiled.terminals if each.name in used]
     users = {symbol: rule.place for rule in reversed(rules) for symbol in rule.symbols}
     terminals = [
-        _terminal(each, _MATCHINGS[lexer], source, users.get(each.name), limits) for each in lexed
+        _terminal(each, _MATCHINGS[lexer], source, users.get(each.name), lists, limits)
+        for each in lexed
     ]
     terminals += [Terminal(name, None, place=source.place(name)) for name in declared]
     unused = [rule for rule in rules if rule.name not in used]
@@ -114,7 +117,12 @@ def _indentation(declared: list[str], lexed: set[str], source: LarkSource) -> In
 
 
 def _terminal(
-    terminal: Any, matching: Matching, source: LarkSource, first_use: str | None, limits: Limits
+    terminal: Any,
+    matching: Matching,
+    source: LarkSource,
+    first_use: str | None,
+    lists: WordLists,
+    limits: Limits,
 ) -> Terminal:
     name, pattern = str(terminal.name), terminal.pattern
     place = source.place_of_rule(name) or source.place(pattern.raw)
@@ -126,6 +134,9 @@ def _terminal(
     if pattern.min_width == 0:
         label = pattern.raw if name.startswith("__") and pattern.raw else name
         raise GrammarError(f"{label} can match the empty text, which Lark does not allow", place)
+    if lists.are_in(pattern.value):
+        matching = "any" if lists.is_from_rule(pattern.value) else matching
+        tree, pattern.value = lists.restored_tree(tree), lists.restored_pattern(pattern.value)
     literal = pattern.value if pattern.type == "str" else None
     return Terminal(name, tree, matching, pattern.to_regexp(), literal, terminal.priority, place)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from copy import copy
 
 from ..limits import Limits
 from ..lines import Lines
@@ -34,6 +35,12 @@ class LarkSource:
                 self.counts[word] += 1
                 if found["defined"] is not None:
                     self._definitions[word] = found.start()
+
+    def with_text(self, text: str) -> LarkSource:
+        """Another text for Lark to read, in which all stands where it does in this one."""
+        twin = copy(self)
+        twin.text = text
+        return twin
 
     def place(self, word: str | None) -> str | None:
         """Where a name is last defined, or else where it or a literal first stands."""

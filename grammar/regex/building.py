@@ -6,7 +6,7 @@ from collections import abc
 from functools import lru_cache
 
 from .charsets import ALL_CHARS, complement, normalise
-from .tree import Anchor, Chars, Choice, Look, Ranges, Sequence, Tree
+from .tree import Anchor, Chars, Choice, Look, Ranges, Sequence, Tree, Words
 
 START = Anchor(at_end=False)
 END = Anchor(at_end=True)
@@ -25,6 +25,14 @@ def sequence(items: abc.Sequence[Tree]) -> Tree:
 
 def choice(options: abc.Sequence[Tree]) -> Tree:
     return options[0] if len(options) == 1 else Choice(tuple(options))
+
+
+def words(texts: abc.Iterable[str], letter: abc.Callable[[str], Chars] = literal) -> Words:
+    """None of the texts may be empty."""
+    ordered = tuple(sorted(dict.fromkeys(texts), key=len, reverse=True))
+    letters = {char: letter(char) for char in sorted(set("".join(ordered)))}
+    options = [Sequence(tuple(map(letters.__getitem__, text))) for text in ordered]
+    return Words(tuple(options), ordered, tuple(letters.items()))
 
 
 def line_edge(line_breaks: Ranges, *, at_end: bool) -> Tree:

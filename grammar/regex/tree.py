@@ -32,6 +32,18 @@ class Choice:
 
 
 @dataclass(frozen=True, slots=True)
+class Words(Choice):
+    """A long choice of plain texts, longest first. Reading `texts` spares a walk of the options."""
+
+    texts: tuple[str, ...]
+    letters: tuple[tuple[str, Chars], ...]
+    """What each of their characters matches. No two of these overlap."""
+
+    def __hash__(self) -> int:
+        return hash(self.texts)
+
+
+@dataclass(frozen=True, slots=True)
 class Repeat:
     item: Tree
     least: int

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -82,7 +81,10 @@ class ProgramWriter:
         self._lists: dict[tuple[int, ...], int] = {(): at.EMPTY_LIST}
         self._widest: dict[int, tuple[int, int]] = {}
         self._bytes_of, self._byte_set = cache(self._list_bytes), cache(self._as_byte_set)
+        self._members = cache(lambda classes: tuple(members(classes)))
         alphabet = self._alphabet = lexer.alphabet
+        self._blank = array("i", [0] * (at.TARGETS + alphabet.size))
+        self._examples = [example.encode() for example in alphabet.examples]
         ends = [*alphabet.span_starts[1:], 0x110000]
         wide = {each for each, end in zip(alphabet.span_classes, ends, strict=True) if end > 0x80}
         self._beyond_ascii = sum(1 << each for each in wide)
@@ -132,7 +134,8 @@ class ProgramWriter:
         return [self._lexemes[key]] if key[2] else []
 
     def _blank_state(self, boundary: int, exit_count: int) -> int:
-        address = self.add([boundary] + [0] * (at.TARGETS - 1 + self._alphabet.size))
+        address = self.add(self._blank)
+        self.words[address + at.EXIT] = boundary
         self.dfa.exits[address], self.dfa.exit_counts[address] = boundary, exit_count
         self.dfa.moves[address] = []
         return address
@@ -149,19 +152,23 @@ class ProgramWriter:
         return self._states[state, goal] if goal else 0
 
     def _write_row(self, address: int, state: int, goal: int) -> None:
-        words, leading_to = self.words, defaultdict[int, int](int)
+        words, moves = self.words, self.dfa.moves[address]
+        leading_to: dict[int, int] = {}
         for classes, following in self._lexer.rows[state]:
             if target := self._state(following, goal):
-                for char in members(classes):
+                chars = self._members(classes)
+                for char in chars:
                     words[address + at.TARGETS + char] = target
-                example = self._alphabet.examples[next(members(classes))]
-                self.dfa.moves[address].append((example.encode(), target))
-                leading_to[target] |= classes
+                moves.append((self._examples[chars[0]], target))
+                leading_to[target] = leading_to.get(target, 0) | classes
         if leading_to:
-            target = max(leading_to, key=lambda each: len(self._bytes_of(leading_to[each])))
-            leaves = self._lexer.boundaries[self._lexer.exits[state]]
-            exits = leaves.permits if words[address + at.EXIT] else 0
-            self._widest[address] = (leading_to[target] & ~exits, target)
+            target = moves[0][1]
+            if len(leading_to) > 1:
+                target = max(leading_to, key=lambda each: len(self._bytes_of(leading_to[each])))
+            classes = leading_to[target]
+            if words[address + at.EXIT]:
+                classes &= ~self._lexer.boundaries[self._lexer.exits[state]].permits
+            self._widest[address] = (classes, target)
 
     def _write_runs(self) -> None:
         """Follow each state's widest move for as long as the next state's is no narrower."""

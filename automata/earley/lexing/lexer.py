@@ -9,7 +9,7 @@ which it can end names the boundary that it leaves. Sets of boundaries are integ
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ....grammar import Limits
 from .nfa import ACCEPTED, Alphabet, Nfa
 from .threads import (
     ALWAYS,
+    MATCHED,
     Cut,
     Guard,
     Machine,
@@ -34,6 +35,8 @@ FIRST_BOUNDARY = 0
 
 _WORDS_PER_STATE = 256
 _STATES_PER_BOUNDARY = 25
+_LISTED_PER_STATE = 4
+"""So many states inside a list of words count as one, since they cannot multiply."""
 
 
 def members(bits: int) -> Iterator[int]:
@@ -98,7 +101,11 @@ class Lexer:
         self._limits = limits
         self._machine = Machine(nfa, limits)
         self._cut_short = nfa.cut_short
+        self._nfa = nfa
         self._numbers: dict[_State, int] = {}
+        self._listed_numbers: dict[_State, dict[int, int]] = {}
+        self._listed_count = 0
+        self._is_steady = cache(self._stays_through_words)
         self._boundary_numbers: dict[tuple[Guard, Past], int] = {}
         self._unbuilt: list[tuple[int, _State]] = []
         self.building = 0
@@ -123,6 +130,7 @@ class Lexer:
             self._check(len(self.boundaries) * len(self._lexemes) // _STATES_PER_BOUNDARY)
         self.reach = self._reach()
         del self._machine, self._cut_short, self._numbers, self._boundary_numbers
+        del self._nfa, self._listed_numbers, self._is_steady
 
     def before(self, lexeme: int, goal: int) -> int:
         """The boundaries from which a lexeme can end at one in `goal`."""
@@ -150,6 +158,9 @@ class Lexer:
     def _check(self, states: int) -> None:
         if states * max(self.alphabet.size / _WORDS_PER_STATE, 1) > self._limits.lexer_states:
             raise self._limits.exceeded("lexer_states", "the number of lexer states")
+
+    def _check_states(self) -> None:
+        self._check(len(self._numbers) + self._listed_count // _LISTED_PER_STATE)
 
     def _opening(self, lexeme: LexemeRule, past: Past) -> _State | None:
         begin, no_past = self._machine.begin, self._machine.no_past
@@ -184,7 +195,7 @@ class Lexer:
         number = self._numbers.get(state)
         if number is None:
             number = self._numbers[state] = len(self.rows)
-            self._check(number)
+            self._check_states()
             self.rows.append([])
             guard = None if state.is_start else _exit_guard(state, self._machine, self._cut_short)
             self.exits.append(NO_EXIT if guard is None else self._boundary(guard, state.past))
@@ -213,7 +224,65 @@ class Lexer:
             parts = [half for part in parts for half in (part & test, part & ~test) if half]
         return sorted(((part, next(members(part))) for part in parts), key=lambda pair: pair[1])
 
+    def _stays_through_words(self, past: Past) -> bool:
+        chars = members(self._nfa.listed_classes) if past else ()
+        return all(self._machine.step_past(past, char) == past for char in chars)
+
+    def _listed_row(self, state: _State) -> list[tuple[int, int]] | None:
+        """Where nothing but a list of words bears on a state, its trie is copied as it stands."""
+        nodes, listed, threads = self._nfa.nodes, self._nfa.listed, state.in_place or state.alone
+        firsts = sorted((node for node, _ in threads if node in listed), key=nodes.__getitem__)
+        if (
+            len(firsts) != len(threads) - (MATCHED in threads)
+            or sum(nodes[node][1] for node in firsts) != self._machine.first(threads)
+            or any(
+                (
+                    state.guard,
+                    state.required,
+                    state.excluded,
+                    state.refused,
+                    *(g for _, g in threads),
+                )
+            )
+            or (state.in_place and state.alone)
+            or not (self._is_steady(state.past) and self._is_steady(state.alone_past))
+        ):
+            return None
+
+        def with_threads(own: Threads) -> _State:
+            if state.in_place:
+                return state._replace(in_place=own, is_start=False)
+            return state._replace(alone=own, is_start=False)
+
+        numbers = self._listed_numbers.setdefault(with_threads(()), {})
+        rows, waiting = self.rows, list[int]()
+
+        def row_of(chars: Iterable[int]) -> list[tuple[int, int]]:
+            row = []
+            for char in chars:
+                _, classes, node = nodes[char]
+                if node not in numbers and node in listed:
+                    numbers[node] = len(rows)
+                    rows.append([])
+                    self.exits.append(NO_EXIT)
+                    waiting.append(node)
+                elif node not in numbers:
+                    after = self._step(with_threads(((char, ALWAYS),)), classes.bit_length() - 1)
+                    numbers[node] = self._number(after) if after else DEAD
+                if numbers[node]:
+                    row.append((classes, numbers[node]))
+            return row
+
+        row = row_of(firsts)
+        for node in waiting:
+            rows[numbers[node]] = row_of(listed[node])
+        self._listed_count += len(waiting)
+        self._check_states()
+        return row
+
     def _row(self, state: _State) -> list[tuple[int, int]]:
+        if self._nfa.listed and (row := self._listed_row(state)) is not None:
+            return row
         groups = [state.in_place or (), state.alone, state.required or (), state.excluded]
         parts = self._split(
             self._first(state),

@@ -6,11 +6,22 @@ They read character classes, not characters: a set of classes is an integer with
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from os.path import commonprefix
 from typing import Any
 
 from ....grammar import Limits
 from ....grammar.regex.building import ANY_CHAR
-from ....grammar.regex.tree import Anchor, Chars, Choice, Look, Ranges, Repeat, Sequence, Tree
+from ....grammar.regex.tree import (
+    Anchor,
+    Chars,
+    Choice,
+    Look,
+    Ranges,
+    Repeat,
+    Sequence,
+    Tree,
+    Words,
+)
 from ...regular.alphabet import Classes, example_rank
 
 # A node is its kind, then these fields.
@@ -34,7 +45,9 @@ def subtrees(tree: Tree) -> Iterator[Tree]:
     stack = [tree]
     while stack:
         yield (tree := stack.pop())
-        if isinstance(tree, Sequence | Choice):
+        if isinstance(tree, Words):  # Its characters stand for its options.
+            stack += [letter for _, letter in tree.letters]
+        elif isinstance(tree, Sequence | Choice):
             stack += tree.items if isinstance(tree, Sequence) else tree.options
         elif isinstance(tree, Repeat | Look):
             stack.append(tree.item)
@@ -45,7 +58,7 @@ class Alphabet:
 
     def __init__(self, trees: Iterable[Tree]) -> None:
         sets = dict.fromkeys(
-            [ANY_CHAR.ranges, *(((code, code),) for code in b" \t\n")]  # for indentation
+            [ANY_CHAR.ranges, (), *(((code, code),) for code in b" \t\n")]  # for indentation
             + [part.ranges for tree in trees for part in subtrees(tree) if isinstance(part, Chars)]
         )
         classes = Classes(dict(enumerate(sets)))
@@ -74,6 +87,11 @@ class Nfa:
 
         That is all a guard needs, and it makes the guards along `a{1,500}` equal.
         """
+        self.listed: dict[int, tuple[int, ...]] = {}
+        """For a node inside a list of words where none ends, the CHAR nodes that it comes to."""
+        self.listed_classes = 0
+        self.extensions: list[int] = []
+        """The CHAR nodes that go on where a listed word ends."""
         self._alphabet = alphabet
         self._limits = limits
         self._shared: dict[tuple[Any, ...], int] = {}
@@ -92,6 +110,8 @@ class Nfa:
                 for item in reversed(items):
                     then = self.add(item, then)
                 return then
+            case Words():
+                return self._words(tree, then)
             case Choice(options):
                 return self._node(SPLIT, tuple(self.add(option, then) for option in options))
             case Repeat():
@@ -130,6 +150,41 @@ class Nfa:
                     ACCEPTED if ACCEPTED in options else self._node(SPLIT, options)
                 )
         return self._shared[node]
+
+    def _words(self, words: Words, then: int) -> int:
+        """A trie that prefers the longer word, with equal branches shared."""
+        nodes, listed, first = self.nodes, self.listed, len(self.nodes)
+        masks = {char: self._alphabet.masks[letter.ranges] for char, letter in words.letters}
+        self.listed_classes |= sum(masks.values())
+        numbers: dict[tuple[Any, ...], int] = {}
+
+        def branch(options: list[int]) -> int:
+            node = (SPLIT, tuple(reversed(options)))
+            if (number := numbers.setdefault(node, len(nodes))) == len(nodes):
+                nodes.append(node)
+                if options[0] == then:
+                    self.extensions += options[1:]
+                else:
+                    listed[number] = tuple(sorted(options, key=nodes.__getitem__))
+            return number
+
+        levels: list[list[int]] = [[]]  # the options after each start of the last word
+        last = ""
+        for text in [*sorted(words.texts), ""]:
+            shared = len(commonprefix((last, text)))  # noqa: RUF071 - these are no paths
+            for char in reversed(last[shared:]):
+                options = levels.pop()
+                node = (CHAR, masks[char], options[0] if len(options) == 1 else branch(options))
+                if (number := numbers.setdefault(node, len(nodes))) == len(nodes):
+                    nodes.append(node)
+                    listed[number] = (number,)
+                levels[-1].append(number)
+            if text:
+                levels += [[] for _ in text[shared:]]
+                levels[-1].append(then)
+            last = text
+        self._room -= len(nodes) - first
+        return branch(levels[0])
 
     def _repeat(self, tree: Repeat, out: int) -> int:
         then = out

@@ -6,10 +6,14 @@ import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Set
+from functools import reduce
+from operator import or_
 
 from ....grammar import GramrailError, LimitError, Limits
 from ....grammar.cfg import Cfg, Contextual, NarrowedTerminal, Terminal
-from ....grammar.regex.building import ANY_CHAR, literal
+from ....grammar.derivable import derivable
+from ....grammar.following import follow_sets
+from ....grammar.regex.building import ANY_CHAR, NOTHING, literal
 from ....grammar.regex.tree import Anchor, Look, Repeat, Sequence
 from .lexer import LexemeRule, Lexer
 from .nfa import ACCEPTED, Alphabet, Nfa, subtrees
@@ -35,18 +39,23 @@ class LexemeRegistry:
         """The terminals that have text."""
         self._ends: dict[int, str] = {}
         """Each terminal, by the node after the last that it added."""
+        extensions: dict[str, list[int]] = {}
         for each in cfg.terminals:
             if each.tree is not None:
                 try:
+                    known = len(self._nfa.extensions)
                     self.nodes[each.name] = self._nfa.add(each.tree)
+                    extensions[each.name] = self._nfa.extensions[known:]
                     self._ends.setdefault(len(self._nfa.nodes), each.name)
                 except (LimitError, RecursionError) as error:
                     raise _blamed(error, each) from None
         refusals = {tree: self._nfa.add(tree) for tree in dict.fromkeys(refused.values())}
         self._refused = {name: refusals[tree] for name, tree in refused.items()}
         self._line_break = self._nfa.add(_HAS_LINE_BREAK)
-        self._machine = Machine(self._nfa, limits)
         self._firsts: dict[str, int] = {}
+        if self._nfa.extensions:
+            self._forget_extensions(cfg, extensions)
+        self._machine = Machine(self._nfa, limits)
 
     def may_be_empty(self, name: str) -> bool:
         if name not in self.nodes or self.terminals[name].matching != "any":
@@ -100,6 +109,23 @@ class LexemeRegistry:
         except (LimitError, RecursionError) as error:
             raise _blamed(error, self._culprit(lexer)) from None
         return lexer
+
+    def _forget_extensions(self, cfg: Cfg, extensions: dict[str, list[int]]) -> None:
+        """A word need not guard against a longer one that nothing after it could spell.
+
+        Otherwise each word that begins others would leave a boundary of its own.
+        """
+        layout = cfg.contextual and cfg.contextual.indentation
+        anywhere = {*cfg.ignore, *([layout.newline] if layout else [])} & self.nodes.keys()
+        unwritten = [each.name for each in cfg.terminals if not each.tree or each.matching == "any"]
+        firsts = {name: self._first(name) for name in self.nodes}
+        follow = follow_sets(cfg, firsts, derivable(cfg.rules, unwritten))
+        skipped = reduce(or_, map(self._first, anywhere), 0)
+        never = self._nfa.add(NOTHING)
+        for name in extensions.keys() - anywhere:
+            for node in extensions[name]:
+                if not self._nfa.nodes[node][1] & (follow[name] | skipped):
+                    self._nfa.cut_short[node] = never
 
     def _culprit(self, lexer: Lexer) -> Terminal:
         """A terminal that most states must rule out, or else the one that was being built."""
