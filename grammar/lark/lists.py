@@ -21,7 +21,8 @@ _WORD = rf'"(?:[^"\\\x00-\x1f\ud800-\udfff]|{_ESCAPE})++"'
 _PIECE = re.compile(
     rf"""
       (?: // | \# ) [^\n]*
-    | (?P<before> [:(\[|] ) [ \t]* (?P<words> {_WORD} (?P<flag> i? ) (?: \s*\|[ \t]* {_WORD} (?P=flag) )* )
+    | (?P<before> [:(\[|] ) [ \t]*
+      (?P<words> {_WORD} (?P<flag> i? ) (?: \s*\|[ \t]* {_WORD} (?P=flag) )* )
       (?= (?P<goes_on> \s*\| ) | [ \t]* (?: [)\]\r\n] | \Z ) )
     | "(?:\\.|[^"\\\n])*+" | /(?:\\.|[^/\\])++/
     | (?P<directive> % )
