@@ -9,7 +9,7 @@ from ..automata.earley import cfg_language
 from ..constraints.composition import build_choice, build_repeat, build_sequence
 from ..grammar import GramrailError, Limits
 from ..grammar.cfg import Cfg
-from ..grammar.lark.writing import with_keywords_apart, without_comments
+from ..grammar.lark.writing import with_few_blanks, with_keywords_apart, without_comments
 from ..grammar_object import Grammar, assemble
 
 _profiles: WeakKeyDictionary[Grammar, Grammar | None] = WeakKeyDictionary()
@@ -35,7 +35,8 @@ def writing_profile(grammar: Grammar) -> Grammar:
 def _narrowed(cfg: Cfg, limits: Limits) -> Grammar | None:
     """A rule of the profile is given up if it leaves no text, as when only comments part words."""
     bare = without_comments(cfg)
-    for narrower in (with_keywords_apart(bare), bare, with_keywords_apart(cfg)):
+    apart = with_keywords_apart(bare)
+    for narrower in (with_few_blanks(apart), apart, bare, with_keywords_apart(cfg)):
         if narrower is not cfg:
             with suppress(GramrailError):
                 return assemble((cfg_language, (narrower, limits)))

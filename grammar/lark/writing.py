@@ -1,7 +1,7 @@
 """The writing profile of a Lark grammar: the part of its language that a model may write.
 
-Under `"from" NAME`, Lark reads `froming` as two words, and an ignored comment lets a model write
-prose in place of the answer. Both are ruled out here. The lexer still chooses as Lark's does, so
+Under `"from" NAME`, Lark reads `froming` as two words, and ignored text lets a model write prose or
+blanks in place of the answer. Those are ruled out here. The lexer still chooses as Lark's does, so
 every text of the profile is a text of the grammar.
 """
 
@@ -17,6 +17,11 @@ from ..regex.listing import few_texts
 
 _KEYWORD_END = re.compile(r"[^\W\d_]{2}\Z")
 _LONG_RUN = 16
+_TOO_MANY_BLANKS = r"""(?x)
+    (?= \A[ \t]{2} | (?:\r?\n){3} | (?:\r?\n)* (?: [ \t]{17} | [ \t]+[\r\n] | \r[ \t\r] ) ) (?s:.*)
+  | (?s:.*) [^\S \t\r\n] (?s:.*)
+"""
+_BEFORE_BLANKS = r"(?s:.*)(?=[ \t]{2})"
 
 
 def keywords_of(terminal: Terminal) -> list[str]:
@@ -59,6 +64,20 @@ def without_comments(cfg: Cfg) -> Cfg:
     return _narrowed(cfg if ignore == cfg.ignore else replace(cfg, ignore=ignore), refusals)
 
 
+def with_few_blanks(cfg: Cfg) -> Cfg:
+    """Between two terminals stands one blank, or at most two line breaks and 16 blanks."""
+    written = [(each.name, re.compile(each.pattern)) for each in cfg.terminals if each.tree]
+    refusals = {
+        name: _TOO_MANY_BLANKS
+        for name, pattern in written
+        if name in cfg.ignore and any(map(pattern.fullmatch, " \t\n\f"))
+    }
+    others = [(name, pattern) for name, pattern in written if name not in cfg.ignore]
+    if refusals and not any(pattern.match("  ") for _, pattern in others):
+        refusals |= {name: _BEFORE_BLANKS for name, pattern in others if not pattern.match("\n")}
+    return _narrowed(cfg, refusals)
+
+
 def _is_line_end_with_comment(terminal: Terminal) -> bool:
     if not _holds_prose(terminal.tree):
         return False
@@ -84,6 +103,9 @@ def _narrowed(cfg: Cfg, refusals: dict[str, str]) -> Cfg:
         if terminal.name not in refusals:
             return terminal
         own = {field.name: getattr(terminal, field.name) for field in fields(Terminal)}
-        return NarrowedTerminal(**own, refused=trees[refusals[terminal.name]])
+        refused = trees[refusals[terminal.name]]
+        if isinstance(terminal, NarrowedTerminal):
+            refused = Choice((terminal.refused, refused))
+        return NarrowedTerminal(**own, refused=refused)
 
     return replace(cfg, terminals=tuple(map(narrowed, cfg.terminals))) if refusals else cfg

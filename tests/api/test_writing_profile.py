@@ -35,6 +35,16 @@ def test_keywords_stand_apart_and_comments_are_left_out(lexer):
         assert grammar.accepts(text) and not written(grammar).accepts(text), text
 
 
+@pytest.mark.parametrize("blanks", ["/[ \\n]/", "/\\s+/"])
+@pytest.mark.parametrize("lexer", ["dynamic", "contextual"])
+def test_a_model_cannot_loop_on_blanks(blanks, lexer):
+    profile = written(Grammar.from_lark(f'start: "a" "b"\n%ignore {blanks}', lexer=lexer))
+    longest = "\n\n" + " " * 16
+    assert profile.accepts(f"{longest}a{longest}b{longest}")
+    for text in ("  ", "a  ", "a\f", "\n\n\n", "a \n", "ab\n" + " " * 17):
+        assert Matcher(profile, byte_vocabulary()).advance_bytes(text.encode()) == len(text) - 1
+
+
 def test_what_the_contextual_lexer_reads_as_a_comment_is_no_operator():
     text = 'start: "a" "-"* "b"\n%ignore /--[^\\n]*/'
     assert not lark_accepts(text, "contextual")("a--b")
