@@ -21,7 +21,7 @@ import torch
 import gramrail
 from gramrail import Grammar, Matcher
 from gramrail.bench.tokenizer import from_transformers
-from gramrail.grammar.lark.python import START, python_lark
+from gramrail.constraints.builders import builtin_language
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 
@@ -55,7 +55,8 @@ def pass_time(model):
 
 def mean_after(lines, tokenizer, vocab, row):
     """The mean mask over one module, on a fresh grammar that has followed `lines` lines."""
-    grammar = Grammar.from_lark(python_lark(), START)
+    builtin_language.cache_clear()
+    grammar = Grammar.builtin("python")
     before = read(LIBRARY / "_pydecimal.py").splitlines(keepends=True)
     matcher = Matcher(grammar, vocab)
     follow(matcher, tokenizer.encode("".join(before[:lines])), row)

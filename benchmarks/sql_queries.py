@@ -92,6 +92,19 @@ def walk(grammar, vocab, rng):
     return (text + matcher.completion()).decode()
 
 
+def mask_times(model, grammar, queries):
+    """In milliseconds of CPU time, along the model's own tokens, with nothing cached for them."""
+    row, times = np.zeros(model.vocabulary.mask_words, np.int32), []
+    for query in queries:
+        matcher = Matcher(grammar, model.vocabulary)
+        for token in model.tokenizer.encode(query, add_special_tokens=False):
+            started = time.process_time()
+            matcher.fill_mask(row)
+            times.append(1000 * (time.process_time() - started))
+            matcher.advance(token)
+    return times
+
+
 def answer(model, grammar, schema, question):
     prompt = f"{' '.join(schema.split())}\n\nWrite one SQLite query. {question}"
     text = gramrail.generate(
@@ -109,7 +122,7 @@ def main():
     parser.add_argument("--show", action="store_true", help="print each query")
     arguments = parser.parse_args()
     model = gramrail.load(arguments.model) if arguments.model else None
-    rng, outcomes, started = random.Random(0), {}, time.perf_counter()
+    rng, outcomes, masks, started = random.Random(0), {}, [], time.perf_counter()
     for schema, questions in DATABASES.items():
         connection = sqlite3.connect(":memory:")
         connection.executescript(schema)
@@ -124,6 +137,9 @@ def main():
                 "walks": [walk(grammar, vocab, rng) for _ in range(arguments.walks) if grammar],
                 "model": [answer(model, grammar, schema, each) for each in questions if model],
             }
+            if model and name == "sql, held":
+                fresh = Grammar.builtin("sql", database=connection)
+                masks += mask_times(model, fresh, queries["model"])
             for source, texts in queries.items():
                 for text in texts:
                     error = complaint(connection, text)
@@ -134,6 +150,8 @@ def main():
         total, prepared = counts.total(), counts.pop(None, 0)
         errors = "; ".join(f"{count} {error}" for error, count in counts.most_common(4))
         print(f"{name:18} {prepared:5} of {total:5} prepare ({prepared / total:.1%})  {errors}")
+    if masks:
+        print(f"held masks: median {np.median(masks):.1f} ms, mean {np.mean(masks):.1f} ms")
     print(f"SQLite {sqlite3.sqlite_version}, {time.perf_counter() - started:.0f} s")
 
 

@@ -80,7 +80,9 @@ class Contextual:
     states: tuple[LrState, ...]
     """The parser starts in the first. It accepts on END after the start symbol."""
     order: tuple[str, ...]
-    """The lexer takes the first of these terminals that the state expects and that matches."""
+    """The lexer takes the first of these terminals that the state expects and that matches.
+
+    Any other terminal is a soft keyword, which is read beside that one."""
     keywords: Mapping[str, tuple[str, ...]]
     """For a regex terminal, the string terminals that a match of the same text turns into."""
     absorbed: Mapping[str, tuple[str, ...]]

@@ -124,6 +124,6 @@ def builtin_language(name: str, limits: Limits) -> Language:
 
 
 def held_sql_language(tables: tuple[Table, ...], limits: Limits) -> Language:
-    from ..grammar.bundled.held_sql import held_cfg
+    from ..automata.sql import SqlLanguage  # imports sqlite3
 
-    return cfg_language(held_cfg(tables, bundled.lark_text("sql"), limits), limits)
+    return SqlLanguage(tables, limits)

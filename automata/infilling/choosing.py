@@ -16,6 +16,7 @@ from .json.filler import JsonFiller
 
 def filler_for(language: Language) -> Filler:
     """A new filler. What it compiles is shared with later ones for the same language."""
+    language = getattr(language, "context_free", language)  # of SQL that is held to a database
     if isinstance(language, JsonLanguage):
         return JsonFiller(language)
     if isinstance(language, TextLanguage | CfgLanguage):

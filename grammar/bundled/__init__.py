@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from functools import cache
 from importlib.resources import files
 
 from ..cfg import Cfg
 from ..lark import read_lark
 from ..limits import Limits
+from .python import python_cfg
 
 NAMES = ("json", "python", "sql")
 
@@ -15,9 +18,16 @@ def lark_text(name: str) -> str:
     return files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
 
 
+@cache
+def reserved_sql_words() -> frozenset[str]:
+    """Those of the `sql` grammar, and those that could be misread as an alias."""
+    (words,) = re.findall(r"\(\?aix:([\sa-z_|]+)\)", lark_text("sql"))
+    return frozenset(
+        [*re.findall(r"\w+", words), "over", "filter", "window", "recursive", "true", "false"]
+    )
+
+
 def bundled_cfg(name: str, limits: Limits) -> Cfg:
     if name == "python":
-        from ..lark.python import python_cfg  # It imports lark, which is slow.
-
-        return python_cfg(limits)
+        return python_cfg(lark_text(name), limits)
     return read_lark(lark_text(name), limits=limits)

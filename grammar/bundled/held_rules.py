@@ -4,6 +4,9 @@ They leave out whatever SQLite would refuse to prepare: an aggregate in WHERE, a
 arguments, compounds of unequal width. No text is ignored; terminals hold their own spacing.
 """
 
+MOST_BLANKS = 24
+"""In a row. The cap stops a model from looping on whitespace."""
+
 SORTABLE_NAMES = ("amount", "average", "cnt", "count", "n", "num", "result", "score", "total")
 """The result names that ORDER BY may refer to. Each one costs a rule in every scope."""
 

@@ -1,4 +1,7 @@
-"""Builds a grammar of queries that use only a database's tables and columns, each in its scope."""
+"""Builds the context-free part of SQL that is held to a database, with a few fixed aliases.
+
+Strategies and gap filling need rules. Masks come from `automata/sql`, which takes more.
+"""
 
 from __future__ import annotations
 
@@ -11,18 +14,15 @@ from itertools import permutations
 from ..cfg import Cfg, Rule, Terminal
 from ..limits import Limits
 from ..regex import parse_python
-from . import held_rules
+from . import held_rules, reserved_sql_words
 from .database import Table, folded, may_go_unquoted, quoted
 from .scopes import FromItem, Sources, choose_scopes
 
-_WHITESPACE = r"[\x20\t\r\n]{%d,24}"  # The cap stops a model from looping on it.
-_RESERVED = re.compile(r"\(\?aix:([\sa-z_|]+)\)")
+_WHITESPACE = rf"[\x20\t\r\n]{{%d,{held_rules.MOST_BLANKS}}}"
 
 
-def held_cfg(tables: tuple[Table, ...], sql_lark: str, limits: Limits) -> Cfg:
-    """`sql_lark` is the text of the unrestricted grammar, which lists the reserved words."""
-    (reserved,) = _RESERVED.findall(sql_lark)
-    return _HeldBuilder(choose_scopes(tables), "".join(reserved.split()), limits).cfg()
+def held_cfg(tables: tuple[Table, ...], limits: Limits) -> Cfg:
+    return _HeldBuilder(choose_scopes(tables), "|".join(sorted(reserved_sql_words())), limits).cfg()
 
 
 def _spaced(pattern: str) -> str:

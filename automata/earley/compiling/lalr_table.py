@@ -34,7 +34,8 @@ def contexts_of(cfg: Cfg, parser: Contextual, lexemes: LexemeRegistry) -> Contex
         ignore = {*cfg.ignore, *(newlines if bracketed else ())}
         newline = min(newlines - ignore, default=None)
         found = lexemes.in_context(expected | ignore | newlines, parser, ignore, newline)
-        return [(lexeme, name) for lexeme, name in found if name is None or name in expected]
+        soft = [(lexemes.on_its_own(name), name) for name in sorted(expected - {*parser.order})]
+        return [(lexeme, name) for lexeme, name in found if name is None or name in expected] + soft
 
     entered = {0} | {
         target

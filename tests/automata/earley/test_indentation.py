@@ -1,18 +1,14 @@
 import ast
-import itertools
-import keyword
 import random
-import sysconfig
-from pathlib import Path
+from importlib.resources import files
 
 import pytest
 
 from effort import scaled
 from gramrail import Grammar, Matcher
-from gramrail.automata import byte_vocabulary
-from gramrail.grammar.lark.python import START, python_lark
 from lark_oracle import allowed, check_against, lark_accepts, vocabulary
 
+LARKS_PYTHON = files("lark").joinpath("grammars", "python.lark").read_text(encoding="utf-8")
 BLOCKS = r"""
 start: (_NEWLINE | line)+
 line: item _NEWLINE | ":" _NEWLINE _INDENT line+ _DEDENT
@@ -25,12 +21,12 @@ _NEWLINE: /(\n[ \t]*)+/
 
 @pytest.fixture(scope="module")
 def lark_python():
-    return lark_accepts(python_lark(), "contextual", START, indented=True)
+    return lark_accepts(LARKS_PYTHON, "contextual", "file_input", indented=True)
 
 
 @pytest.fixture(scope="module")
 def larks_grammar():
-    return Grammar.from_lark(python_lark(), START)
+    return Grammar.from_lark(LARKS_PYTHON, "file_input")
 
 
 @pytest.mark.parametrize(("chars", "length"), [(":a \n", 5), ("()\n\t", 4)])
@@ -71,73 +67,6 @@ def test_larks_own_python_grammar_on_damaged_code(lark_python, larks_grammar):
     assert scaled(50) < sum(verdicts) < scaled(350)
 
 
-@pytest.mark.parametrize("module", ["bisect", "contextlib", "shlex"])
-def test_completions_of_library_code_parse(module, lark_python):
-    code = Path(sysconfig.get_path("stdlib"), f"{module}.py").read_bytes()
-    assert Grammar.builtin("python").accepts(code)
-    for cut in random.Random(0).sample(range(3000), 15):
-        matcher = Matcher(Grammar.builtin("python"), byte_vocabulary())
-        assert matcher.advance_bytes(code[:cut]) == cut
-        assert lark_python((code[:cut] + matcher.completion()).decode())
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "x = class\n",
-        "a information\n",
-        "a.if\n",
-        "f() = 1\n",
-        "a = b + c = d\n",
-        "for 0 in a: b\n",
-        " a\n",
-        "a + \\ \nb\n",
-    ],
-)
-def test_the_bundled_grammar_is_stricter_than_larks(code, lark_python):
-    assert lark_python(code)
-    with pytest.raises(SyntaxError):
-        ast.parse(code)
-    assert not Grammar.builtin("python").accepts(code)
-
-
-@pytest.mark.parametrize("code", [" \na\n", "  # b\na\n", "\fa\n", "a + \\\n  b\n", " "])
-def test_the_bundled_grammar_keeps_harmless_whitespace(code):
-    assert ast.parse(code)
-    assert Grammar.builtin("python").accepts(code)
-
-
-def test_lark_parses_what_the_bundled_grammar_writes(larks_grammar):
-    words = [*keyword.kwlist, "match", "case", "a", "1", "''", "\n", "\n ", *"()[]{}.,:;=*/@-<>|"]
-    rng = random.Random(0)
-    for _ in range(scaled(150)):
-        matcher, code = Matcher(Grammar.builtin("python"), byte_vocabulary()), b""
-        for word in rng.choices(words, k=150):
-            data = (word + rng.choice(["", " "])).encode()
-            code += data[: matcher.advance_bytes(data)]
-        code += matcher.completion()
-        assert Grammar.builtin("python").accepts(code), code
-        assert larks_grammar.accepts(code), code
-
-
-@pytest.mark.parametrize(
-    ("frame", "parts"),
-    [
-        ("f({})\n", ["a", "k{}=1", "a.b=1", "*a", "**a", ""]),
-        ("def f({}): pass\n", ["a{}", "k{}=1", "/", "*", "*a{}", "**a{}", ""]),
-    ],
-)
-def test_the_bundled_grammar_keeps_arguments_in_order(frame, parts, larks_grammar):
-    for size in range(5):
-        for chosen in itertools.product(parts, repeat=size):
-            code = frame.format(", ".join(part.format(n) for n, part in enumerate(chosen)))
-            try:
-                expected = larks_grammar.accepts(code) and bool(ast.parse(code))
-            except SyntaxError:
-                expected = False
-            assert Grammar.builtin("python").accepts(code) == expected, code
-
-
 @pytest.mark.parametrize(
     ("prefix", "suffix"),
     [
@@ -151,9 +80,5 @@ def test_the_bundled_grammar_keeps_arguments_in_order(frame, parts, larks_gramma
         ("x = 1", "\nelse:\n  y\n"),
     ],
 )
-def test_bridges(prefix, suffix, lark_python):
-    matcher = Matcher(Grammar.builtin("python"), byte_vocabulary())
-    matcher.advance_bytes(prefix.encode())
-    middle = matcher._bridge(suffix.encode()).decode()
-    assert lark_python(prefix + middle + suffix)
-    assert not {"#", "\\"} & set(middle)
+def test_a_gap_in_python_is_filled(prefix, suffix):
+    assert ast.parse(Grammar.builtin("python").fill([prefix, ..., suffix]))

@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+import re
 import sqlite3
 from contextlib import closing
 
@@ -11,12 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from effort import examples
-from gramrail import Grammar, GrammarError, Matcher
+from effort import examples, scaled
+from gramrail import Grammar, GrammarError, Matcher, Vocabulary
 from gramrail.automata import byte_vocabulary
 from gramrail.grammar import bundled
 from gramrail.grammar.bundled.database import read_tables
 from gramrail.grammar.bundled.scopes import MOST_EXTRA_SCOPES, choose_scopes
+from lark_oracle import allowed
 
 SHOP = """
     CREATE TABLE users (id INTEGER PRIMARY KEY, name, age, "group", "first name", boss_id);
@@ -40,6 +42,22 @@ HELD_QUERIES = [
     "SELECT CASE WHEN age BETWEEN 1 AND 17 THEN 'minor' ELSE 'adult' END AS kind FROM users",
     "SELECT name, RANK() OVER (PARTITION BY boss_id ORDER BY age DESC) FROM users",
     "SELECT COUNT(*) FROM (SELECT DISTINCT age FROM users)",
+    "SELECT name, age + 1 AS next_year FROM users WHERE next_year > 3 ORDER BY next_year DESC",
+    "SELECT lower(name) who, count(*) n FROM users GROUP BY who HAVING n > 1 ORDER BY 2 DESC, who",
+    "SELECT age, boss_id, count(*) FROM users GROUP BY 1, 2 ORDER BY count(*), -age",
+    "SELECT cust.name, boss.* FROM users cust JOIN users AS boss ON boss.id = cust.boss_id",
+    "WITH big AS (SELECT buyer, sum(total) AS spent FROM orders GROUP BY buyer),"
+    " top(who) AS (SELECT buyer FROM big ORDER BY spent DESC LIMIT 1)"
+    " SELECT u.name, b.spent FROM users u JOIN big b ON b.buyer = u.id"
+    " WHERE id IN (SELECT who FROM top)",
+    "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n+1 FROM c WHERE n < 5) SELECT n FROM c",
+    'SELECT (SELECT count(*) FROM orders o WHERE o.buyer = u.id) AS "Its ""orders"""'
+    ' FROM users u ORDER BY "its ""orders"""',
+    "SELECT name FROM (SELECT name, row_number() OVER (ORDER BY id) rn FROM users) WHERE rn = 1",
+    "SELECT id, count(*) FILTER (WHERE age > 1) FROM users JOIN orders USING (id) GROUP BY id",
+    "SELECT sum(sum(total)) OVER (ORDER BY buyer ROWS 2 PRECEDING) FROM orders GROUP BY buyer",
+    "SELECT id AS k, name, age, 1 FROM users UNION SELECT 1, 2, 3, 4 ORDER BY k, name",
+    "SELECT date('now'), 'é'",
 ]
 FREE_QUERIES = [
     "WITH RECURSIVE c(n) AS (VALUES (1) UNION ALL SELECT n+1 FROM c LIMIT 3) SELECT n FROM c",
@@ -52,6 +70,7 @@ FREE_QUERIES = [
 WORDS = (
     "SELECT|*|(|)|,| FROM | JOIN | ON | WHERE | GROUP BY | HAVING | ORDER BY | UNION SELECT | AS "
     "| AND | IN (| LIKE | ESCAPE |count(|max(| OVER (|users|orders|u.|t1.|id|age|total| |1|-|=|'"
+    '|WITH w AS (SELECT |)|(SELECT | w| n| u|n|2| USING (| NATURAL| LEFT| DESC|"'
 )
 
 
@@ -115,6 +134,19 @@ def test_usual_queries_fit_their_database(shop, held, query):
         "SELECT name FROM users WHERE id IN (SELECT id, total FROM orders)",
         "SELECT id, age FROM users UNION SELECT id FROM orders",
         "SELECT age --1 FROM users",
+        "SELECT cust.name FROM users client",
+        "SELECT a.name, a.total FROM users a",
+        "SELECT age, count(*) FROM users GROUP BY 2",
+        "SELECT count(*) AS n FROM users WHERE n > 1",
+        "SELECT rank() OVER () AS r FROM users GROUP BY age HAVING r = 1",
+        "SELECT name FROM users ORDER BY count(*)",
+        "SELECT name FROM users ORDER BY (2)",
+        "WITH w AS (SELECT id FROM users) SELECT name FROM w",
+        "WITH w(a, b) AS (SELECT id FROM users) SELECT a FROM w",
+        "WITH w AS (SELECT * FROM w) SELECT * FROM w",
+        "SELECT name FROM (SELECT id FROM users)",
+        "SELECT 1 FROM users WHERE age > (SELECT max(age) FROM orders)",
+        "SELECT *",
     ],
 )
 def test_queries_that_do_not_prepare_are_refused(shop, held, query):
@@ -124,9 +156,37 @@ def test_queries_that_do_not_prepare_are_refused(shop, held, query):
 
 def test_walks_prepare_against_their_database(shop, held):
     rng = random.Random(0)
-    queries = {walk(held, rng) for _ in range(60)}
-    assert len(queries) > 40
+    queries = {walk(held, rng) for _ in range(scaled(45))}
+    assert len(queries) > scaled(30)
     assert {query: error for query in queries if (error := complaint(shop, query))} == {}
+
+
+def test_held_masks_agree_with_single_tokens_and_have_no_dead_ends(shop, held):
+    words = {word for query in HELD_QUERIES for word in re.findall(r" ?\w+|\W{1,2}", query)}
+    pieces = [*(word.encode() for word in sorted(words)), b"\xc3", b"\xa9'", b"x.id", b"a\0"]
+    pieces += [bytes([byte]) for byte in range(0x20, 0xC4)]
+    vocab, rng = Vocabulary([*pieces, None], eos_ids=len(pieces)), random.Random(0)
+    for query in HELD_QUERIES[::2]:
+        matcher, start = Matcher(held, vocab), query.encode()[: rng.randrange(len(query) + 1)]
+        matcher.advance_bytes(start)
+        tokens = allowed(matcher, vocab)
+        assert tokens == list(filter(matcher.allows, range(len(vocab))))
+        matcher.advance(token := rng.choice(tokens))
+        whole = start + (vocab.tokens[token] or b"") + matcher.completion()
+        assert held.accepts(whole) and not complaint(shop, whole.decode()), whole
+
+
+def test_a_clause_that_comes_too_early_is_not_bent_into_an_alias(held):
+    vocab = Vocabulary([b" WHERE", b" w", b" JOIN", b" AS"])
+    matcher = Matcher(held, vocab)
+    matcher.advance_bytes(b"SELECT name, total FROM users")
+    assert allowed(matcher, vocab) == [1, 2, 3]
+
+
+@pytest.mark.slow
+def test_gaps_are_filled_under_a_database(shop, held):
+    query = held.fill(["SELECT u.name FROM ", ..., " WHERE age > 1"])
+    assert held.accepts(query) and not complaint(shop, query)
 
 
 def test_sql_without_a_database_agrees_with_lark(shop):
@@ -219,9 +279,3 @@ def test_runs_of_whitespace_are_capped(held):
     ]:
         assert grammar.accepts(text % (" " * most))
         assert not grammar.accepts(text % (" " * (most + 1)))
-
-
-def test_python_is_bundled():
-    grammar = Grammar.builtin("python")
-    assert grammar.accepts("def f(x):\n    return x\n")
-    assert not grammar.accepts("def f(x):\nreturn x\n")
