@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .integration.fast_loop import custom_generate
     from .integration.processor import LogitsProcessor
     from .sampler.errors import ModelError, OutputError
-    from .sampler.results import Field, Result
+    from .sampler.results import Field, LeftOut, Result
     from .sampler.tool_calls import ToolCall
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Grammar",
     "GrammarError",
     "GramrailError",
+    "LeftOut",
     "LimitError",
     "Limits",
     "LogitsProcessor",
@@ -51,6 +52,7 @@ _HOMES = {
     "Field": ".sampler.results",
     "Generator": ".generator",
     "Grammar": ".grammar_object",
+    "LeftOut": ".sampler.results",
     "LogitsProcessor": ".integration.processor",
     "Matcher": ".automata",
     "Model": ".accel.models.model",

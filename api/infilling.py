@@ -68,6 +68,7 @@ def infill(
     `Generator`.
     """
     settings = options_for_gaps(options)
+    settings.refuse(["stop"], "gaps, which end where the text after them fits")
     asking = Asking(Prompt.read(prompt), chat, show_schema, show_template)
     denoising = Denoising(policy)
     constraint = resolve_constraint(

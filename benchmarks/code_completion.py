@@ -1,7 +1,7 @@
 """Counts the model completions of standard-library files that parse, with and without masks.
 
 A case removes the rest of a line of code, from a random column. The model reads the end of what
-comes before, and the whole file is then given to Lark and to `ast.parse`. The unconstrained
+comes before, and the whole file is then given to `ast.parse`. The unconstrained
 run is the same call under a grammar of any text, so it heals and stops by the same rules.
 
 Usage: python benchmarks/code_completion.py [--cases 100] [--model NAME] [--dtype DTYPE]
@@ -18,25 +18,10 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-import lark
-from lark.indenter import PythonIndenter
-
 import gramrail
 
 LARGEST_FILE = 20_000
-"""In characters, because Lark takes most of the time on long files."""
-
-LARK = lark.Lark.open_from_package(
-    "lark", "python.lark", ["grammars"], parser="lalr", postlex=PythonIndenter(), start="file_input"
-)
-
-
-def parses_with_lark(text):
-    try:
-        LARK.parse(text)
-    except (lark.LarkError, AssertionError):  # Its indenter asserts that brackets match.
-        return False
-    return True
+"""In characters."""
 
 
 def parses_with_ast(text):
@@ -49,11 +34,9 @@ def parses_with_ast(text):
 
 
 def sources():
-    """The top-level modules that Lark parses as they are."""
     paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     texts = {path.name: path.read_text(encoding="utf-8") for path in paths}
-    short = {name: text for name, text in texts.items() if len(text) <= LARGEST_FILE}
-    return [(name, text) for name, text in short.items() if parses_with_lark(text)]
+    return [(name, text) for name, text in texts.items() if len(text) <= LARGEST_FILE]
 
 
 def cut(text, rng):
@@ -99,18 +82,17 @@ def main():
             middle = result.text
             whole = prefix + middle + suffix
             marks = {
-                "Lark": parses_with_lark(whole),
                 "ast.parse": parses_with_ast(whole),
                 "original": middle == removed,
                 "closed": result.finish_reason == "closed",
             }
             counts.update(marks | {"model seconds": result.stats.model_seconds})
-            if args.show or (grammar is python and not (marks["Lark"] and marks["ast.parse"])):
+            if args.show or (grammar is python and not marks["ast.parse"]):
                 line = prefix.rpartition("\n")[2].lstrip()
                 print(f"{name}, {arm}: {line!r} + {middle!r}", *filter(marks.get, marks))
 
     print(f"{args.cases} cases from {len(files)} files, {args.model}, {model.hf_model.dtype}")
-    columns = ("Lark", "ast.parse", "original", "closed", "errors", "seconds", "model seconds")
+    columns = ("ast.parse", "original", "closed", "errors", "seconds", "model seconds")
     print(f"{'':15}", *(f"{column:>13}" for column in columns))
     for arm, counts in totals.items():
         print(f"{arm:15}", *(f"{counts[column]:13.0f}" for column in columns))

@@ -29,6 +29,10 @@ class GramrailError(Exception):
 class GrammarError(GramrailError, ValueError):
     """A constraint is malformed, cannot be enforced, or allows no text at all."""
 
+    line: int | None = None
+    column: int | None = None
+    """Where `complete` met a fault at the cursor, counted from 1."""
+
 
 class LimitError(GramrailError, ValueError):
     """A cap on size or work ran out. This never means that a text is invalid."""

@@ -41,6 +41,28 @@ class Field(NamedTuple):
     source: Source
 
 
+class LeftOut(NamedTuple):
+    """A fault in the text around a completion, which the grammar read past.
+
+    Lines and columns count from 1, in the text without the middle. The end is exclusive.
+    """
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+    """What stands there. It is empty where something is only missing."""
+    assumed: str
+    """What the grammar read in its place."""
+
+    def __str__(self) -> str:
+        text, assumed = (repr(each[:40] + "…" * (len(each) > 40)) for each in self[-2:])
+        what = f"left out {text}" if self.text else f"something like {assumed} is missing"
+        what = f"read {text} as {assumed}" if self.text and self.assumed else what
+        return f"line {self.line}, column {self.column}: {what}"
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """One finished text that satisfies its constraint."""
@@ -64,6 +86,8 @@ class Result:
     """What the model thought before it answered, under `reasoning=`."""
     logprobs: list[TokenLogprob] | None = field(default=None, compare=False)
     """One for each token, under `logprobs=n`."""
+    left_out: tuple[LeftOut, ...] = ()
+    """From `complete`: the faults that keep the whole text from being valid."""
     _parse: Callable[[str], Any] = field(default=str, compare=False)
     _unfinished: str | None = field(default=None, compare=False)
     """The model's own text, as it stood when the budget ran out."""

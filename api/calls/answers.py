@@ -80,7 +80,6 @@ def options_for_gaps(given: CallOptions) -> Options:
     options = Options.from_call(given)
     options.refuse(["retries"], "gaps, which have no conversation to ask again in")
     options.refuse(["grounded"], "gaps, which have no message to quote; use check=quote(source)")
-    options.refuse(["stop"], "gaps, which end where the text after them fits")
     return options
 
 
@@ -98,6 +97,8 @@ def filled_gaps(
 ) -> Task[Result]:
     """For `complete` and `infill`, whose budget is an ordinary ending."""
     result = yield from fill(constraint.without_validators())
+    if result.left_out:  # Validators need a whole that is valid.
+        return result
     try:
         return validated(constraint, result, result.text.join(around))
     except OutputError:

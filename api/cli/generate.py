@@ -1,6 +1,5 @@
 """`gramrail generate`: the result alone on stdout; progress and a summary on stderr."""
 
-import json
 import re
 import sys
 from collections.abc import Callable
@@ -84,7 +83,7 @@ def generate(
     """Write an answer that satisfies a JSON Schema, a grammar, a regex or a list of choices."""
     from ..sampler.options import Options
     from ..sampler.prompts import with_system
-    from .running import open_notes_and_model, summary
+    from .running import open_notes_and_model, print_lines, summary
     from .trace import print_trace, watching
 
     options, keywords = flags.call.keywords(), flags.keywords()
@@ -108,7 +107,7 @@ def generate(
         else:
             with notes.status("Sampling"):
                 results = generator.sample(text, samples, **options)
-            _print_samples(list(map(printed, results)))
+            print_lines(list(map(printed, results)))
     for result in results:
         if result.reasoning:
             notes.print(result.reasoning)
@@ -164,13 +163,6 @@ def _print_answer(
             status.update(f"Writing: {written:,} characters")
     typer.echo(printed(stream.result).encode())
     return stream.result
-
-
-def _print_samples(lines: list[str]) -> None:
-    """If any text has a line break, every line is a JSON string."""
-    if any(len((line + ".").splitlines()) > 1 for line in lines):
-        lines = [json.dumps(line) for line in lines]
-    typer.echo("\n".join(lines).encode())
 
 
 def _standing(result: "Result") -> str:

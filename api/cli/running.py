@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import typer
 from rich.console import Console
 
 from ..accel.compiling import compiling_beside
@@ -49,6 +51,13 @@ def _kernels_for(keywords: Mapping[str, Any]) -> list[str]:
     if "schema" in keywords or "tools" in keywords:
         return ["JSON", "patterns", "drafts"]
     return [*_KERNELS.get(type(grammar and grammar._language), ()), "drafts"]
+
+
+def print_lines(lines: list[str]) -> None:
+    """If any text has a line break, every line is a JSON string."""
+    if any(len((line + ".").splitlines()) > 1 for line in lines):
+        lines = [json.dumps(line) for line in lines]
+    typer.echo("\n".join(lines).encode())
 
 
 def summary(result: Result, closed: str = "closed early to fit the token budget") -> str:

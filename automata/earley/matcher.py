@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, ref
 
@@ -20,7 +19,6 @@ from ..vocabulary import layout as vocab_at
 from ..vocabulary.index import index_of
 from ..vocabulary.vocabulary import Vocabulary
 from . import heaps
-from .bridging import bridge
 from .compiling.goals import earley_program
 from .compiling.lalr import lalr_program
 from .expecting import Expected, expected
@@ -29,7 +27,6 @@ from .kernels import layout as at
 from .kernels import masks
 from .kernels.earley import TooAmbiguousError
 from .kernels.stepping import PENDING_BITS
-from .neighbours import may_end_with
 from .search import CompletionSearch
 
 Result = TypeVar("Result")
@@ -52,16 +49,9 @@ class CfgLanguage:
         self.lock = awaited_by_fork(threading.RLock())
         self.heap: Heap | None = None
         self.caches: WeakKeyDictionary[Vocabulary, Words] = WeakKeyDictionary()
-        self._last_suffix = (b"", True)
 
     def matcher_class(self) -> type[Matcher]:
         return CfgMatcher
-
-    def may_end_with(self, suffix: bytes) -> bool:
-        if self._last_suffix[0] != suffix:  # one gap asks again and again
-            verdict = may_end_with(self.cfg, suffix.decode(errors="ignore"), self.limits)
-            self._last_suffix = (suffix, verdict)
-        return self._last_suffix[1]
 
     def check_size(self, words: int) -> None:
         """A parse needs room to work in, and its last heap lives on beside the new one."""
@@ -193,9 +183,9 @@ class CfgMatcher(Matcher):
     def _completion(self) -> bytes:
         return b"".join(text for text, _ in self._search(CompletionSearch.plan) or ())
 
-    def _bridge(self, suffix: bytes) -> bytes | None:
-        """A short text after which `suffix` completes the whole, or None if none was found."""
-        return self._search(bridge, suffix, partial(self._language.may_end_with, suffix))
+    def _openings(self) -> list[bytes]:
+        """A short text for each terminal that may come next."""
+        return [move.text for move in self._search(CompletionSearch.moves)]
 
     def _expected(self, next_char: str) -> Expected:
         return self._run(self._states[-1], expected, next_char)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ...grammar import Limits
 from ..backend import Backend
 from ..checking.check import Check, Fault
 from ..checking.checker import Checker
@@ -26,7 +27,8 @@ from ..stats import Stats
 from .continuation import Continuation
 from .filling import Filling
 from .framing import Frame
-from .gap import Gap
+from .recovery import patched
+from .tolerant_gap import TolerantGap
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,12 +36,16 @@ if TYPE_CHECKING:
 _ATTEMPTS_AT_A_BETTER_MIDDLE = 12
 
 
-class CheckedGap(Gap):
-    def __init__(self, gap: Gap, checks: Sequence[Check], frame: Frame, backend: Backend) -> None:
-        super().__init__(gap._probe.matcher, gap._prefix, gap.suffix, gap.limits)
-        prefix, before = gap._prefix, gap._prefix.removesuffix(frame.healed)
+class CheckedGap:
+    """The checks read the text around the cursor with its faults patched."""
+
+    def __init__(
+        self, gap: TolerantGap, checks: Sequence[Check], frame: Frame, backend: Backend
+    ) -> None:
+        prefix, before = gap.prefix, gap.prefix.removesuffix(frame.healed)
         before = before[: len(before) - unfinished_bytes(before)]
-        around = [check.around(prefix.decode(), gap.suffix.decode()) for check in checks]
+        self.suffix = gap.strict.suffix
+        around = [check.around(prefix.decode(), self.suffix.decode()) for check in checks]
         checks = unspaced_checks(around) if frame.drops_space else around
         self.checker = Checker(
             checks, backend.encoder, before.decode(), frame.prompt_ids, backend.require_alive
@@ -50,21 +56,19 @@ class CheckedGap(Gap):
         """The first middle of this continuation that only the checks refused."""
         self._plain = gap
 
-    def fits(self, middle: bytes) -> bool:
-        if not self._plain.fits(middle):
-            return False
-        fault = self.checker.fault(self.lead + middle + self.suffix, has_filler=True)
+    def passes(self, middle: bytes) -> bool:
+        suffix = patched(self._plain.suffix, self._plain.faults(middle))
+        fault = self.checker.fault(self.lead + middle + suffix, has_filler=True)
         if fault is not None:
             self.refused = self.refused or (middle, fault)
         return fault is None
 
+    def lets_end(self, middle: bytes) -> bool:
+        return self._plain.lets_end(middle) and self.passes(middle)
+
     def may_end(self, text: bytes) -> bool:
         """A continuation that a suffix follows need not be valid by itself."""
         return bool(self.suffix) or self.checker.may_end(text)
-
-    def completion(self, start: bytes, steps: int) -> bytes | None:
-        found = self._plain.completion(start, steps)
-        return found if found is not None and self.fits(start + found) else None
 
 
 class CheckedContinuation(Continuation):
@@ -107,14 +111,15 @@ def fill_checked(
     new_continuation: Callable[[], CheckedContinuation],
     fallback: bytes | None,
     stats: Stats,
+    limits: Limits,
 ) -> Task[tuple[bytes, FinishReason, Continuation]]:
-    checker, limits = gap.checker, gap.limits
+    checker = gap.checker
     checker.require_start(gap.lead)
     best: tuple[bytes, FinishReason, Continuation] | None = None
     refused, attempt, words = None, 0, ""
     while True:
         written, gap.refused = new_continuation(), None
-        middle, reason = yield from filling.run(written, None)
+        middle, reason = yield from filling.run(written)
         stats.dead_ends, stats.checks = attempt, checker.calls
         if not (written.is_stuck and picker.met_old_ground):
             attempt, refused = attempt + 1, None if written.is_stuck else gap.refused
@@ -133,7 +138,7 @@ def fill_checked(
         picker.trail.move_to(fork)
     if best is not None:
         return best
-    if fallback is not None and gap.fits(fallback):
+    if fallback is not None and gap.passes(fallback):
         return fallback, "closed", written
     if fork is None:
         raise CheckError(f"found no middle that passes; {words}", checker.refuser)

@@ -21,7 +21,8 @@ class Opening(Protocol):
 
     suffix: bytes
 
-    def fits(self, middle: bytes) -> bool: ...
+    def lets_end(self, middle: bytes) -> bool:
+        """Whether a model that sees the suffix may end its text here."""
 
 
 class Continuation:
@@ -106,7 +107,7 @@ class Continuation:
         if not self._mask.any():
             return False
         if not rest and (
-            self._gap.fits(self.text) if self.sees_suffix else self._state.is_complete
+            self._gap.lets_end(self.text) if self.sees_suffix else self._state.is_complete
         ):
             self._mask |= self._mask_of(frame.end_ids)
         return True

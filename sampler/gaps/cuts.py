@@ -25,10 +25,11 @@ class Cuts:
         self._after = suffix.partition(b"\n")[0].rstrip()
         following = _NEXT_LINE.search(b"\n" + self._before + suffix if self._after else suffix)
         self._indentation = len(following[1]) if following else 0
+        self.is_inside_line = bool(self._after and self._before.strip())
 
     def so_far(self, written: bytes, seen: int) -> Iterator[int]:
         """The cuts that the bytes after the first `seen` have brought into view, best first."""
-        if self._after and self._before.strip():
+        if self.is_inside_line:
             if (end := written.rfind(b"\n", seen)) >= 0:
                 yield from self._ranked(written, range(written.rfind(b"\n", 0, seen) + 1, end + 1))
             return
@@ -41,10 +42,10 @@ class Cuts:
         if end and written.count(b"\n", end) > _BLANK_LINES:
             yield end if self._suffix and not self._after else written.index(b"\n", end) + 1
 
-    def at_the_end(self, written: bytes, unfinished: bool) -> list[int]:
-        """The cuts of a continuation that will not grow, best first."""
-        whole = [] if self._suffix or unfinished else [len(written)]
-        return whole + self._ranked(written, range(len(written) + 1))
+    def at_the_end(self, written: bytes, first: int, last: int) -> list[int]:
+        """For a continuation that will not grow: where it agrees with the suffix or starts a line,
+        best first."""
+        return self._ranked(written, range(first, last + 1), needs_sign=True)
 
     def _before_line(self, written: bytes, line: re.Match[bytes]) -> Iterator[int]:
         end = len(written[: line.start()].rstrip())
@@ -57,7 +58,7 @@ class Cuts:
         elif self._suffix or written.count(b"\n", end, line.end()) > 1:
             yield written.index(b"\n", end) + 1
 
-    def _ranked(self, written: bytes, offsets: range) -> list[int]:
+    def _ranked(self, written: bytes, offsets: range, needs_sign: bool = False) -> list[int]:
         """First where the continuation goes on as the suffix does, then at line ends, then between
         words.
 
@@ -72,8 +73,16 @@ class Cuts:
             starts_line = last == b"\n" and not (self._suffix and self._before.strip())
             return agreement, starts_line, not (_is_word(last) and _is_word(opening[:1])), offset
 
-        ranked = sorted(map(merits, offsets), reverse=True)
-        return [offset for agreement, *_, offset in ranked if agreement or written[:offset].strip()]
+        first_word = len(written) - len(written.lstrip())
+        return [
+            offset
+            for agreement, starts_line, _, offset in sorted(map(merits, offsets), reverse=True)
+            if agreement or (offset > first_word and (starts_line or not needs_sign))
+        ]
+
+
+def splits_word(text: bytes, offset: int) -> bool:
+    return _is_word(text[offset - 1 : offset]) and _is_word(text[offset : offset + 1])
 
 
 def _is_word(byte: bytes) -> bool:

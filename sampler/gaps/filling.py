@@ -1,105 +1,179 @@
-"""Turns a continuation into a middle. Whatever it returns fits the suffix and the budget."""
+"""Turns a continuation into a middle: a start of the model's own text, and at most some closers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import dropwhile, islice
 
-from ...grammar import LimitError
+from ...grammar import GramrailError
 from ..encoding import TokenEncoder, unfinished_bytes
 from ..queries import Task
 from ..results import FinishReason
+from ..stopping import Stops
 from .continuation import Continuation
-from .cuts import Cuts
-from .gap import Gap
+from .cuts import Cuts, splits_word
+from .tolerant_gap import TolerantGap
 
-_SHARE_OF_STEPS = 16
-"""Completions from inside the continuation are optional, so each gets a fraction of the search
-steps."""
+_PATIENCE = 8
+"""How often the layout may say in vain that the gap is over, with the text no nearer to fitting."""
 
-_STARTS_TRIED = 6
+_STARTS_TRIED, _BYTES_TRIED = 24, 128
+
+Outcome = tuple[bytes | None, FinishReason]
 
 
+@dataclass(kw_only=True)
 class Filling:
-    def __init__(
-        self, gap: Gap, cuts: Cuts, encoder: TokenEncoder, budget: int, window: float
-    ) -> None:
-        self._gap = gap
-        self._cuts = cuts
-        self._encoder = encoder
-        self._budget = budget
-        self._window = window
+    gap: TolerantGap
+    cuts: Cuts
+    encoder: TokenEncoder
+    budget: int
+    window: float
+    stops: Stops | None
+    passes: Callable[[bytes], bool] = lambda _: True
+    """What checks say of a middle."""
+    invents: bool = False
+    """Whether any filler may join the text to the suffix, where closers do not."""
+    is_streamed: bool = False
+    shown: int = 0
+    """How many bytes have been streamed. They begin the middle, whatever comes later."""
+    _safe: bytes = b""
+    """A middle that begins with those, or is empty."""
 
-    def run(
-        self, written: Continuation, fallback: bytes | None
-    ) -> Task[tuple[bytes | None, FinishReason]]:
-        """`fallback` is a middle that is known to do. Without one, there may be no result."""
-        seen, growing, refused = 0, True, list[int]()
-        while growing and self._has_room(written):
-            room = min(self._budget - len(written.token_ends), self._window - len(written.sequence))
+    def run(self, written: Continuation) -> Task[Outcome]:
+        """Only checks and `invents` can leave it without a middle."""
+        seen, growing, parted, least, patience = 0, True, list[int](), math.inf, _PATIENCE
+        while growing and self._has_room(written) and patience:
+            room = min(self.budget - len(written.token_ends), self.window - len(written.sequence))
             growing = yield from written.grow(int(room))
-            if not written.sees_suffix and len(written.text) > seen:
-                cuts = list(self._cuts.so_far(written.text, seen))
-                if (middle := self._first_fit(written.text, cuts)) is not None:
-                    return middle, "stop"
-                refused = refused or cuts
-            seen = len(written.text)
-        whole = [seen] if written.sees_suffix and not growing else []
-        middle = self._first_fit(written.text, whole + self._cuts.at_the_end(written.text, growing))
-        if middle is not None and not growing and (self._gap.suffix or middle == written.text):
-            return middle, "stop"
-        if middle is None and refused and self._gap.suffix:
-            middle = self._least_completed(written, max(refused))
-        if middle is None:
-            middle = self._most_written(written)
-        return fallback if middle is None else middle, "closed"
+            text = written.text
+            if len(text) == seen:
+                continue
+            stop = next(self.stops.places(text, len(text) - seen), None) if self.stops else None
+            cuts = [] if written.sees_suffix else list(self.cuts.so_far(text, seen))
+            cuts = [cut for cut in cuts if stop is None or cut <= stop]
+            if (middle := self._first_fit(text[:cut] for cut in cuts)) is not None:
+                return middle, "stop"
+            if stop is not None:
+                return self._stopped(written, stop)
+            if cuts and self.gap.suffix and self.gap.is_rounded_off(line := text[: max(cuts)]):
+                if (missing := self.gap.missing(line)) < least:
+                    parted, least, patience = cuts, missing, _PATIENCE
+                patience -= 1
+            if self.is_streamed and not parted and (piece := self._newly_settled(written)):
+                yield piece.decode()
+            seen = len(text)
+        return self._ended(written, parted, is_cut_off=growing)
 
     def _has_room(self, written: Continuation) -> bool:
         """A continuation that has used up the budget still gets the pass in which it could end."""
-        return len(written.token_ends) <= self._budget and len(written.sequence) <= self._window
+        return len(written.token_ends) <= self.budget and len(written.sequence) <= self.window
 
-    def _first_fit(self, text: bytes, cuts: Iterable[int]) -> bytes | None:
-        middles = (text[:cut] for cut in cuts)
-        return next((m for m in middles if self._gap.fits(m) and self._affords(m)), None)
+    def _stopped(self, written: Continuation, stop: int) -> Outcome:
+        text, line = written.text, written.text.rfind(b"\n", 0, stop) + 1
+        cuts = [] if written.sees_suffix else self.cuts.at_the_end(text, line, stop)
+        own = [text[:cut] for cut in (cuts if self.cuts.is_inside_line else [])] + [text[:stop]]
+        if not self.encoder.fits(own[-1], self.budget):
+            return self._ended(written, [stop], is_cut_off=True)
+        middle = self._first_fit(own)
+        if middle is None:
+            middle = self._first_fit(self.gap.closings(own[-1]))
+        if middle is None:
+            middle = self._invented(written, stop) if self.invents else self._unjoined(own)
+        return middle, "stop" if middle in own else "closed"
 
-    def _affords(self, middle: bytes) -> bool:
-        return self._encoder.fits(middle, self._budget)
+    def _ended(self, written: Continuation, parted: list[int], is_cut_off: bool) -> Outcome:
+        """`parted` has the cuts at which the layout said that the gap was over."""
+        text, end = written.text, max(parted, default=len(written.text))
+        cuts = self.cuts.at_the_end(text, self.shown, end if is_cut_off else len(text))
+        if not is_cut_off:
+            is_whole = written.sees_suffix or not self.gap.suffix
+            cuts.insert(0 if is_whole else len(cuts), len(text))
+        middle = self._first_fit(text[:cut] for cut in cuts)
+        if middle is not None:
+            is_own = not is_cut_off and (self.gap.suffix or middle == text)
+            return middle, "stop" if is_own else "closed"
+        longest = next(self._starts(written, end), text[: self.shown])
+        starts = [longest, *islice(self._whole_words(written, len(longest)), _STARTS_TRIED)]
+        starts = list(dict.fromkeys([*(each.rstrip(b" ") for each in starts), *starts, self._safe]))
+        closed = (self._first_fit(self.gap.closings(start, bool(parted))) for start in starts)
+        middle = next((each for each in closed if each is not None), None)
+        if middle is None:  # As under a pattern of so many digits.
+            middle = self._first_fit(
+                longest[:cut] for cut in range(len(longest))[::-1][:_BYTES_TRIED]
+            )
+        if middle is None and self.invents:
+            middle = self._invented(written, end)
+        elif middle is None:
+            own = parted or (cuts if self.cuts.is_inside_line else [])
+            middle = self._unjoined([*(text[:cut] for cut in own), longest], bool(parted))
+            if middle is not None and text.startswith(middle) and (parted or not is_cut_off):
+                return middle, "stop"
+        return middle, "closed"
 
-    def _least_completed(self, written: Continuation, limit: int) -> bytes | None:
-        """For a continuation that parted from the suffix by `limit`: the start that needs least
-        added."""
-        starts = self._starts(written, limit)[::-1][:_STARTS_TRIED]
-        options = [(start, self._completion(start)) for start in starts]
-        found = [(start, completion) for start, completion in options if completion is not None]
-        return b"".join(min(found, key=lambda pair: _weight(pair[1]))) if found else None
+    def _newly_settled(self, written: Continuation) -> bytes:
+        """The text that any later ending would keep."""
+        text = written.text
+        end = len(text) - (self.stops.unsettled(text) if self.stops else 0)
+        middle = self._first_fit(text[:cut] for cut in self.cuts.at_the_end(text, self.shown, end))
+        start = middle
+        if middle is None and (start := next(self._whole_words(written, end), None)):
+            middle = self._first_fit(
+                [start] if self.cuts.is_inside_line else self.gap.closings(start)
+            )
+        if middle is None or start is None:
+            return b""
+        piece = start.rstrip()[self.shown :]
+        self.shown, self._safe = self.shown + len(piece), middle
+        return piece
 
-    def _most_written(self, written: Continuation) -> bytes | None:
-        """As much of the continuation as a completion can be found for, by bisection."""
-        starts = self._starts(written, len(written.text))[1:]
+    def _first_fit(self, middles: Iterable[bytes]) -> bytes | None:
+        return next(filter(self._is_usable, self.gap.fitting(middles)), None)
+
+    def _is_usable(self, middle: bytes) -> bool:
+        is_allowed = len(middle) >= self.shown and self.encoder.fits(middle, self.budget)
+        return (
+            is_allowed
+            and (not self.invents or self.gap.strict.fits(middle))
+            and self.passes(middle)
+        )
+
+    def _unjoined(self, own: list[bytes], has_parted: bool = False) -> bytes | None:
+        """Where nothing fits, the model's text stands, closed if that lets more follow."""
+        closed = [each for each in self.gap.closings(own[-1], has_parted) if each[-1:] != b","]
+        middles = list(filter(self._is_text, own + closed))
+        middles.sort(key=lambda middle: -self.gap.reach(middle))
+        return next(filter(self._is_usable, middles), None)
+
+    def _is_text(self, middle: bytes) -> bool:
+        return self.gap.reach(middle) >= 0 and not unfinished_bytes(middle)
+
+    def _starts(self, written: Continuation, end: int) -> Iterator[bytes]:
+        """Those within the budget that end at `end` or with a token, the longest first."""
+        ends = sorted({min(each, end) for each in (0, *written.token_ends)}, reverse=True)
+        starts = (written.text[:each] for each in ends if each >= self.shown)
+        starts = (each for each in starts if not unfinished_bytes(each))
+        return dropwhile(lambda start: not self.encoder.fits(start, self.budget), starts)
+
+    def _whole_words(self, written: Continuation, end: int) -> Iterator[bytes]:
+        """The shorter starts that end no word halfway."""
+        for start in self._starts(written, end):
+            if len(start) < end and not splits_word(written.text, len(start)):
+                yield start
+
+    def _invented(self, written: Continuation, end: int) -> bytes | None:
+        """As much of the continuation as filler can be found for, by bisection."""
+        starts, gap = list(self._starts(written, end))[::-1], self.gap.strict
         middle, low, high = None, 0, len(starts)
         while low < high:
-            index = (low + high) // 2
-            if (completion := self._completion(starts[index])) is None:
-                high = index
+            index, found = (low + high) // 2, None
+            with suppress(GramrailError):
+                found = gap.completion(starts[index])
+            if found is not None and self._is_usable(starts[index] + found):
+                middle, low = starts[index] + found, index + 1
             else:
-                middle, low = starts[index] + completion, index + 1
+                high = index
         return middle
-
-    def _starts(self, written: Continuation, limit: int) -> list[bytes]:
-        starts = (written.text[:end] for end in (0, *written.token_ends) if end <= limit)
-        return [start for start in starts if not unfinished_bytes(start)]
-
-    def _completion(self, start: bytes) -> bytes | None:
-        with suppress(LimitError):
-            completion = self._gap.completion(
-                start, self._gap.limits.search_steps // _SHARE_OF_STEPS
-            )
-            if completion is not None and self._affords(start + completion):
-                return completion
-        return None
-
-
-def _weight(completion: bytes) -> int:
-    """A bracket counts double: to open one again, the continuation must have closed it by
-    mistake."""
-    return len(completion) + sum(map(completion.count, b"([{"))

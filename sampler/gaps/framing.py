@@ -39,6 +39,8 @@ _ENDS = (
 )
 _HEALED_TOKENS = 3
 _STRIDES = 4
+_CHARS_PER_TOKEN = 6
+"""Seldom more on average, so a long text need not all be encoded."""
 _LONER = "☺"
 """It joins no other character in a token."""
 
@@ -66,22 +68,30 @@ def frame_gap(
     size: int,
     fim: bool,
     lead: Sequence[int] = (),
+    patched: bytes | None = None,
 ) -> Frame:
-    """A prompt with up to `size` tokens of the text that is nearest to the cursor, after `lead`."""
+    """A prompt with up to `size` tokens of the text that is nearest to the cursor, after `lead`.
+
+    Where the prefix has faults, the grammar reads `patched` in its place.
+    """
+    held = prefix.encode() if patched is None else patched
     known = _named_ids(tokenizer, len(encoder.vocab))
     markers = _markers_among(known) if fim else ()
     reserved = [*known.values(), *encoder.vocab.eos_ids]
     encode = PromptEncoder(tokenizer, template_source(tokenizer), reserved).encode_plain
-    reach = size * encoder.longest
-    # The start moves in strides, so that a keystroke leaves the rest of the prompt in the cache.
-    near = prefix[max(len(prefix) // reach - 1, 0) * reach :]
-    if encoder.bytes_of(encode("a")) == b" a":
-        encode, near = partial(_encode_inside, encode), near and f" {near}"
-    after = encode(suffix[:reach])[: size // 4] if markers else []
-    before, room = encode(near), size - len(after)
+    adds_space = encoder.bytes_of(encode("a")) == b" a"
+    encode = partial(_encode_inside, encode) if adds_space else encode
+    after = encode(suffix[: size * _CHARS_PER_TOKEN])[: size // 4] if markers else []
+    room = size - len(after)
+    for reach in (size * _CHARS_PER_TOKEN, size * encoder.longest):
+        # The start moves in strides, so that a keystroke leaves the rest of the prompt cached.
+        near = prefix[max(len(prefix) // reach - 1, 0) * reach :]
+        before = encode(f" {near}" if adds_space and near else near)
+        if len(before) >= room or len(near) == len(prefix):
+            break
     stride = max(room // _STRIDES, 1)
     before = before[math.ceil(max(len(before) - room, 0) / stride) * stride :]
-    kept = _settled_tokens(before, prefix.encode(), encoder)
+    kept = _settled_tokens(before, (prefix.encode(), held), encoder)
     before, healed = before[:kept], encoder.bytes_of(before[kept:])
 
     if len(markers) == 3:
@@ -94,7 +104,7 @@ def frame_gap(
 
     def after_prompt(vocab: Vocabulary) -> State:
         state = Matcher(grammar, vocab)
-        state.advance_bytes(prefix.encode().removesuffix(healed))
+        state.advance_bytes(held.removesuffix(healed))
         return state
 
     opens = not lead or bool(template_source(tokenizer))
@@ -130,14 +140,14 @@ def _named_ids(tokenizer: Any, width: int) -> dict[str, int]:
     }
 
 
-def _settled_tokens(tokens: list[int], prefix: bytes, encoder: TokenEncoder) -> int:
+def _settled_tokens(tokens: list[int], prefixes: Sequence[bytes], encoder: TokenEncoder) -> int:
     """How many tokens stay: not the last, nor those at which a longer token could start."""
     settled = len(tokens)
     for start in reversed(range(len(tokens))[-_HEALED_TOKENS:]):
         if tokens[start] >= len(encoder.vocab) or not encoder.lengths[tokens[start]]:
             break
         tail = encoder.bytes_of(tokens[start:])
-        if not prefix.endswith(tail):
+        if not all(prefix.endswith(tail) for prefix in prefixes):
             break
         if settled == len(tokens) or len(encoder.extensions(tail)):
             settled = start

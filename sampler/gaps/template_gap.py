@@ -33,6 +33,8 @@ class TemplateGap:
             return False
         return checker is None or (checker.allows(text) if self._later else checker.may_end(text))
 
+    lets_end = fits
+
     def passes_checks(self, start: bytes) -> bool:
         return self._checker is None or self._checker.allows(self._prefix + start, _ENDINGS_TRIED)
 

@@ -139,7 +139,7 @@ def test_what_cannot_combine_is_refused_by_name():
     with pytest.raises(GramrailError, match="presence_penalty: does not go with a diffusion"):
         gramrail.generate("Hi", random_masked_lm(), presence_penalty=1)
     with pytest.raises(GramrailError, match="stop: does not go with gaps"):
-        gramrail.complete("a", model=continuing("ab"), regex="a.", stop="b")
+        gramrail.infill(["a", ...], model=continuing("ab"), regex="a.", stop="b")
     with pytest.raises(GramrailError, match="logprobs: does not go with infill"):
         gramrail.infill(["a", ...], model=continuing("ab"), regex="a.", logprobs=1)
 

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import sys
 
@@ -49,6 +50,21 @@ def test_files_as_windows_saves_them(run, tmp_path, encoding):
 def test_stdin_is_completed_at_its_end_under_a_schema(run, tmp_path):
     (tmp_path / "pair.json").write_text('{"type": "array", "minItems": 2}')
     assert run("-", "--schema", "pair.json", stdin="[1", draft="[1, 2]")[:2] == (0, ", 2]")
+
+
+def test_faults_are_reported_beside_the_middle(run):
+    arguments = ("-", "--grammar", "python", "--at", "2:5")
+    given = {"stdin": "x = = 1\ny = \n", "draft": "x = = 1\ny = a + b\nz"}
+    code, out, err = run(*arguments, **given)
+    assert (code, out) == (0, "a + b")
+    assert "<stdin>, line 1, column 5: left out '='\n" in err
+    answer = json.loads(run(*arguments, "--json", "--stop", " +", **given)[1])
+    assert (answer["text"], answer["finish_reason"]) == ("a", "stop")
+    assert [(each["line"], each["column"]) for each in answer["left_out"]] == [(1, 5)]
+    assert run(*arguments, "--stream", **given)[1] == "a + b"
+    *pieces, last = map(json.loads, run(*arguments, "--stream", "--json", **given)[1].splitlines())
+    assert len(pieces) > 1 and "".join(each["piece"] for each in pieces) == last["text"]
+    assert run(*arguments, "-n", "2", "--temperature", "0", **given)[1] == "a + b\n" * 2
 
 
 @pytest.mark.parametrize(

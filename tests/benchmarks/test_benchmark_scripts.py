@@ -1,5 +1,6 @@
 import importlib
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -138,3 +139,13 @@ def test_a_planted_bug_fails_where_the_sound_parser_does_not(script):
         assert planted.fails(bugs[name], text, tree)
         assert not planted.fails(planted.query, text, tree)
         assert not planted.fails(bugs["`limit 0` is not printed"], text, tree)
+
+
+def test_a_typing_fault_is_planted_off_the_cursors_line(script):
+    typed_files, rng = script("typed_files"), random.Random(0)
+    text = "def f(a, b):\n    c = g(a, 'b')\n    return [c, b]\n"
+    cases = list(filter(None, (typed_files.draw_case(text, rng) for _ in range(40))))
+    assert len({kind for kind, *_ in cases}) > 5
+    for _, distance, removed, clean, faulty in cases:
+        assert distance and removed.join(clean) == text
+        assert not typed_files.parses(removed.join(faulty))

@@ -92,14 +92,6 @@ def test_forced_bytes_and_expected_terminals():
     assert matcher._expected("y") == (["NAME"], None)
 
 
-def test_a_suffix_that_cannot_fit():
-    assert after('start: "a" ("b" | "c")', b"a")._bridge(b"d") is None
-    assert after(LISTS, b"a")._bridge(b"!") is None
-    brackets = 'start: "(" start ")" | "[" start "]" | "a"'
-    with pytest.raises(LimitError, match="search_steps"):
-        after(brackets, b"(", limits=Limits(search_steps=200))._bridge(b"]")
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
