@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.console import Console
 
-from gramrail import Grammar, LimitError, Matcher, Vocabulary
+from gramrail import Grammar, GramrailError, LimitError, Matcher, Vocabulary
 from gramrail.bench.engines import installed_version
 from gramrail.bench.tables import new_table
 from gramrail.bench.tokenizer import LLAMA3, Tokenizer, load_tokenizer
@@ -45,6 +45,10 @@ inline: (WORD | " " | "*" inline+ "*")+
 list: ("- " inline "\\n")+
 WORD: /[a-z]+/
 """
+
+
+class NoFigureError(Exception):
+    """Its message stands in the table."""
 
 
 class Case(NamedTuple):
@@ -203,13 +207,18 @@ def llguidance_engine(tokenizer: Tokenizer, row: Any) -> Start:
 
     def start(case: Case) -> Steps:
         if case.notation == "built":
-            raise ValueError("it has no such operators")
+            raise NoFigureError("")
         source = case.source if isinstance(case.source, str) else json.dumps(case.source)
         grammar = llguidance.grammar_from(case.notation, source)
         matcher = llguidance.LLMatcher(vocab, grammar, log_level=0)
         if matcher.is_error():
-            raise ValueError(matcher.get_error())
-        fill = partial(matcher.unsafe_compute_mask_ptr, row.ctypes.data, row.nbytes)
+            raise NoFigureError("refuses")
+
+        def fill() -> None:
+            matcher.unsafe_compute_mask_ptr(row.ctypes.data, row.nbytes)
+            if matcher.is_error():
+                raise NoFigureError("gives up")
+
         return fill, matcher.consume_token
 
     return start
@@ -243,7 +252,7 @@ class Bench:
         for token in tokens:
             fill()
             if not (row.item(token >> 5) >> (token & 31) & 1 and advance(token)):
-                raise ValueError("a token of a valid text was rejected")
+                raise NoFigureError("rejects")
         return (clock() - started) / len(tokens) * 1e3, peak_megabytes() - before
 
     def forked(self, start: Start, work: Callable[[], Any]) -> Any:
@@ -256,8 +265,10 @@ class Bench:
             self.warm_up(start)
             try:
                 writer.send(work())
-            except ValueError as error:
-                writer.send("rejects" if "was rejected" in str(error) else "refuses")
+            except NoFigureError as error:
+                writer.send(str(error))
+            except GramrailError:
+                writer.send("refuses")
 
         child = context.Process(target=run)
         child.start()
@@ -289,7 +300,7 @@ def complete_integers() -> None:
     schema = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "minItems": 500}
     vocab = Vocabulary([b"[", None], eos_ids=[1])
     if len(set(json.loads(Matcher(Grammar.from_json_schema(schema), vocab).completion()))) < 500:
-        raise ValueError("the completion was rejected")
+        raise NoFigureError("repeats")
 
 
 def refuse_nesting() -> None:
@@ -297,7 +308,7 @@ def refuse_nesting() -> None:
         Grammar.from_lark('start: "(" start* ")"').accepts("(" * 50_000_000)
     except LimitError:
         return
-    raise ValueError("the limit was rejected")
+    raise NoFigureError("no limit")
 
 
 ONLY_OURS = {

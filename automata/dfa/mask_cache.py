@@ -151,9 +151,10 @@ class MaskCache:
         bounds = bounds_of(term)
         if bounds is None:
             return _NO_DOUBTS
-        if not self._may_bound.get(bounds.outer):
+        family = bounds.words or bounds.outer
+        if not self._may_bound.get(family):
             # Two walks pay only if the counts go on changing, so the first state does without.
-            self._may_bound.setdefault(bounds.outer, True)
+            self._may_bound.setdefault(family, True)
             return _NO_DOUBTS
         try:
             states = [self.table.state(each, limits) for each in bounds[:2]]
@@ -161,7 +162,7 @@ class MaskCache:
                 return _NO_DOUBTS
             inner, outer = (self._entry_of(each, reading, at.NO_BOUND, limits) for each in states)
         except LimitError:  # The state itself may still be within the limits.
-            self._may_bound[bounds.outer] = False
+            self._may_bound[family] = False
             return _NO_DOUBTS
         self._begin_as(entry, inner)
         for field in (at.SLACK, at.PEAK):

@@ -163,11 +163,11 @@ class CfgMatcher(Matcher):
         return self._read_on(self._states[-1], data)
 
     def _read_on(self, state: State, text: bytes) -> tuple[State, int]:
-        data = np.frombuffer(text, np.uint8).astype(np.int32)
         reached = end = 0
-        while reached == end < len(data):
-            end = min(end + _BYTES_AT_ONCE, len(data))
-            state, reached = self._run(state, _read, data, reached, end)
+        while reached == end < len(text):
+            data = np.frombuffer(text[end : end + _BYTES_AT_ONCE], np.uint8).astype(np.int32)
+            state, taken = self._run(state, _read, data, 0, len(data))
+            reached, end = end + taken, end + len(data)
         return state, reached
 
     def _fill(self, row: Words, vocab: Vocabulary) -> None:

@@ -204,6 +204,12 @@ class _Reading:
             return concat(_in_context(body, trackers), tail)
         return NO_TEXT
 
+    def _may_take(self, term: Term) -> bool:
+        """Asked before the tail is built, which is most of a derivative's cost."""
+        if term.kind == CHARS:
+            return term in self.members
+        return not (term.plain and term.firsts is not None and self.members.isdisjoint(term.firsts))
+
     def _derive(self, term: Term) -> Term:
         return self.consume(term, EMPTY_TEXT) if term.behinds else derive(term, self.code)
 
@@ -213,7 +219,7 @@ class _Reading:
         skipped: set[Term] = set()  # A later copy of one leaves less than the first does.
         while True:
             head, term = links(term)
-            if head not in skipped and (head.kind != CHARS or head in self.members):
+            if head not in skipped and self._may_take(head):
                 option = self.consume(head, concat(term, tail))
                 options.append(option if condition is ANY_TEXT else both([condition, option]))
             if head.low or term is EMPTY_TEXT:

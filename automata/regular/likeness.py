@@ -34,6 +34,8 @@ class Bounds(NamedTuple):
     outer: Term
     shortfall: int
     """The state's nearest match lies at most this far beyond that of `inner`."""
+    words: Term | None = None
+    """The counted item, if one turn of it can take a whole token."""
 
 
 def with_long_repeats_open(term: Term, horizon: int) -> Term:
@@ -57,8 +59,8 @@ def bounds_of(term: Term) -> Bounds | None:
     options = term.parts if term.kind == UNION else (term,)
     if not term.plain or len(options) > _FEW_OPTIONS:
         return None
-    inner, outer, shortfalls = zip(*map(_bounds_of_chain, options), strict=True)
-    found = Bounds(union(inner), union(outer), max(shortfalls))
+    inner, outer, shortfalls, words = zip(*map(_bounds_of_chain, options), strict=True)
+    found = Bounds(union(inner), union(outer), max(shortfalls), words[0])
     return None if term in found[:2] else found
 
 
@@ -66,7 +68,7 @@ def _bounds_of_chain(term: Term, links_left: int = _FEW_LINKS) -> Bounds:
     if not (term.counted and links_left):
         return Bounds(term, term, 0)
     head, rest = links(term)
-    inner, outer, shortfall = _bounds_of_chain(rest, links_left - 1)
+    inner, outer, shortfall, words = _bounds_of_chain(rest, links_left - 1)
     inner_head = outer_head = head
     if head.kind == REPEAT:
         (item,), (least, most) = head.parts, head.detail
@@ -78,7 +80,9 @@ def _bounds_of_chain(term: Term, links_left: int = _FEW_LINKS) -> Bounds:
         elif turns < most < UNBOUNDED:
             inner_head = repeat(item, least, _rung_below(most, turns))
             outer_head = repeat(item, least, UNBOUNDED)
-    return Bounds(concat(inner_head, inner), concat(outer_head, outer), shortfall)
+        if inner_head is not head and item.high == UNBOUNDED:
+            words = item
+    return Bounds(concat(inner_head, inner), concat(outer_head, outer), shortfall, words)
 
 
 def _rung_below(count: int, lowest: int) -> int:
