@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -35,6 +36,20 @@ def mask_cache(vocab: Vocabulary, table: RecordTable) -> MaskCache:
     if cache is None or cache.table is not table:
         cache = _caches[vocab] = MaskCache(index_of(vocab), table)
     return cache
+
+
+class _Bounded(NamedTuple):
+    """The entries of a state's `Bounds`."""
+
+    inner_state: int
+    inner: Words
+    outer: Words
+    shortfall: int
+
+    @property
+    def agree(self) -> bool:
+        inner, outer = self.inner[at.ENTRY_CLOSERS :], self.outer[at.ENTRY_CLOSERS :]
+        return not self.shortfall and inner.tobytes() == outer.tobytes()
 
 
 class MaskCache:
@@ -70,7 +85,10 @@ class MaskCache:
             twin = at.ANY_TEXT_STATE
         if twin != state and self._share(state, twin, reading, room):
             return
-        built = self._new_entry(twin, reading, room, limits)
+        bounded = self._bounded(twin, reading, limits) if room == at.NO_BOUND else None
+        if bounded and bounded.agree and self._share(state, bounded.inner_state, reading, room):
+            return
+        built = self._new_entry(twin, reading, room, limits, bounded)
         with self._lock:
             if self._keys + 2 > _MOST_KEYS or self._size + len(built) > len(self.words):
                 if rounds >= _MOST_KEYS:
@@ -92,7 +110,9 @@ class MaskCache:
                 self._publish(self.words, state, reading, room, entry)
         return bool(entry)
 
-    def _new_entry(self, state: int, reading: int, room: int, limits: Limits) -> Words:
+    def _new_entry(
+        self, state: int, reading: int, room: int, limits: Limits, bounded: _Bounded | None
+    ) -> Words:
         """Built apart from the cache, so that a long walk keeps no other thread waiting."""
         table, scratch = self.table, np.zeros(self._largest_entry + self._stack_size, np.int32)
         entry, stack = scratch[: self._largest_entry], scratch[self._largest_entry :]
@@ -100,11 +120,12 @@ class MaskCache:
         term, doubts = table.states[state], _NO_DOUBTS
         if isinstance(term, Term) and term.kind == EXCEPT:
             stack[mask_kernels.WIDER] = self._start_from_wider(entry, term, reading, room, limits)
+        elif bounded:
+            doubts = self._start_from_bounds(entry, bounded)
+            stack[mask_kernels.TOP] = mask_kernels.WALKED
         elif room == at.NO_BOUND and isinstance(term, Term):
             slack = distance_after_any_text(term, limits)
-            if self._start_from_any_text(entry, slack, reading) or len(
-                doubts := self._start_from_bounds(entry, term, reading, limits)
-            ):
+            if self._start_from_any_text(entry, slack, reading):
                 stack[mask_kernels.TOP] = mask_kernels.WALKED
         while unbuilt := self._build(
             table.words, self._index, entry, stack, doubts, state, pending, spelling, room
@@ -113,11 +134,12 @@ class MaskCache:
         return entry[: self._mask_end + entry.item(at.ENTRY_CLOSERS)]
 
     def _known(self, state: int, reading: int, room: int) -> Words | None:
-        """An entry up to the end of its mask."""
+        """An entry, if it is in the cache."""
         with self._lock:
             words = self.words
             entry = self._publish(words, state, reading, room, 0)
-        return words[entry : entry + self._mask_end] if entry else None
+        end = entry + self._mask_end + words.item(entry + at.ENTRY_CLOSERS)
+        return words[entry:end] if entry else None
 
     def _entry_of(self, state: int, reading: int, room: int, limits: Limits) -> Words:
         while (entry := self._known(state, reading, room)) is None:
@@ -146,29 +168,33 @@ class MaskCache:
         self._begin_as(entry, known)
         return wider
 
-    def _start_from_bounds(self, entry: Words, term: Term, reading: int, limits: Limits) -> Words:
-        """Allow what does not depend on a state's counts, and return the tokens that do."""
-        bounds = bounds_of(term)
-        if bounds is None:
-            return _NO_DOUBTS
+    def _bounded(self, state: int, reading: int, limits: Limits) -> _Bounded | None:
+        term = self.table.states[state]
+        if not isinstance(term, Term) or (bounds := bounds_of(term)) is None:
+            return None
         family = bounds.words or bounds.outer
         if not self._may_bound.get(family):
             # Two walks pay only if the counts go on changing, so the first state does without.
             self._may_bound.setdefault(family, True)
-            return _NO_DOUBTS
+            return None
         try:
-            states = [self.table.state(each, limits) for each in bounds[:2]]
+            states = [self.table.state(each, limits) for each in (bounds.inner, bounds.outer)]
             if not all(states):
-                return _NO_DOUBTS
+                return None
             inner, outer = (self._entry_of(each, reading, at.NO_BOUND, limits) for each in states)
         except LimitError:  # The state itself may still be within the limits.
             self._may_bound[family] = False
-            return _NO_DOUBTS
+            return None
+        return _Bounded(states[0], inner, outer, bounds.shortfall)
+
+    def _start_from_bounds(self, entry: Words, bounded: _Bounded) -> Words:
+        """Allow what does not depend on a state's counts, and return the tokens that do."""
+        _, inner, outer, shortfall = bounded
         self._begin_as(entry, inner)
         for field in (at.SLACK, at.PEAK):
-            entry[field] = min(inner.item(field) + bounds.shortfall, at.NO_BOUND)
-        return outer[at.ENTRY_MASK :] & ~inner[at.ENTRY_MASK :]
+            entry[field] = min(inner.item(field) + shortfall, at.NO_BOUND)
+        return outer[at.ENTRY_MASK : self._mask_end] & ~inner[at.ENTRY_MASK : self._mask_end]
 
     def _begin_as(self, entry: Words, other: Words) -> None:
-        entry[: self._mask_end] = other
+        entry[: self._mask_end] = other[: self._mask_end]
         entry[at.ENTRY_CLOSERS] = 0
