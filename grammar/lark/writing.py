@@ -17,6 +17,7 @@ from ..regex.listing import few_texts
 
 _KEYWORD_END = re.compile(r"[^\W\d_]{2}\Z")
 _LONG_RUN = 16
+_LONG_PATTERN = 10_000
 _TOO_MANY_BLANKS = r"""(?x)
     (?= \A[ \t]{2} | (?:\r?\n){3} | (?:\r?\n)* (?: [ \t]{17} | [ \t]+[\r\n] | \r[ \t\r] ) ) (?s:.*)
   | (?s:.*) [^\S \t\r\n] (?s:.*)
@@ -32,7 +33,7 @@ def keywords_of(terminal: Terminal) -> list[str]:
 
 def with_keywords_apart(cfg: Cfg) -> Cfg:
     """No letter follows a keyword, and no digit if that would spell a name."""
-    written = [each for each in cfg.terminals if each.tree]
+    written = _written(cfg)
     if not any(each.name in cfg.ignore and re.fullmatch(each.pattern, " ") for each in written):
         return cfg
     names = [re.compile(t.pattern) for t in written if t.tree and few_texts(t.tree) is None]
@@ -55,7 +56,7 @@ def without_comments(cfg: Cfg) -> Cfg:
     # The dynamic lexers also read such a terminal where a rule names it.
     in_rules = set() if cfg.contextual else {each for rule in cfg.rules for each in rule.symbols}
     refusals = {}
-    for terminal in cfg.terminals:
+    for terminal in _written(cfg):
         if terminal.name in comments - in_rules or _is_line_end_with_comment(terminal):
             matches = re.compile(terminal.pattern).fullmatch
             marks = "".join(c for c in string.punctuation if matches(c) and not matches(c + "e"))
@@ -66,7 +67,7 @@ def without_comments(cfg: Cfg) -> Cfg:
 
 def with_few_blanks(cfg: Cfg) -> Cfg:
     """Between two terminals stands one blank, or at most two line breaks and 16 blanks."""
-    written = [(each.name, re.compile(each.pattern)) for each in cfg.terminals if each.tree]
+    written = [(each.name, re.compile(each.pattern)) for each in _written(cfg)]
     refusals = {
         name: _TOO_MANY_BLANKS
         for name, pattern in written
@@ -76,6 +77,11 @@ def with_few_blanks(cfg: Cfg) -> Cfg:
     if refusals and not any(pattern.match("  ") for _, pattern in others):
         refusals |= {name: _BEFORE_BLANKS for name, pattern in others if not pattern.match("\n")}
     return _narrowed(cfg, refusals)
+
+
+def _written(cfg: Cfg) -> list[Terminal]:
+    """Without long lists of words, which load quickly only while nothing bears on them."""
+    return [each for each in cfg.terminals if each.tree and len(each.pattern) < _LONG_PATTERN]
 
 
 def _is_line_end_with_comment(terminal: Terminal) -> bool:
