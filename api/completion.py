@@ -114,7 +114,7 @@ def complete(
     settings = completion_options(options, n, stream)
     require_integer("context_tokens", context_tokens, least=1)
     constraint = resolve_constraint(
-        schema, regex, choices, grammar, refs=refs, check=check, limits=limits
+        schema, regex, choices, grammar, refs=refs, check=check, limits=limits, for_a_file=True
     )
     cursor, denoising = Cursor(constraint, prefix, suffix), Denoising(policy)
     speculation = Speculation(draft, None)

@@ -129,7 +129,9 @@ def resolve_constraint(
     tool_choice: ToolChoice | None = None,
     parallel_tool_calls: bool | None = None,
     reasoning: ReasoningLike = None,
+    for_a_file: bool = False,
 ) -> Constraint:
+    """A Lark grammar gets its writing profile, unless it is `for_a_file` of the user's."""
     if tools is not None and any(each is not None for each in (regex, choices, grammar)):
         raise GrammarError("give one constraint: only a schema can stand beside tools")
     if not isinstance(limits, Limits | None):
@@ -137,6 +139,8 @@ def resolve_constraint(
     if refs and (schema is None or isinstance(schema, Grammar)):
         raise UsageError("needs a schema that is not yet compiled, beside it", "refs")
     answer = _answer_constraint(schema, regex, choices, grammar, refs, limits or DEFAULT_LIMITS)
+    if (given := answer.grammar) and not for_a_file and writing_profile(given) is not given:
+        answer = replace(answer, grammar=writing_profile(given), loosened=partial(copy, given))
     checks = read_checks(check)
     for each in checks:
         each.require(answer.grammar is not None, answer.grammar and answer.grammar.json_schema)
@@ -193,7 +197,6 @@ def spaced(grammar: Grammar) -> Grammar:
 
 def _from_grammar(grammar: Grammar) -> Constraint:
     if not grammar._is_json_schema:
-        profile = writing_profile(grammar)
-        return Constraint(profile, loosened=None if profile is grammar else partial(copy, grammar))
+        return Constraint(grammar)
     warn_of_slips(grammar._recipe[1][0], grammar._limits)
     return Constraint(grammar, json.loads)

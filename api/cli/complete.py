@@ -134,7 +134,11 @@ def complete(
             raise UsageError(f"is needed, as the name {name} does not give one away", "--grammar")
     compiled = optional_grammar(grammar, start, lexer, database)
     constraint = resolve_constraint(
-        schema=read_schema_option(schema), grammar=compiled, refs=read_refs(ref), **checking
+        schema=read_schema_option(schema),
+        grammar=compiled,
+        refs=read_refs(ref),
+        for_a_file=True,
+        **checking,
     )
     cursor = Cursor(constraint, text[:offset], text[offset:], name)
 
