@@ -27,7 +27,7 @@ from ..sampler.gaps.continuation import Continuation
 from ..sampler.gaps.cuts import Cuts
 from ..sampler.gaps.filling import Filling
 from ..sampler.gaps.framing import frame_gap
-from ..sampler.gaps.recovery import Patch, patched, prefix_patches
+from ..sampler.gaps.recovery import Patch, own_document, patched, prefix_patches
 from ..sampler.gaps.tolerant_gap import TolerantGap
 from ..sampler.options import Options
 from ..sampler.pieces import Piece
@@ -70,7 +70,10 @@ class Cursor:
         self._sides = checked_text(prefix, "prefix"), checked_text(suffix, "suffix")
         before, after = prefix.encode(), suffix.encode()
         matcher = Matcher(grammar, byte_vocabulary())
-        self._patches = prefix_patches(matcher, before)
+        fresh, self._patches = matcher.fork(), prefix_patches(matcher, before)
+        if start := own_document(fresh, before, self._patches):
+            matcher, self._patches = fresh, [Patch(0, start)]
+            matcher.advance_bytes(before[start:])
         if (fault := _fault_at_the_cursor(before, after, self._patches)) is not None:
             raise _prefix_error(grammar, before, self._patches, fault, file or "prefix")
         held = patched(before, self._patches)

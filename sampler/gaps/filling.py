@@ -53,6 +53,8 @@ class Filling:
             if len(text) == seen:
                 continue
             stop = next(self.stops.places(text, len(text) - seen), None) if self.stops else None
+            if stop and text[stop - 1 : stop + 1] == b"\r\n":  # The two are one line break.
+                stop -= 1
             cuts = [] if written.sees_suffix else list(self.cuts.so_far(text, seen))
             cuts = [cut for cut in cuts if stop is None or cut <= stop]
             if (middle := self._first_fit(text[:cut] for cut in cuts)) is not None:

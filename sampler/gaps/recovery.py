@@ -19,6 +19,7 @@ from .probing import after
 
 _TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|[\w\x80-\xff]+|\S')
 _CODE_LINE = re.compile(rb"^([ \t]*)\S(?:.*\S)?", re.MULTILINE)
+_UNINDENTED = re.compile(rb"\n(?=\S)")
 _CLOSERS = re.compile(rb"""(?:[\s)\]}>:;]|\*/|(["'`])(?:\1\1)?(?!\1))*""")
 _QUOTE = re.compile(rb"""["'`]""")
 _SEPARATORS, _OPENERS = b",:;=.", b"([{"
@@ -55,6 +56,23 @@ def patched(data: bytes, patches: Iterable[Patch]) -> bytes:
 def prefix_patches(matcher: Matcher, prefix: bytes) -> list[Patch]:
     """Moves `matcher` over the patched prefix."""
     return list(_patches(matcher, prefix, ends=False))
+
+
+def own_document(matcher: Matcher, prefix: bytes, patches: Sequence[Patch]) -> int | None:
+    """Where the text at the cursor begins, if `patches` cut into its last line although it is
+    valid by itself, as the second query of a file is. `matcher` stands at the start."""
+    last_line = prefix.rstrip().rfind(b"\n") + 1
+    if not any(prefix[max(start, last_line) : end].strip() for start, end, _ in patches):
+        return None
+    for line in _UNINDENTED.finditer(prefix, max(len(prefix) - _WINDOW, 0)):
+        text = prefix[line.end() :]
+        with after(matcher, text) as left:
+            if left:
+                continue
+            twice = text + ending(matcher) + b"\n" + text
+        # Where one text may follow another, as in Python, a file is one document.
+        return None if _first_fault(matcher, twice, 0) is None else line.end()
+    return None
 
 
 def suffix_patches(matcher: Matcher, suffix: bytes) -> list[Patch]:

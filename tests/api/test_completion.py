@@ -320,3 +320,33 @@ def test_a_fault_at_the_cursor_has_its_place_as_numbers():
 def test_bad_input_is_named_before_the_model_is_looked_for(arguments, error, message, tmp_path):
     with pytest.raises(error, match=message):
         gramrail.complete(model=tmp_path / "absent", **arguments)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("suffix", ["", "\r\nz = 3\r\n"])
+def test_a_stop_does_not_split_a_windows_line_break(suffix, stream):
+    model = continuing("w = 0\r\nx = 1\r\ny = 2")
+    out = gramrail.complete("w = 0\r\nx = ", suffix, "python", model, stop="\n", stream=stream)
+    text, result = ("".join(out), out.result) if stream else (out.text, out)
+    assert (text, result.left_out) == ("1", ())
+
+
+@pytest.mark.parametrize(
+    ("grammar", "earlier", "text"),
+    [
+        ("sql", "SELECT a FROM t;\n", "SELECT «b» FROM u;\n"),
+        ("sql", "CREATE TABLE u (b);\r\nSELECT 1;\r\n\r\n", "SELECT b\r\nFROM us«ers»;\r\n"),
+        ("json", '{"a": 0}\n{"a": 1}\n', '{"a": «2»}\n'),
+    ],
+)
+def test_a_later_document_of_a_file_is_completed_by_itself(grammar, earlier, text):
+    prefix, middle, suffix = re.split("[«»]", earlier + text)
+    result = gramrail.complete(prefix, suffix, grammar, continuing(prefix + middle + suffix))
+    assert result.text == middle
+    assert " ".join(each.text for each in result.left_out).split() == earlier.split()
+
+
+def test_a_python_file_is_one_document():
+    prefix = "a = 1\nif a:\nimport "
+    result = gramrail.complete(prefix, "\n", "python", continuing(prefix + "os\nb"))
+    assert (result.text, [each.line for each in result.left_out]) == ("os", [3])
