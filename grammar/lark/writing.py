@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import re
 import string
+import unicodedata
 from dataclasses import fields, replace
+from itertools import pairwise
 
 from ..cfg import Cfg, NarrowedTerminal, Terminal
 from ..regex import Chars, Choice, Repeat, Sequence, Tree, parse_python
 from ..regex.listing import few_texts
 
 _KEYWORD_END = re.compile(r"[^\W\d_]{2}\Z")
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _LONG_RUN = 16
 _LONG_PATTERN = 10_000
 _TOO_MANY_BLANKS = r"""(?x)
@@ -37,15 +40,35 @@ def with_keywords_apart(cfg: Cfg) -> Cfg:
     if not any(each.name in cfg.ignore and re.fullmatch(each.pattern, " ") for each in written):
         return cfg
     names = [re.compile(t.pattern) for t in written if t.tree and few_texts(t.tree) is None]
-    refusals = {}
+    refusals, endings = {}, _optional_letters(cfg)
     for terminal in written:
-        if terminal.name not in cfg.ignore and (words := keywords_of(terminal)):
+        words = [word for word in keywords_of(terminal) if _stands_apart(word, names)]
+        if terminal.name not in cfg.ignore and words:
             has_digits = any(name.fullmatch(words[0] + "0") for name in names)
-            following = r"\w" if has_digits else r"[^\W\d]"
+            allowed = endings.get(terminal.name, "") + ("" if has_digits else r"\d")
+            following = rf"[^\W{allowed}]"
             refusals[terminal.name] = rf"(?s:.*)[^\W\d_]{{2}}(?={following})"
             if terminal.literal is not None:  # It ends so in any case, which saves states.
                 refusals[terminal.name] = rf"(?s:.*)(?={following})"
     return _narrowed(cfg, refusals)
+
+
+def _stands_apart(word: str, names: list[re.Pattern[str]]) -> bool:
+    """Not in a script without spaces, nor as a short code that runs into no name, as `Na` does."""
+    if unicodedata.name(word[-1], "").startswith(_UNSPACED_SCRIPTS):
+        return False
+    return len(word) > 2 or any(name.fullmatch(word + word) for name in names)
+
+
+def _optional_letters(cfg: Cfg) -> dict[str, str]:
+    """The letters that a rule may add to a symbol, as in `"day" "s"?`."""
+    letters = {t.name: t.literal for t in cfg.terminals if re.fullmatch("[a-z]", t.literal or "")}
+    rules, endings = {(rule.name, rule.symbols) for rule in cfg.rules}, dict[str, str]()
+    for name, symbols in sorted(rules):
+        for index, (stem, ending) in enumerate(pairwise(symbols), 1):
+            if ending in letters and (name, symbols[:index] + symbols[index + 1 :]) in rules:
+                endings[stem] = f"{endings.get(stem, '')}{letters[ending]}"
+    return endings
 
 
 def without_comments(cfg: Cfg) -> Cfg:
@@ -74,7 +97,8 @@ def with_few_blanks(cfg: Cfg) -> Cfg:
         if name in cfg.ignore and any(map(pattern.fullmatch, " \t\n\f"))
     }
     others = [(name, pattern) for name, pattern in written if name not in cfg.ignore]
-    if refusals and not any(pattern.match("  ") for _, pattern in others):
+    is_needed = any(pattern.match(blank * _LONG_RUN) for _, pattern in others for blank in " \t")
+    if refusals and not is_needed:
         refusals |= {name: _BEFORE_BLANKS for name, pattern in others if not pattern.match("\n")}
     return _narrowed(cfg, refusals)
 

@@ -60,10 +60,22 @@ def test_what_the_contextual_lexer_reads_as_a_comment_is_no_operator():
         ("start: A A\nA: /a+/\n%ignore /#[a-z]*;/", "a#;a"),
         ('start: "a" NOTE\nNOTE: /#.*/\n%ignore NOTE', "a# why"),
         ('start: "a" "b"\n%ignore "please"', "apleaseb"),
+        ('start: /[0-9]+/ "day" "s"? /[a-z]+/\n%ignore " "', "3 days ago"),
+        ('start: (ELEMENT /[0-9]+/?)+\nELEMENT: "Na" | "Cl" | "H"\n%ignore " "', "NaCl"),
+        ('start: "#" BYTE~3\nBYTE: /[0-9a-f]{2}/\n%ignore " "', "#aabbcc"),
+        ('start: "わたしは" "走る"\n%ignore " "', "わたしは走る"),
+        ('start: "a" ("\\t" "b"?)+\n%ignore " "', "a\t\tb"),
+        ('start: "a" "    " "b"\n%ignore "\\n"', "a    b"),
     ],
 )
 def test_what_the_grammar_needs_is_kept(grammar, text):
     assert written(grammar).accepts(text)
+
+
+def test_only_its_optional_letter_follows_a_keyword():
+    profile = written('start: "day" "s"? "in" /[a-z]+/ | "mov" "a"\n%ignore " "')
+    assert profile.accepts("days in may")
+    assert not any(map(profile.accepts, ["dayin may", "day inmay", "mova"]))
 
 
 def test_a_line_break_that_takes_in_comments_loses_them():
