@@ -204,7 +204,7 @@ class Grammar:
         """
         from .constraints.templates import filled
 
-        return filled(self._language, parts)
+        return filled(self, parts)
 
     if not TYPE_CHECKING:
 

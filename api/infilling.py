@@ -19,8 +19,14 @@ from .calls.constraints import Constraint, resolve_constraint
 from .calls.denoising import Denoising, PolicyLike
 from .calls.grammar_sources import GrammarSource
 from .chat.outline import outline_of
-from .constraints.templates import checked_parts, fragments_between_gaps, require_fit
-from .grammar import LimitError, Limits
+from .constraints.templates import (
+    NOT_CONTEXT_FREE,
+    beyond_the_filler,
+    checked_parts,
+    fragments_between_gaps,
+    require_fit,
+)
+from .grammar import GrammarError, LimitError, Limits
 from .grammar_object import Grammar
 from .sampler.backend import Backend
 from .sampler.checking.check import CheckLike
@@ -126,6 +132,10 @@ class Template:
             self._grammar = constraint.loosened()
             self._filler = filler_for(self._grammar._language)
             self._constraint = replace(constraint, grammar=self._grammar, loosened=None)
+        if not self._filler.fits(self._fragments) and beyond_the_filler(
+            self._grammar, self._fragments
+        ):
+            raise GrammarError(NOT_CONTEXT_FREE, "parts")
         require_fit(self._filler, parts)
 
     def fill(

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
+from typing import TYPE_CHECKING
 
+from ..automata import Matcher, byte_vocabulary
 from ..automata.infilling import Filler, filler_for
 from ..automata.infilling.filler import Fragments, without_double_gaps
-from ..automata.matcher import Language
 from ..grammar import GrammarError
+
+if TYPE_CHECKING:
+    from ..grammar_object import Grammar
 
 Part = str | EllipsisType
 
 _SHOWN_CHARS = 40
+NOT_CONTEXT_FREE = (
+    "no query without WITH and free aliases fits these parts, and gaps are filled only in such"
+    " queries; `complete` takes any"
+)
 
 
 def checked_parts(parts: Iterable[Part]) -> list[Part]:
@@ -41,10 +49,26 @@ def fragments_between_gaps(parts: Iterable[Part]) -> Fragments:
     return without_double_gaps(fragments_of(parts))
 
 
-def filled(language: Language, parts: Iterable[Part]) -> str | None:
+def filled(grammar: Grammar, parts: Iterable[Part]) -> str | None:
     fragments = fragments_of(parts)
-    text = filler_for(language).completion(fragments)
+    text = filler_for(grammar._language).completion(fragments)
+    if text is None:
+        text = beyond_the_filler(grammar, fragments)
     return None if text is None else text.decode()
+
+
+def beyond_the_filler(grammar: Grammar, fragments: Fragments) -> bytes | None:
+    """A filler knows only a part of held SQL, so there its "no" has to be proved, or else raise."""
+    if not hasattr(grammar._language, "context_free"):
+        return None
+    matcher, (first, *later) = Matcher(grammar, byte_vocabulary()), fragments
+    if matcher.advance_bytes(first) < len(first):
+        return None
+    if not later:
+        return first if matcher.is_complete else None
+    if any(later):
+        raise GrammarError(NOT_CONTEXT_FREE, "parts")
+    return first + matcher.completion()
 
 
 def require_fit(filler: Filler, parts: Sequence[Part]) -> None:

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gramrail
 from effort import examples, scaled
 from gramrail import Grammar, GrammarError, Matcher, Vocabulary
 from gramrail.automata import byte_vocabulary
@@ -187,6 +188,18 @@ def test_a_clause_that_comes_too_early_is_not_bent_into_an_alias(held):
 def test_gaps_are_filled_under_a_database(shop, held):
     query = held.fill(["SELECT u.name FROM ", ..., " WHERE age > 1"])
     assert held.accepts(query) and not complaint(shop, query)
+
+
+@pytest.mark.slow
+def test_a_template_beyond_the_filler_is_not_called_impossible(held):
+    query = "WITH t AS (SELECT 1 AS n) SELECT n FROM t"
+    assert held.fill([query]) == query
+    assert held.accepts(held.fill([query + " WHERE ", ...]))
+    assert held.fill(["SELEKT", ..., "1"]) is None
+    with pytest.raises(GrammarError, match="without WITH"):
+        held.fill([query[:20], ..., query[30:]])
+    with pytest.raises(GrammarError, match="without WITH"):
+        gramrail.infill([query + " WHERE ", ...], grammar=held, model="no/such-model")
 
 
 def test_sql_without_a_database_agrees_with_lark(shop):
