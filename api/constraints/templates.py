@@ -57,7 +57,7 @@ def filled(grammar: Grammar, parts: Iterable[Part]) -> str | None:
     return None if text is None else text.decode()
 
 
-def beyond_the_filler(grammar: Grammar, fragments: Fragments) -> bytes | None:
+def beyond_the_filler(grammar: Grammar, fragments: Sequence[bytes]) -> bytes | None:
     """A filler knows only a part of held SQL, so there its "no" has to be proved, or else raise."""
     if not hasattr(grammar._language, "context_free"):
         return None
