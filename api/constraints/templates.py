@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING
 
 from ..automata import Matcher, byte_vocabulary
 from ..automata.infilling import Filler, filler_for
 from ..automata.infilling.filler import Fragments, without_double_gaps
+from ..automata.matcher import HasLanguage
 from ..grammar import GrammarError
-
-if TYPE_CHECKING:
-    from ..grammar_object import Grammar
 
 Part = str | EllipsisType
 
@@ -49,7 +46,7 @@ def fragments_between_gaps(parts: Iterable[Part]) -> Fragments:
     return without_double_gaps(fragments_of(parts))
 
 
-def filled(grammar: Grammar, parts: Iterable[Part]) -> str | None:
+def filled(grammar: HasLanguage, parts: Iterable[Part]) -> str | None:
     fragments = fragments_of(parts)
     text = filler_for(grammar._language).completion(fragments)
     if text is None:
@@ -57,7 +54,7 @@ def filled(grammar: Grammar, parts: Iterable[Part]) -> str | None:
     return None if text is None else text.decode()
 
 
-def beyond_the_filler(grammar: Grammar, fragments: Sequence[bytes]) -> bytes | None:
+def beyond_the_filler(grammar: HasLanguage, fragments: Sequence[bytes]) -> bytes | None:
     """A filler knows only a part of held SQL, so there its "no" has to be proved, or else raise."""
     if not hasattr(grammar._language, "context_free"):
         return None
