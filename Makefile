@@ -7,12 +7,14 @@ LAYERS := grammar automata schemas sampler accel
 # The tests start many processes, which would each compile the same sources.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-bounds gpu lint clean
+.PHONY: demo test test-all test-bounds gpu lint kernels clean
 
 demo: .venv/.runtime
 	$(BIN)/python examples/extract_record.py
 
-test: lint
+# mypy leaves a core free, on which the kernels compile once for all the workers.
+test: .venv/.dev
+	$(MAKE) --jobs 2 --no-print-directory lint kernels
 	$(PYTEST) -m "not slow"
 
 test-all: lint
@@ -36,6 +38,9 @@ lint: .venv/.dev
 	@cp -R api/. $(LAYERS) build/view/gramrail
 	$(BIN)/mypy
 	PYTHONPATH=build/view $(BIN)/lint-imports
+
+kernels: .venv/.dev
+	$(BIN)/gramrail compile
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'

@@ -69,7 +69,7 @@ def test_drafts_change_nothing_but_the_passes_and_a_fallback_is_announced(family
     assert (drafted.stats.model_passes < plain.stats.model_passes) == (shape != "plain")
 
 
-@pytest.mark.parametrize("fast_forward", [True, False])
+@pytest.mark.parametrize("fast_forward", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("draft", ["auto", ["grammar", "copy", "ngram"]], ids=["auto", "fixed"])
 def test_any_budget_gives_the_text_that_it_gives_without_drafts(draft, fast_forward):
     model, drafted = random_model(), 0
