@@ -1,4 +1,4 @@
-"""Generated tests try a quarter of their cases in `make test`, and all of them in `make test-all`."""
+"""Generated tests try a quarter of their cases in `make test`, and all in `make test-all`."""
 
 from hypothesis import settings
 
