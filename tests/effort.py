@@ -1,10 +1,10 @@
-"""Generated tests try a quarter of their cases in `make test`, and all in `make test-all`."""
+"""Generated tests try a third of their cases in `make test`, and all of them in `make test-all`."""
 
 from hypothesis import settings
 
 
 def scaled(count):
-    return count if settings.get_current_profile_name() == "thorough" else max(count // 4, 1)
+    return count if settings.get_current_profile_name() == "thorough" else count // 3
 
 
 def examples(count):
