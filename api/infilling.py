@@ -132,11 +132,12 @@ class Template:
             self._grammar = constraint.loosened()
             self._filler = filler_for(self._grammar._language)
             self._constraint = replace(constraint, grammar=self._grammar, loosened=None)
-        if not self._filler.fits(self._fragments) and beyond_the_filler(
-            self._grammar, self._fragments
-        ):
-            raise GrammarError(NOT_CONTEXT_FREE, "parts")
-        require_fit(self._filler, parts)
+        try:
+            require_fit(self._filler, parts)
+        except GrammarError:
+            if beyond_the_filler(self._grammar, self._fragments):
+                raise GrammarError(NOT_CONTEXT_FREE, "parts") from None
+            raise
 
     def fill(
         self, serving: Serving, asking: Asking, denoising: Denoising, options: Options
